@@ -1,0 +1,202 @@
+"""The whole spec, and the rules that span its sections."""
+
+import difflib
+import os
+from typing import Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, PositiveInt, PrivateAttr, field_validator, model_validator
+
+from pipeline_runtime.core import files
+from pipeline_runtime.core.frozen import Frozen
+from pipeline_runtime.core.spec.airflow import Airflow
+from pipeline_runtime.core.spec.checks import Checks
+from pipeline_runtime.core.spec.columns import Column
+from pipeline_runtime.core.spec.execution import Beam, Interpreters
+from pipeline_runtime.core.spec.features import Feature, Preprocessing
+from pipeline_runtime.core.spec.gate import Gate
+from pipeline_runtime.core.spec.label import Label
+from pipeline_runtime.core.spec.model import Model
+from pipeline_runtime.core.spec.paths import SpecPath
+from pipeline_runtime.core.spec.records import Records
+from pipeline_runtime.core.spec.source import Source
+from pipeline_runtime.core.spec.split import Split
+from pipeline_runtime.core.spec.training import Training
+from pipeline_runtime.core.store import Store
+
+LABEL = "label"
+WEIGHT = "label_weight"
+MISSING_SUFFIX = "_missing"
+
+_LABEL_TYPES = {
+    "binary": ("int", "float", "bool", "string"),
+    "multiclass": ("int", "bool", "string"),
+    "regression": ("int", "float"),
+}
+
+
+class KeyFault(ValueError):
+    """A fault that belongs to the key at `where`, so that its line can be given."""
+
+    def __init__(self, where: tuple[str, ...], message: str) -> None:
+        super().__init__(message)
+        self.where = where
+
+
+class Spec(Frozen):
+    version: Literal["1"] = "1"
+    name: str
+    store: SpecPath = Field("headrace-store", validate_default=True)
+    schedule: str | None = None
+    timezone: str = "UTC"
+    source: Source
+    columns: dict[str, Column] = Field(min_length=1)
+    window: int = Field(1, ge=1, le=36_500)
+    refit_every: PositiveInt = 1
+    split: Split = Split()
+    features: dict[str, Feature] = Field(default_factory=dict)
+    preprocessing: Preprocessing | None = None
+    label: Label
+    records: Records = Records()
+    model: Model = Model()
+    training: Training = Training()
+    checks: Checks = Checks()
+    gate: Gate = Gate()
+    beam: Beam = Beam()
+    interpreters: Interpreters = Interpreters()
+    airflow: Airflow = Airflow()
+
+    _text: str = PrivateAttr("")
+    _path: str = PrivateAttr("")
+
+    @property
+    def text(self) -> str:
+        """The YAML as written, with `${NAME}` unexpanded. Redact it before it is stored."""
+        return self._text
+
+    @property
+    def path(self) -> str:
+        return self._path
+
+    @property
+    def folder(self) -> str:
+        return os.path.dirname(self._path)
+
+    def open_store(self, override: str | os.PathLike[str] | None = None) -> Store:
+        """The store given by `override`, else by HEADRACE_STORE, else by the spec."""
+        chosen = os.fspath(override or os.environ.get("HEADRACE_STORE") or self.store)
+        return Store(files.join(files.resolve(chosen, os.getcwd()), self.name))
+
+    @property
+    def split_key(self) -> tuple[str, ...]:
+        """The columns that fractions hash."""
+        return self.split.key or tuple(sorted(set(self.columns) - {self.label.column}))
+
+    @property
+    def preprocessing_columns(self) -> tuple[str, ...]:
+        if self.preprocessing is None:
+            return ()
+        held_back = (self.label.column, self.label.weight)
+        return self.preprocessing.columns or tuple(c for c in self.columns if c not in held_back)
+
+    @property
+    def input_columns(self) -> tuple[str, ...]:
+        """The raw columns that features use, sorted."""
+        used = {c for name, op in self.features.items() for c in op.columns_of(name)}
+        return tuple(sorted(used.union(self.preprocessing_columns)))
+
+    @field_validator("name")
+    @classmethod
+    def _plain_name(cls, name: str) -> str:
+        if not name[:1].isalnum() or not all(c.isalnum() or c in "_-." for c in name):
+            raise ValueError("use letters, digits, `_`, `-` and `.`, starting with no symbol")
+        return name
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str) -> str:
+        try:
+            ZoneInfo(zone)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"{zone!r} is unknown; use a name such as Europe/Paris") from None
+        return zone
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> Self:
+        self._check_label()
+        self._check_split()
+        if not self.features and self.preprocessing is None:
+            raise KeyFault(("features",), "give at least one feature, or `preprocessing`")
+        for name in self.features:
+            self._check_feature(name)
+        for name in self.preprocessing_columns:
+            self._input(name, ("preprocessing", "columns"))
+        for name in self.gate.slices:
+            self._column(name, ("gate", "slices"))
+        return self
+
+    def _column(self, name: str, where: tuple[str, ...]) -> Column:
+        if name not in self.columns:
+            near = difflib.get_close_matches(name, self.columns, 1)
+            fix = f"Did you mean {near[0]!r}?" if near else "Declare it there."
+            raise KeyFault(where, f"{name!r} is not in `columns`. {fix}")
+        return self.columns[name]
+
+    def _input(self, name: str, where: tuple[str, ...]) -> Column:
+        if name == self.label.column:
+            raise KeyFault(where, f"{name!r} is the label, so it can't be a feature")
+        return self._column(name, where)
+
+    def _check_feature(self, name: str) -> None:
+        where, op = ("features", name), self.features[name]
+        columns = {c: self._input(c, where) for c in op.columns_of(name)}
+        if name in (LABEL, WEIGHT) or name.endswith(MISSING_SUFFIX):
+            raise KeyFault(
+                where,
+                f"`{LABEL}`, `{WEIGHT}` and the suffix `{MISSING_SUFFIX}` are reserved. "
+                f"Rename the feature, and point at its column with `column`",
+            )
+        for key, column in columns.items():
+            shape_fits = op.takes_lists if column.is_list else op.takes_vectors
+            is_scalar = not (column.is_list or column.vector_size)
+            if column.element not in op.takes or not (is_scalar or shape_fits):
+                raise KeyFault(
+                    where,
+                    f"`{op.op}` takes {', '.join(op.takes)}, but {key!r} is {column.type}. "
+                    "Change the op or the column's type",
+                )
+
+    def _check_label(self) -> None:
+        label = self.label
+        kind = self._column(label.column, ("label", "column")).type
+        if kind not in _LABEL_TYPES[label.task]:
+            choices = ", ".join(_LABEL_TYPES[label.task])
+            raise KeyFault(("label",), f"a {label.task} label is one of {choices}, not {kind}")
+        if label.task == "binary" and kind == "string" and not label.positive:
+            raise KeyFault(("label",), "a binary label that is a string needs `positive: [..]`")
+        if label.above is not None and kind not in ("int", "float"):
+            raise KeyFault(("label", "above"), f"`above` needs a number, not {kind}")
+        where = ("label", "weight")
+        if label.weight and self._column(label.weight, where).type not in ("int", "float"):
+            raise KeyFault(where, "the weight column must be int or float")
+
+    def _check_split(self) -> None:
+        for name in self.split.key or ():
+            self._column(name, ("split", "key"))
+        if self.window > 1 and not self.source.is_dated:
+            raise KeyFault(("window",), "needs a dated source: put {date} in `source.path`")
+        for name, part in self.split.holdouts.items():
+            where = ("split", name)
+            if part.days and not self.source.is_dated:
+                raise KeyFault(where, "`days` needs {date} in `source.path`; use `fraction`")
+            if part.path and self.source.is_sql:
+                raise KeyFault(where, "`path` needs a source of files")
+            if part.column and self._column(part.column, where).type != "timestamp":
+                raise KeyFault(where, f"{part.column!r} must be a timestamp")
+        held = sum(part.days or 0 for part in self.split.holdouts.values())
+        if held >= self.window and held:
+            raise KeyFault(
+                ("window",),
+                f"{self.window} leaves no training day, as `split` holds out {held}. "
+                "Raise `window`, or lower `days`",
+            )
