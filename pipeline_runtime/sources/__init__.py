@@ -1,0 +1,1 @@
+"""Reads raw data of every format as typed Arrow columns."""
