@@ -1,0 +1,63 @@
+import datetime as dt
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from pipeline_runtime.core.dates import parse_date
+from pipeline_runtime.core.jobs import Reporter
+from pipeline_runtime.core.runs import RunOptions
+from pipeline_runtime.core.spec import load_spec
+from pipeline_runtime.running.children import Children
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep each file on one worker, so that its tests share their expensive fixtures."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_environment():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("HEADRACE_STORE", raising=False)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public data and specs beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not (folder / "data").is_dir():
+        pytest.skip("the public data is not beside the checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def children():
+    """Child processes that keep their imports from test to test."""
+    with Children(keep=True) as kept:
+        yield kept
+
+
+@pytest.fixture(scope="session")
+def run_pipeline(children):
+    """A real run. Without a date it is for the last day that `write_days` writes by default."""
+
+    def run(spec_path, date=None, *, store=None, reporter=None, **options):
+        from pipeline_runtime.running.run import Run
+        from pipeline_runtime.running.steps import execute
+
+        spec = load_spec(spec_path)
+        chosen = RunOptions(date=parse_date(date or dt.date(2024, 6, 4)), **options)
+        return execute(
+            Run.start(spec, spec.open_store(store), chosen, reporter or Reporter(), children)
+        )
+
+    return run
