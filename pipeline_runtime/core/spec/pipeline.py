@@ -11,10 +11,10 @@ from pipeline_runtime.core import files
 from pipeline_runtime.core.frozen import Frozen
 from pipeline_runtime.core.spec.airflow import Airflow
 from pipeline_runtime.core.spec.checks import Checks
-from pipeline_runtime.core.spec.columns import Column
+from pipeline_runtime.core.spec.columns import SCALARS, Column
 from pipeline_runtime.core.spec.execution import Beam, Interpreters
 from pipeline_runtime.core.spec.features import Feature, Preprocessing
-from pipeline_runtime.core.spec.gate import Gate
+from pipeline_runtime.core.spec.gate import METRICS, Gate
 from pipeline_runtime.core.spec.label import Label
 from pipeline_runtime.core.spec.model import Model
 from pipeline_runtime.core.spec.paths import SpecPath
@@ -131,9 +131,22 @@ class Spec(Frozen):
             self._check_feature(name)
         for name in self.preprocessing_columns:
             self._input(name, ("preprocessing", "columns"))
-        for name in self.gate.slices:
-            self._column(name, ("gate", "slices"))
+        for name in self.checks.columns:
+            self._column(name, ("checks", "columns", name))
+        self._check_gate()
         return self
+
+    def _check_gate(self) -> None:
+        gate, metrics = self.gate, METRICS[self.label.task]
+        for name in gate.slices:
+            if (kind := self._column(name, ("gate", "slices")).type) not in SCALARS:
+                raise KeyFault(("gate", "slices"), f"{name!r} is {kind}, which can't be sliced by")
+        for key, floors in (("floors", gate.floors), ("slice_floors", gate.slice_floors)):
+            for name in sorted(set(floors) - set(metrics)):
+                fix = f"Use one of: {', '.join(metrics)}"
+                raise KeyFault(("gate", key, name), f"not a {self.label.task} metric. {fix}")
+        if gate.slice_floors and not gate.slices:
+            raise KeyFault(("gate", "slice_floors"), "needs `slices`: the columns to slice by")
 
     def _column(self, name: str, where: tuple[str, ...]) -> Column:
         if name not in self.columns:

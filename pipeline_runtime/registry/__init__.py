@@ -1,0 +1,1 @@
+"""Which models exist, which one is live, and the rules by which that changes."""

@@ -1,0 +1,100 @@
+"""The history of the live model: numbered changes, each made by one conditional write.
+
+    STORE/NAME/registry/history/00000007.json
+
+Two writers that saw the same last change want the same number, and only one gets it. A change
+holds the whole state after it, so the newest file alone says what is live.
+"""
+
+import datetime as dt
+import uuid
+from typing import Literal
+
+from pipeline_runtime.core import files
+from pipeline_runtime.core.frozen import Frozen
+from pipeline_runtime.core.store import Store, encode_document, read_document
+
+Action = Literal["publish", "promote", "rollback"]
+
+_REMEMBERED = 100  # how far back rollbacks and warm starts reach
+
+
+class Release(Frozen):
+    """A model, and the date of the data that it stands for."""
+
+    model: str
+    date: dt.date
+
+
+class Change(Frozen):
+    number: int  # also the version in the serving folder
+    action: Action
+    live: Release
+    replaced: str | None
+    earlier: tuple[Release, ...]  # what rollbacks return to, the next one first
+    withdrawn: tuple[str, ...]  # rolled back, and not promoted since
+    actor: str
+    reason: str
+    run: str | None
+    time: dt.datetime
+    token: str  # makes the bytes of racing writers differ
+
+
+def _path(store: Store, number: int) -> str:
+    return store.path("registry", "history", f"{number:08d}.json")
+
+
+def _numbers(store: Store) -> list[int]:
+    stems = (name.removesuffix(".json") for name in files.names(store.path("registry", "history")))
+    return sorted(int(stem) for stem in stems if stem.isdecimal())
+
+
+def _read(store: Store, number: int) -> Change:
+    return Change.model_validate(read_document(_path(store, number)))
+
+
+def latest(store: Store) -> Change | None:
+    numbers = _numbers(store)
+    return _read(store, numbers[-1]) if numbers else None
+
+
+def changes(store: Store) -> list[Change]:
+    """Oldest first."""
+    return [_read(store, number) for number in _numbers(store)]
+
+
+def following(
+    last: Change | None,
+    action: Action,
+    release: Release,
+    *,
+    actor: str,
+    reason: str,
+    run: str | None = None,
+) -> Change:
+    """The change that makes `release` live after `last`. Nothing is written."""
+    line = [last.live, *last.earlier] if last else []
+    withdrawn = list(last.withdrawn) if last else []
+    if action == "rollback":
+        at = [each.model for each in line].index(release.model)
+        withdrawn += [each.model for each in line[:at]]
+        line = line[at:]
+    return Change(
+        number=last.number + 1 if last else 1,
+        action=action,
+        live=release,
+        replaced=last.live.model if last else None,
+        earlier=tuple(each for each in line if each.model != release.model)[:_REMEMBERED],
+        withdrawn=tuple(each for each in withdrawn if each != release.model),
+        actor=actor,
+        reason=reason,
+        run=run,
+        time=dt.datetime.now(dt.UTC),
+        token=uuid.uuid4().hex,
+    )
+
+
+def append(store: Store, change: Change) -> bool:
+    """Record the change, unless another has taken its number."""
+    body = encode_document(change.model_dump(mode="json"))
+    return files.create(_path(store, change.number), body)
