@@ -1,0 +1,1 @@
+"""Turns columns of features into the bytes of records."""

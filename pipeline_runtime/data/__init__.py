@@ -1,0 +1,1 @@
+"""The tf.data runtime: from a dataset's manifest to finished batches."""
