@@ -1,0 +1,69 @@
+"""Sizes and training settings, chosen from the number of training rows unless the spec says.
+
+The figures were chosen on validation rows; `benchmarks/quality.py` measures the result.
+"""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pipeline_runtime.core.frozen import Frozen
+from pipeline_runtime.core.spec import Spec
+
+T = TypeVar("T", "Defaults", "Sizes")
+
+# From here on, an ensemble gains little, and its cost is felt.
+_MANY_ROWS = 300_000
+
+
+@dataclass(frozen=True)
+class Defaults:
+    epochs: int
+    batch_size: int
+    learning_rate: float  # at its peak
+    patience: int
+
+
+@dataclass(frozen=True)
+class Sizes:
+    hidden: tuple[int, ...]
+    embedding_size: int = 16
+    ensemble: int = 1
+    dropout: float = 0.1
+    number_size: int = 8
+    bins: int = 48
+    weight_decay: float = 0.01
+    embedding_decay: float = 1.0
+
+
+def _overridden(chosen: T, section: Frozen) -> T:
+    given = {field.name: getattr(section, field.name, None) for field in dataclasses.fields(chosen)}
+    return dataclasses.replace(chosen, **{k: v for k, v in given.items() if v is not None})
+
+
+def choose_sizes(spec: Spec, kind: str, rows: int) -> Sizes:
+    """There are only two tiers, because a warm start can't cross from one to the other."""
+    if kind == "cnn":
+        sizes = Sizes(hidden=(64,))
+    elif rows >= _MANY_ROWS:
+        sizes = Sizes(hidden=(256, 128), dropout=0.0)
+    else:
+        sizes = Sizes(hidden=(128, 128), ensemble=8 if kind == "mlp" else 1)
+    return _overridden(sizes, spec.model)
+
+
+def choose_defaults(spec: Spec, rows: int, has_images: bool) -> Defaults:
+    rows = max(rows, 1)
+    if has_images:
+        batch_size, epochs, rate = 32, min(max(20_000 // rows, 8), 60), 0.003
+    else:
+        # About a hundred steps to an epoch, between batches that are too noisy and too coarse.
+        batch_size = min(max(2 ** round(math.log2(rows / 100)), 32), 256)
+        if rows >= _MANY_ROWS:
+            batch_size = 1024 if rows < 10 * _MANY_ROWS else 4096
+        epochs, rate = min(max(round(500_000 / rows), 2), 20), 0.004
+    epochs = spec.training.epochs or epochs
+    # The rate falls to zero by the last epoch, where most of the gain comes: so stop reluctantly.
+    patience = max(3, epochs // 2)
+    return _overridden(Defaults(epochs, batch_size, rate, patience), spec.training)

@@ -1,0 +1,168 @@
+"""Turns every kind of feature into one flat vector per row, for the built-in models.
+
+Features of a kind are stacked and handled together, so the graph hardly grows with their number.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import keras
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from pipeline_runtime.core.schema import FeatureInfo
+from pipeline_runtime.core.spec.pipeline import MISSING_SUFFIX
+from training.models.axes import Axis, Part, Segment
+from training.models.cnn import ImageTower
+from training.models.defaults import Sizes
+from training.models.numbers import NumberEmbedding, centre_and_scale, standardized
+
+Sample = Mapping[str, NDArray]
+Tensors = Mapping[str, tf.Tensor]
+
+
+def _is_pooled(feature: FeatureInfo) -> bool:
+    return feature.is_list or None in feature.shape
+
+
+def _width(feature: FeatureInfo) -> int:
+    return math.prod(size or 1 for size in feature.shape)
+
+
+def _rows(values: tf.Tensor) -> tf.Tensor:
+    """[N, ...] as [N, values in a row], also where there are none."""
+    if values.shape.rank == 2:
+        return values
+    return tf.reshape(values, [tf.shape(values)[0], tf.reduce_prod(tf.shape(values)[1:])])
+
+
+def _pool(values: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
+    """The mean of [N, L, D] over the entries that are present, and the log of their number."""
+    count = tf.reduce_sum(present, 1, keepdims=True)
+    total = tf.reduce_sum(values * present[:, :, None], 1)
+    return tf.concat([total / tf.maximum(count, 1), tf.math.log1p(count) / 2], 1)
+
+
+def _sampled(sample: Sample, feature: FeatureInfo) -> NDArray:
+    return np.asarray(sample[feature.name if feature.name in sample else feature.key])
+
+
+class Ids(Part):
+    """One table for all ids: one lookup and one sparse update, whatever the features."""
+
+    def __init__(self, features: Sequence[FeatureInfo], size: int) -> None:
+        super().__init__("ids", dtype="float32")
+        embedded = [f for f in features if not f.one_hot]
+        self._single = tuple(f for f in embedded if not f.shape)
+        self._others = tuple(f for f in features if f.one_hot or f.shape)
+        self._starts, start = {}, 0
+        for feature in embedded:
+            self._starts[feature.key], start = start, start + (feature.cardinality or 1)
+        self._size = size
+        rows = tuple(
+            Segment(name=f.name, size=f.cardinality or 1, feature=f.name) for f in embedded
+        )
+        # Near zero, so that a token that training never met says nothing.
+        small = keras.initializers.RandomUniform(-0.01, 0.01)
+        self.table = self.weight("table", [rows, size], small) if embedded else None
+        self.axis = tuple(s for f in (*self._single, *self._others) for s in self._segments(f))
+
+    def _segments(self, feature: FeatureInfo) -> list[Segment]:
+        size = (feature.cardinality or 1) if feature.one_hot else self._size
+        segments = [
+            Segment(
+                name=f"{feature.name} id {place}",
+                size=size,
+                feature=feature.name if feature.one_hot else None,
+            )
+            for place in range(1 if _is_pooled(feature) else _width(feature))
+        ]
+        if _is_pooled(feature):
+            segments.append(Segment(name=f"{feature.name} length", size=1))
+        return segments
+
+    def _look_up(self, ids: tf.Tensor, features: Sequence[FeatureInfo]) -> tf.Tensor:
+        # A user's function may give an id out of range, which must not read another's row.
+        last = tf.constant([(f.cardinality or 1) - 1 for f in features], tf.int64)
+        starts = tf.constant([self._starts[f.key] for f in features], tf.int64)
+        return tf.gather(self.table.value, tf.minimum(tf.maximum(ids, 0), last) + starts)
+
+    def call(self, features: Tensors) -> tf.Tensor:
+        pieces = []
+        if self._single:
+            ids = tf.stack([features[f.key] for f in self._single], 1)
+            width = len(self._single) * self._size
+            pieces.append(tf.reshape(self._look_up(ids, self._single), [-1, width]))
+        for feature in self._others:
+            ids = _rows(features[feature.key])
+            if feature.one_hot:
+                vectors = tf.one_hot(ids, feature.cardinality)
+            else:
+                vectors = self._look_up(ids, [feature])
+            if _is_pooled(feature):
+                pieces.append(_pool(vectors, tf.cast(ids != feature.padding, tf.float32)))
+            else:
+                pieces.append(tf.reshape(vectors, [-1, _width(feature) * vectors.shape[-1]]))
+        return tf.concat(pieces, 1)
+
+
+class Floats(Part):
+    """A vector, standardized; or a list of numbers, as its mean, maximum and length."""
+
+    def __init__(self, feature: FeatureInfo, flag: FeatureInfo | None, sample: Sample) -> None:
+        super().__init__(f"floats_{feature.key}", dtype="float32")
+        self._feature, self._flag = feature, flag
+        width = 1 if _is_pooled(feature) else _width(feature)
+        centre, scale = centre_and_scale(_sampled(sample, feature).reshape(-1, width))
+        self.centre = self.weight("centre", [width], centre, trainable=False)
+        self.scale = self.weight("scale", [width], scale, trainable=False)
+        self.axis = (Segment(name=feature.name, size=3 if _is_pooled(feature) else width),)
+
+    def call(self, features: Tensors) -> tf.Tensor:
+        values = _rows(features[self._feature.key])
+        scaled = standardized(values, self.centre, self.scale)
+        if not _is_pooled(self._feature):
+            width = _width(self._feature)
+            # A long vector must not drown the other features.
+            return tf.reshape(scaled, [-1, width]) * min(1.0, 4 / math.sqrt(width))
+        padding = features[self._flag.key] > 0 if self._flag else values == self._feature.padding
+        present = tf.cast(~padding, tf.float32)
+        most = tf.reduce_max(tf.where(padding, -math.inf, scaled), 1, keepdims=True)
+        most = tf.where(tf.math.is_finite(most), most, 0.0)
+        return tf.concat([_pool(scaled[:, :, None], present), most], 1)
+
+
+class Encoder(Part):
+    """From features by key to float32 [N, width]. `axis` names the columns."""
+
+    def __init__(self, features: Sequence[FeatureInfo], sample: Sample, sizes: Sizes) -> None:
+        super().__init__("encoder", dtype="float32")
+        by_name = {feature.name: feature for feature in features}
+        self._numbers = tuple(f for f in features if f.kind == "number" and not f.shape)
+        self._flags = tuple(f for f in features if f.kind == "flag" and not f.shape)
+        segments = [Segment(name=f.name, size=sizes.number_size) for f in self._numbers]
+        segments += [Segment(name=f.name, size=1) for f in self._flags]
+        if self._numbers:
+            values = np.stack([_sampled(sample, f) for f in self._numbers], 1)
+            names = [f.name for f in self._numbers]
+            self.numbers = NumberEmbedding(names, values, sizes.bins, sizes.number_size)
+        parts: list[Ids | Floats | ImageTower] = []
+        if ids := [f for f in features if f.kind == "id"]:
+            parts.append(Ids(ids, sizes.embedding_size))
+        for feature in features:
+            if feature.kind == "image":
+                parts.append(ImageTower(feature))
+            elif feature.kind == "number" and feature.shape:
+                parts.append(Floats(feature, by_name.get(feature.name + MISSING_SUFFIX), sample))
+        self.parts = parts
+        self.axis: Axis = (*segments, *(segment for part in parts for segment in part.axis))
+
+    def call(self, features: Tensors, training: bool = False) -> tf.Tensor:
+        pieces = []
+        if self._numbers:
+            pieces.append(self.numbers(tf.stack([features[f.key] for f in self._numbers], 1)))
+        if self._flags:
+            pieces.append(tf.stack([features[f.key] for f in self._flags], 1))
+        pieces += [tf.cast(part(features), tf.float32) for part in self.parts]
+        return tf.concat(pieces, 1)

@@ -1,0 +1,28 @@
+"""`kind: mlp`: an ensemble of MLPs that share their hidden layers (TabM-mini; Gorishniy et al.).
+
+Each member sees the inputs through its own random scaling, and has its own output layer.
+"""
+
+import keras
+import tensorflow as tf
+
+from training.models.axes import Axis, Part, length
+from training.models.defaults import Sizes
+from training.models.dense import Heads, Stack
+
+
+class Mlp(Part):
+    def __init__(self, inputs: Axis, outputs: Axis, sizes: Sizes) -> None:
+        super().__init__("mlp")
+        self._width, self.views = length(inputs), None
+        if sizes.ensemble > 1:
+            normal = keras.initializers.RandomNormal(0, 1)
+            self.views = self.weight("views", [sizes.ensemble, inputs], normal)
+        self.stack = Stack(inputs, sizes.hidden, sizes.dropout)
+        self.heads = Heads(self.stack.axis, outputs, sizes.ensemble)
+
+    def call(self, values: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if self.views is not None:
+            values = tf.cast(values, self.compute_dtype)[:, None] * self.views
+            values = tf.reshape(values, [-1, self._width])
+        return self.heads(self.stack(values, training=training))

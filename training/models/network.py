@@ -1,0 +1,118 @@
+"""A model, with what the training loop needs to fit and to score it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from pipeline_runtime.core.dataset import Dataset
+from pipeline_runtime.core.errors import SpecError
+from pipeline_runtime.core.schema import LabelInfo, Schema
+from pipeline_runtime.core.spec import Spec
+from training.models.axes import CLASSES, Axis, whole
+from training.models.custom import UserModel
+from training.models.dcn import Dcn
+from training.models.defaults import Defaults, Sizes, choose_defaults, choose_sizes
+from training.models.encoder import Encoder, Ids, Sample
+from training.models.mlp import Mlp
+from training.models.optimizer import SparseAdamW
+
+# The encoder gives every image a convolutional tower; `cnn` puts a light MLP after them.
+_KINDS = {"mlp": Mlp, "dcn": Dcn, "cnn": Mlp}
+_WARM_UP = 0.05  # of all steps
+
+
+def _outputs(label: LabelInfo) -> Axis:
+    return (
+        whole(CLASSES, len(label.classes)) if label.task == "multiclass" else whole(label.task, 1)
+    )
+
+
+class BuiltIn(keras.Model):
+    def __init__(self, kind: str, schema: Schema, sample: Sample, sizes: Sizes) -> None:
+        super().__init__(name=kind, autocast=False)
+        self.encoder = Encoder(schema.features, sample, sizes)
+        self.body = _KINDS[kind](self.encoder.axis, _outputs(schema.label), sizes)
+        self.built = True
+        if counts := schema.label.counts:
+            # Starting from each class's share saves the first steps, most when clicks are rare.
+            logs = np.log(np.array(counts, np.float32) + 1)
+            prior = logs[1:] - logs[0] if schema.label.task == "binary" else logs - logs.mean()
+            self.body.heads.bias.assign(np.broadcast_to(prior, self.body.heads.bias.shape))
+
+    def call(self, features: Mapping[str, tf.Tensor], training: bool = False) -> tf.Tensor:
+        return self.body(self.encoder(features, training=training), training=training)
+
+
+@dataclass(frozen=True)
+class Network:
+    """`model` takes features by `FeatureInfo.key`, with images decoded.
+
+    Its raw outputs are float32 [N, members, outputs]: logits, or the label in deviations from its
+    mean. The members of an ensemble are trained each on its own loss, and scored together.
+    """
+
+    model: keras.Model
+    kind: str
+    label: LabelInfo
+    defaults: Defaults  # with the spec's own values in place
+    sizes: Sizes
+    build_model: Callable[[], keras.Model]  # another like `model`, in the current scope and policy
+
+    def optimizer(self, steps_per_epoch: int, epochs: int) -> keras.Optimizer:
+        steps = max(steps_per_epoch * epochs, 2)
+        rising, peak = max(1, round(steps * _WARM_UP)), self.defaults.learning_rate
+        schedule = keras.optimizers.schedules.CosineDecay(
+            peak / 10, steps - rising, alpha=0.01, warmup_target=peak, warmup_steps=rising
+        )
+        layers = list(self.model._flatten_layers())
+        tables = [each.table for each in layers if isinstance(each, Ids) and each.table is not None]
+        tables += [each.embeddings for each in layers if isinstance(each, keras.layers.Embedding)]
+        return SparseAdamW(
+            schedule,
+            decay=self.sizes.weight_decay,
+            tables=tables,
+            # Stated for an epoch of 100 steps: more steps must not mean more forgetting.
+            table_decay=self.sizes.embedding_decay * 100 / max(steps_per_epoch, 100),
+        )
+
+    def loss(self, raw_outputs: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+        """[N]: each row's training loss. A class that training never saw has none."""
+        label, labels = self.label, tf.reshape(labels, [-1, 1, 1])
+        if label.task == "multiclass":
+            wanted = tf.one_hot(labels[:, :, 0], len(label.classes))
+            losses = -wanted * tf.nn.log_softmax(raw_outputs)
+        elif label.task == "binary":
+            losses = tf.nn.softplus(raw_outputs * (1 - 2 * tf.cast(labels, tf.float32)))
+        else:
+            losses = tf.square(raw_outputs - (labels - label.mean) / (label.deviation or 1.0))
+        return tf.reduce_mean(tf.reduce_sum(losses, 2), 1)
+
+    def scores(self, raw_outputs: tf.Tensor) -> tf.Tensor:
+        """Binary: the positive probability [N]. Multiclass: [N, classes]. Else label units [N]."""
+        label = self.label
+        if label.task == "multiclass":
+            return tf.reduce_mean(tf.nn.softmax(raw_outputs), 1)
+        if label.task == "binary":
+            return tf.reduce_mean(tf.sigmoid(raw_outputs), [1, 2])
+        return tf.reduce_mean(raw_outputs, [1, 2]) * label.deviation + label.mean
+
+
+def build_network(spec: Spec, dataset: Dataset, sample: Sample) -> Network:
+    """`sample` holds some training rows' features, by name, for the numbers' ranges."""
+    schema, rows = dataset.record_schema, dataset.counts.train
+    has_images = any(feature.kind == "image" for feature in schema.features)
+    kind = "custom" if spec.model.file else spec.model.kind or ("cnn" if has_images else "mlp")
+    if kind == "cnn" and not has_images:
+        raise SpecError("`model.kind: cnn` needs a feature with `op: image`. Add one, or use mlp.")
+    sizes = choose_sizes(spec, kind, rows)
+
+    def build_model() -> keras.Model:
+        if spec.model.file:
+            return UserModel(spec.model, schema, _outputs(schema.label))
+        return BuiltIn(kind, schema, sample, sizes)
+
+    defaults = choose_defaults(spec, rows, has_images)
+    return Network(build_model(), kind, schema.label, defaults, sizes, build_model)

@@ -1,0 +1,74 @@
+"""Piecewise-linear embeddings of numbers (Gorishniy et al., 2022).
+
+They let a network place a sharp threshold anywhere in a number's range, as a tree does.
+"""
+
+from collections.abc import Sequence
+
+import keras
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from training.models.axes import Part, Segment
+
+# In deviations. Further values are cut, so that any finite input gives a finite score.
+LIMIT = 10.0
+
+
+def centre_and_scale(values: NDArray[np.floating]) -> tuple[NDArray, NDArray]:
+    """The mean and deviation along the first axis; a deviation of 1 where there is none."""
+    if not len(values):
+        return np.zeros(values.shape[1:]), np.ones(values.shape[1:])
+    deviation = values.std(0, dtype=np.float64)
+    return values.mean(0, dtype=np.float64), np.where(deviation > 1e-30, deviation, 1)
+
+
+def standardized(values: tf.Tensor, centre: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
+    return tf.clip_by_value((values - centre) / scale, -LIMIT, LIMIT)
+
+
+def bin_edges(values: NDArray[np.floating], bins: int) -> NDArray[np.floating]:
+    """At most `bins` + 1 rising edges, with about equal counts between them.
+
+    A value that most rows share, such as 0, takes one edge and leaves the others to the rest.
+    """
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) <= bins + 1:
+        return distinct
+    weights = counts.astype(np.float64)
+    for _ in range(20):
+        weights = np.minimum(counts, weights.sum() / bins)
+    ranks = np.cumsum(weights)
+    places = np.searchsorted(ranks, np.linspace(ranks[0], ranks[-1], bins + 1))
+    return distinct[np.unique(np.minimum(places, len(distinct) - 1))]
+
+
+class NumberEmbedding(Part):
+    """From [N, numbers] to [N, numbers * size]: a straight line, plus a learnt step per bin."""
+
+    def __init__(self, names: Sequence[str], sample: NDArray, bins: int, size: int) -> None:
+        super().__init__("numbers", dtype="float32")
+        centre, scale = centre_and_scale(sample)
+        scaled = np.clip((sample - centre) / scale, -LIMIT, LIMIT).astype(np.float32)
+        # A bin with no slope is unused. Few rows get few bins, in weights of the same shape.
+        starts, slopes = np.zeros((2, len(names), bins), np.float32)
+        for index, values in enumerate(scaled.T):
+            edges = bin_edges(values, min(bins, max(2, len(values) // 50)))
+            widths = np.diff(edges)
+            starts[index, : len(widths)] = edges[:-1]
+            slopes[index, : len(widths)] = 1 / np.maximum(widths, 1e-4)
+        axis = tuple(Segment(name=name, size=1) for name in names)
+        self.centre = self.weight("centre", [axis], centre, trainable=False)
+        self.scale = self.weight("scale", [axis], scale, trainable=False)
+        self.starts = self.weight("starts", [axis, bins], starts, trainable=False)
+        self.slopes = self.weight("slopes", [axis, bins], slopes, trainable=False)
+        self.line = self.weight("line", [axis, size], keras.initializers.RandomNormal(0, 0.3))
+        self.steps = self.weight("steps", [axis, bins, size], "zeros")
+
+    def call(self, values: tf.Tensor) -> tf.Tensor:
+        scaled = standardized(values, self.centre, self.scale)[:, :, None]
+        filled = tf.clip_by_value((scaled - self.starts) * self.slopes, 0, 1) - 0.5
+        filled *= tf.sign(self.slopes)
+        embedded = tf.einsum("nfb,fbd->nfd", filled, self.steps) + scaled * self.line
+        return tf.reshape(embedded, [-1, embedded.shape[1] * embedded.shape[2]])

@@ -1,0 +1,82 @@
+"""AdamW that touches only the embedding rows that a batch used.
+
+Keras's Adam rewrites a whole table at every step, which for a million rows costs far more than
+the step itself.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+_BETA_1, _BETA_2, _EPSILON = 0.9, 0.99, 1e-8
+
+
+class SparseAdamW(keras.optimizers.Optimizer):
+    """`tables` get the stronger `table_decay`, which keeps rare tokens from being memorised."""
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        *,
+        decay: float,
+        tables: Sequence[keras.Variable],
+        table_decay: float,
+    ) -> None:
+        super().__init__(learning_rate=learning_rate, name="sparse_adamw")
+        self._decay, self._table_decay = decay, table_decay
+        self._table_ids = frozenset(id(table) for table in tables)
+
+    def build(self, variables: Sequence[keras.Variable]) -> None:
+        if self.built:
+            return
+        super().build(variables)
+        self._means, self._squares = self.add_optimizer_variables(variables, ["mean", "square"])
+        # The step at which each row was last updated, so that it can catch up on its decay.
+        self._visits = {
+            str(index): self.add_variable([variable.shape[0]], dtype="float32", name="visit")
+            for index, variable in enumerate(variables)
+            if id(variable) in self._table_ids
+        }
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        index = self._get_variable_index(variable)
+        rate, step = tf.cast(learning_rate, tf.float32), tf.cast(self.iterations + 1, tf.float32)
+        if isinstance(gradient, tf.IndexedSlices) and str(index) in self._visits:
+            self._update_rows(gradient, variable, index, rate, step)
+            return
+        if len(variable.shape) > 1:
+            variable.assign_sub(variable * (rate * self._decay), read_value=False)
+        tf.raw_ops.ResourceApplyAdam(
+            var=variable.handle,
+            m=self._means[index].value.handle,
+            v=self._squares[index].value.handle,
+            beta1_power=_BETA_1**step,
+            beta2_power=_BETA_2**step,
+            lr=rate,
+            beta1=_BETA_1,
+            beta2=_BETA_2,
+            epsilon=_EPSILON,
+            grad=tf.convert_to_tensor(gradient),
+        )
+
+    def _update_rows(
+        self, slices: tf.IndexedSlices, table: Any, index: int, rate: tf.Tensor, step: tf.Tensor
+    ) -> None:
+        rows, places = tf.unique(slices.indices)
+        gradient = tf.math.unsorted_segment_sum(slices.values, places, tf.size(rows))
+        slots = (self._means[index], self._squares[index], self._visits[str(index)])
+        handles = [table.handle, *(slot.value.handle for slot in slots)]
+        weights, mean, square, visit = (
+            tf.raw_ops.ResourceGather(resource=handle, indices=rows, dtype=tf.float32)
+            for handle in handles
+        )
+        mean += (gradient - mean) * (1 - _BETA_1)
+        square += (tf.square(gradient) - square) * (1 - _BETA_2)
+        scale = rate * tf.sqrt(1 - _BETA_2**step) / (1 - _BETA_1**step)
+        weights *= tf.exp(-rate * self._table_decay * (step - visit))[:, None]
+        weights -= scale * mean / (tf.sqrt(square) + _EPSILON)
+        updates = (weights, mean, square, tf.fill(tf.shape(visit), step))
+        for handle, values in zip(handles, updates, strict=True):
+            tf.raw_ops.ResourceScatterUpdate(resource=handle, indices=rows, updates=values)
