@@ -1,0 +1,123 @@
+"""A spec as a DAG. Building one reads the spec's file and nothing else."""
+
+import datetime as dt
+from typing import Any
+
+from airflow.sdk import DAG, Asset, Param, chain
+
+from pipeline_runtime.core.errors import SpecError
+from pipeline_runtime.core.runs import STEPS
+from pipeline_runtime.core.spec import Spec
+from pipeline_runtime.orchestration import description
+from pipeline_runtime.orchestration.operators import (
+    AnnounceModel,
+    PerformStep,
+    WaitForData,
+    WriteReport,
+)
+from pipeline_runtime.orchestration.specs import Location, dag_id, load_all, load_for_airflow
+from pipeline_runtime.orchestration.timetable import DayBeforeTimetable
+
+# Runs are safe side by side, and one that waits for its data must not hold up the rest.
+_ACTIVE_RUNS = 4
+
+
+def build_dag(spec: Location, **options: Any) -> DAG:
+    """The DAG `headrace_<name>`. `options` go to Airflow's DAG: `default_args`, `tags`, ..."""
+    return _build(load_for_airflow(spec), options)
+
+
+def build_dags(*specs: Location, **options: Any) -> list[DAG]:
+    """A DAG for each good spec in some files or folders. `check_specs` reports the rest."""
+    return [_build(spec, options) for spec in load_all(specs)[0]]
+
+
+def check_specs(*specs: Location) -> None:
+    """Raise a SpecError that names every broken spec in some files or folders.
+
+    Call it from a DAG file of its own. Airflow drops all the DAGs of a file that raises.
+    """
+    if faults := load_all(specs)[1]:
+        raise SpecError("\n".join(faults))
+
+
+def _params() -> dict[str, Param]:
+    return {
+        "date": Param(
+            None,
+            type=["null", "string"],
+            format="date",
+            title="Date",
+            description="The last day to read. Empty: yesterday. A backfill has its own dates.",
+        ),
+        "until": Param(
+            STEPS[-1], type="string", enum=list(STEPS), title="Until", description="The last step."
+        ),
+        # It has no plain default, or a backfill that is sent the form's defaults would publish.
+        "publish": Param(
+            None,
+            enum=[None, True, False],
+            values_display={"null": "Yes, unless it is a backfill", "true": "Yes", "false": "No"},
+            title="Publish",
+            description="Offer the model to the gate. Otherwise it is only registered.",
+        ),
+        "force": Param(
+            False,
+            type="boolean",
+            title="Force",
+            description="Go on past data checks that fail. The override is recorded.",
+        ),
+    }
+
+
+def _asset(spec: Spec, what: str) -> Asset:
+    return Asset(name=f"{dag_id(spec)}_{what}", uri=f"headrace://{spec.name}/{what}")
+
+
+def _build(spec: Spec, options: dict[str, Any]) -> DAG:
+    settings = spec.airflow
+    default_args = {
+        "owner": "headrace",
+        "retries": settings.retries,
+        "retry_delay": dt.timedelta(seconds=settings.retry_seconds),
+        "retry_exponential_backoff": 2.0,
+        "execution_timeout": dt.timedelta(hours=settings.timeout_hours),
+    }
+    arguments = {
+        "description": description.headline(spec),
+        "doc_md": description.page(spec),
+        "tags": ["headrace"],
+        "catchup": False,
+        "max_active_runs": _ACTIVE_RUNS,
+        **options,
+        "default_args": {**default_args, **options.get("default_args", {})},
+        "params": {**_params(), **options.get("params", {})},
+    }
+    timetable = DayBeforeTimetable(spec.schedule, spec.timezone)
+    with DAG(dag_id(spec), schedule=timetable, **arguments) as dag:
+        _add_tasks(spec)
+    return dag
+
+
+def _add_tasks(spec: Spec) -> None:
+    def named(task: str) -> dict[str, Any]:
+        return {"task_id": task, "spec_path": spec.path, "doc_md": description.TASKS[task]}
+
+    placement = {"queue": spec.airflow.train_queue, "pool": spec.airflow.train_pool}
+    particulars: dict[str, dict[str, Any]] = {
+        # Ingest is skipped when no partition needs it, and the run must then go on.
+        "check": {"trigger_rule": "none_failed_min_one_success"},
+        "materialize": {"outlets": [_asset(spec, "records")]},
+        "train": {key: value for key, value in placement.items() if value},
+    }
+    wait = WaitForData(**named("wait"), poke_interval=spec.airflow.poll_seconds)
+    ingest = PerformStep.partial(**named("ingest"), map_index_template="{{ task.label }}").expand(
+        partitions=wait.output
+    )
+    later = [PerformStep(**named(step), **particulars.get(step, {})) for step in STEPS[1:]]
+    announce = AnnounceModel(**named("announce"), outlets=[_asset(spec, "model")])
+    report = WriteReport(**named("report"), trigger_rule="all_done")
+    # A run takes its state from its last tasks. `report` succeeds after a failure, so it is
+    # `announce` that passes the failure on.
+    chain(ingest, *later, [report, announce])
+    wait >> later[0]

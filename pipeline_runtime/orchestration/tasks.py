@@ -1,0 +1,100 @@
+"""What each task does, without Airflow. The tasks of a run share only its record in the store."""
+
+import datetime as dt
+from collections.abc import Sequence
+
+from pipeline_runtime.core.errors import DataError, HeadraceError, SpecError
+from pipeline_runtime.core.jobs import Reporter
+from pipeline_runtime.core.runs import RunOptions, RunRecord, RunResult, run_id_for
+from pipeline_runtime.core.secrets import redact
+from pipeline_runtime.core.spec import Spec, parse_spec
+from pipeline_runtime.running import ingesting, results
+from pipeline_runtime.running.children import Children
+from pipeline_runtime.running.run import Run
+from pipeline_runtime.sources.discovery import awaited
+
+
+class NothingToDo(Exception):
+    """The task has no work in this run, and that is no fault."""
+
+
+def is_ready(spec: Spec, options: RunOptions, waited: dt.timedelta, reporter: Reporter) -> bool:
+    """Whether the run can start. False asks for another look. A day that never comes raises."""
+    source, date = spec.source, options.date
+    if not (source.is_dated or source.ready_marker):
+        return True
+    lack = awaited(spec, date)
+    if lack is None:
+        return True
+    # History that is missing now will not arrive by waiting, and would hold up the other dates.
+    patience = 0 if options.backfill else spec.airflow.wait_hours
+    if waited < dt.timedelta(hours=patience):
+        reporter.info(f"Waiting up to {patience:g} hours for the data of {date}: {lack}.")
+        return False
+    after = f" after {patience:g} hours" if patience else ""
+    missing = f"No data for {date}{after}: {lack}."
+    if source.missing_days == "fail" or not source.is_dated:
+        raise DataError(
+            f"{missing} If it is often late, raise `airflow.wait_hours`; if some days have none, "
+            "set `source.missing_days: skip`."
+        )
+    if spec.window == 1:
+        raise NothingToDo(f"{missing} The spec allows that, and its window holds no other day.")
+    reporter.warn(f"{missing} Going on with the rest of the window.")
+    return True
+
+
+def start(
+    spec: Spec, options: RunOptions, label: str, actor: str, reporter: Reporter
+) -> list[list[str]]:
+    """Fix the run's inputs. Returns the partitions for each ingest task."""
+    store, run_id = spec.open_store(), run_id_for(label)
+    with Children() as children:
+        run = Run.start(spec, store, options, reporter, children, run_id=run_id, actor=actor)
+        keys, pending = [each.key for each in run.plan.ingests], ingesting.pending(run)
+    reporter.info(
+        f"Date {options.date}. Reads {describe(keys)}; {len(pending)} of {len(keys)} to ingest."
+    )
+    # The check holds old partitions to `max_rejected`. A run that stops before it must do so here.
+    if not (pending or options.includes("check")):
+        return [keys]
+    return share_out(pending, spec.airflow.ingest_tasks)
+
+
+def share_out(keys: Sequence[str], most: int) -> list[list[str]]:
+    """At most `most` runs of neighbours, as even as can be."""
+    count = min(most, len(keys))
+    return [list(keys[len(keys) * n // count : len(keys) * (n + 1) // count]) for n in range(count)]
+
+
+def describe(keys: Sequence[str]) -> str:
+    return ", ".join(keys) if len(keys) < 3 else f"{keys[0]} to {keys[-1]}"
+
+
+def resume(spec: Spec, label: str, reporter: Reporter, children: Children) -> Run:
+    """The run that `start` recorded, with the spec that it started with."""
+    record = RunRecord(spec.open_store(), run_id_for(label))
+    first_text = record.request().spec_text
+    if first_text != redact(spec.text):
+        if "***" in first_text:  # a password that was written into the spec is not kept
+            raise SpecError(f"{spec.path} has changed since this run started.")
+        reporter.info(
+            f"{spec.path} has changed since this run started. The run keeps the old text; "
+            "clear it from `wait` to use the new one."
+        )
+        spec = parse_spec(first_text, spec.path)
+    return Run(spec, record, reporter, children)
+
+
+def conclude(run: Run, failed_task: str | None) -> RunResult:
+    """Write the result and the report.
+
+    Airflow says which task failed. The record alone can't: a task that was killed leaves none, and
+    one ingest task may fail before another ends well.
+    """
+    if failed_task is None:
+        return results.finish(run)
+    tries = [each for each in run.record.steps() if each.step == failed_task]
+    errors = [each.error for each in (tries if failed_task == "ingest" else tries[-1:])]
+    unknown = f"The {failed_task} task was stopped before it ended. See its log in Airflow."
+    return results.finish(run, HeadraceError(next(filter(None, reversed(errors)), unknown)))
