@@ -76,7 +76,7 @@ class Checks(ColumnChecks):
         return min(max(window - 1, 14), 27) if self.days is None else self.days
 
     def limits(self, check: CheckName, column: str | None = None) -> tuple[float, float]:
-        """(warn, stop): the column's own, else the pipeline's, else the default. Off is infinite."""
+        """(warn, stop): the column's, else the pipeline's, else the default. Off is infinite."""
         found = list(_DEFAULTS[check])
         for section in filter(None, (self, self.columns.get(column or ""))):
             limit: Limit = getattr(section, check)

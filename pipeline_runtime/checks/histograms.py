@@ -1,0 +1,79 @@
+"""A column's distribution on the run's own day and on earlier days, over the same bins."""
+
+import datetime as dt
+import itertools
+
+import numpy as np
+
+from pipeline_runtime.checks.figures import shares_up_to
+from pipeline_runtime.core.frozen import Frozen
+from pipeline_runtime.summaries.columns import Categories, ColumnSummary
+from pipeline_runtime.summaries.numbers import Sketch
+
+_BINS = 20
+_TOKENS = 8
+
+
+class Histogram(Frozen):
+    """`own` and `earlier` are shares of the values, or empty where there are none."""
+
+    column: str
+    is_ordered: bool
+    labels: tuple[str, ...]
+    own: tuple[float, ...]
+    earlier: tuple[float, ...]
+    missing: float | None
+    missing_earlier: float | None
+
+
+def _number(value: float, kind: str) -> str:
+    if kind != "timestamp":
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
+    return str(dt.date(1970, 1, 1) + dt.timedelta(microseconds=value))
+
+
+def _bin(sketches: list[Sketch | None], kind: str) -> tuple[list[str], list[list[float]]]:
+    present = [each for each in sketches if each]
+    edges = np.unique(np.concatenate([each.values for each in present]))
+    labels = [_number(edge, kind) for edge in edges[:_BINS]]
+    if len(edges) > _BINS:
+        # The outer bins take the tails, so that one outlier can't squeeze the rest into a line.
+        ends = np.array([each.quantiles([0.01, 0.99]) for each in present])
+        low, high = (ends.min(), ends.max()) if np.ptp(ends) else (edges[0], edges[-1])
+        step = (high - low) / _BINS
+        step = np.ceil(step) if (edges == np.round(edges)).all() else step
+        edges = low + step * np.arange(np.ceil(round((high - low) / step, 6)) + 1)
+        labels = [_number(edge, kind) for edge in edges]
+    shares = [
+        np.diff([0, *shares_up_to(each, edges[:-1]), 1]).tolist() if each else []
+        for each in sketches
+    ]
+    return labels, shares
+
+
+def _rank(both: list[Categories | None]) -> tuple[list[str], list[list[float]]]:
+    ranked = [sorted(each.counts, key=lambda t: -each.counts[t])[:_TOKENS] for each in both if each]
+    turns = itertools.chain.from_iterable(itertools.zip_longest(*ranked))
+    tokens = list(dict.fromkeys(token for token in turns if token is not None))[:_TOKENS]
+    shares = [[each.counts.get(t, 0) / each.total for t in tokens] if each else [] for each in both]
+    return [token[:200] for token in tokens], shares
+
+
+def histogram(name: str, kind: str, own: ColumnSummary, earlier: ColumnSummary) -> Histogram:
+    """`kind` is the column's type, or `binary` for a label of 0 and 1."""
+    both = (own, earlier)
+    sketches = [e.numbers.sketch if e.numbers and e.numbers.moments.count else None for e in both]
+    tokens = [e.categories if e.categories and e.categories.total else None for e in both]
+    labels, shares = _bin(sketches, kind) if any(sketches) else _rank(tokens)
+    if kind == "binary":
+        labels = ["positive" if label == "1" else "negative" for label in labels]
+    missing = [each.missing / each.rows if each.rows else None for each in both]
+    return Histogram(
+        column=name,
+        is_ordered=any(sketches) and kind != "binary",
+        labels=tuple(labels),
+        own=tuple(round(share, 5) for share in shares[0]),
+        earlier=tuple(round(share, 5) for share in shares[1]),
+        missing=missing[0],
+        missing_earlier=missing[1],
+    )
