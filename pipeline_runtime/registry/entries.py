@@ -1,0 +1,128 @@
+"""The registered models. Only a verified model gets an entry, and entries are kept for good.
+
+STORE/NAME/registry/models/FINGERPRINT.json      written once
+STORE/NAME/registry/verdicts/FINGERPRINT.json    what the gate last said of it
+"""
+
+import datetime as dt
+from typing import Literal
+
+from pipeline_runtime.checks.overrides import Override
+from pipeline_runtime.core import files
+from pipeline_runtime.core.errors import SpecError
+from pipeline_runtime.core.frozen import Frozen
+from pipeline_runtime.core.spec.label import Label
+from pipeline_runtime.core.store import Artifact, Store, encode_document, read_document
+from pipeline_runtime.registry import history
+
+_SHORTEST_PREFIX = 4
+
+
+def short(model: str) -> str:
+    """The id that people see."""
+    return model[:12]
+
+
+class Entry(Frozen):
+    model: str
+    date: dt.date
+    label: Label
+    metrics: dict[str, dict[str, float | None]]
+    warm_start: str | None
+    override: Override | None  # of the data checks
+    run: str
+    actor: str
+    time: dt.datetime
+
+
+class Rule(Frozen):
+    """One of the gate's conditions, and how the candidate did."""
+
+    name: str
+    passed: bool
+    words: str
+
+
+class Verdict(Frozen):
+    status: Literal["published", "held", "registered"]
+    reason: str
+    rules: tuple[Rule, ...] = ()
+    judgement: str | None = None  # the artifact that holds the scores
+    against: str | None = None  # the model that was live then
+
+
+def _path(store: Store, folder: str, model: str) -> str:
+    return store.path("registry", folder, f"{model}.json")
+
+
+def find(store: Store, model: str) -> Entry | None:
+    body = read_document(_path(store, "models", model))
+    return None if body is None else Entry.model_validate(body)
+
+
+def add(store: Store, entry: Entry) -> None:
+    body = encode_document(entry.model_dump(mode="json"))
+    files.create(_path(store, "models", entry.model), body)
+
+
+def _fingerprints(store: Store) -> list[str]:
+    names = files.names(store.path("registry", "models"))
+    return [name.removesuffix(".json") for name in names if name.endswith(".json")]
+
+
+def every(store: Store) -> list[Entry]:
+    """Newest date first."""
+    found = filter(None, (find(store, model) for model in _fingerprints(store)))
+    return sorted(found, key=lambda entry: (entry.date, entry.time), reverse=True)
+
+
+def verdict_of(store: Store, model: str) -> Verdict | None:
+    body = read_document(_path(store, "verdicts", model))
+    return None if body is None else Verdict.model_validate(body)
+
+
+def record_verdict(store: Store, model: str, verdict: Verdict) -> None:
+    body = encode_document(verdict.model_dump(mode="json"))
+    files.write_bytes(_path(store, "verdicts", model), body)
+
+
+def resolve(store: Store, name: str) -> Entry:
+    """The model that a user means by `live`, `previous`, `latest`, a date, an id or its path."""
+    models = _matches(store, name.strip())
+    if len(models) > 1:
+        ids = ", ".join(map(short, models))
+        raise SpecError(f"{name!r} names {len(models)} models: {ids}. Give one of these ids.")
+    entry = find(store, models[0]) if models else None
+    if entry is not None:
+        return entry
+    if not _fingerprints(store):
+        raise SpecError(f"{store.root} holds no model yet. Make one with `headrace run`.")
+    raise SpecError(
+        f"No model is {name!r}. Give an id from `headrace models`, a model's date, `live`, "
+        "`previous` or `latest`."
+    )
+
+
+def _matches(store: Store, name: str) -> list[str]:
+    if name in ("live", "previous"):
+        last = history.latest(store)
+        line = ([last.live] if name == "live" else last.earlier[:1]) if last else ()
+        return [release.model for release in line]
+    if name == "latest":
+        return [entry.model for entry in sorted(every(store), key=lambda e: e.time)[-1:]]
+    known = _fingerprints(store)
+    if "/" in name:
+        return [model for model in known if model in name.split("/")]
+    if "-" in name:
+        return [entry.model for entry in every(store) if str(entry.date) == name]
+    return [m for m in known if len(name) >= _SHORTEST_PREFIX and m.startswith(name.lower())]
+
+
+def export_of(store: Store, entry: Entry) -> Artifact:
+    artifact = store.find("model", entry.model)
+    if artifact is None:
+        raise SpecError(
+            f"The files of model {short(entry.model)} have been removed. Choose another from "
+            f"`headrace models`, or train it again: `headrace run --date {entry.date}`."
+        )
+    return artifact

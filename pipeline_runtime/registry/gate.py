@@ -1,0 +1,121 @@
+"""The gate's rules: a plain function of a judgement and the spec."""
+
+import math
+from collections.abc import Iterator
+from statistics import NormalDist
+
+from pipeline_runtime.core.spec.gate import HIGHER_IS_BETTER, METRICS, Gate
+from pipeline_runtime.core.spec.label import Task
+from pipeline_runtime.registry.entries import Rule
+from pipeline_runtime.registry.judgement import Judgement
+
+TITLES = {
+    "log_loss": "log loss",
+    "auc": "AUC",
+    "accuracy": "accuracy",
+    "rmse": "RMSE",
+    "mae": "MAE",
+}
+LIVE_RULE = "No worse than the live model"
+_CONSTANT_RULE = "Beats a constant"
+_SLICES_NAMED = 3
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return "n/a"
+    if 0 < abs(value) < 0.001:
+        return f"{value:.3g}"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.{4 if abs(value) < 10 else 2}f}"
+
+
+def rules(judgement: Judgement, gate: Gate, task: Task) -> list[Rule]:
+    """The candidate goes live if it passes them all."""
+    if not judgement.is_finite:
+        words = "Some of its predictions are NaN or infinite."
+        return [Rule(name="Finite predictions", passed=False, words=words)]
+    if not gate.enabled:
+        return []
+    if not judgement.rows:
+        words = "No rows are held out to judge it on. Set `split.test`, or `gate: off`."
+        return [Rule(name=_CONSTANT_RULE, passed=False, words=words)]
+    metric = METRICS[task][0]
+    return [
+        _beats_constant(judgement, gate, metric),
+        *_meets_floors(judgement, gate),
+        *_meets_slice_floors(judgement, gate),
+        *_matches_live(judgement, gate, metric),
+    ]
+
+
+def _beats_constant(judgement: Judgement, gate: Gate, metric: str) -> Rule:
+    # Where the features say nothing of the label, a likelihood ratio reaches 1 / p with a
+    # probability of at most p, however few the rows are (Markov's inequality).
+    passed = judgement.evidence >= -math.log(1 - gate.confidence)
+    own, constant = judgement.metrics[metric], judgement.constant[metric]
+    rows = f"{judgement.rows:,} {judgement.split} rows"
+    words = f"Its {TITLES[metric]} on {rows} is {figure(own)}, against {figure(constant)} for the "
+    if passed:
+        words += "best constant."
+    elif not constant:
+        words = f"All {rows} have the same label, so they can't show that it has learned anything."
+    elif judgement.evidence > 0:
+        words += "best constant: a margin that chance could give."
+    else:
+        words += "best constant: it does no better than a guess."
+    return Rule(name=_CONSTANT_RULE, passed=passed, words=words)
+
+
+def misses(metric: str, value: float | None, floor: float) -> bool:
+    return value is not None and (value < floor if metric in HIGHER_IS_BETTER else value > floor)
+
+
+def _bound(metric: str, floor: float) -> str:
+    return f"at {'least' if metric in HIGHER_IS_BETTER else 'most'} {floor:g}"
+
+
+def _meets_floors(judgement: Judgement, gate: Gate) -> Iterator[Rule]:
+    for metric, floor in gate.floors.items():
+        value = judgement.metrics.get(metric)
+        yield Rule(
+            name=f"Floor on {TITLES[metric]}",
+            passed=value is not None and not misses(metric, value, floor),
+            words=f"Its {TITLES[metric]} is {figure(value)}, and `gate.floors` asks for "
+            f"{_bound(metric, floor)}.",
+        )
+
+
+def _meets_slice_floors(judgement: Judgement, gate: Gate) -> Iterator[Rule]:
+    large = [each for each in judgement.slices if each.rows >= gate.min_slice_rows]
+    for metric, floor in gate.slice_floors.items():
+        short = [
+            f"{figure(each.metrics[metric])} where {each.column} is {each.value}"
+            for each in large
+            if misses(metric, each.metrics.get(metric), floor)
+        ]
+        title, bound = TITLES[metric], _bound(metric, floor)
+        words = f"Its {title} is {bound} in the {len(large)} slices that have "
+        words += f"{gate.min_slice_rows:,} rows or more."
+        if short:
+            more = len(short) - _SLICES_NAMED
+            named = "; ".join(short[:_SLICES_NAMED]) + (f"; and {more} more" if more > 0 else "")
+            words = f"Its {title} is {named}, and `gate.slice_floors` asks for {bound}."
+        yield Rule(name=f"Floor on {title} by slice", passed=not short, words=words)
+
+
+def _matches_live(judgement: Judgement, gate: Gate, metric: str) -> Iterator[Rule]:
+    both = judgement.comparison
+    if judgement.obstacle:
+        yield Rule(name=LIVE_RULE, passed=False, words=judgement.obstacle)
+    if both is None:
+        return
+    allowed = both.live_loss * (1 + gate.tolerance) ** (2 if metric == "rmse" else 1)
+    passed = both.candidate_loss - NormalDist().inv_cdf(gate.confidence) * both.error <= allowed
+    words = (
+        f"Its {TITLES[metric]} is {figure(both.candidate[metric])}, against "
+        f"{figure(both.live[metric])} for the live model, on the same {both.rows:,} rows"
+    )
+    if both.candidate_loss > both.live_loss:
+        tolerance = f"the tolerance of {gate.tolerance * 100:g}%"
+        words += f": {'within' if passed else 'beyond'} {tolerance} and the noise"
+    yield Rule(name=LIVE_RULE, passed=passed, words=f"{words}.")

@@ -1,0 +1,149 @@
+"""Where a model came from: STORE/NAME/registry/lineage/FINGERPRINT.json. It outlives the model."""
+
+import os
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from pipeline_runtime.core import files, recipes
+from pipeline_runtime.core.dates import fill_date
+from pipeline_runtime.core.errors import HeadraceError
+from pipeline_runtime.core.frozen import Frozen
+from pipeline_runtime.core.inputs import InputFile, Partition
+from pipeline_runtime.core.plan import Plan
+from pipeline_runtime.core.recipes import RowSplit
+from pipeline_runtime.core.secrets import redact
+from pipeline_runtime.core.spec import Spec
+from pipeline_runtime.core.store import Store, encode_document, read_document
+from pipeline_runtime.core.user_code import code_digests
+from pipeline_runtime.sources import discovery
+
+State = Literal["unchanged", "rewritten", "gone", "added", "unknown"]
+
+
+class Input(Frozen):
+    partition: Partition
+    role: str  # train, validation, test, or `statistics` if only the transform saw it
+    pattern: str | None  # what found its files; None for SQL
+
+
+class Exposure(Frozen):
+    """Weights were fitted to the rows of this partition that `split` gives to training."""
+
+    key: str
+    digests: tuple[str, ...]
+    split: RowSplit
+    types: dict[str, str]  # of the columns that `split` reads
+
+
+class Lineage(Frozen):
+    spec_path: str
+    spec_text: str
+    inputs: tuple[Input, ...]
+    code: dict[str, str]  # the SHA-256 of each of the user's files, by path
+    versions: dict[str, Any]
+    exposures: tuple[Exposure, ...]  # its own, and those of the models that it started from
+
+
+def _path(store: Store, model: str) -> str:
+    return store.path("registry", "lineage", f"{model}.json")
+
+
+def read(store: Store, model: str) -> Lineage:
+    body = read_document(_path(store, model))
+    if body is None:
+        raise HeadraceError(f"{_path(store, model)} is missing. Restore it from a backup.")
+    return Lineage.model_validate(body)
+
+
+def _exposures(spec: Spec, store: Store, plan: Plan) -> Iterator[Exposure]:
+    for member in plan.members:
+        partition = member.ingest.partition
+        if member.role == "train":
+            split = recipes.row_split(spec, partition)
+            read_by_split = filter(None, (*split.key, split.validation.column, split.test.column))
+            yield Exposure(
+                key=partition.key,
+                digests=tuple(file.digest for file in partition.files),
+                split=split,
+                types={name: spec.columns[name].type for name in read_by_split},
+            )
+    # Days that have left the window are dropped, or a chain of warm starts would grow for ever.
+    if (parent := plan.model.recipe["warm_start"]) and files.exists(_path(store, parent)):
+        keys = {member.ingest.key for member in plan.members}
+        yield from (each for each in read(store, parent).exposures if each.key in keys)
+
+
+def _pattern(spec: Spec, plan: Plan, partition: Partition) -> str | None:
+    path = spec.split.holdouts[partition.split].path if partition.split else spec.source.path
+    return path and redact(fill_date(path, partition.date or plan.date))
+
+
+def record(spec: Spec, store: Store, plan: Plan) -> None:
+    """Of the plan's model."""
+    roles = {each.key: "statistics" for each in plan.fitted_on}
+    roles |= {member.ingest.key: member.role for member in plan.members}
+    user_files = filter(None, (spec.model.file, spec.preprocessing and spec.preprocessing.file))
+    lineage = Lineage(
+        spec_path=spec.path,
+        spec_text=redact(spec.text),
+        inputs=tuple(
+            Input(
+                partition=e.partition, role=roles[e.key], pattern=_pattern(spec, plan, e.partition)
+            )
+            for e in plan.ingests
+            if e.key in roles
+        ),
+        code={
+            os.path.join(os.path.dirname(file), name): sha256
+            for file in user_files
+            for name, sha256 in code_digests(file).items()
+        },
+        versions=store.get("model", plan.model.fingerprint).facts["versions"],
+        exposures=tuple({e.model_dump_json(): e for e in _exposures(spec, store, plan)}.values()),
+    )
+    files.create(
+        _path(store, plan.model.fingerprint), encode_document(lineage.model_dump(mode="json"))
+    )
+
+
+def _file_state(file: InputFile) -> State:
+    if not discovery.has_changed(file):
+        return "unchanged"
+    return "rewritten" if files.exists(file.path) else "gone"
+
+
+def code_state(path: str, sha256: str) -> State:
+    return _file_state(InputFile(path=path, name=path, size=0, digest=sha256))
+
+
+def _query_state(spec: Spec, partition: Partition) -> State:
+    if not spec.source.is_sql:
+        return "unknown"
+    from pipeline_runtime.sources import sql
+
+    try:
+        now = sql.identify(spec, partition.date)
+    except HeadraceError:  # the database can't be reached from here
+        return "unknown"
+    if now is None:
+        return "gone"
+    return "unchanged" if now.digest == partition.files[0].digest else "rewritten"
+
+
+def input_states(spec: Spec, lineage: Lineage) -> Iterator[tuple[Input, str, State]]:
+    """Each input file as it is today, and each file that has since joined a partition."""
+    known = {file.path for each in lineage.inputs for file in each.partition.files}
+    marker = os.path.basename(spec.source.ready_marker or "")
+    for each in lineage.inputs:
+        if each.pattern is None:
+            yield each, each.partition.files[0].path, _query_state(spec, each.partition)
+            continue
+        for file in each.partition.files:
+            yield each, file.path, _file_state(file)
+        for entry in discovery.match(each.pattern):
+            date = each.partition.date
+            is_marker = os.path.basename(entry.path) == (
+                fill_date(marker, date) if date else marker
+            )
+            if entry.path not in known and not is_marker:
+                yield each, entry.path, "added"
