@@ -1,9 +1,9 @@
 """`columns`: the type of each raw column, and the rules that its values must meet."""
 
 import re
-from typing import Any
+from typing import Any, Self
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from pipeline_runtime.core.frozen import Frozen
 
@@ -19,6 +19,7 @@ class Column(Frozen):
     max: str | None = None
     values: tuple[str, ...] | None = None
     required: bool = False
+    separator: str | None = Field(None, min_length=1)  # between a list's items, in text
 
     @model_validator(mode="before")
     @classmethod
@@ -33,6 +34,17 @@ class Column(Frozen):
             choices = ", ".join((*SCALARS, *LISTS, "vector<N>", "image"))
             raise ValueError(f"{value!r} is not a type. Use one of: {choices}")
         return value
+
+    @model_validator(mode="after")
+    def _keys_fit_the_type(self) -> Self:
+        has_bounds = self.min is not None or self.max is not None
+        if has_bounds and self.element not in ("int", "float", "timestamp"):
+            raise ValueError(f"`min` and `max` need numbers or times, not {self.type}")
+        if self.values is not None and self.type == "image":
+            raise ValueError("`values` can't be given for an image")
+        if self.separator and self.element == self.type:
+            raise ValueError(f"`separator` needs a list or a vector, not {self.type}")
+        return self
 
     @property
     def is_list(self) -> bool:

@@ -1,11 +1,13 @@
 """`source`: where raw data is, and how it is written."""
 
+import codecs
 from typing import Literal, Self
 
-from pydantic import NonNegativeFloat, SecretStr, model_validator
+from pydantic import NonNegativeFloat, SecretStr, field_validator, model_validator
 
 from pipeline_runtime.core.dates import DATE_FIELD
 from pipeline_runtime.core.frozen import Frozen
+from pipeline_runtime.core.spec.date_formats import EPOCHS, date_pattern
 from pipeline_runtime.core.spec.paths import SpecPath
 
 # Keys that choose the data or judge it, and don't change how a given file is read.
@@ -27,6 +29,35 @@ class Source(Frozen):
     ready_marker: str | None = None
     missing_days: Literal["fail", "skip"] = "fail"
     max_rejected: NonNegativeFloat | None = None
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, value: str | None) -> str | None:
+        value = "\t" if value in ("tab", "\\t") else value
+        if value is not None and (len(value) != 1 or not value.isascii() or value in '"\r\n\0'):
+            raise ValueError('use one ASCII character, such as ";" or "\\t"')
+        return value
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, value: str | None) -> str | None:
+        try:
+            "a".encode(codecs.lookup(value or "utf-8").name)
+        except (LookupError, ValueError):
+            raise ValueError(f"{value!r} is unknown; use a name such as utf-8 or cp1252") from None
+        return value
+
+    @field_validator("date_format")
+    @classmethod
+    def _usable_format(cls, value: str | None) -> str | None:
+        if value is not None and value not in EPOCHS:
+            date_pattern(value)
+        return value
+
+    @field_validator("null_values", mode="before")
+    @classmethod
+    def _one_word_or_many(cls, value: object) -> object:
+        return [value] if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:

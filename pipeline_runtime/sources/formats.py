@@ -1,0 +1,47 @@
+"""Which format a file has, and the module that reads it."""
+
+import importlib
+import re
+from typing import Any
+
+from pipeline_runtime.core.inputs import InputFile
+from pipeline_runtime.sources import streams
+
+# Each module has `read(reading, span)`, and `cut(reading, whole)` if its files can be shared out.
+_MODULES = {
+    "csv": "delimited.reader",
+    "parquet": "parquet",
+    "jsonl": "json_lines.reader",
+    "tfrecord": "tfrecord",
+    "images": "images",
+    "sql": "sql",
+}
+_NAMES = re.compile(
+    r"(?:\.(?:(?P<csv>csv|tsv|tab|psv)|(?P<parquet>parquet|parq|pq)|(?P<jsonl>jsonl|ndjson|json)"
+    r"|(?P<images>jpe?g|png|gif|bmp|webp|tiff?|heic))|(?P<tfrecord>tfrecords?(?:-\d+-of-\d+)?))"
+    r"(?:\.(?:gz|gzip|zst|zstd|bz2|xz|zip))?$",
+    re.IGNORECASE,
+)
+_CONTENTS = re.compile(
+    rb'(?P<parquet>PAR1\x15)|(?P<jsonl>(?:\xef\xbb\xbf)?\s*(?:\[\s*)?\{\s*")'
+    rb"|(?P<images>\xff\xd8\xff|\x89PNG|GIF8[79]a)|(?P<tfrecord>...\0{5}....\n)",
+    re.DOTALL,
+)
+
+
+def module(name: str) -> Any:
+    return importlib.import_module(f"pipeline_runtime.sources.{_MODULES[name]}")
+
+
+def by_name(path: str) -> str | None:
+    found = _NAMES.search(path)
+    return found.lastgroup if found else None
+
+
+def by_contents(file: InputFile) -> str | None:
+    found = _CONTENTS.match(streams.head(file, 256))
+    return found.lastgroup if found else None
+
+
+def guess(file: InputFile) -> str:
+    return by_name(file.path) or by_contents(file) or "csv"

@@ -1,0 +1,99 @@
+"""The values that readers take and give."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pipeline_runtime.core.frozen import Frozen
+from pipeline_runtime.core.inputs import InputFile
+from pipeline_runtime.core.spec import Spec
+from pipeline_runtime.core.spec.columns import Column
+from pipeline_runtime.core.spec.source import Source
+
+PIECE_BYTES = 16 << 20
+
+Reject = dict[str, Any]  # file, line, column (or None), reason
+# What a dot in a number means, before the file's own values are consulted.
+Dots = Literal["decimal", "likely", "unsure"]
+
+
+class Reading(Frozen):
+    """All that decides how a file is read. Columns that are not `wanted` may be absent."""
+
+    source: Source
+    columns: dict[str, Column]
+    timezone: str = "UTC"
+    wanted: tuple[str, ...] = ()
+    label: str | None = None  # a file without a header may leave this column out
+
+    def model_post_init(self, context: Any) -> None:
+        if not self.wanted:
+            object.__setattr__(self, "wanted", tuple(self.columns))
+
+    @classmethod
+    def of(cls, spec: Spec, wanted: Iterable[str] | None = None) -> Self:
+        return cls(
+            source=spec.source,
+            columns=spec.columns,
+            timezone=spec.timezone,
+            wanted=tuple(wanted or ()),
+            label=spec.label.column,
+        )
+
+    def as_text(self, names: Iterable[str]) -> Self:
+        """The same reading, with these columns left as they are written."""
+        text = dict.fromkeys(names, Column(type="string"))
+        return self.model_copy(update={"columns": {**self.columns, **text}})
+
+
+class Piece(Frozen):
+    """One worker's share: whole files, or a part of one."""
+
+    format: str
+    files: tuple[InputFile, ...]
+    size: int
+    start: int = 0  # a byte offset; in Parquet, a row
+    end: int | None = None  # None for whole files
+    line: int = 1  # of the record at `start`
+
+
+@dataclass(frozen=True)
+class Span:
+    """The part of one file that a format is asked for, in blocks of about `block_bytes`."""
+
+    file: InputFile
+    start: int = 0
+    end: int | None = None
+    line: int = 1
+    block_bytes: int = PIECE_BYTES
+
+
+@dataclass
+class Raw:
+    """Rows as a format found them: the wanted columns, in whatever Arrow types the file has."""
+
+    columns: dict[str, Any]
+    lines: NDArray[np.int64]
+    rejects: list[tuple[int, str | None, str]] = field(default_factory=list)  # line, column, why
+    warnings: list[str] = field(default_factory=list)
+    dots: Dots = "decimal"
+    nulls_marked: bool = False  # empty text and `null_values` are null already
+
+
+@dataclass
+class Batch:
+    """Accepted rows in their declared types, with each one's line, and the rejected ones."""
+
+    file: str
+    table: pa.Table
+    lines: NDArray[np.int64]
+    rejects: list[Reject] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def numbered(first: int, count: int) -> NDArray[np.int64]:
+    return np.arange(first, first + count, dtype=np.int64)

@@ -1,0 +1,131 @@
+"""Cuts a partition into pieces, and reads a piece or a file as batches of typed rows."""
+
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from pipeline_runtime.core import files
+from pipeline_runtime.core.errors import SpecError
+from pipeline_runtime.core.inputs import InputFile, Partition
+from pipeline_runtime.sources import formats
+from pipeline_runtime.sources.discovery import match
+from pipeline_runtime.sources.pieces import PIECE_BYTES, Batch, Piece, Raw, Reading, Span
+from pipeline_runtime.sources.values.conventions import Conventions
+from pipeline_runtime.sources.values.rows import typed
+
+__all__ = ["PIECE_BYTES", "Batch", "Piece", "Reading", "cut", "read", "read_file"]
+
+_EVIDENCE_BYTES = 1 << 20
+_IMAGES_PER_PIECE = 2000
+
+
+def formats_of(reading: Reading, found: Sequence[InputFile]) -> list[tuple[InputFile, str]]:
+    """The files that hold rows, each with its format."""
+    source = reading.source
+    found = [file for file in found if not file.name.startswith("image:")]
+    declared = "sql" if source.is_sql else source.format
+    has_images = any(column.type == "image" for column in reading.columns.values())
+    if declared is None and has_images:
+        named = [formats.by_name(file.path) for file in found]
+        if "images" in named and set(named) <= {"images", None}:
+            declared = "images"
+        else:  # a table, perhaps in one folder with the images that it points to
+            found = [file for file, name in zip(found, named, strict=True) if name != "images"]
+    if declared == "images":
+        found = formats.module("images").among(found)
+    return [(file, declared or formats.guess(file)) for file in found]
+
+
+def cut(reading: Reading, partition: Partition, piece_bytes: int = PIECE_BYTES) -> list[Piece]:
+    """The partition's pieces, in order. They depend on the data alone, never on the workers."""
+    pieces: list[Piece] = []
+    images: list[list[InputFile]] = []
+    room = 0
+    for file, kind in formats_of(reading, partition.files):
+        if kind == "images":
+            if not images or room < file.size or len(images[-1]) == _IMAGES_PER_PIECE:
+                images.append([])
+                room = piece_bytes
+            images[-1].append(file)
+            room -= file.size
+            continue
+        spans = [Span(file, block_bytes=piece_bytes)]
+        if file.size > piece_bytes and hasattr(formats.module(kind), "cut"):
+            spans = formats.module(kind).cut(reading, spans[0])
+        for span in spans:
+            share = 1 if span.end is None else (span.end - span.start) / (spans[-1].end or 1)
+            place = {"start": span.start, "end": span.end, "line": span.line}
+            pieces.append(Piece(format=kind, files=(file,), size=round(file.size * share), **place))
+    return pieces + [
+        Piece(format="images", files=tuple(group), size=sum(file.size for file in group))
+        for group in images
+    ]
+
+
+def _conventions(reading: Reading, file: InputFile, kind: str) -> Conventions:
+    def scan(as_text: Reading) -> Iterator[Raw]:
+        return formats.module(kind).read(as_text, Span(file, block_bytes=_EVIDENCE_BYTES))
+
+    return Conventions(reading, scan)
+
+
+@functools.lru_cache(16)
+def _shared_conventions(reading: str, file: InputFile, kind: str) -> Conventions:
+    """A worker consults a large file once, however many of its pieces it reads."""
+    return _conventions(Reading.model_validate_json(reading), file, kind)
+
+
+def _read(reading: Reading, span: Span, kind: str) -> Iterator[Batch]:
+    if span.end is None:
+        conventions = _conventions(reading, span.file, kind)
+    else:
+        conventions = _shared_conventions(reading.model_dump_json(), span.file, kind)
+    has_images = any(reading.columns[name].type == "image" for name in reading.wanted)
+    for raw in formats.module(kind).read(reading, span):
+        parts = formats.module("images").load(reading, raw, span.file) if has_images else [raw]
+        for part in parts:
+            batch = typed(reading, conventions, part, span.file)
+            if len(batch.lines) or batch.rejects:
+                yield batch
+
+
+def read(reading: Reading, piece: Piece) -> Iterator[Batch]:
+    """The piece's rows, in the source's order. Each image file is a batch of its own."""
+    for file in piece.files:
+        span = Span(file, piece.start, piece.end, piece.line)
+        if piece.end is not None and piece.format != "parquet":
+            span = replace(span, block_bytes=max(PIECE_BYTES, piece.end - piece.start))
+        yield from _read(reading, span, piece.format)
+
+
+def input_files(path: str) -> list[InputFile]:
+    """The files that a path, folder or pattern names, without hashing them."""
+    whole = files.resolve(path, os.getcwd())
+    if not (entries := match(whole)):
+        raise SpecError(f"Nothing matches {path}. Check the path.")
+    return [
+        InputFile(
+            path=entry.path,
+            name=os.path.basename(whole)
+            if entry.path == whole
+            else entry.path.removeprefix(f"{whole}/"),
+            size=entry.size,
+            digest="",
+            stamp=entry.stamp,
+        )
+        for entry in entries
+    ]
+
+
+def read_file(
+    reading: Reading, path: str | os.PathLike[str], block_bytes: int = PIECE_BYTES
+) -> Iterator[Batch]:
+    """Read a file, or a folder of them, that need not have the format of the spec's source."""
+    found, source = input_files(os.fspath(path)), reading.source
+    named = {formats.by_name(file.path) for file in found} - {None}
+    if source.is_sql or (named and source.format not in named):
+        origin = {"format": None, "url": None, "query": None, "path": found[0].path}
+        reading = reading.model_copy(update={"source": source.model_copy(update=origin)})
+    for file, kind in formats_of(reading, found):
+        yield from _read(reading, Span(file, block_bytes=block_bytes), kind)

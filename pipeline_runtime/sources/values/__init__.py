@@ -1,0 +1,1 @@
+"""Turns columns as files hold them into the declared types."""

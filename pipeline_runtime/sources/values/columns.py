@@ -1,0 +1,187 @@
+"""One raw column to its declared type."""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline_runtime.core.spec.columns import Column
+from pipeline_runtime.core.spec.date_formats import EPOCHS
+from pipeline_runtime.sources.pieces import Dots, Reading
+from pipeline_runtime.sources.values import lists, numbers, strings, times
+from pipeline_runtime.sources.values.conventions import Conventions
+from pipeline_runtime.sources.values.outcome import (
+    Converted,
+    Unsupported,
+    by_distinct,
+    mask,
+    matches,
+    only,
+    whole,
+)
+
+_ELEMENTS = {
+    "int": pa.int64(),
+    "float": pa.float32(),
+    "bool": pa.bool_(),
+    "string": pa.string(),
+    "timestamp": times.TIMESTAMP,
+    "image": pa.binary(),
+}
+_TEXT = (pa.string(), pa.large_string(), pa.string_view())
+_BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def arrow_type(column: Column) -> Any:
+    element = _ELEMENTS[column.element]
+    return pa.list_(element) if column.is_list or column.vector_size else element
+
+
+def _then(before: Converted, after: Converted) -> Converted:
+    return Converted(after.values, before.faults + after.faults, before.warnings + after.warnings)
+
+
+def _cast(text: Any, kind: Any) -> Any:
+    """Arrow's own parse of a clean column, or None."""
+    try:
+        text.slice(0, 64).cast(kind)  # failing is slow, so fail on a few
+        return text.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+
+
+@dataclass(frozen=True)
+class Converter:
+    reading: Reading
+    conventions: Conventions
+    name: str
+    dots: Dots = "decimal"
+    nulls_marked: bool = False
+
+    def convert(self, values: Any) -> Converted:
+        column = self.reading.columns[self.name]
+        if pa.types.is_dictionary(values.type):
+            values = values.cast(values.type.value_type)
+        if values.null_count == len(values):
+            return Converted(pa.nulls(len(values), arrow_type(column)))
+        if column.type == "image":
+            return Converted(values)
+        if column.type == column.element:
+            return self.scalars(values, column.type)
+        split = Converted(values)
+        if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+            split = Converted(values.cast(pa.string()))
+        if not lists.is_list(split.values.type):
+            text = self._text(split.values)
+            separator = functools.partial(self.conventions.separator, self.name)
+            split = _then(text, lists.from_text(text.values, column.element, separator))
+        items = Converter(self.reading, self.conventions, self.name)
+        convert_items = functools.partial(items.scalars, kind=column.element)
+        return _then(split, lists.convert(split.values, column.vector_size, convert_items))
+
+    def scalars(self, values: Any, kind: str) -> Converted:
+        found = values.type
+        if pa.types.is_dictionary(found):
+            return self.scalars(values.cast(found.value_type), kind)
+        if values.null_count == len(values):
+            return Converted(pa.nulls(len(values), _ELEMENTS[kind]))
+        if pa.types.is_decimal(found):
+            exact = Converter(_with_points(self.reading), self.conventions, self.name)
+            return exact.scalars(values.cast(pa.string()), kind)
+        if pa.types.is_integer(found) or pa.types.is_floating(found) or found == pa.bool_():
+            return self._from_numbers(values, kind)
+        if pa.types.is_timestamp(found) or pa.types.is_date(found):
+            if kind == "timestamp":
+                return times.from_times(values, self.reading.timezone)
+            if kind == "string" and pa.types.is_date(found):
+                return Converted(values.cast(pa.string()))
+        text = self._text(values)
+        return text if kind == "string" else _then(text, self._from_text(text.values, kind))
+
+    def _text(self, values: Any) -> Converted:
+        found = values.type
+        if found == pa.uuid():
+            each = [value and str(value) for value in values.to_pylist()]
+            return Converted(pa.array(each, pa.string()))
+        if found in _BYTES or pa.types.is_fixed_size_binary(found):
+            text = strings.decoded(values)
+        elif found in _TEXT or found == pa.json_():
+            # A file's word that its text is UTF-8 is not checked by Arrow, except for CSV.
+            text = Converted(values) if self.nulls_marked else strings.decoded(values)
+        else:
+            raise Unsupported
+        if self.nulls_marked:
+            return text
+        nulls = ["", *self.reading.source.null_values]
+        return text._replace(values=strings.without(text.values, nulls))
+
+    def _from_numbers(self, values: Any, kind: str) -> Converted:
+        is_float = pa.types.is_floating(values.type)
+        if kind == "int":
+            return (numbers.ints_from_floats if is_float else numbers.ints_from_ints)(values)
+        if kind == "bool" and values.type == pa.bool_():
+            return Converted(values)
+        if values.type == pa.int64():
+            values = numbers.ints_from_ints(values).values
+        if kind == "float":
+            is_wide = values.type == pa.float64()
+            return numbers.narrowed(values if is_wide else values.cast(pa.float64(), safe=False))
+        if kind == "timestamp" and (unit := EPOCHS.get(self.reading.source.date_format or "")):
+            return times.from_epoch(values.cast("float64" if is_float else "int64", False), unit)
+        if kind == "string" and is_float:
+            # Whole numbers are ids that a null once turned into floats. Others have no one text.
+            ids = numbers.ints_from_floats(values)
+            if any(rows.any() for rows, _ in ids.faults):
+                raise Unsupported
+            values = ids.values
+        text = values.cast(pa.string())
+        return Converted(text) if kind == "string" else self._from_text(text, kind)
+
+    def _from_text(self, text: Any, kind: str) -> Converted:
+        if kind == "bool":
+            return by_distinct(text, numbers.bools_from_text)
+        if kind == "timestamp":
+            return self._times(text)
+        parsed = self._numbers(text, kind)
+        finish = numbers.ints_from_ints if kind == "int" else numbers.narrowed
+        return _then(parsed, finish(parsed.values))
+
+    def _numbers(self, text: Any, kind: str) -> Converted:
+        declared = self.reading.source.decimal
+        if kind == "int" or declared == "." or (declared is None and self.dots == "decimal"):
+            wide = pa.int64() if kind == "int" else pa.float64()
+            if (clean := _cast(strings.without(text, strings.NOT_AVAILABLE), wide)) is not None:
+                return Converted(clean)
+        mark = functools.partial(self.conventions.decimal_mark, self.name, self.dots)
+        parse = numbers.ints_from_text if kind == "int" else numbers.floats_from_text
+        return by_distinct(text, lambda distinct: parse(distinct, mark))
+
+    def _times(self, text: Any) -> Converted:
+        date_format, timezone = self.reading.source.date_format, self.reading.timezone
+        if date_format is None and (clean := times.from_iso(text, timezone)):
+            return clean
+        day_first = functools.partial(self.conventions.day_first, self.name)
+
+        def spelled(distinct: Any) -> Converted:
+            return times.from_text(distinct, date_format, timezone, day_first)
+
+        if not (unit := EPOCHS.get(date_format or "")):
+            return by_distinct(text, spelled)
+        if (counts := _cast(text, pa.int64())) is not None:
+            return times.from_epoch(counts, unit)
+        text = whole(strings.stripped(text))
+        is_int = matches(text, r"-?(\d{1,18}|[1-8]\d{18})")
+        is_float = ~is_int & matches(text, r"-?\d+(\.\d*)?([eE][+-]?\d+)?")
+        parts = [
+            times.from_epoch(only(text, is_int).cast(pa.int64()), unit),
+            times.from_epoch(only(text, is_float).cast(pa.float64()), unit),
+            by_distinct(only(text, mask(text.is_valid()) & ~is_int & ~is_float), spelled),
+        ]
+        faults = tuple(fault for part in parts for fault in part.faults)
+        return Converted(pc.coalesce(*(part.values for part in parts)), faults)
+
+
+def _with_points(reading: Reading) -> Reading:
+    return reading.model_copy(update={"source": reading.source.model_copy(update={"decimal": "."})})

@@ -1,0 +1,118 @@
+"""Lists and vectors: from Arrow lists, or from text that is delimited or in brackets."""
+
+import ast
+import json
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline_runtime.sources import limits
+from pipeline_runtime.sources.values.conventions import BRACKETED
+from pipeline_runtime.sources.values.outcome import Converted, Mask, mask, matches, only, whole
+from pipeline_runtime.sources.values.strings import NOT_AVAILABLE, SPACES, without
+
+TEXT_LIST = pa.list_(pa.string())
+_TOO_LONG = f"has over {limits.LIST_LENGTH:,} items, which is the limit"
+_SIMPLY_QUOTED = r"""\s*(?:"[^"\\,]*"|'[^'\\,]*')\s*"""
+
+
+def is_list(kind: Any) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def _assembled(lengths: Any, items: Any, valid: Mask) -> Any:
+    offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
+    return pa.ListArray.from_arrays(offsets, items, mask=None if valid.all() else pa.array(~valid))
+
+
+def _lengths(lists: Any) -> Any:
+    return pc.list_value_length(lists).fill_null(0).to_numpy()
+
+
+def _split(text: Any, separator: str, clean: Callable[[Any], Any]) -> Any:
+    # One split past the limit is enough to know, and keeps memory bounded.
+    if separator == " ":
+        lists = pc.ascii_split_whitespace(text, max_splits=limits.LIST_LENGTH)
+    else:
+        lists = pc.split_pattern(text, separator, max_splits=limits.LIST_LENGTH)
+    is_empty = mask(pc.equal(text, ""))
+    lengths = np.where(is_empty, 0, _lengths(lists))
+    items = clean(pc.utf8_trim(only(lists, ~is_empty).flatten(), SPACES))
+    return _assembled(lengths, items, mask(text.is_valid()))
+
+
+def _literal(text: str) -> list[str | None] | None:
+    """A JSON, Python or PostgreSQL list of plain values, or None."""
+    text = f"[{text.strip()[1:-1]}]"
+    try:
+        try:
+            items = json.loads(text, parse_int=str, parse_float=str)
+        except ValueError:
+            items = ast.literal_eval(text) if len(text) < 1 << 20 else None
+        if not isinstance(items, list) or any(isinstance(i, list | dict | tuple) for i in items):
+            return None
+        return [None if item is None else str(item).encode().decode() for item in items]
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None
+
+
+def from_text(text: Any, element: str, separator: Callable[[Any], str]) -> Converted:
+    """Lists of text."""
+    text = without(
+        pc.utf8_trim(whole(text), SPACES), NOT_AVAILABLE if element != "string" else [""]
+    )
+    in_brackets = matches(text, BRACKETED)
+    bare = only(text, ~in_brackets)
+    lists = _split(bare, separator(bare), lambda items: items)
+    if not in_brackets.any():
+        return Converted(lists)
+    inner = pc.utf8_trim(pc.utf8_slice_codeunits(only(text, in_brackets), 1, -1), SPACES)
+    if element != "string":  # NumPy prints an array without commas
+        inner = pc.replace_substring_regex(inner, r"([\w.])\s+([\w.+-])", r"\1,\2")
+        inner = pc.replace_substring_regex(inner, r"([\w.])\s+([\w.+-])", r"\1,\2")
+    simple = matches(inner, rf"""[^"'\[\]{{}}]*|{_SIMPLY_QUOTED}(?:,{_SIMPLY_QUOTED})*""")
+    parts = [lists, _split(only(inner, simple), ",", _unquoted)]
+    hard = in_brackets & ~simple
+    if hard.any():  # escapes, and commas inside items, are rare enough for Python
+        each = [value and _literal(value) for value in only(text, hard).to_pylist()]
+        parts.append(pa.array(each, TEXT_LIST))
+    lists = pc.coalesce(*parts)
+    return Converted(lists, ((hard & mask(lists.is_null()), "is not a list of plain values"),))
+
+
+def _unquoted(items: Any) -> Any:
+    items = without(items, ["null", "None"])
+    return pc.replace_substring_regex(items, r"""(?s)^["'](.*)["']$""", r"\1")
+
+
+def convert(lists: Any, size: int | None, convert_items: Callable[[Any], Converted]) -> Converted:
+    """Lists of the declared element type. With `size`, vectors of exactly that length."""
+    lists = whole(lists)
+    lengths, valid = _lengths(lists), mask(lists.is_valid())
+    faults = [(lengths > limits.LIST_LENGTH, _TOO_LONG)]
+    if size is not None:
+        wrong = (lengths != size) & (lengths > 0)
+        common = np.unique(lengths[wrong])[:20].tolist()
+        faults += [(lengths == n, f"has {n:,} numbers, not {size:,}") for n in common]
+        faults.append((wrong, f"does not have {size:,} numbers"))
+        valid = valid & (lengths == size)
+    valid = valid & (lengths <= limits.LIST_LENGTH)
+    lengths = np.where(valid, lengths, 0)
+    items, item_faults, warnings = convert_items(
+        (lists if valid.all() else lists.filter(valid)).flatten()
+    )
+    items = whole(items)
+
+    def per_row(flags: Mask) -> Any:
+        return np.bincount(np.repeat(np.arange(len(lists)), lengths)[flags], minlength=len(lists))
+
+    faults += [(per_row(at) > 0, f"has an item that {why}") for at, why in item_faults if at.any()]
+    result = _assembled(lengths, items, valid)
+    if size is not None and items.null_count:
+        absent = per_row(mask(items.is_null()))
+        faults.append(((absent > 0) & (absent < size), "has missing numbers among real ones"))
+        result = only(result, absent == 0)
+    return Converted(result, tuple(faults), warnings)

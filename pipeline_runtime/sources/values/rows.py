@@ -1,0 +1,88 @@
+"""Raw rows to a Batch: every column typed, and every row kept or rejected with its reason."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline_runtime.core.errors import DataError
+from pipeline_runtime.core.inputs import InputFile
+from pipeline_runtime.sources import names
+from pipeline_runtime.sources.pieces import Batch, Raw, Reading
+from pipeline_runtime.sources.values import rules
+from pipeline_runtime.sources.values.columns import Converter
+from pipeline_runtime.sources.values.conventions import Conventions
+from pipeline_runtime.sources.values.outcome import Ambiguous, Converted, Unsupported, mask
+
+_SHOWN = 60
+
+
+def _shown(values: Any) -> list[str]:
+    if pa.types.is_dictionary(values.type):
+        values = values.cast(values.type.value_type)
+    if pa.types.is_temporal(values.type):  # some are beyond Python's own dates
+        values = values.cast(pa.string())
+    try:
+        each = values.to_pylist()
+    except UnicodeDecodeError:
+        is_text = values.type in (pa.string(), pa.large_string())
+        each = values.cast(pa.large_binary()).to_pylist() if is_text else ["?"] * len(values)
+    texts = (
+        "a missing value"
+        if value is None
+        else repr(value[: _SHOWN + 1] if isinstance(value, str | bytes | list) else value)
+        for value in each
+    )
+    return [text if len(text) <= _SHOWN else text[:_SHOWN] + "..." for text in texts]
+
+
+def _converted(converter: Converter, values: Any, raw: Raw, file: InputFile) -> Converted:
+    name = converter.name
+    try:
+        return converter.convert(values)
+    except Ambiguous as error:
+        at = 0
+        with contextlib.suppress(pa.ArrowException):
+            text = values.cast(pa.binary())
+            at = int(mask(pc.match_substring(text, error.value.lstrip("-"))).argmax())
+        place = f"{file.name}, line {raw.lines[at]}, column {name!r}"
+        raise DataError(f"{place}: {error.value[:_SHOWN]!r} {error}") from None
+    except Unsupported:
+        raise DataError(
+            f"{file.name}: column {name!r} is stored as {values.type}, which can't be read as "
+            f"{converter.reading.columns[name].type}. Change its type under `columns`, or leave it "
+            "out. Maps and lists of lists are not supported; name a struct's field as `a.b`."
+        ) from None
+
+
+def typed(reading: Reading, conventions: Conventions, raw: Raw, file: InputFile) -> Batch:
+    count = len(raw.lines)
+    rejects, warnings = list(raw.rejects), list(raw.warnings)
+    # A format may reject a row and still deliver it.
+    kept = ~np.isin(raw.lines, [each[0] for each in rejects]) if rejects else np.ones(count, bool)
+    columns = []
+    for name in reading.wanted:
+        values = raw.columns.get(name)
+        if values is None:
+            text = names.from_path(reading, file).get(name)
+            values = pa.repeat(pa.scalar(text or None, pa.string()), count)
+        converter = Converter(reading, conventions, name, raw.dots, raw.nulls_marked)
+        result = _converted(converter, values, raw, file)
+        for rows, why in (*result.faults, *rules.faults(reading, name, result.values)):
+            if len(at := np.flatnonzero(rows & kept)):
+                kept[at] = False
+                pairs = zip(raw.lines[at].tolist(), _shown(values.take(at)), strict=True)
+                rejects += [(line, name, f"{value} {why}") for line, value in pairs]
+        warnings += [f"Column {name!r} {warning}" for warning in result.warnings]
+        columns.append(result.values)
+    table, lines = pa.table(columns, names=list(reading.wanted)), raw.lines
+    if not kept.all():
+        table, lines = table.filter(kept), lines[kept]
+    by_line = {line: (column, why) for line, column, why in reversed(rejects)}
+    listed = [
+        {"file": file.name, "line": line, "column": column, "reason": why}
+        for line, (column, why) in sorted(by_line.items())
+    ]
+    return Batch(file.name, table, lines, listed, warnings)

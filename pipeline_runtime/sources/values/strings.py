@@ -1,0 +1,58 @@
+"""Text: valid UTF-8, with the spellings of "missing" made null."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline_runtime.sources.values.outcome import Converted, mask, matches, only
+
+SPACES = " \t\r\n\xa0\u202f\u2009"
+# Missing in any column that is not a string.
+NOT_AVAILABLE = (
+    *("", "NA", "N/A", "n/a", "#N/A", "<NA>", "null", "None", "NaT"),
+    *(
+        sign + word
+        for sign in ("", "-", "+")
+        for name in ("NaN", "Inf", "Infinity")
+        for word in (name, name.lower(), name.upper())
+    ),
+)
+_UTF8 = (
+    r"(?:[\x00-\x7f]|[\xc2-\xdf][\x80-\xbf]|\xe0[\xa0-\xbf][\x80-\xbf]|\xed[\x80-\x9f][\x80-\xbf]"
+    r"|[\xe1-\xec\xee\xef][\x80-\xbf]{2}|\xf0[\x90-\xbf][\x80-\xbf]{2}|[\xf1-\xf3][\x80-\xbf]{3}"
+    r"|\xf4[\x80-\x8f][\x80-\xbf]{2})*"
+)
+
+
+def is_utf8(data: bytes) -> bool:
+    offsets = pa.array([0, len(data)], pa.int64()).buffers()[1]
+    text = pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(data)])
+    try:
+        text.validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def without(text: Any, words: Sequence[str]) -> Any:
+    """The text, with these words made null."""
+    found = pc.is_in(text, pa.array(words, text.type))
+    return pc.if_else(found, pa.scalar(None, text.type), text) if pc.any(found).as_py() else text
+
+
+def stripped(text: Any) -> Any:
+    """Text that is about to become a number, a time or a truth value."""
+    return without(pc.utf8_trim(text, SPACES), NOT_AVAILABLE)
+
+
+def decoded(data: Any) -> Converted:
+    data = data.cast(pa.binary())
+    try:
+        return Converted(data.cast(pa.string()))
+    except pa.ArrowInvalid:
+        valid = matches(data, _UTF8)
+        why = "is not UTF-8 text; if the file has another encoding, set `source.encoding`"
+        faults = ((~valid & mask(data.is_valid()), why),)
+        return Converted(only(data, valid).cast(pa.string()), faults)
