@@ -31,6 +31,7 @@ class Sizes:
     embedding_size: int = 16
     ensemble: int = 1
     dropout: float = 0.1
+    id_dropout: float = 0.0
     number_size: int = 8
     bins: int = 48
     weight_decay: float = 0.01

@@ -29,7 +29,7 @@ class Stack(Part):
 
     def __init__(self, inputs: Axis, widths: Sequence[int], dropout: float) -> None:
         super().__init__("stack")
-        axes = [inputs, *(whole("hidden", width) for width in widths)]
+        axes = [inputs, *(whole("__hidden__", width) for width in widths)]
         self.linears = [Linear(f"hidden_{n}", axes[n], axes[n + 1]) for n in range(len(widths))]
         self.dropout = keras.layers.Dropout(dropout)
         self.axis = axes[-1]

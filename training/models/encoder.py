@@ -44,14 +44,10 @@ def _pool(values: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
     return tf.concat([total / tf.maximum(count, 1), tf.math.log1p(count) / 2], 1)
 
 
-def _sampled(sample: Sample, feature: FeatureInfo) -> NDArray:
-    return np.asarray(sample[feature.name if feature.name in sample else feature.key])
-
-
 class Ids(Part):
     """One table for all ids: one lookup and one sparse update, whatever the features."""
 
-    def __init__(self, features: Sequence[FeatureInfo], size: int) -> None:
+    def __init__(self, features: Sequence[FeatureInfo], size: int, dropout: float) -> None:
         super().__init__("ids", dtype="float32")
         embedded = [f for f in features if not f.one_hot]
         self._single = tuple(f for f in embedded if not f.shape)
@@ -60,6 +56,8 @@ class Ids(Part):
         for feature in embedded:
             self._starts[feature.key], start = start, start + (feature.cardinality or 1)
         self._size = size
+        # Drops whole features, so that no row is recognised by a combination of its ids.
+        self.dropout = keras.layers.Dropout(dropout, (None, None, 1), dtype="float32")
         rows = tuple(
             Segment(name=f.name, size=f.cardinality or 1, feature=f.name) for f in embedded
         )
@@ -88,12 +86,12 @@ class Ids(Part):
         starts = tf.constant([self._starts[f.key] for f in features], tf.int64)
         return tf.gather(self.table.value, tf.minimum(tf.maximum(ids, 0), last) + starts)
 
-    def call(self, features: Tensors) -> tf.Tensor:
+    def call(self, features: Tensors, training: bool = False) -> tf.Tensor:
         pieces = []
         if self._single:
             ids = tf.stack([features[f.key] for f in self._single], 1)
-            width = len(self._single) * self._size
-            pieces.append(tf.reshape(self._look_up(ids, self._single), [-1, width]))
+            vectors = self.dropout(self._look_up(ids, self._single), training=training)
+            pieces.append(tf.reshape(vectors, [-1, len(self._single) * self._size]))
         for feature in self._others:
             ids = _rows(features[feature.key])
             if feature.one_hot:
@@ -114,7 +112,7 @@ class Floats(Part):
         super().__init__(f"floats_{feature.key}", dtype="float32")
         self._feature, self._flag = feature, flag
         width = 1 if _is_pooled(feature) else _width(feature)
-        centre, scale = centre_and_scale(_sampled(sample, feature).reshape(-1, width))
+        centre, scale = centre_and_scale(sample[feature.key].reshape(-1, width))
         self.centre = self.weight("centre", [width], centre, trainable=False)
         self.scale = self.weight("scale", [width], scale, trainable=False)
         self.axis = (Segment(name=feature.name, size=3 if _is_pooled(feature) else width),)
@@ -144,12 +142,12 @@ class Encoder(Part):
         segments = [Segment(name=f.name, size=sizes.number_size) for f in self._numbers]
         segments += [Segment(name=f.name, size=1) for f in self._flags]
         if self._numbers:
-            values = np.stack([_sampled(sample, f) for f in self._numbers], 1)
+            values = np.stack([sample[f.key] for f in self._numbers], 1)
             names = [f.name for f in self._numbers]
             self.numbers = NumberEmbedding(names, values, sizes.bins, sizes.number_size)
         parts: list[Ids | Floats | ImageTower] = []
         if ids := [f for f in features if f.kind == "id"]:
-            parts.append(Ids(ids, sizes.embedding_size))
+            parts.append(Ids(ids, sizes.embedding_size, sizes.id_dropout))
         for feature in features:
             if feature.kind == "image":
                 parts.append(ImageTower(feature))

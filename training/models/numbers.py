@@ -12,20 +12,24 @@ from numpy.typing import NDArray
 
 from training.models.axes import Part, Segment
 
-# In deviations. Further values are cut, so that any finite input gives a finite score.
-LIMIT = 10.0
+# In deviations. Beyond it values grow by their logarithm, so no outlier can swamp a row.
+_STRAIGHT = 4.0
 
 
 def centre_and_scale(values: NDArray[np.floating]) -> tuple[NDArray, NDArray]:
-    """The mean and deviation along the first axis; a deviation of 1 where there is none."""
+    """The mean and deviation along the first axis, with the outer hundredths drawn in."""
     if not len(values):
         return np.zeros(values.shape[1:]), np.ones(values.shape[1:])
-    deviation = values.std(0, dtype=np.float64)
-    return values.mean(0, dtype=np.float64), np.where(deviation > 1e-30, deviation, 1)
+    values = values.astype(np.float64)
+    inner = np.clip(values, *np.quantile(values, [0.01, 0.99], axis=0, method="nearest"))
+    scale = np.where(np.ptp(inner, axis=0) > 0, inner.std(0), values.std(0))
+    return inner.mean(0), np.where((np.ptp(values, axis=0) > 0) & (scale > 1e-30), scale, 1)
 
 
 def standardized(values: tf.Tensor, centre: tf.Tensor, scale: tf.Tensor) -> tf.Tensor:
-    return tf.clip_by_value((values - centre) / scale, -LIMIT, LIMIT)
+    scaled = tf.clip_by_value((values - centre) / scale, -1e30, 1e30)
+    straight = tf.clip_by_value(scaled, -_STRAIGHT, _STRAIGHT)
+    return straight + tf.sign(scaled) * tf.math.log1p(tf.abs(scaled - straight))
 
 
 def bin_edges(values: NDArray[np.floating], bins: int) -> NDArray[np.floating]:
@@ -50,10 +54,10 @@ class NumberEmbedding(Part):
     def __init__(self, names: Sequence[str], sample: NDArray, bins: int, size: int) -> None:
         super().__init__("numbers", dtype="float32")
         centre, scale = centre_and_scale(sample)
-        scaled = np.clip((sample - centre) / scale, -LIMIT, LIMIT).astype(np.float32)
+        scaled = standardized(*(tf.constant(x, tf.float32) for x in (sample, centre, scale)))
         # A bin with no slope is unused. Few rows get few bins, in weights of the same shape.
         starts, slopes = np.zeros((2, len(names), bins), np.float32)
-        for index, values in enumerate(scaled.T):
+        for index, values in enumerate(scaled.numpy().T):
             edges = bin_edges(values, min(bins, max(2, len(values) // 50)))
             widths = np.diff(edges)
             starts[index, : len(widths)] = edges[:-1]

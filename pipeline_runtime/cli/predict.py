@@ -1,0 +1,71 @@
+"""`headrace predict`: scores the rows of a file with an exported model."""
+
+import os
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pipeline_runtime.cli.options import SpecArgument, StoreOption
+from pipeline_runtime.core import files
+from pipeline_runtime.core.errors import SpecError
+
+if TYPE_CHECKING:
+    from pipeline_runtime.core.store import Store
+
+
+def find_export(store: "Store", model: str | None) -> str:
+    """The folder that holds saved_model.pb, for what was given as `--model`."""
+    from pipeline_runtime.registry import entries
+    from pipeline_runtime.running.publishing import live_model_path
+
+    if model is None:
+        if live := live_model_path(store):
+            return live
+        raise SpecError(
+            f"{store.root} has no live model. Make one with `headrace run`, or choose one that "
+            "was held with `--model latest`."
+        )
+    path = files.resolve(model, os.getcwd()).removesuffix("/saved_model.pb")
+    versions = sorted(filter(str.isdecimal, files.names(path)), key=int, reverse=True)
+    for folder in (path, *(files.join(path, name) for name in ("saved_model", *versions))):
+        if files.exists(files.join(folder, "saved_model.pb")):
+            return folder
+    if "/" in model:
+        raise SpecError(f"{model} holds no saved_model.pb. Check `--model`.")
+    return entries.export_of(store, entries.resolve(store, model)).path("saved_model")
+
+
+def predict(
+    spec_path: SpecArgument,
+    file: Annotated[
+        str,
+        typer.Argument(metavar="FILE", help="Raw rows: a file, folder or pattern, in any format."),
+    ],
+    model: Annotated[
+        str | None,
+        typer.Option(
+            "--model",
+            metavar="DIR",
+            help="An export's folder, or a model's id or date. Default: the live model.",
+        ),
+    ] = None,
+    store: StoreOption = None,
+) -> None:
+    """Print one JSON line for each row of a file, in order."""
+    from pipeline_runtime.cli.console import ConsoleReporter
+    from pipeline_runtime.core.jobs import JobContext
+    from pipeline_runtime.core.spec import load_spec
+    from pipeline_runtime.running.children import Children
+    from pipeline_runtime.sources.reading import input_files
+
+    spec = load_spec(spec_path)
+    opened = spec.open_store(store)
+    input_files(file)  # a wrong path is told at once, not after TensorFlow has loaded
+    export, path = find_export(opened, model), files.resolve(file, os.getcwd())
+    with ConsoleReporter() as reporter, Children() as children:
+        context = JobContext(spec, opened, reporter)
+        children.call(context, "verify", "predict", model=export, path=path)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(predict)

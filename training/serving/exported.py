@@ -1,0 +1,95 @@
+"""An exported model, loaded with TensorFlow alone and fed typed Arrow tables."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from pipeline_runtime.core import files
+from pipeline_runtime.core.errors import HeadraceError
+from pipeline_runtime.core.schema import Schema
+from pipeline_runtime.graph.tensors import raw_tensors
+from training.serving.card import Card
+
+Arrays = dict[str, NDArray]
+
+
+def batch_rows(schema: Schema) -> int:
+    """How many rows to score at once: enough to hide a call's cost, with little memory."""
+    return 32 if any(feature.kind == "image" for feature in schema.features) else 2048
+
+
+def pad_to(values: NDArray, width: int, padding: int) -> NDArray:
+    """Lengthen the rows of a feature whose length varies."""
+    widths = [(0, 0), (0, width - values.shape[1]), *[(0, 0)] * (values.ndim - 2)]
+    return np.pad(values, widths, constant_values=padding)
+
+
+def join_batches(batches: Sequence[NDArray], padding: int = 0) -> NDArray:
+    if batches[0].ndim > 1 and batches[0].dtype != object:
+        width = max(batch.shape[1] for batch in batches)
+        batches = [pad_to(batch, width, padding) for batch in batches]
+    return np.concatenate(batches)
+
+
+class Exported:
+    """`folder` is local, and holds saved_model.pb."""
+
+    def __init__(self, folder: str) -> None:
+        self.card = Card.read(folder)
+        self.schema = self.card.record_schema
+        try:
+            self._loaded = tf.saved_model.load(folder)
+        except Exception as error:  # TensorFlow and protobuf share no root class
+            reason = " ".join(str(error).split())[:300]
+            raise HeadraceError(f"TensorFlow can't load the model in {folder}: {reason}") from None
+
+    def _batches(self, signature: str, table: pa.Table) -> list[Arrays]:
+        function, step = self._loaded.signatures[signature], batch_rows(self.schema)
+        batches = []
+        for start in range(0, max(table.num_rows, 1), step):
+            outputs = function(**raw_tensors(table.slice(start, step), self.schema.inputs))
+            batches.append({key: values.numpy() for key, values in outputs.items()})
+        return batches
+
+    def _answers(self, batches: Sequence[Arrays]) -> Arrays:
+        answers = {key: join_batches([batch[key] for batch in batches]) for key in batches[0]}
+        if self.schema.label.task == "multiclass":
+            names = pa.array(answers["prediction"], pa.binary()).cast(pa.string())
+            answers["prediction"] = names.to_numpy(zero_copy_only=False)
+        return answers
+
+    def predict(self, table: pa.Table) -> Arrays:
+        """`prediction` (class names are str) and, unless the task is regression, `probability`."""
+        return self._answers(self._batches("serving_default", table))
+
+    def predict_examples(self, examples: Sequence[bytes]) -> Arrays:
+        """As `predict`, for serialized raw `tf.train.Example`s."""
+        outputs = self._loaded.signatures["serve_examples"](examples=tf.constant(examples))
+        return self._answers([{key: values.numpy() for key, values in outputs.items()}])
+
+    def features(self, table: pa.Table) -> Arrays:
+        """What the model sees, by feature name. Images are decoded."""
+        batches = self._batches("transform", table)
+        return {
+            feature.name: join_batches([batch[feature.key] for batch in batches], feature.padding)
+            for feature in self.schema.features
+        }
+
+
+@contextlib.contextmanager
+def open_export(path: str) -> Iterator[Exported]:
+    """The export at a local path or a URI."""
+    if files.is_local(path):
+        yield Exported(path)
+        return
+    Card.read(path)  # before a wrong path is downloaded whole
+    with tempfile.TemporaryDirectory(prefix="headrace-") as folder:
+        for entry in files.walk(path):
+            files.download(entry.path, os.path.join(folder, os.path.relpath(entry.path, path)))
+        yield Exported(folder)

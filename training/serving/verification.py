@@ -1,0 +1,159 @@
+"""The verify step: proof that a moved copy of the export does what training did."""
+
+import os
+import tempfile
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from pipeline_runtime.core import files
+from pipeline_runtime.core.errors import HeadraceError
+from pipeline_runtime.core.fingerprint import Work
+from pipeline_runtime.core.jobs import JobContext
+from pipeline_runtime.core.schema import LabelInfo
+from pipeline_runtime.core.store import Artifact, Store, checksum
+from pipeline_runtime.data.images import decode_images
+from training.serving.card import Card
+from training.serving.examples import encode_examples
+from training.serving.exported import Arrays, Exported, pad_to
+from training.serving.reference import Reference
+
+TOLERANCE = 1e-5
+_ALONE = 48  # rows that are also sent one at a time
+
+
+class _Mismatch(Exception):
+    pass
+
+
+def _copy_export(model: Artifact, target: str) -> None:
+    for file in model.manifest.files:
+        below = file.name.removeprefix("saved_model/")
+        # A file that is gone is reported later, with the feature that it belongs to.
+        if below != file.name and files.exists(model.path(file.name)):
+            files.download(model.path(file.name), os.path.join(target, below))
+
+
+def _is_intact(path: str, crc32: int) -> bool:
+    return os.path.exists(path) and checksum(path) == crc32
+
+
+def _check_files(store: Store, model: Artifact, folder: str) -> None:
+    """A sample can't reach every token, so vocabularies are compared whole."""
+    card, listed = Card.read(folder), {file.name: file.crc32 for file in model.manifest.files}
+    fitted = {f.name: f.crc32 for f in store.get("transform", card.transform).manifest.files}
+    for feature in card.record_schema.features:
+        name = f"assets/{feature.vocabulary}"
+        crc32 = fitted.get(f"transform/transform_fn/{name}")
+        is_exported = crc32 is not None and f"saved_model/{name}" in listed
+        if is_exported and not _is_intact(os.path.join(folder, name), crc32 or 0):
+            raise _Mismatch(
+                f"the vocabulary of the feature {feature.name!r} ({name}) is not the one that "
+                "made the training records"
+            )
+    for name, crc32 in listed.items():
+        below = name.removeprefix("saved_model/")
+        if below != name and not _is_intact(os.path.join(folder, below), crc32):
+            raise _Mismatch(f"its file {below} is missing or has changed since it was written")
+
+
+def _compare(
+    subject: str, served: NDArray, trained: NDArray, origins: Sequence[str], unit: float = 1.0
+) -> float:
+    """The largest difference, in `unit`s, if it is within the tolerance. Ids must be equal."""
+    if served.shape != trained.shape:
+        raise _Mismatch(f"{subject} has shape {served.shape} served, and {trained.shape} trained")
+    if served.dtype.kind == "f":
+        gaps = np.abs(served.astype(np.float64) - trained)
+        wrong = ~(gaps <= TOLERANCE * (unit + np.abs(trained)))  # NaN is wrong too
+    else:
+        gaps = wrong = served != trained
+    if wrong.any():
+        at = tuple(np.argwhere(wrong)[0])
+        raise _Mismatch(
+            f"{subject} is {served[at]} when served, but was {trained[at]} in training, for "
+            f"{origins[at[0]]}"
+        )
+    return float(gaps.max(initial=0)) / unit
+
+
+def _check_features(
+    export: Exported, served: Arrays, trained: Arrays, origins: Sequence[str]
+) -> float:
+    gaps = []
+    for feature in export.schema.features:
+        pair = [served[feature.name], trained[feature.name]]
+        if None in feature.shape:
+            pair = [pad_to(each, max(x.shape[1] for x in pair), feature.padding) for each in pair]
+        gaps.append(_compare(f"the feature {feature.name!r}", pair[0], pair[1], origins))
+    return max(gaps)
+
+
+def _check_answers(
+    label: LabelInfo, how: str, served: Arrays, scores: NDArray, origins: Sequence[str]
+) -> float:
+    subject = f"the score ({how})"
+    if label.task == "regression":
+        # Near 0, a label in dollars can't be held to a hundred-thousandth of one in float32.
+        unit = max(label.deviation, 1.0)
+        return _compare(subject, served["prediction"], scores, origins, unit)
+    probability = served["probability"]
+    gap = _compare(subject, probability, scores, origins)
+    if label.task == "binary":
+        decided = (probability > 0.5).astype(np.int64)
+    else:
+        decided = np.array(label.classes, object)[probability.argmax(1)]
+    _compare(f"the prediction ({how})", served["prediction"], decided, origins)
+    return gap
+
+
+def _check_behaviour(export: Exported, reference: Reference) -> dict[str, Any]:
+    rows, schema, trained = reference.rows, export.schema, dict(reference.features)
+    for feature in schema.features:
+        if feature.kind == "image":
+            trained[feature.name] = decode_images(trained[feature.name], feature).numpy()
+    count = rows.num_rows
+    # The made-up rows, which hold the missing and unseen values, come last.
+    alone = sorted({*range(min(count, _ALONE // 4)), *range(count)[-_ALONE * 3 // 4 :]})
+    examples = encode_examples(rows, schema.inputs)
+    feature_gaps, score_gaps = [], []
+    for part in (slice(0, count), *(slice(row, row + 1) for row in alone)):
+        table, origins = rows[part], reference.origins[part]
+        expected = {name: values[part] for name, values in trained.items()}
+        feature_gaps.append(_check_features(export, export.features(table), expected, origins))
+        answers = {
+            "serving_default": export.predict(table),
+            "serve_examples": export.predict_examples(examples[part]),
+        }
+        for signature, served in answers.items():
+            how = f"{signature}, {'alone' if table.num_rows == 1 else 'in a batch'}"
+            scores = reference.scores[part]
+            score_gaps.append(_check_answers(schema.label, how, served, scores, origins))
+    return {
+        "rows": count,
+        "alone": len(alone),
+        "tolerance": TOLERANCE,
+        "feature_difference": max(feature_gaps),
+        "score_difference": max(score_gaps),
+    }
+
+
+def verify(context: JobContext, work: dict[str, Any], model: str) -> None:
+    """Commit the `verification` artifact, or refuse the model."""
+    artifact = context.store.get("model", model)
+    with tempfile.TemporaryDirectory(prefix="headrace-") as folder:
+        _copy_export(artifact, folder)
+        try:
+            _check_files(context.store, artifact, folder)
+            facts = _check_behaviour(Exported(folder), Reference.read(artifact))
+        except (_Mismatch, tf.errors.OpError) as error:
+            reason = error.message if isinstance(error, tf.errors.OpError) else error
+            raise HeadraceError(
+                f"The exported model does not serve as it was trained: {reason}. It will not be "
+                "published. If your own code depends on chance or on a row's neighbours, mend "
+                f"it; otherwise delete {os.path.dirname(artifact.folder)} and run again."
+            ) from None
+    context.store.draft(Work(**work)).commit([], {"model": model, **facts})
