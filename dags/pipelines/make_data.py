@@ -1,0 +1,92 @@
+"""Writes the synthetic data of clicks.yaml and images.yaml. No real person is behind any row.
+
+A day's rows depend on its date alone, and files that exist are kept: run it again for new days.
+"""
+
+import argparse
+import datetime as dt
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from PIL import Image, ImageDraw
+
+USERS, ITEMS, VECTOR = 1000, 300, 16
+CATEGORIES = np.array(["books", "games", "garden", "music", "shoes", "sports", "tools", "toys"])
+CORNERS = {"circle": 40, "square": 4, "triangle": 3}
+
+
+def click_day(day: dt.date, rows: int) -> pa.Table:
+    """Shoppers click what is cheap, well described and of their favourite kind, most at night."""
+    world, rng = np.random.default_rng(0), np.random.default_rng(day.toordinal())
+    favourite = world.integers(len(CATEGORIES), size=USERS)
+    category = world.integers(len(CATEGORIES), size=ITEMS)
+    vectors = world.normal(size=(ITEMS, VECTOR)).astype(np.float32)
+    list_price = world.lognormal(3, 0.7, ITEMS)
+
+    user, item = rng.integers(USERS, size=rows), (ITEMS * rng.random(rows) ** 2).astype(int)
+    price = (list_price[item] * rng.uniform(0.7, 1.1, rows)).round(2)
+    second = np.sort(rng.integers(86_400, size=rows))
+    logit = (
+        2.5 * (favourite[user] == category[item])
+        + 0.5 * vectors[item, :3].sum(1)
+        - 0.8 * (np.log(price) - 3)
+        + 0.5 * (second > 18 * 3600)
+        - 2.5
+    )
+    lengths = rng.integers(0, 13, rows)
+    clicked = np.repeat(favourite[user], lengths)
+    strays = rng.random(len(clicked)) < 0.4
+    clicked[strays] = rng.integers(len(CATEGORIES), size=strays.sum())
+    offsets = np.concatenate([[0], lengths.cumsum()])
+    return pa.table(
+        {
+            "user_id": user,
+            "item_id": item,
+            "category": CATEGORIES[category[item]],
+            "price": pa.array(price, mask=rng.random(rows) < 0.02),
+            "ts": np.datetime64(day, "s") + second,
+            "history": pa.ListArray.from_arrays(offsets, pa.array(CATEGORIES[clicked])),
+            "item_embedding": pa.FixedSizeListArray.from_arrays(vectors[item].ravel(), VECTOR),
+            "click": (rng.random(rows) < 1 / (1 + np.exp(-logit))).astype(int),
+        }
+    )
+
+
+def shape_picture(corners: int, number: int) -> Image.Image:
+    """A light shape on a dark, grainy ground."""
+    rng = np.random.default_rng([corners, number])
+    picture = Image.fromarray(rng.integers(0, 90, (48, 48, 3), np.uint8))
+    circle = (*rng.integers(19, 30, 2).tolist(), int(rng.integers(12, 18)))
+    colour = tuple(rng.integers(130, 256, 3).tolist())
+    ImageDraw.Draw(picture).regular_polygon(circle, corners, rng.uniform(-15, 15), colour)
+    return picture
+
+
+def main() -> None:
+    today = dt.datetime.now(dt.UTC).date()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--dir", type=Path, default=Path(__file__).parents[2] / "example-data")
+    parser.add_argument("--to", type=dt.date.fromisoformat, default=today, help="the last day")
+    parser.add_argument("--days", type=int, default=15)
+    parser.add_argument("--rows", type=int, default=5000, help="of each day")
+    parser.add_argument("--pictures", type=int, default=200, help="of each shape")
+    options = parser.parse_args()
+
+    for day in (options.to - dt.timedelta(days=back) for back in range(options.days)):
+        path = options.dir / "clicks" / f"{day}.parquet"
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            pq.write_table(click_day(day, options.rows), path)
+    for name, corners in CORNERS.items():
+        for number in range(options.pictures):
+            path = options.dir / "shapes" / name / f"{number}.png"
+            if not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                shape_picture(corners, number).save(path)
+    print(f"Synthetic clicks up to {options.to}, and shapes, are in {options.dir.resolve()}")
+
+
+if __name__ == "__main__":
+    main()
