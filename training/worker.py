@@ -7,7 +7,6 @@ JOBS = {
     "assist": "training.job:assist",
     "batch": "pipeline_runtime.data.preview:show_batch",
     "profile": "training.fitting.profiling:profile",
-    "data_service": "pipeline_runtime.data.service:run_server",
 }
 
 if __name__ == "__main__":

@@ -1,0 +1,248 @@
+"""Assembles the input pipelines of one dataset: read, parse, cache, shuffle, batch, prefetch."""
+
+import atexit
+import functools
+from typing import Self
+
+import numpy as np
+import tensorflow as tf
+
+from pipeline_runtime.core import files
+from pipeline_runtime.core.dataset import Dataset
+from pipeline_runtime.core.errors import DataError, HeadraceError, SpecError
+from pipeline_runtime.core.spec.split import SplitName
+from pipeline_runtime.core.spec.training import Augment, Training
+from pipeline_runtime.core.store import Store
+from pipeline_runtime.data import service
+from pipeline_runtime.data.caching import Copies, Scratch
+from pipeline_runtime.data.images import augment_images, decode_images
+from pipeline_runtime.data.masking import Masking
+from pipeline_runtime.data.parsing import CHUNK_BYTES, Parser, Tensors, bytes_key
+from pipeline_runtime.data.reading import Reader, between
+from pipeline_runtime.data.shards import share
+from pipeline_runtime.data.shuffling import FILLER, deal, into_pools, mixed_pools
+
+_MB = 1 << 20
+_POOLS = 3  # one being dealt, one being filled, and the chunks that it is filled from
+_SAMPLE_ROWS, _SAMPLE_BYTES = 20_000, 64 * _MB
+
+
+class Feed:
+    """One worker's input. Batches are dicts by feature name, with `label` and `label_weight`."""
+
+    def __init__(
+        self, store: Store, dataset: Dataset, settings: Training, worker: int = 0, workers: int = 1
+    ) -> None:
+        self._store, self._dataset, self._settings = store, dataset, settings
+        self._worker, self._workers = worker, workers
+        self._parser = Parser(dataset)
+        self._images = [each for each in dataset.record_schema.features if each.kind == "image"]
+        pixels = sum(
+            each.image_size[0] * each.image_size[1] for each in self._images if each.image_size
+        )
+        self._decoded_bytes = self._parser.row_bytes + pixels * 3 * 4
+        self._readers: dict[SplitName, Reader] = {}
+        remote = not files.is_local(store.root)
+        if remote and settings.data_service:
+            raise SpecError(
+                f"The data service's workers can't read {store.root}. Use a store on a shared "
+                "disk, or drop `training.data_service`."
+            )
+        self._scratch = Scratch(settings.cache_dir) if remote or settings.cache == "disk" else None
+        limit = settings.cache_mb * _MB
+        self._copies = Copies(store, self._scratch, limit) if self._scratch and remote else None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        """Remove the local cache, and give TensorFlow's errors in reading their cause."""
+        if self._copies:
+            self._copies.close()
+        if self._scratch:
+            self._scratch.remove()
+        if isinstance(error, tf.errors.OpError) and self._copies and self._copies.error:
+            raise self._copies.error from error
+        if isinstance(error, tf.errors.DataLossError):
+            raise DataError(
+                f"A shard in {self._store.path('records')} is damaged. Delete that folder and "
+                f"{self._store.path('dataset')}, then run again. {_cause(error)}"
+            ) from error
+        if isinstance(error, tf.errors.UnavailableError | tf.errors.AbortedError):
+            raise HeadraceError(
+                f"Training lost another process that it needs. Start them all again; it goes on "
+                f"from its last checkpoint. {_cause(error)}"
+            ) from error
+
+    def keep_until_exit(self) -> None:
+        """For pipelines that outlive the feed: nothing tells when their last iterator is done."""
+        if self._scratch:
+            atexit.register(Scratch.remove, self._scratch)
+
+    def reader(self, split: SplitName) -> Reader:
+        if split not in self._readers:
+            reader = self._readers[split] = self._open(split, self._worker, self._workers)
+            if self._settings.cache == "disk" and self._scratch and split != "test":
+                reader.keep_parsed(self._scratch)
+        return self._readers[split]
+
+    def in_memory(self, split: SplitName) -> bool:
+        """Whether the split is kept in memory, with its images decoded."""
+        settings = self._settings
+        size = self._dataset.counts.model_dump()[split] / self._workers * self._decoded_bytes
+        fits = size <= settings.shuffle_mb * _MB / (2 if split == "train" else _POOLS)
+        return settings.cache == "memory" or (
+            settings.cache == "auto" and fits and not settings.data_service
+        )
+
+    def in_order(
+        self, split: SplitName, batch_size: int, *, whole: bool = False
+    ) -> tf.data.Dataset:
+        """Every row once, as stored. With `whole`, those of the other workers too."""
+        reader = self._open(split) if whole and self._workers > 1 else self.reader(split)
+        batches = reader.in_order().prefetch(2).rebatch(batch_size)
+        batches = batches.map(self._features, tf.data.AUTOTUNE, deterministic=True)
+        return _counted(batches, -(-reader.rows // batch_size))
+
+    def shuffled(self, batch_size: int) -> tf.data.Dataset:
+        """One epoch of training rows, in another order each time that it is read."""
+        rows = self._prepared().rows
+        if self._settings.drop_remainder:
+            rows -= rows % batch_size
+
+        def epoch(key: tf.Tensor) -> tf.data.Dataset:
+            epochs = tf.data.Dataset.from_tensors((key, tf.constant(0, tf.int64)))
+            batches = self._finish(self.dealt(epochs, rows).rebatch(batch_size), key)
+            return batches.map(lambda batch: {k: v for k, v in batch.items() if k != FILLER})
+
+        keys = tf.data.Dataset.random(self._settings.seed, rerandomize_each_iteration=True)
+        return _counted(keys.take(1).flat_map(epoch), -(-rows // batch_size))
+
+    def endless(self, batch_size: int, per_epoch: int, done: int = 0) -> tf.data.Dataset:
+        """Epoch after epoch of `per_epoch` full batches, less the first `done` batches.
+
+        Rows that only fill a batch are marked under FILLER.
+        """
+        self._prepared()
+        first, skip = divmod(done, per_epoch)
+        epochs = tf.data.Dataset.counter(first).map(
+            lambda epoch: (epoch, tf.cast(epoch == first, tf.int64) * skip * batch_size)
+        )
+        batches = self.dealt(epochs, per_epoch * batch_size).rebatch(
+            batch_size, drop_remainder=True
+        )
+        return _counted(self._finish(batches, done), tf.data.INFINITE_CARDINALITY)
+
+    def sample(self) -> dict[str, np.ndarray]:
+        """Some training rows: the same ones for every worker and seed."""
+        whole = self._open("train") if self._workers > 1 else self.reader("train")
+        rows = max(1, min(whole.rows, _SAMPLE_ROWS, _SAMPLE_BYTES // self._decoded_bytes))
+        zero = tf.constant(0, tf.int64)
+        if self._workers == 1 and self.in_memory("train"):
+            (pool,) = self._memory  # reading it to its end fills the cache
+        else:
+            _, pool = next(iter(mixed_pools(whole, rows, zero, zero)))
+        chunk = deal(pool, zero, zero, (zero, rows), whole.rows + 1, rows).get_single_element()
+        return {name: values.numpy() for name, values in self._features(chunk).items()}
+
+    def dealt(self, epochs: tf.data.Dataset, rows: int) -> tf.data.Dataset:
+        """Shuffled chunks, for pairs of an epoch's key and how many of its `rows` to skip."""
+        reader = self.reader("train")
+        piece = max(1, min(8192, CHUNK_BYTES // self._held_bytes()))
+
+        def pools(key: tf.Tensor, skip: tf.Tensor) -> tf.data.Dataset:
+            seed = tf.bitwise.bitwise_xor(key, self._stream)
+            return self._pools(seed, skip).map(lambda offset, pool: (seed, skip, offset, pool))
+
+        # The next pool fills while this one is dealt, also across the end of an epoch.
+        return (
+            epochs.flat_map(pools)
+            .prefetch(1)
+            .flat_map(
+                lambda seed, skip, offset, pool: deal(
+                    pool, seed, offset, (skip, rows), reader.rows, piece
+                )
+            )
+        )
+
+    @property
+    def _stream(self) -> int:
+        """High bits for seeds, which differ by the spec's seed and by worker."""
+        return (
+            int(np.random.SeedSequence([self._settings.seed, self._worker]).generate_state(1)[0])
+            << 31
+        )
+
+    def _open(self, split: SplitName, worker: int = 0, workers: int = 1) -> Reader:
+        parts = share(self._dataset.shards[split], worker, workers)
+        return Reader(self._store, self._parser, parts, self._copies, self._settings.cache_mb * _MB)
+
+    def _prepared(self) -> Reader:
+        """Make, outside any graph, what the training pipeline shares among its epochs."""
+        _ = self._masking, self.in_memory("train") and self._memory
+        return self.reader("train")
+
+    @functools.cached_property
+    def _masking(self) -> Masking:
+        return Masking(self._store, self._dataset, self._settings.feature_masking)
+
+    @functools.cached_property
+    def _memory(self) -> tf.data.Dataset:
+        """All training rows as one pool. It is cached before the shuffle, so epochs differ."""
+        reader = self.reader("train")
+        chunks = reader.in_order().map(self._decoded, tf.data.AUTOTUNE, deterministic=True)
+        return chunks.rebatch(reader.rows).cache()
+
+    def _held_bytes(self) -> int:
+        decoded = self.in_memory("train") or self._settings.data_service
+        return self._decoded_bytes if decoded else self._parser.row_bytes
+
+    def _pools(self, seed: tf.Tensor, skip: tf.Tensor) -> tf.data.Dataset:
+        reader, settings = self.reader("train"), self._settings
+        if self.in_memory("train"):
+            return self._memory.enumerate()
+        pool_rows = max(1, int(settings.shuffle_mb * _MB / _POOLS / self._held_bytes()))
+        if not settings.data_service:
+            return mixed_pools(reader, pool_rows, seed, skip)
+        served = service.served_chunks(settings.data_service, reader, seed, self._decoded)
+        # A worker that dies takes rows with it. Rows read here make up the number.
+        chunks = served.concatenate(reader.in_order().map(self._decoded))
+        return into_pools(between(chunks, 0, reader.rows), reader.rows, pool_rows)
+
+    def _decoded(self, chunk: Tensors) -> Tensors:
+        keys = {bytes_key(image.name): image for image in self._images}
+        return {
+            key: decode_images(values, keys[key])
+            if key in keys and values.dtype == tf.string
+            else values
+            for key, values in chunk.items()
+        }
+
+    def _features(self, chunk: Tensors) -> Tensors:
+        return self._parser.features(self._decoded(chunk))
+
+    def _finish(self, chunks: tf.data.Dataset, first: tf.Tensor | int) -> tf.data.Dataset:
+        """Unpack training batches, and change them at random. A batch's number is its seed."""
+        augment = self._settings.augment
+
+        def finish(number: tf.Tensor, chunk: Tensors) -> Tensors:
+            def seed(use: int) -> tf.Tensor:
+                return tf.stack([tf.constant(self._stream + use, tf.int64), number])
+
+            batch = self._masking(self._features(chunk), seed(0))
+            for use, image in enumerate(self._images if augment != Augment() else (), 1):
+                batch[image.name] = augment_images(batch[image.name], augment, seed(use))
+            return batch | {FILLER: chunk[FILLER]}
+
+        return chunks.enumerate(first).map(finish, tf.data.AUTOTUNE, deterministic=True)
+
+
+def _counted(batches: tf.data.Dataset, count: int) -> tf.data.Dataset:
+    return batches.apply(tf.data.experimental.assert_cardinality(count)).prefetch(tf.data.AUTOTUNE)
+
+
+def _cause(error: tf.errors.OpError) -> str:
+    lines = [
+        line.strip() for line in error.message.splitlines() if "[[" not in line and line.strip()
+    ]
+    return f"TensorFlow said: {lines[-1] if lines else type(error).__name__}"

@@ -1,0 +1,98 @@
+"""The train step: fits a model, exports it and commits the `model` artifact."""
+
+import contextlib
+import os
+import platform
+import tempfile
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from pipeline_runtime.core import files, recipes
+from pipeline_runtime.core.dataset import Dataset
+from pipeline_runtime.core.errors import SpecError
+from pipeline_runtime.core.fingerprint import Work
+from pipeline_runtime.core.jobs import JobContext
+from pipeline_runtime.core.store import Draft, StoredFile, checksum
+from pipeline_runtime.core.tf_config import require_chief
+from pipeline_runtime.core.version import __version__
+from training.export import export_model
+from training.fitting.checkpoints import Checkpoints
+from training.fitting.cluster import open_cluster
+from training.fitting.session import fit
+
+_SCALARS = "tensorboard"
+
+
+@contextlib.contextmanager
+def _scalars(folder: str) -> Iterator[Callable[[dict[str, Any]], None]]:
+    """Writes each epoch's history for TensorBoard."""
+    writer = tf.summary.create_file_writer(folder)
+
+    def write(entry: dict[str, Any]) -> None:
+        with writer.as_default(entry["epoch"]):
+            for name, value in entry.items():
+                if name != "epoch" and value is not None:
+                    tf.summary.scalar(name.replace("_", "/", 1), value)
+        writer.flush()
+
+    with contextlib.closing(writer):
+        yield write
+
+
+def train(
+    context: JobContext, work: dict[str, Any], dataset: str, date: str, warm_start: str | None
+) -> None:
+    require_chief()
+    store, model = context.store, Work.model_validate(work)
+    data, draft = Dataset.open(store, dataset), store.draft(model)
+    checkpoints = Checkpoints(store, model.fingerprint)
+    open_cluster(context.spec.training.device).from_chief([model.fingerprint, dataset, warm_start])
+    with tempfile.TemporaryDirectory(prefix="headrace-") as scratch:
+        # In a local store, TensorBoard can follow the run as it goes.
+        logs = files.join(draft.folder if files.is_local(store.root) else scratch, _SCALARS)
+        exported = os.path.join(scratch, "export")
+        os.mkdir(exported)
+        try:
+            with _scalars(logs) as write:
+                network, facts = fit(context, data, warm_start, checkpoints, write)
+            context.reporter.progress(1, 1, "exporting")
+            export_model(context, network, data, dataset, date, facts["metrics"], exported)
+            stored = draft.upload(logs, _SCALARS)
+            for name in sorted(os.listdir(exported)):
+                stored += _upload(draft, os.path.join(exported, name), name)
+        except Exception:
+            with contextlib.suppress(OSError):
+                draft.discard()
+            raise
+    versions = {
+        "headrace": __version__,
+        "python": platform.python_version(),
+        "tensorflow": tf.__version__,
+        "keras": keras.__version__,
+    }
+    draft.commit(stored, {**facts, "dataset": dataset, "date": date, "versions": versions})
+    checkpoints.remove()
+
+
+def _upload(draft: Draft, local: str, name: str) -> list[StoredFile]:
+    if os.path.isdir(local):
+        return draft.upload(local, name)
+    files.upload(draft.path(name), local)
+    return [StoredFile(name=name, size=os.path.getsize(local), crc32=checksum(local))]
+
+
+def assist(context: JobContext) -> str:
+    """Train the chief's next model with it, storing nothing. Gives that model's fingerprint."""
+    spec, store = context.spec, context.store
+    context.reporter.progress(0, 1, "waiting for the chief")
+    model, dataset, warm_start = open_cluster(spec.training.device).from_chief(None)
+    data = Work(kind="dataset", fingerprint=dataset, recipe={})
+    if recipes.model(spec, data, warm_start).fingerprint != model:
+        raise SpecError(
+            f"{spec.path} trains another model than the chief's spec. Use the same one."
+        )
+    fit(context, Dataset.open(store, dataset), warm_start, Checkpoints(store, model))
+    return str(model)
