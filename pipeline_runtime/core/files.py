@@ -168,6 +168,15 @@ def open_read(path: str) -> IO[bytes]:
     return open(path, "rb") if is_local(path) else _remote(path).open(path, "rb")
 
 
+@_retried
+def read_range(path: str, start: int, end: int) -> bytes:
+    if not is_local(path):
+        return bytes(_remote(path).cat_file(path, start, end))
+    with open(path, "rb") as file:
+        file.seek(start)
+        return file.read(end - start)
+
+
 @contextlib.contextmanager
 def open_write(path: str) -> Iterator[IO[bytes]]:
     """Write a file that appears whole or not at all, replacing any that is there."""

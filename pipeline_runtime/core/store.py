@@ -127,16 +127,10 @@ class CountingWriter:
 
 
 @dataclass(frozen=True)
-class Draft:
-    """A fresh place for one attempt at an artifact. It can be sent to other machines."""
+class Outbox:
+    """A folder whose files are measured as they are written. It can be sent to other machines."""
 
-    work: Work
-    home: str
-    attempt: str
-
-    @property
-    def folder(self) -> str:
-        return files.join(self.home, self.attempt)
+    folder: str
 
     def path(self, name: str) -> str:
         return files.join(self.folder, name)
@@ -159,6 +153,20 @@ class Draft:
             files.upload(self.path(name), entry.path)
             stored.append(StoredFile(name=name, size=entry.size, crc32=checksum(entry.path)))
         return stored
+
+
+@dataclass(frozen=True)
+class Draft(Outbox):
+    """A fresh place for one attempt at an artifact."""
+
+    work: Work
+    home: str
+    attempt: str
+
+    @property
+    def outbox(self) -> Outbox:
+        """For workers, which have no use for a recipe that may name a million files."""
+        return Outbox(self.folder)
 
     def commit(self, stored: Iterable[StoredFile], facts: dict[str, Any]) -> Artifact:
         """Publish this attempt. If another got there first, that one is kept and returned."""
@@ -220,4 +228,5 @@ class Store:
                 yield artifact
 
     def draft(self, work: Work) -> Draft:
-        return Draft(work, self.path(work.kind, work.fingerprint), uuid.uuid4().hex[:12])
+        home, attempt = self.path(work.kind, work.fingerprint), uuid.uuid4().hex[:12]
+        return Draft(files.join(home, attempt), work, home, attempt)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from pipeline_runtime.core.schema import MISSING_INT, RawInput
-from pipeline_runtime.rows.blocks import column, plain
+from pipeline_runtime.rows.blocks import column
 
 
 def missing_value(dtype: str) -> Any:
@@ -30,20 +30,25 @@ def tensor_spec(raw: RawInput) -> tf.TensorSpec:
 
 def _strings(array: pa.Array) -> tf.Tensor:
     """Cut from Arrow's buffer by TensorFlow, so that no string becomes a Python object."""
-    if not len(array):
-        return tf.constant([], tf.string)
-    _, offsets, data = array.buffers()
-    bounds = np.frombuffer(offsets, np.int32)[array.offset : array.offset + len(array) + 1]
-    lengths = np.diff(bounds)
+    is_coded = pa.types.is_dictionary(array.type)
+    values = array.dictionary if is_coded else array
+    if array.null_count == len(array):
+        return tf.fill([len(array)], "")
+    _, offsets, data = values.buffers()
+    bounds = np.frombuffer(offsets, np.int32)[values.offset : values.offset + len(values) + 1]
+    starts, lengths = bounds[:-1] - bounds[0], np.diff(bounds)
+    if is_coded:
+        at = pc.fill_null(array.indices, 0).to_numpy()
+        starts, lengths = starts[at], lengths[at]
     if array.null_count:
-        lengths[array.is_null().to_numpy(zero_copy_only=False)] = 0
+        lengths *= array.is_valid().to_numpy(zero_copy_only=False)
     text = tf.constant(data[bounds[0] : bounds[-1]].to_pybytes() if data else b"")
-    return tf.strings.substr(text, bounds[:-1] - bounds[0], lengths)
+    return tf.raw_ops.Substr(input=text, pos=starts, len=lengths)
 
 
 def _flat(array: pa.Array, dtype: str) -> tf.Tensor:
     if dtype == "string":
-        return _strings(plain(array))
+        return _strings(array)
     numbers = array.cast(pa.float32() if dtype == "float32" else pa.int64())
     return tf.convert_to_tensor(pc.fill_null(numbers, missing_value(dtype)).to_numpy())
 

@@ -24,13 +24,17 @@ class Transform:
         self.schema = schema
         self.loaded = tf.saved_model.load(os.path.join(folder, "transform_fn"))
 
-    def __call__(self, raw: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        """From tensors as `raw_tensors` gives them, to dense features by name."""
+    def unpadded(self, raw: Mapping[str, tf.Tensor]) -> dict[str, Any]:
+        """Features by name. One whose length varies is a sparse tensor."""
         inputs = {each.key: _as_graph_input(raw[each.key], each) for each in self.schema.inputs}
         outputs = self.loaded.transform_fn(inputs)
-        features = {}
+        return {feature.name: outputs[feature.key] for feature in self.schema.features}
+
+    def __call__(self, raw: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """From tensors as `raw_tensors` gives them, to dense features by name."""
+        features = self.unpadded(raw)
         for feature in self.schema.features:
-            values = outputs[feature.key]
+            values = features[feature.name]
             if isinstance(values, tf.SparseTensor):
                 padding = tf.constant(feature.padding, values.dtype)
                 values = tf.sparse.to_dense(values, padding, validate_indices=False)

@@ -14,7 +14,7 @@ from pipeline_runtime.core import files
 from pipeline_runtime.core.dataset import DatasetPartition
 from pipeline_runtime.core.frozen import Frozen
 from pipeline_runtime.core.spec.split import SPLITS, SplitName
-from pipeline_runtime.core.store import Artifact, Draft, Store, StoredFile
+from pipeline_runtime.core.store import Artifact, Outbox, Store, StoredFile
 
 LINE = "__line__"
 # A row's part is its split's index in SPLITS, or one of these.
@@ -32,11 +32,11 @@ def blocks_of(rows: Artifact) -> list[Block]:
     return [Block(**each) for each in rows.facts["blocks"]]
 
 
-def write_table(draft: Draft, name: str, table: pa.Table) -> StoredFile:
+def write_table(outbox: Outbox, name: str, table: pa.Table) -> StoredFile:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_file(sink, table.schema) as writer:
         writer.write_table(table.combine_chunks())
-    return draft.write(name, sink.getvalue())
+    return outbox.write(name, sink.getvalue())
 
 
 def open_arrow(path: str) -> pa.ipc.RecordBatchFileReader:

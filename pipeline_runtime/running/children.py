@@ -16,24 +16,31 @@ from pipeline_runtime.core.jobs import JobContext, Reporter
 from pipeline_runtime.core.secrets import redact
 from pipeline_runtime.core.spec import Spec
 
-Kind = Literal["beam", "train", "verify"]
+# Ingest has a process of its own, without TensorFlow, so that it works while the other imports.
+Kind = Literal["ingest", "beam", "train", "verify"]
 
 _MODULES: dict[Kind, str] = {
+    "ingest": "beam_jobs.worker",
     "beam": "beam_jobs.worker",
     "train": "training.worker",
     "verify": "training.serving_worker",
 }
 # oneDNN reorders float sums by batch size, so a row's score would depend on its neighbours.
 _ENVIRONMENTS: dict[Kind, dict[str, str]] = {
+    "ingest": {"CUDA_VISIBLE_DEVICES": "-1"},
     "beam": {"CUDA_VISIBLE_DEVICES": "-1", "TF_ENABLE_ONEDNN_OPTS": "0"},
     "train": {"KERAS_BACKEND": "tensorflow", "TF_USE_LEGACY_KERAS": "0"},
     "verify": {"CUDA_VISIBLE_DEVICES": "-1", "TF_ENABLE_ONEDNN_OPTS": "0"},
 }
 
 
+def _setting(kind: Kind) -> str:
+    return "beam" if kind == "ingest" else kind
+
+
 def _interpreter(spec: Spec, kind: Kind) -> str:
     fallback = spec.interpreters.train if kind == "verify" else None
-    chosen = getattr(spec.interpreters, kind) or fallback or sys.executable
+    chosen = getattr(spec.interpreters, _setting(kind)) or fallback or sys.executable
     return os.path.join(spec.folder, os.path.expanduser(chosen)) if "/" in chosen else chosen
 
 
@@ -57,7 +64,8 @@ class _Child:
             )
         except OSError as error:
             raise SpecError(
-                f"Can't start {python}: {error.strerror}. Check `interpreters.{kind}` in the spec."
+                f"Can't start {python}: {error.strerror}. "
+                f"Check `interpreters.{_setting(kind)}` in the spec."
             ) from None
         self._logger = threading.Thread(target=self._relay_log, daemon=True)
         self._logger.start()

@@ -44,10 +44,10 @@ def produce(run: Run, ingests: Sequence[Ingest]) -> tuple[list[Outcome], dict[st
     def read(works: list[Work]) -> None:
         partitions = [by_key[str(w.partition)].partition.model_dump(mode="json") for w in works]
         arguments = {"works": [w.model_dump() for w in works], "partitions": partitions}
-        refused.update(run.call("beam", "ingest", **arguments))
+        refused.update(run.call("ingest", "ingest", **arguments))
 
     def summarize(works: list[Work]) -> None:
-        run.call("beam", "summarize", works=[w.model_dump() for w in works])
+        run.call("ingest", "summarize", works=[w.model_dump() for w in works])
 
     outcomes = {o.partition: o for o in run.ensure([each.rows for each in ingests], read)}
     summaries = [each.summary for each in ingests if each.key not in refused]

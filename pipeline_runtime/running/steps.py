@@ -14,6 +14,7 @@ def _check(run: Run) -> None:
     ingesting.hold_to_limit(run, run.plan.ingests)
     assembling.require_rows(run.spec, assembling.count_rows(run.store, run.plan))
     checking.check(run)
+    run.children.retire(run.spec, "ingest")
 
 
 def _analyze(run: Run) -> None:
@@ -99,10 +100,19 @@ def _start_imports(run: Run, step: Step) -> None:
         run.children.prepare(run.spec, "verify", "verify")
 
 
+def _vet_preprocessing(run: Run) -> None:
+    """Refuse a user's function that can't be run or exported, before any data is read."""
+    wanted = run.spec.preprocessing and run.options.includes("analyze")
+    if wanted and not run.store.has(run.plan.transform):
+        run.call("beam", "vet")
+
+
 def execute(run: Run) -> RunResult:
     """Do every step that the run asks for. A run that fails still gets its record and report."""
     try:
         for step in filter(run.options.includes, STEPS):
+            if step == "ingest":
+                _vet_preprocessing(run)
             _start_imports(run, step)
             perform(run, step)
     except Exception as error:

@@ -1,0 +1,137 @@
+"""Rows as framed `tf.train.Example` records.
+
+Protobuf accepts padded varints, so columns of a fixed shape give records of one length that differ
+only in known bytes. Those are filled a batch at a time. A CRC is linear in its input, so each
+record's is the XOR of one table entry per such byte.
+"""
+
+import functools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import google_crc32c
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from beam_jobs.encoding import framing
+
+_BYTES, _FLOATS, _INTS = 1, 2, 3  # the fields of tf.train.Feature
+_BATCH_BYTES = 1 << 20  # stays in the CPU's cache
+# Past this many varying bytes, tables cost more than a call to the CRC library per record.
+_MOST_TABLES = 2048
+
+# For each key: its kind of list, and its payload's length.
+Layout = tuple[tuple[str, int, int], ...]
+
+
+def _varint(number: int) -> bytes:
+    groups = [(number >> shift) & 0x7F for shift in range(0, max(number.bit_length(), 1), 7)]
+    return bytes([*(group | 0x80 for group in groups[:-1]), groups[-1]])
+
+
+def _opening(field: int, size: int) -> bytes:
+    return bytes([field << 3 | 2]) + _varint(size)
+
+
+@functools.lru_cache(maxsize=16)
+def _template(layout: Layout) -> tuple[bytes, NDArray[np.intp]]:
+    """An Example whose values are zero bytes, and where those bytes are."""
+    body, places = b"", []
+    for key, kind, size in layout:
+        head = _opening(1, size)
+        head = _opening(kind, len(head) + size) + head
+        head = _opening(2, len(head) + size) + head
+        head = _opening(1, len(key.encode())) + key.encode() + head
+        body += _opening(1, len(head) + size) + head
+        places.append(np.arange(len(body), len(body) + size))
+        body += bytes(size)
+    opening = _opening(1, len(body))
+    return opening + body, np.concatenate(places) + len(opening)
+
+
+@functools.lru_cache(maxsize=16)
+def _crc_tables(layout: Layout) -> NDArray[np.uint32]:
+    """What each value of each varying byte adds to the template's CRC."""
+    template, places = _template(layout)
+    zero = google_crc32c.value(b"\0")
+    last = np.array([google_crc32c.value(bytes([n])) ^ zero for n in range(256)], np.uint32)
+    tables, current, at = np.empty((len(places), 256), np.uint32), last, len(template) - 1
+    for index in reversed(range(len(places))):
+        for _ in range(at - places[index]):
+            current = last[current & 0xFF] ^ (current >> 8)
+        tables[index], at = current, places[index]
+    return tables.ravel()
+
+
+def _matrix(array: pa.Array) -> NDArray[Any]:
+    if pa.types.is_fixed_size_binary(array.type):
+        width = array.type.byte_width
+        data = np.frombuffer(array.buffers()[1], np.uint8).reshape(-1, width)
+        return data[array.offset : array.offset + len(array)]
+    values = array.flatten() if pa.types.is_fixed_size_list(array.type) else array
+    return np.asarray(values.to_numpy()).reshape(len(array), -1)
+
+
+def _planes(array: pa.Array) -> tuple[int, NDArray[np.uint8]]:
+    """A column's kind of list, and its payloads' bytes: [place in the payload, row]."""
+    values = _matrix(array)
+    if values.dtype != np.int64:
+        return _BYTES if values.dtype == np.uint8 else _FLOATS, values.view(np.uint8).T
+    unsigned = values.view(np.uint64).T
+    width = len(_varint(int(unsigned.max())))
+    planes = np.empty((len(unsigned), width, len(array)), np.uint8)
+    for place in range(width):
+        np.right_shift(unsigned, 7 * place, out=planes[:, place], casting="unsafe")
+    planes[:, :-1] |= 0x80
+    return _INTS, planes.reshape(-1, len(array))
+
+
+def _fixed(columns: Mapping[str, pa.Array], rows: int) -> Iterator[Any]:
+    encoded = {key: _planes(array) for key, array in columns.items()}
+    layout = tuple((key, kind, len(planes)) for key, (kind, planes) in encoded.items())
+    template, places = _template(layout)
+    planes = np.empty((len(places), rows), np.uint8)
+    np.concatenate([each for _, each in encoded.values()], out=planes)
+    blank = framing.header(len(template)) + template + bytes(framing.FOOTER_BYTES)
+    step = min(rows, max(64, _BATCH_BYTES // len(blank)))
+    batch = np.tile(np.frombuffer(blank, np.uint8), (step, 1))
+    starts = np.arange(len(places))[:, None] * 256
+    for first in range(0, rows, step):
+        varying = planes[:, first : first + step]
+        records = batch[: varying.shape[1]]
+        records[:, places + framing.HEADER_BYTES] = varying.T
+        if len(places) <= _MOST_TABLES:
+            crc = np.bitwise_xor.reduce(_crc_tables(layout).take(starts + varying), axis=0)
+            crc ^= google_crc32c.value(template)
+        else:
+            payloads = records[:, framing.HEADER_BYTES : -framing.FOOTER_BYTES]
+            crc = np.array([google_crc32c.value(each.tobytes()) for each in payloads], np.uint32)
+        records[:, -framing.FOOTER_BYTES :] = framing.masked(crc)[:, None].view(np.uint8)
+        yield records.reshape(-1)
+
+
+def _as_lists(array: pa.Array) -> pa.Array:
+    if pa.types.is_fixed_size_binary(array.type):
+        array = array.cast(pa.binary())
+    if pa.types.is_list(array.type) or pa.types.is_fixed_size_list(array.type):
+        return array.cast(pa.large_list(array.type.value_type))
+    if array.type == pa.binary():
+        array = array.cast(pa.large_binary())
+    return pa.LargeListArray.from_arrays(np.arange(len(array) + 1), array)
+
+
+def _general(columns: Mapping[str, pa.Array]) -> Iterator[Any]:
+    from tfx_bsl.coders.example_coder import RecordBatchToExamplesEncoder
+
+    batch = pa.record_batch({key: _as_lists(array) for key, array in columns.items()})
+    yield framing.frame(RecordBatchToExamplesEncoder().encode(batch))
+
+
+def encode_examples(columns: Mapping[str, pa.Array], rows: int) -> Iterator[Any]:
+    """Buffers of whole records, each good until the next is asked for.
+
+    A column has no nulls, and holds float32, int64, bytes, or lists of those numbers.
+    """
+    varies = any(pa.types.is_list(a.type) or a.type == pa.binary() for a in columns.values())
+    return _general(columns) if varies else _fixed(columns, rows)

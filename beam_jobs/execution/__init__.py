@@ -1,0 +1,1 @@
+"""Runs a job's tasks on a Beam runner."""

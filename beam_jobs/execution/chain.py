@@ -1,0 +1,168 @@
+"""The one shape of every Beam job:  Create | work | (GroupByKey | merge)* | write receipts.
+
+It has one leaf, and no tagged outputs, side inputs or metrics, because Beam's Dask runner gets
+those wrong without a word. Elements are tasks and small descriptions; data moves through the store.
+"""
+
+import contextlib
+import heapq
+import json
+import threading
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+
+from beam_jobs.execution.runners import Runner
+from pipeline_runtime.core import files
+from pipeline_runtime.core.errors import HeadraceError, error_for
+from pipeline_runtime.core.jobs import JobContext
+
+# A key, and a JSON value.
+Result = tuple[str, Any]
+Merge = Callable[[str, list[Any]], Iterable[Result]]
+_POLL_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Task:
+    """`work` must pickle, and may be run twice. `cost` is in any unit."""
+
+    work: Callable[[], Iterable[Result]]
+    cost: float = 1.0
+
+
+def unique(stem: str) -> str:
+    """A file's name that no other try at the same task will use."""
+    return f"{stem}-{uuid.uuid4().hex[:6]}"
+
+
+@contextlib.contextmanager
+def scratch(context: JobContext) -> Iterator[str]:
+    """A folder of the store that workers can reach. `headrace gc` clears any that a kill leaves."""
+    folder = context.store.path("scratch", uuid.uuid4().hex[:12])
+    try:
+        yield folder
+    finally:
+        with contextlib.suppress(OSError):
+            files.remove(folder)
+
+
+@contextlib.contextmanager
+def _keeping_errors(folder: str) -> Iterator[None]:
+    """Runners wrap or flatten an exception, so the driver reads it from the store."""
+    try:
+        yield
+    except HeadraceError as error:
+        body = json.dumps([error.exit_status, str(error)]).encode()
+        files.write_bytes(files.join(folder, "errors", unique("error")), body)
+        raise
+
+
+def _work(lane: Sequence[tuple[int, Task]], folder: str) -> Iterator[Result]:
+    for number, task in lane:
+        with _keeping_errors(folder):
+            results = list(task.work())
+        files.write_bytes(files.join(folder, "done", str(number)), b"")
+        yield from ((key, json.dumps([number, value])) for key, value in results)
+
+
+def _merge(group: tuple[str, Iterable[str]], merge: Merge, folder: str) -> Iterator[Result]:
+    key, texts = group
+    # In the order of the tasks, whichever finished first, so that sums of floats never vary.
+    numbered = sorted((json.loads(text) for text in texts), key=lambda pair: pair[0])
+    with _keeping_errors(folder):
+        results = list(merge(key, [value for _, value in numbered]))
+    yield from ((name, json.dumps([[key], value])) for name, value in results)
+
+
+def _write_receipt(result: Result, folder: str) -> None:
+    key, text = result
+    name = uuid.uuid5(uuid.NAMESPACE_OID, key).hex
+    files.write_bytes(files.join(folder, "results", name), json.dumps([key, text]).encode())
+
+
+def _lanes(tasks: Sequence[Task], runner: Runner) -> list[list[tuple[int, Task]]]:
+    """The embedded runner deals elements out once, so it is given one even share per thread."""
+    if not runner.is_embedded:
+        return [[each] for each in enumerate(tasks)]
+    loads = [(0.0, lane) for lane in range(min(runner.threads, len(tasks)))]
+    lanes: list[list[tuple[int, Task]]] = [[] for _ in loads]
+    for number, task in sorted(enumerate(tasks), key=lambda each: -each[1].cost):
+        load, lane = heapq.heappop(loads)
+        lanes[lane].append((number, task))
+        heapq.heappush(loads, (load + max(task.cost, 1e-9), lane))
+    return lanes
+
+
+def build(
+    runner: Runner, name: str, tasks: Sequence[Task], merges: Sequence[Merge], folder: str
+) -> beam.Pipeline:
+    lanes = _lanes(tasks, runner)
+    pipeline = beam.Pipeline(options=runner.options(len(lanes)))
+    results = pipeline | "tasks" >> beam.Create(lanes).with_output_types(Any)
+    results |= name >> beam.FlatMap(_work, folder).with_input_types(Any, str)
+    for number, merge in enumerate(merges, 1):
+        results |= f"group {number}" >> beam.GroupByKey()
+        results |= f"merge {number}" >> beam.FlatMap(_merge, merge, folder).with_input_types(
+            Any, Any, str
+        )
+    results | "receipts" >> beam.Map(_write_receipt, folder)
+    return pipeline
+
+
+def _listed(folder: str, kind: str) -> list[str]:
+    below = files.join(folder, kind)
+    return [files.join(below, name) for name in files.names(below) if not name.startswith(".")]
+
+
+@contextlib.contextmanager
+def _showing_progress(context: JobContext, name: str, folder: str, total: int) -> Iterator[None]:
+    over = threading.Event()
+
+    def watch() -> None:
+        while not over.wait(_POLL_SECONDS if files.is_local(folder) else 4 * _POLL_SECONDS):
+            with contextlib.suppress(OSError):
+                done = len(_listed(folder, "done"))
+                context.reporter.progress(done, total, f"{name}: {done} of {total} tasks")
+
+    thread = threading.Thread(target=watch, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        over.set()
+        thread.join()
+
+
+def run_tasks(
+    context: JobContext, name: str, tasks: Sequence[Task], *merges: Merge
+) -> dict[str, Any]:
+    """Run the tasks, then each merge over the values of each key. Returns the last results."""
+    runner = Runner.of(context)
+    if not tasks:
+        return {}
+    with scratch(context) as folder:
+        try:
+            with _showing_progress(context, name, folder, len(tasks)):
+                outcome = build(runner, name, tasks, merges, folder).run()
+                try:
+                    outcome.wait_until_finish()
+                finally:
+                    if runner.name == "dask":  # Beam leaves its client open
+                        outcome.client.close()
+        except Exception:
+            for path in _listed(folder, "errors"):
+                raise error_for(*json.loads(files.read_bytes(path))) from None
+            raise
+        if (done := len(_listed(folder, "done"))) != len(tasks):
+            raise HeadraceError(
+                f"The {runner.name} runner finished, but only {done} of {len(tasks)} `{name}` "
+                f"tasks wrote to {context.store.root}. Every worker must reach that same store."
+            )
+        with ThreadPoolExecutor(1 if files.is_local(folder) else 16) as pool:
+            receipts = map(json.loads, pool.map(files.read_bytes, _listed(folder, "results")))
+            return {key: json.loads(text)[1] for key, text in receipts}

@@ -1,0 +1,88 @@
+"""Which Beam runner does the work, and with what options. Flags override the spec."""
+
+import argparse
+import os
+from dataclasses import dataclass
+
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from beam_jobs.execution import shipping
+from pipeline_runtime.core import files
+from pipeline_runtime.core.errors import SpecError
+from pipeline_runtime.core.jobs import JobContext
+
+# In full, since Beam would take `DirectRunner` to mean Prism, and try to download that.
+_CLASSES = {
+    "embedded": "apache_beam.runners.portability.fn_api_runner.FnApiRunner",
+    "dask": "apache_beam.runners.dask.dask_runner.DaskRunner",
+    "dataflow": "apache_beam.runners.dataflow.dataflow_runner.DataflowRunner",
+    "flink": "apache_beam.runners.portability.flink_runner.FlinkRunner",
+    "spark": "apache_beam.runners.portability.spark_runner.SparkRunner",
+    "portable": "apache_beam.runners.portability.portable_runner.PortableRunner",
+}
+_ALIASES = {"direct": "embedded", "fnapi": "embedded"}
+
+
+def _cores() -> int:
+    usable = getattr(os, "sched_getaffinity", None)
+    return len(usable(0)) if usable else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Runner:
+    name: str
+    flags: tuple[str, ...]
+    threads: int
+
+    @classmethod
+    def of(cls, context: JobContext) -> "Runner":
+        beam = context.spec.beam
+        parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+        parser.add_argument("--runner", default=beam.runner)
+        parser.add_argument("--direct_num_workers", type=int, default=beam.workers)
+        from_spec = [
+            f"--{key}" if value == "true" else f"--{key}={value}"
+            for key, value in beam.options.items()
+            if value != "false"
+        ]
+        try:
+            ours, rest = parser.parse_known_args([*from_spec, *context.beam_flags])
+        except argparse.ArgumentError as error:
+            raise SpecError(f"Beam flags: {error}.") from None
+        name = ours.runner.rsplit(".", 1)[-1].lower().removesuffix("runner")
+        name = _ALIASES.get(name, name)
+        if name not in _CLASSES:
+            raise SpecError(
+                f"{ours.runner!r} is not a runner. Set `beam.runner` or --runner to one of: "
+                f"{', '.join(_CLASSES)}."
+            )
+        if name == "dataflow" and files.is_local(context.store.root):
+            raise SpecError("Dataflow's workers can't reach a local store. Give `store` a URI.")
+        return cls(name, tuple(rest), ours.direct_num_workers or _cores())
+
+    @property
+    def is_embedded(self) -> bool:
+        return self.name == "embedded"
+
+    def _has(self, *names: str) -> bool:
+        return any(flag.split("=")[0].removeprefix("--") in names for flag in self.flags)
+
+    def options(self, elements: int) -> PipelineOptions:
+        """For a job that starts from this many elements."""
+        flags = [f"--runner={_CLASSES[self.name]}"]
+        if self.is_embedded:
+            # These workers are threads. Beam's `multi_threading` mode is no faster, and opens
+            # gRPC ports on every interface.
+            flags += [f"--direct_num_workers={min(self.threads, elements)}"]
+        elif self.name == "dask":
+            if not self._has("dask_npartitions", "dask_partition_size"):
+                flags += [f"--dask_npartitions={min(elements, 1000)}"]
+        elif not self._has("sdk_container_image", "environment_config", "extra_package"):
+            flags += shipping.flags()
+        try:
+            options = PipelineOptions([*flags, *self.flags], save_main_session=False)
+            if self.flags:
+                options.get_all_options()
+        except SystemExit:  # how argparse refuses a value
+            raise SpecError(f"Beam refused one of these flags: {' '.join(self.flags)}") from None
+        return options

@@ -1,0 +1,118 @@
+"""Raw partitions to `rows` artifacts: blocks of typed rows, and the rows that were rejected."""
+
+import functools
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from beam_jobs.execution.chain import Result, Task, run_tasks, unique
+from pipeline_runtime.core.errors import DataError
+from pipeline_runtime.core.fingerprint import Work
+from pipeline_runtime.core.inputs import Partition
+from pipeline_runtime.core.jobs import JobContext
+from pipeline_runtime.core.store import Draft, Outbox, StoredFile
+from pipeline_runtime.rows.blocks import LINE, Block, column, write_table
+from pipeline_runtime.sources.discovery import has_changed
+from pipeline_runtime.sources.reading import Batch, Piece, Reading, cut, read
+
+FIRST_REJECTS = 20
+
+
+def reject_lines(rejects: Sequence[dict[str, Any]]) -> bytes:
+    return "".join(f"{json.dumps(reject)}\n" for reject in rejects).encode()
+
+
+def _block(batch: Batch) -> pa.Table:
+    """With strings as dictionaries, later steps hash and count each distinct value once."""
+    arrays = {name: column(batch.table, name) for name in batch.table.column_names}
+    coded = {n: a.dictionary_encode() if a.type == pa.string() else a for n, a in arrays.items()}
+    return pa.table({**coded, LINE: batch.lines})
+
+
+def read_piece(reading: Reading, piece: Piece, outbox: Outbox, key: str) -> Iterator[Result]:
+    stem = unique(key.rsplit("/", 1)[-1])
+    found: dict[str, Any] = {"rejected": 0}
+    found |= {name: [] for name in ("files", "blocks", "rejects", "first_rejects", "warnings")}
+    try:
+        for number, batch in enumerate(read(reading, piece)):
+            found["warnings"] += batch.warnings
+            if batch.table.num_rows:
+                stored = write_table(outbox, f"{stem}-{number}.arrow", _block(batch))
+                block = Block(name=stored.name, rows=batch.table.num_rows, file=batch.file)
+                found["files"].append(stored.model_dump())
+                found["blocks"].append(block.model_dump())
+            if batch.rejects:
+                stored = outbox.write(f"{stem}-{number}.jsonl", reject_lines(batch.rejects))
+                found["files"].append(stored.model_dump())
+                found["rejects"].append(stored.name)
+                found["rejected"] += len(batch.rejects)
+                found["first_rejects"] = [*found["first_rejects"], *batch.rejects][:FIRST_REJECTS]
+    except DataError as error:
+        found = {"refused": str(error)}
+    yield key, found
+
+
+def _commit(draft: Draft, pieces: Sequence[dict[str, Any]]) -> None:
+    def gathered(name: str) -> list[Any]:
+        return [each for piece in pieces for each in piece[name]]
+
+    facts = {
+        "blocks": gathered("blocks"),
+        "rejected": sum(piece["rejected"] for piece in pieces),
+        "rejects": gathered("rejects"),
+        "first_rejects": gathered("first_rejects")[:FIRST_REJECTS],
+        "warnings": list(dict.fromkeys(gathered("warnings"))),
+    }
+    draft.commit([StoredFile(**each) for each in gathered("files")], facts)
+
+
+def _require_unchanged(context: JobContext, partition: Partition) -> None:
+    """The artifact is named by these digests, so it must not hold other contents."""
+    if context.spec.source.is_sql:
+        from pipeline_runtime.sources import sql
+
+        now = sql.identify(context.spec, partition.date)
+        changed = [] if now and now.digest == partition.files[0].digest else ["the query's result"]
+    else:
+        changed = [file.path for file in partition.files if has_changed(file)]
+    if changed:
+        raise DataError(
+            f"{changed[0]} changed during the run. Run again when it is complete; "
+            "`source.ready_marker` makes a run wait for that."
+        )
+
+
+def ingest(
+    context: JobContext, works: list[dict[str, Any]], partitions: list[dict[str, Any]]
+) -> dict[str, str]:
+    """Commits each partition that can be read, and returns why each other one was refused."""
+    reading, tasks, refused = Reading.of(context.spec), [], {}
+    planned: list[tuple[Partition, Draft, list[str]]] = []
+    for work, body in zip(works, partitions, strict=True):
+        partition, draft = Partition(**body), context.store.draft(Work(**work))
+        try:
+            pieces = cut(reading, partition)
+        except DataError as error:
+            refused[partition.key] = f"Partition {partition.key}: {error}"
+            continue
+        keys = [f"{partition.key}/{number}" for number in range(len(pieces))]
+        planned.append((partition, draft, keys))
+        tasks += [
+            Task(functools.partial(read_piece, reading, piece, draft.outbox, key), piece.size)
+            for piece, key in zip(pieces, keys, strict=True)
+        ]
+    results = run_tasks(context, "read", tasks)
+    for partition, draft, keys in planned:
+        try:
+            _require_unchanged(context, partition)
+            for key in keys:
+                if "refused" in results[key]:
+                    raise DataError(results[key]["refused"])
+        except DataError as error:
+            refused[partition.key] = f"Partition {partition.key}: {error}"
+            draft.discard()
+        else:
+            _commit(draft, [results[key] for key in keys])
+    return refused

@@ -1,0 +1,37 @@
+"""What an op is given, and what it gives back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from beam_jobs.vocabularies import VocabularyFile
+from pipeline_runtime.core.spec.columns import Column
+from pipeline_runtime.summaries.columns import ColumnSummary
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What the training rows say about the op's column; for a cross, its first."""
+
+    column: Column
+    summary: ColumnSummary
+    timezone: str
+    vocabulary: VocabularyFile | None = None
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """`apply` takes one dense tensor per column, and gives the feature, then any missing flag.
+
+    `info` holds the fields of FeatureInfo that only the op knows.
+    """
+
+    apply: Callable[..., Sequence[tf.Tensor]]
+    info: dict[str, Any]
+    warning: str | None = None
+
+
+def ids_unless(missing: tf.Tensor, ids: tf.Tensor) -> list[tf.Tensor]:
+    return [tf.where(missing, tf.constant(0, tf.int64), ids)]

@@ -1,0 +1,64 @@
+"""Ops on numbers. They work in float64 and cast last, so that large, close values stay apart."""
+
+import numpy as np
+import tensorflow as tf
+
+from beam_jobs.ops.fitting import Fit, Fitted, ids_unless
+from pipeline_runtime.core.spec.features import Quantiles, Scale
+from pipeline_runtime.graph.tensors import is_missing
+from pipeline_runtime.summaries.numbers import Numbers
+
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def _statistics(fit: Fit) -> Numbers:
+    return fit.summary.numbers or Numbers.of(np.zeros(0))
+
+
+def _warning(numbers: Numbers) -> str | None:
+    if numbers.low is not None and numbers.low == numbers.high:
+        return f"is constant in the training rows ({numbers.low:g})"
+    return None
+
+
+def _line(op: Scale, numbers: Numbers) -> tuple[float, float, float]:
+    """The mean, and the centre and spread to scale by."""
+    moments = numbers.log_moments if op.op == "log" else numbers.moments
+    if op.op == "identity":
+        return moments.mean, 0.0, 1.0
+    if op.op == "minmax":
+        low, high = numbers.low or 0.0, numbers.high or 0.0
+        return moments.mean, low, high - low or 1.0
+    return moments.mean, moments.mean, moments.deviation or 1.0
+
+
+def scale(op: Scale, fit: Fit) -> Fitted:
+    numbers = _statistics(fit)
+    mean, centre, spread = _line(op, numbers)
+
+    def apply(raw: tf.Tensor) -> list[tf.Tensor]:
+        missing, values = is_missing(raw), tf.cast(raw, tf.float64)
+        if op.op == "log":
+            values = tf.sign(values) * tf.math.log1p(tf.abs(values))
+        values = (tf.where(missing, tf.constant(mean, tf.float64), values) - centre) / spread
+        finite = tf.maximum(tf.minimum(values, _LARGEST), -_LARGEST)
+        flag = tf.reduce_any(missing, axis=1) if fit.column.vector_size else missing
+        return [tf.cast(finite, tf.float32), tf.cast(flag, tf.float32)]
+
+    info = {"kind": "number", "low": numbers.low, "high": numbers.high}
+    return Fitted(apply, info | {"packed": bool(fit.column.vector_size)}, _warning(numbers))
+
+
+def quantiles(op: Quantiles, fit: Fit) -> Fitted:
+    """Ids from 1. A value equal to a boundary falls in the bucket below it."""
+    numbers = _statistics(fit)
+    bounds = np.unique(numbers.sketch.quantiles(np.arange(1, op.buckets) / op.buckets))
+    bounds = np.append(bounds[bounds != numbers.high], np.inf)
+
+    def apply(raw: tf.Tensor) -> list[tf.Tensor]:
+        flat = tf.reshape(tf.cast(raw, tf.float64), [1, -1])
+        below = tf.raw_ops.LowerBound(sorted_inputs=bounds[None], values=flat, out_type=tf.int64)
+        return ids_unless(is_missing(raw), tf.reshape(below + 1, tf.shape(raw)))
+
+    info = {"kind": "id", "cardinality": op.buckets + 1, "low": numbers.low, "high": numbers.high}
+    return Fitted(apply, info, _warning(numbers))

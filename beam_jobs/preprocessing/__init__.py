@@ -1,0 +1,1 @@
+"""A user's own `preprocessing` function, run by TFT itself."""

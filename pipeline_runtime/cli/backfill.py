@@ -1,0 +1,76 @@
+"""`headrace backfill`."""
+
+import json
+from typing import Annotated, Any
+
+import typer
+
+from pipeline_runtime.cli.options import (
+    BeamFlags,
+    ForceOption,
+    JsonOption,
+    SpecArgument,
+    StoreOption,
+    UntilOption,
+    step_named,
+)
+from pipeline_runtime.core.dates import days_between, parse_date
+from pipeline_runtime.core.errors import DataError, HeadraceError, SpecError
+
+
+def backfill(
+    spec: SpecArgument,
+    first: Annotated[str, typer.Option("--from", metavar="YYYY-MM-DD", help="The first date.")],
+    last: Annotated[str, typer.Option("--to", metavar="YYYY-MM-DD", help="The last date.")],
+    beam_flags: BeamFlags = None,
+    until: UntilOption = "publish",
+    publish: Annotated[
+        bool, typer.Option("--publish", help="Offer each model to the gate.")
+    ] = False,
+    force: ForceOption = False,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run a range of dates. Models are registered, and the live one is left alone."""
+    from pipeline_runtime.cli.console import ConsoleReporter
+    from pipeline_runtime.core.runs import RunOptions
+    from pipeline_runtime.core.spec import load_spec
+    from pipeline_runtime.running import backfilling
+    from pipeline_runtime.running.children import Children
+
+    loaded, dates = load_spec(spec), days_between(parse_date(first), parse_date(last))
+    if not dates:
+        raise SpecError(f"--from {first} is after --to {last}. Swap them.")
+    if not loaded.source.is_dated:
+        raise SpecError("A backfill needs a dated source: put {date} in `source.path`.")
+    shared: dict[str, Any] = {"until": step_named(until), "publish": publish, "force": force}
+    runs = [
+        RunOptions(date=date, backfill=True, beam_flags=tuple(beam_flags or ()), **shared)
+        for date in dates
+    ]
+    failed = []
+    with ConsoleReporter(brief=True) as reporter, Children(keep=True) as children:
+        results = backfilling.backfill(loaded, loaded.open_store(store), runs, reporter, children)
+        for number, (date, result) in enumerate(results, 1):
+            if isinstance(result, HeadraceError):
+                failed.append(str(date))
+                news = f"failed: {result}"
+                line = json.dumps({"date": str(date), "status": "failed", "reason": str(result)})
+            else:
+                ran = dict.fromkeys(each.step for each in result.steps if each.action == "ran")
+                news, line = (
+                    f"{result.status}; ran {', '.join(ran) or 'nothing'}",
+                    result.model_dump_json(),
+                )
+            reporter.info(f"[{number}/{len(dates)}] {date} {news}")
+            if as_json:
+                reporter.output(f"{line}\n")
+    if failed:
+        raise DataError(
+            f"{len(failed)} of {len(dates)} dates failed: {', '.join(failed)}. The others are "
+            "done. Mend the cause and repeat the command; finished work is reused."
+        )
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(backfill)

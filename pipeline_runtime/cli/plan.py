@@ -1,0 +1,61 @@
+"""`headrace plan`."""
+
+import json
+
+import typer
+
+from pipeline_runtime.cli.options import (
+    DateOption,
+    JsonOption,
+    SpecArgument,
+    StoreOption,
+    run_date,
+)
+
+
+def plan(
+    spec: SpecArgument,
+    date: DateOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show what a run would do or reuse, and why. Writes nothing."""
+    from pipeline_runtime.core.runs import RunOptions
+    from pipeline_runtime.core.spec import load_spec
+    from pipeline_runtime.core.spec.split import SPLITS
+    from pipeline_runtime.running.previewing import intents, plan_run
+
+    loaded = load_spec(spec)
+    opened = loaded.open_store(store)
+    made = plan_run(loaded, opened, RunOptions(date=run_date(date, loaded.timezone)))
+    planned = list(intents(opened, made))
+    roles = {role: [m.ingest.key for m in made.members if m.role == role] for role in SPLITS}
+    if as_json:
+        dates = {"date": str(made.date), "fit_date": str(made.fit_date)}
+        steps = [each.model_dump() for each in planned]
+        print(json.dumps({"name": loaded.name, **dates, "partitions": roles, "steps": steps}))
+        return
+    print(f"{loaded.name} {made.date}, in {opened.root}")
+    for role, keys in roles.items():
+        if keys and loaded.source.is_dated:
+            print(
+                f"  {role:<12}{keys[0]}" + (f" to {keys[-1]} ({len(keys)} days)" * (len(keys) > 1))
+            )
+    if made.fit_date != made.date:
+        print(f"  transform   fitted for {made.fit_date}")
+    print()
+    for step in dict.fromkeys(each.step for each in planned):
+        due = [each for each in planned if each.step == step and each.action == "run"]
+        reused = sum(each.step == step for each in planned) - len(due)
+        if step not in ("ingest", "materialize"):
+            print(f"{step:<14}{f'run: {due[0].reason}' if due else 'reuse'}")
+            continue
+        print(f"{step:<14}run {len(due)}, reuse {reused}")
+        for reason in dict.fromkeys(each.reason for each in due):
+            keys = [str(each.partition) for each in due if each.reason == reason]
+            which = ", ".join(keys) if len(keys) < 4 else f"{len(keys)} of {keys[0]} to {keys[-1]}"
+            print(f"  {which}: {reason}")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(plan)

@@ -1,0 +1,83 @@
+"""`headrace run`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pipeline_runtime.cli.options import (
+    BeamFlags,
+    DateOption,
+    ForceOption,
+    JsonOption,
+    SpecArgument,
+    StoreOption,
+    UntilOption,
+    run_date,
+    step_named,
+)
+
+if TYPE_CHECKING:
+    from pipeline_runtime.core.runs import RunOptions, RunResult
+    from pipeline_runtime.core.spec import Spec
+    from pipeline_runtime.core.store import Store
+
+
+def _closing_lines(result: "RunResult") -> list[str]:
+    rows = ", ".join(f"{count:,} {name}" for name, count in result.rows if count or name == "read")
+    scores = result.metrics.get("test") or {}
+    shown = {name: value for name, value in scores.items() if value is not None}
+    facts = {
+        "why": result.reason,
+        "rows": rows,
+        "test": ", ".join(
+            f"{n} {v:,.0f}" if v >= 1000 else f"{n} {v:.4f}" for n, v in shown.items()
+        ),
+        "model": result.model,
+        "transform": None if result.model else result.transform,
+        "live": result.live if result.live != result.model else None,
+        "report": result.report,
+    }
+    lines = [f"  {name:<10}{text}" for name, text in facts.items() if text]
+    return [f"{result.name} {result.date}: {result.status}", *lines]
+
+
+def run_and_tell(spec: "Spec", store: "Store", options: "RunOptions", as_json: bool) -> None:
+    from pipeline_runtime.cli.console import ConsoleReporter
+    from pipeline_runtime.running.children import Children
+    from pipeline_runtime.running.run import Run
+    from pipeline_runtime.running.steps import execute
+
+    with ConsoleReporter() as reporter, Children() as children:
+        result = execute(Run.start(spec, store, options, reporter, children))
+    print(result.model_dump_json() if as_json else "\n".join(_closing_lines(result)))
+
+
+def run(
+    spec: SpecArgument,
+    beam_flags: BeamFlags = None,
+    date: DateOption = None,
+    until: UntilOption = "publish",
+    publish: Annotated[
+        bool, typer.Option(help="Offer the model to the gate, or only register it.")
+    ] = True,
+    force: ForceOption = False,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run the pipeline for one date."""
+    from pipeline_runtime.core.runs import RunOptions
+    from pipeline_runtime.core.spec import load_spec
+
+    loaded = load_spec(spec)
+    options = RunOptions(
+        date=run_date(date, loaded.timezone),
+        until=step_named(until),
+        publish=publish,
+        force=force,
+        beam_flags=tuple(beam_flags or ()),
+    )
+    run_and_tell(loaded, loaded.open_store(store), options, as_json)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(run)

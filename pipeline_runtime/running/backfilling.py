@@ -1,0 +1,28 @@
+"""Runs a range of dates, oldest first, in child processes that are started once."""
+
+import datetime as dt
+from collections.abc import Iterator, Sequence
+
+from pipeline_runtime.core.errors import DataError, HeadraceError
+from pipeline_runtime.core.jobs import Reporter
+from pipeline_runtime.core.runs import RunOptions, RunResult
+from pipeline_runtime.core.spec import Spec
+from pipeline_runtime.core.store import Store
+from pipeline_runtime.running import steps
+from pipeline_runtime.running.children import Children
+from pipeline_runtime.running.run import Run
+from pipeline_runtime.sources.discovery import Finder
+
+
+def backfill(
+    spec: Spec, store: Store, runs: Sequence[RunOptions], reporter: Reporter, children: Children
+) -> Iterator[tuple[dt.date, RunResult | HeadraceError]]:
+    """Each date's result. Refused data fails its own date alone; any other error ends it all."""
+    finder = Finder(spec, store)
+    for options in runs:
+        try:
+            partitions = finder.partitions(options.date)
+            run = Run.start(spec, store, options, reporter, children, partitions=partitions)
+            yield options.date, steps.execute(run)
+        except DataError as error:
+            yield options.date, error
