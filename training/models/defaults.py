@@ -31,11 +31,11 @@ class Sizes:
     embedding_size: int = 16
     ensemble: int = 1
     dropout: float = 0.1
-    id_dropout: float = 0.0
+    id_dropout: float = 0.1
     number_size: int = 8
     bins: int = 48
-    weight_decay: float = 0.01
-    embedding_decay: float = 1.0
+    weight_decay: float = 0.1
+    embedding_decay: float = 10.0
 
 
 def _overridden(chosen: T, section: Frozen) -> T:

@@ -1,6 +1,6 @@
 """A model, with what the training loop needs to fit and to score it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import keras
@@ -59,6 +59,7 @@ class Network:
     label: LabelInfo
     defaults: Defaults  # with the spec's own values in place
     sizes: Sizes
+    build_model: Callable[[], keras.Model]  # a twin of `model`, in the current scope and policy
 
     def optimizer(self, steps_per_epoch: int, epochs: int) -> keras.Optimizer:
         steps = max(steps_per_epoch * epochs, 2)
@@ -107,8 +108,11 @@ def build_network(spec: Spec, dataset: Dataset, sample: Sample) -> Network:
     if kind == "cnn" and not has_images:
         raise SpecError("`model.kind: cnn` needs a feature with `op: image`. Add one, or use mlp.")
     sizes = choose_sizes(spec, kind, rows)
-    if spec.model.file:
-        model = UserModel(spec.model, schema, _outputs(schema.label))
-    else:
-        model = BuiltIn(kind, schema, sample, sizes)
-    return Network(model, kind, schema.label, choose_defaults(spec, rows, has_images), sizes)
+
+    def build_model() -> keras.Model:
+        if spec.model.file:
+            return UserModel(spec.model, schema, _outputs(schema.label))
+        return BuiltIn(kind, schema, sample, sizes)
+
+    defaults = choose_defaults(spec, rows, has_images)
+    return Network(build_model(), kind, schema.label, defaults, sizes, build_model)
