@@ -2,17 +2,19 @@
 
 import importlib
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from pipeline_runtime.core.inputs import InputFile
 from pipeline_runtime.sources import streams
+from pipeline_runtime.sources.pieces import Reading
 
 # Each module has `read(reading, span)`, and `cut(reading, whole)` if its files can be shared out.
 _MODULES = {
     "csv": "delimited.reader",
     "parquet": "parquet",
     "jsonl": "json_lines.reader",
-    "tfrecord": "tfrecord",
+    "tfrecord": "tfrecord.reader",
     "images": "images",
     "sql": "sql",
 }
@@ -45,3 +47,20 @@ def by_contents(file: InputFile) -> str | None:
 
 def guess(file: InputFile) -> str:
     return by_name(file.path) or by_contents(file) or "csv"
+
+
+def of_files(reading: Reading, found: Sequence[InputFile]) -> list[tuple[InputFile, str]]:
+    """The files that hold rows, each with its format."""
+    source = reading.source
+    found = [file for file in found if not file.name.startswith("image:")]
+    declared = "sql" if source.is_sql else source.format
+    has_images = any(column.type == "image" for column in reading.columns.values())
+    if declared is None and has_images:
+        named = [by_name(file.path) for file in found]
+        if "images" in named and set(named) <= {"images", None}:
+            declared = "images"
+        else:  # a table, perhaps in one folder with the images that it points to
+            found = [file for file, name in zip(found, named, strict=True) if name != "images"]
+    if declared == "images":
+        found = module("images").among(found)
+    return [(file, declared or guess(file)) for file in found]

@@ -95,3 +95,28 @@ def locate(
                 "Rename one in the file."
             )
     return {name: places[name][0] for name in reading.wanted if name in places}
+
+
+def suspects(reading: Reading, seen: Iterable[str]) -> list[str]:
+    """For formats with no header: the absent columns that look renamed, not just missing."""
+    keys = list(seen)
+    places = candidates(reading.columns, keys)
+    absent = [name for name in reading.wanted if name not in places]
+    taken = {at for each in places.values() for at in each}
+    spare = {plain(key): key for at, key in enumerate(keys) if at not in taken}
+    if not places:
+        return absent if spare else []
+
+    def is_near(name: str, key: str) -> bool:
+        is_sibling = name.rstrip("0123456789") == key.rstrip("0123456789") != name
+        alike = name in key or difflib.SequenceMatcher(None, name, key).ratio() >= 0.8
+        return alike and len(name) > 2 and not is_sibling
+
+    return [name for name in absent if any(is_near(plain(name), key) for key in spare)]
+
+
+def refuse_absent(
+    reading: Reading, absent: Sequence[str], found: Sequence[str], file: InputFile
+) -> None:
+    if absent:
+        locate(reading.model_copy(update={"wanted": tuple(absent)}), found, file)

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -50,11 +51,11 @@ def _paths(fields: Any, parent: Path = ()) -> Iterator[tuple[Path, Any]]:
             yield from _paths(field.type, (*parent, field.name))
 
 
-def column_types(file: InputFile) -> dict[str, Any]:
-    """Every column's Arrow type. A struct's fields have dotted names."""
-    with _opened(file) as parquet:
+def column_names(reading: Reading, span: Span) -> list[str]:
+    """A struct's fields have dotted names."""
+    with _opened(span.file) as parquet:
         found = _paths(parquet.schema_arrow)
-        return {".".join(path): kind for path, kind in found if not pa.types.is_struct(kind)}
+        return [".".join(path) for path, kind in found if not pa.types.is_struct(kind)]
 
 
 def _located(reading: Reading, parquet: pq.ParquetFile, file: InputFile) -> dict[str, Path]:
@@ -84,7 +85,7 @@ def cut(reading: Reading, whole_file: Span) -> list[Span]:
         edges += [start + rows * part // parts for part in range(1, parts)]
         held += size
     edges = sorted({*edges, sum(rows for _, rows, _ in groups)})
-    spans = [Span(whole_file.file, a, b, a + 1) for a, b in zip(edges, edges[1:], strict=False)]
+    spans = [Span(whole_file.file, a, b, a + 1) for a, b in pairwise(edges)]
     return spans if len(spans) > 1 else [whole_file]
 
 

@@ -28,6 +28,7 @@ class Reading(Frozen):
     columns: dict[str, Column]
     timezone: str = "UTC"
     wanted: tuple[str, ...] = ()
+    folder: str = "."  # the spec's, where paths to databases and images may start
     label: str | None = None  # a file without a header may leave this column out
 
     def model_post_init(self, context: Any) -> None:
@@ -41,6 +42,7 @@ class Reading(Frozen):
             columns=spec.columns,
             timezone=spec.timezone,
             wanted=tuple(wanted or ()),
+            folder=spec.folder,
             label=spec.label.column,
         )
 

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from pipeline_runtime.core import files
@@ -18,23 +18,7 @@ __all__ = ["PIECE_BYTES", "Batch", "Piece", "Reading", "cut", "read", "read_file
 
 _EVIDENCE_BYTES = 1 << 20
 _IMAGES_PER_PIECE = 2000
-
-
-def formats_of(reading: Reading, found: Sequence[InputFile]) -> list[tuple[InputFile, str]]:
-    """The files that hold rows, each with its format."""
-    source = reading.source
-    found = [file for file in found if not file.name.startswith("image:")]
-    declared = "sql" if source.is_sql else source.format
-    has_images = any(column.type == "image" for column in reading.columns.values())
-    if declared is None and has_images:
-        named = [formats.by_name(file.path) for file in found]
-        if "images" in named and set(named) <= {"images", None}:
-            declared = "images"
-        else:  # a table, perhaps in one folder with the images that it points to
-            found = [file for file, name in zip(found, named, strict=True) if name != "images"]
-    if declared == "images":
-        found = formats.module("images").among(found)
-    return [(file, declared or formats.guess(file)) for file in found]
+_IMAGE_TO_ROW = 256  # an image is at least so many times larger than the row that names it
 
 
 def cut(reading: Reading, partition: Partition, piece_bytes: int = PIECE_BYTES) -> list[Piece]:
@@ -42,7 +26,8 @@ def cut(reading: Reading, partition: Partition, piece_bytes: int = PIECE_BYTES) 
     pieces: list[Piece] = []
     images: list[list[InputFile]] = []
     room = 0
-    for file, kind in formats_of(reading, partition.files):
+    has_images = any(column.type == "image" for column in reading.columns.values())
+    for file, kind in formats.of_files(reading, partition.files):
         if kind == "images":
             if not images or room < file.size or len(images[-1]) == _IMAGES_PER_PIECE:
                 images.append([])
@@ -50,8 +35,10 @@ def cut(reading: Reading, partition: Partition, piece_bytes: int = PIECE_BYTES) 
             images[-1].append(file)
             room -= file.size
             continue
-        spans = [Span(file, block_bytes=piece_bytes)]
-        if file.size > piece_bytes and hasattr(formats.module(kind), "cut"):
+        points_to_images = has_images and kind in ("csv", "jsonl")
+        size = max(1, piece_bytes // _IMAGE_TO_ROW) if points_to_images else piece_bytes
+        spans = [Span(file, block_bytes=size)]
+        if file.size > size and hasattr(formats.module(kind), "cut"):
             spans = formats.module(kind).cut(reading, spans[0])
         for span in spans:
             share = 1 if span.end is None else (span.end - span.start) / (spans[-1].end or 1)
@@ -76,7 +63,7 @@ def _shared_conventions(reading: str, file: InputFile, kind: str) -> Conventions
     return _conventions(Reading.model_validate_json(reading), file, kind)
 
 
-def _read(reading: Reading, span: Span, kind: str) -> Iterator[Batch]:
+def read_span(reading: Reading, span: Span, kind: str) -> Iterator[Batch]:
     if span.end is None:
         conventions = _conventions(reading, span.file, kind)
     else:
@@ -96,7 +83,7 @@ def read(reading: Reading, piece: Piece) -> Iterator[Batch]:
         span = Span(file, piece.start, piece.end, piece.line)
         if piece.end is not None and piece.format != "parquet":
             span = replace(span, block_bytes=max(PIECE_BYTES, piece.end - piece.start))
-        yield from _read(reading, span, piece.format)
+        yield from read_span(reading, span, piece.format)
 
 
 def input_files(path: str) -> list[InputFile]:
@@ -127,5 +114,5 @@ def read_file(
     if source.is_sql or (named and source.format not in named):
         origin = {"format": None, "url": None, "query": None, "path": found[0].path}
         reading = reading.model_copy(update={"source": source.model_copy(update=origin)})
-    for file, kind in formats_of(reading, found):
-        yield from _read(reading, Span(file, block_bytes=block_bytes), kind)
+    for file, kind in formats.of_files(reading, found):
+        yield from read_span(reading, Span(file, block_bytes=block_bytes), kind)

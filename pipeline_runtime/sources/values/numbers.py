@@ -45,7 +45,8 @@ def written_with(text: Any, mark: str) -> Mask:
     grouped = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+"
     if mark == ".":
         grouped += r"|[1-9]\d?(?:,\d\d)+,\d{3}"  # lakhs and crores
-    return matches(text, rf"[+-]?(?:(?:\d+|{grouped})(?:{point}\d*)?|{point}\d+){_EXPONENT}")
+    bare = rf"(?:\d+(?:{point}\d*)?|{point}\d+){_EXPONENT}"
+    return matches(text, rf"[+-]?(?:{bare}|(?:{grouped})(?:{point}\d*)?)")
 
 
 def undressed(text: Any) -> Any:

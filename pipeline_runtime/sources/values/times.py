@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_runtime.core.spec.date_formats import EPOCHS, date_pattern
+from pipeline_runtime.core.spec.date_formats import EPOCHS, PER_SECOND, date_pattern
 from pipeline_runtime.sources.values.outcome import Converted, Mask, mask, matches, only, whole
 from pipeline_runtime.sources.values.strings import stripped
 
@@ -16,7 +16,6 @@ TIMESTAMP = pa.timestamp("us", "UTC")
 _NAIVE = pa.timestamp("us")
 _FIRST, _LAST = -62135596800 * 10**6, 253402300800 * 10**6 - 1  # the years 1 to 9999
 _OUT_OF_RANGE = "is outside the years 1 to 9999; check `source.date_format`"
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 _CLOCK = (
     r"(?:(?:T|_|,? +|,? at )(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d)(?:[.,](?P<f>\d+))?)?"
@@ -32,8 +31,8 @@ _SPELLINGS = (
     rf"{_WEEKDAY}{_DAY}[-/ ]?{_NAME}[-/, ]*(?:(?P<Y>\d{{4}})|(?P<y>\d\d)){_CLOCK}",
     rf"{_WEEKDAY}{_NAME}[-/ ]+{_DAY}[-/, ]+(?P<Y>\d{{4}}){_CLOCK}",
     rf"(?P<Y>\d{{4}})[-/ ]{_NAME}[-/ ]{_DAY}{_CLOCK}",
-    rf"{_WEEKDAY}{_NAME} +{_DAY} (?P<H>\d\d):(?P<M>\d\d):(?P<S>\d\d) (?:(?P<z>UTC|GMT|[+-]\d{{4}}) )?"
-    r"(?P<Y>\d{4})",
+    rf"{_WEEKDAY}{_NAME} +{_DAY} (?P<H>\d\d):(?P<M>\d\d):(?P<S>\d\d) "
+    r"(?:(?P<z>UTC|GMT|[+-]\d{4}) )?(?P<Y>\d{4})",
     r"(?P<Y>(?:19|2\d)\d\d)(?P<m>\d\d)(?P<d>\d\d)"
     r"(?:[T _]?(?P<H>\d\d):?(?P<M>\d\d):?(?P<S>\d\d)(?P<z>Z|[+-]\d{4})?)?",
     # The rest of what Arrow's own parser takes.
@@ -174,10 +173,10 @@ def from_epoch(numbers: Any, unit: str) -> Converted:
     numbers = whole(numbers)
     counts = numbers.fill_null(0).to_numpy()
     known = mask(numbers.is_valid()) & np.isfinite(counts) & (counts != -(2**63))
-    seconds = counts / _PER_SECOND[unit]
+    seconds = counts / PER_SECOND[unit]
     inside = known & (seconds >= _FIRST / 1e6) & (seconds < (_LAST + 1) / 1e6)
     counts = np.where(inside, counts, 0)
-    micros = counts // 1000 if unit == "ns" else counts * (10**6 // _PER_SECOND[unit])
+    micros = counts // 1000 if unit == "ns" else counts * (10**6 // PER_SECOND[unit])
     if micros.dtype.kind == "f":
         micros = np.rint(micros).astype(np.int64)
     return Converted(pa.array(micros, TIMESTAMP, mask=~inside), ((known & ~inside, _OUT_OF_RANGE),))

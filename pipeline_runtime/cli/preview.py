@@ -1,0 +1,58 @@
+"""`headrace preview`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from pipeline_runtime.cli.options import SpecArgument, StoreOption
+
+
+def preview(
+    spec_path: SpecArgument,
+    file: Annotated[
+        str | None, typer.Option("--file", help="Read this file or folder instead of the source.")
+    ] = None,
+    limit: Annotated[int, typer.Option("--limit", min=0, help="Rows to show; 0 is all.")] = 10,
+    date: Annotated[
+        str | None,
+        typer.Option("--date", metavar="YYYY-MM-DD", help="Default: the last day that has data."),
+    ] = None,
+    batch: Annotated[
+        bool, typer.Option("--batch", help="Show a training batch from a finished run instead.")
+    ] = False,
+    store: StoreOption = None,
+) -> None:
+    """Show typed rows as JSON Lines, as a run would read them."""
+    from pipeline_runtime.cli.console import ConsoleReporter
+    from pipeline_runtime.core.dates import parse_date
+    from pipeline_runtime.core.errors import SpecError
+    from pipeline_runtime.core.spec.loader import load_spec
+
+    spec = load_spec(spec_path)
+    day = parse_date(date) if date else None
+    if batch and file:
+        raise SpecError("--batch shows stored records, so it can't read a --file. Leave one out.")
+    with ConsoleReporter(brief=True) as reporter:
+        if batch:
+            from pipeline_runtime.core.catalog import find_dataset
+            from pipeline_runtime.core.jobs import JobContext
+            from pipeline_runtime.running.children import Children
+
+            context = JobContext(spec, spec.open_store(store), reporter)
+            find_dataset(spec, context.store, day)  # fail before TensorFlow takes seconds to load
+            with Children() as children:
+                children.call(context, "train", "batch", date=day and day.isoformat(), limit=limit)
+            return
+        from pipeline_runtime.sources import previewing
+
+        previewing.preview(spec, file=file, day=day, limit=limit, output=_write, warn=reporter.warn)
+
+
+def _write(text: str) -> None:
+    sys.stdout.buffer.write(text.encode())  # JSON is UTF-8, whatever the terminal's locale
+    sys.stdout.buffer.flush()
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(preview)

@@ -1,0 +1,49 @@
+"""Rewrites a JSON array of objects, or objects that span lines, as one object per line."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+
+from pipeline_runtime.core.errors import DataError
+from pipeline_runtime.sources import limits
+from pipeline_runtime.sources.pieces import Span
+from pipeline_runtime.sources.text import TextFile
+
+_START = re.compile(rb"\s*(?:\[\s*(?:\{|\]\s*$)|\{[ \t]*[\r\n]\s*\")")
+_BETWEEN = re.compile(r"[\s,\[\]]*")
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
+
+
+def is_document(head: bytes) -> bool:
+    return bool(_START.match(head))
+
+
+def blocks(text: TextFile, span: Span) -> Iterator[tuple[bytes, int]]:
+    """Blocks of lines, each with the number of its first object."""
+    decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
+    held, number, line, depth, cause = "", 1, 1, 0, ""
+    for data, _ in text.blocks(span, len):
+        held += decoder.decode(text.utf8(data))
+        objects, at = [], 0
+        while True:
+            gap = _BETWEEN.match(held, at)
+            assert gap
+            at, depth = gap.end(), depth + gap[0].count("[") - gap[0].count("]")
+            try:
+                end = _DECODER.raw_decode(held, at)[1]
+            except (ValueError, RecursionError) as error:
+                cause = getattr(error, "msg", "nested too deeply")
+                break
+            objects.append(held[at:end].replace("\n", " ").replace("\r", " ") + "\n")
+            at = end
+        if objects:
+            yield "".join(objects).encode("utf-8", "surrogateescape"), number
+        number, line, held = number + len(objects), line + held.count("\n", 0, at), held[at:]
+        if len(held) > limits.RECORD_BYTES:
+            break
+    if held or depth:
+        raise DataError(
+            f"{text.file.name}, line {line}: object {number} is cut off, not valid JSON ({cause}) "
+            f"or over {limits.RECORD_LIMIT}. Export the file again, best as JSON Lines."
+        )

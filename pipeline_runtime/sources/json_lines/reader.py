@@ -1,0 +1,226 @@
+"""Reads JSON Lines with Arrow, and with Python those stretches that Arrow refuses."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from pipeline_runtime.sources import limits, names
+from pipeline_runtime.sources.json_lines import documents, fields
+from pipeline_runtime.sources.pieces import Dots, Raw, Reading, Span
+from pipeline_runtime.sources.text import CR, HEAD_BYTES, LF, TextFile, last_line_end
+from pipeline_runtime.sources.values.outcome import whole
+
+_SAMPLED_LINES = 200
+_RETRY_BYTES = 1 << 18
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
+_QUOTED_COMMA = re.compile(rb':\s*"[^"a-z,]{0,24}\d,\d[^"a-z]{0,24}"')
+_TOO_DEEP = f"the line is nested over {limits.NESTING} levels deep, which is the limit"
+
+
+class _Number(str):
+    """A JSON number as it is written."""
+
+
+_DECODER = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=lambda _: None)
+
+
+def _is_too_deep(line: bytes) -> bool:
+    if line.count(b"[") + line.count(b"{") <= limits.NESTING:
+        return False
+    codes = np.frombuffer(_STRING.sub(b"", line), np.uint8) | 32  # [ and { differ by this bit
+    steps = (codes == ord("{")).view(np.int8) - (codes == ord("}")).view(np.int8)
+    return bool(np.cumsum(steps[steps != 0], dtype=np.int32).max(initial=0) > limits.NESTING)
+
+
+def _object_lines(data: bytes) -> Any:
+    """The indices of the lines that are not empty, if each of those looks like one object."""
+    codes = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero(codes == LF)
+    starts = np.concatenate([[0], ends[:-1] + 1])
+    ends -= (ends > starts) & (codes[ends - 1] == CR)
+    filled = np.flatnonzero(ends > starts)
+    starts, ends = starts[filled], ends[filled]
+    if not len(filled) or ((codes[starts] != ord("{")) | (codes[ends - 1] != ord("}"))).any():
+        return None
+    if b"\r" in data and data.count(b"\r") != data.count(b"\r\n"):
+        return None
+    if (ends - starts).max() > limits.NESTING:
+        openers = np.flatnonzero(codes | 32 == ord("{"))
+        counts = np.diff(np.searchsorted(openers, starts), append=len(openers))
+        deep = np.flatnonzero(counts > limits.NESTING)
+        if any(_is_too_deep(data[starts[at] : ends[at]]) for at in deep):
+            return None
+    return filled
+
+
+class _Parser:
+    def __init__(self, reading: Reading, found: dict[str, fields.Field], dots: Dots) -> None:
+        self._reading, self._fields, self._dots = reading, found, dots
+        self._schema = fields.schema(found.values())
+
+    def parse(self, data: bytes, line: int) -> Iterator[Raw]:
+        data = data if data.endswith((b"\n", b"\r")) else data + b"\n"
+        if raw := self._with_arrow(data, line):
+            yield raw
+        elif len(data) <= _RETRY_BYTES:
+            yield self._with_python(data, line)
+        else:
+            start = 0
+            while start < len(data):
+                end = data.find(b"\n", start + _RETRY_BYTES) + 1 or len(data)
+                part = data[start:end]
+                yield self._with_arrow(part, line) or self._with_python(part, line)
+                start, line = end, line + len(part.splitlines())
+
+    def _with_arrow(self, data: bytes, line: int) -> Raw | None:
+        if not self._schema or not data.endswith(b"\n") or (at := _object_lines(data)) is None:
+            return None
+        try:
+            table = pyarrow.json.read_json(
+                pa.BufferReader(data),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+                pyarrow.json.ParseOptions(self._schema, unexpected_field_behavior="ignore"),
+            )
+        except pa.ArrowException:
+            return None
+        columns = {}
+        for name, field in self._fields.items():
+            each = [table.column(path[0]) for path in field.paths]
+            each = [
+                pc.struct_field(column, list(path[1:])) if path[1:] else column
+                for column, path in zip(each, field.paths, strict=True)
+            ]
+            columns[name] = pc.coalesce(*each) if len(each) > 1 else each[0]
+            if self._reading.columns[name].element == "int" and _is_rounded(columns[name]):
+                return None
+        return Raw(columns, at + line, dots=self._dots) if len(at) == table.num_rows else None
+
+    def _with_python(self, data: bytes, first: int) -> Raw:
+        raw = Raw({}, np.empty(0, np.int64), dots=self._dots)
+        records, lines = [], []
+        for line, text in enumerate(data.splitlines(), first):
+            if not (text := text.removeprefix(b"\xef\xbb\xbf").strip(b" \t\x1a\x1e")):
+                continue
+            try:
+                if _is_too_deep(text):
+                    raise ValueError(_TOO_DEEP)
+                if not isinstance(
+                    record := _DECODER.decode(text.decode(errors="surrogateescape")), dict
+                ):
+                    raise ValueError("the line is not a JSON object")
+            except json.JSONDecodeError as error:
+                raw.rejects.append((line, None, f"not valid JSON: {error.msg} at {error.pos + 1}"))
+            except ValueError as error:
+                raw.rejects.append((line, None, str(error)))
+            else:
+                records.append(record)
+                lines.append(line)
+        raw.lines = np.array(lines, np.int64)
+        for name, field in self._fields.items():
+            cells = []
+            for line, record in zip(lines, records, strict=True):
+                try:
+                    cells.append(self._cell(name, _lookup(record, field.paths)))
+                except TypeError as error:
+                    cells.append(None)
+                    raw.rejects.append((line, name, str(error)))
+            raw.columns[name] = pa.array(cells, pa.binary())
+            if self._reading.columns[name].type == "image":  # paths, not the images' own bytes
+                raw.columns[name] = raw.columns[name].view(pa.string())
+        return raw
+
+    def _cell(self, name: str, value: Any) -> bytes | None:
+        """The value as text, which every type can be read from."""
+        column = self._reading.columns[name]
+        fits = isinstance(value, list) and column.element != column.type
+        if fits and not any(isinstance(item, list | dict) for item in value):
+            value = json.dumps([self._text(item, column.element) for item in value])
+        if isinstance(value, list | dict):
+            hint = f"; name a field of it, as in `{name}.KEY`" if isinstance(value, dict) else ""
+            what = "an object" if isinstance(value, dict) else "an array"
+            raise TypeError(f"{what} can't be read as {column.type}{hint}")
+        text = self._text(value, column.element)
+        return None if text is None else text.encode("utf-8", "surrogatepass")
+
+    def _text(self, value: Any, kind: str) -> str | None:
+        if isinstance(value, bool):
+            return str(int(value)) if kind in ("int", "float") else str(value).lower()
+        if isinstance(value, _Number) and kind in ("int", "float") and "." in value:
+            if self._reading.source.decimal == ",":
+                return value.replace(".", ",")
+            # An exponent keeps 1.234 from being taken for thousands.
+            return value if self._dots == "decimal" or "e" in value.lower() else f"{value}e0"
+        return value  # type: ignore[no-any-return]
+
+
+def _is_rounded(column: Any) -> bool:
+    values = whole(column).flatten() if pa.types.is_list(column.type) else column
+    return values.type == pa.float64() and (pc.max(pc.abs(values)).as_py() or 0) >= 2**53
+
+
+def _lookup(record: dict[str, Any], paths: tuple[fields.Path, ...]) -> Any:
+    for path in paths:
+        value: Any = record
+        for key in path:
+            value = value.get(key) if isinstance(value, dict) else None
+        if value is not None:
+            return value
+    return None
+
+
+def _blocks(text: TextFile, span: Span) -> Iterator[tuple[bytes, int]]:
+    if documents.is_document(text.head()):
+        return documents.blocks(text, span)
+    return ((text.utf8(data), line) for data, line in text.blocks(span, last_line_end))
+
+
+def _first_lines(text: TextFile, most: int = _SAMPLED_LINES) -> list[bytes]:
+    data, _ = next(_blocks(text, Span(text.file, block_bytes=HEAD_BYTES)), (b"", 1))
+    return data.splitlines()[:most]
+
+
+def column_names(reading: Reading, span: Span) -> list[str]:
+    lines = _first_lines(TextFile(span.file, reading.source.encoding), HEAD_BYTES)
+    return list(dict.fromkeys(".".join(path) for path in fields.examples(lines)))
+
+
+def _refuse_renamed(reading: Reading, text: TextFile, seen: list[str]) -> None:
+    absent = set(names.suspects(reading, seen)) - set(names.from_path(reading, text.file))
+    for data, _ in _blocks(text, Span(text.file)) if absent else ():
+        for name in list(absent):
+            leaf = name.rsplit(".", 1)[-1]
+            spellings = {
+                json.dumps(key, ensure_ascii=a) for key in (name, leaf) for a in (True, False)
+            }
+            if any(each.encode() in data for each in spellings):
+                absent.remove(name)
+        if not absent:
+            return
+    names.refuse_absent(reading, sorted(absent), seen, text.file)
+
+
+def cut(reading: Reading, whole_file: Span) -> list[Span]:
+    text = TextFile(whole_file.file, reading.source.encoding)
+    if not text.can_be_cut or documents.is_document(text.head()):
+        return [whole_file]
+    return text.spans(whole_file, last_line_end)
+
+
+def read(reading: Reading, span: Span) -> Iterator[Raw]:
+    text = TextFile(span.file, reading.source.encoding)
+    lines = _first_lines(text)
+    seen = fields.examples(lines)
+    if span.start == 0:
+        _refuse_renamed(reading, text, [".".join(path) for path in seen])
+    dots: Dots = "likely" if any(map(_QUOTED_COMMA.search, lines)) else "decimal"
+    parser = _Parser(reading, fields.find(reading, seen, span.file), dots)
+    for data, line in _blocks(text, span):
+        for raw in parser.parse(data, line):
+            raw.warnings = text.warnings
+            yield raw

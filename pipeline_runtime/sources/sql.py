@@ -1,0 +1,198 @@
+"""Reads a SQL query, a day at a time, as a stream."""
+
+import contextlib
+import datetime as dt
+import decimal
+import hashlib
+import json
+import os
+import re
+import sqlite3
+from collections.abc import Iterator, Sequence
+from typing import Any
+from urllib.parse import quote
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from pipeline_runtime.core.dates import day_bounds
+from pipeline_runtime.core.errors import HeadraceError, SpecError
+from pipeline_runtime.core.inputs import UNDATED, InputFile
+from pipeline_runtime.core.secrets import redact
+from pipeline_runtime.core.spec import Spec
+from pipeline_runtime.core.spec.date_formats import EPOCHS, PER_SECOND
+from pipeline_runtime.sources import names
+from pipeline_runtime.sources.pieces import Raw, Reading, Span, numbered
+
+_PREFIX = "sql:"
+_FIRST_FETCH, _MOST_ROWS = 200, 50_000
+_CONNECT_SECONDS = 15
+# SQLAlchemy would take the `:30` of '12:30 :x' for a parameter too.
+_OTHER_COLON = re.compile(r"(?<![:\w\\]):(?!(?:start|end)\b)(?=\w)")
+_BOUND = re.compile(r"(?<![:\w\\]):(start|end)\b")
+_NATIVE = (int, float, bool, str, bytes, dt.datetime, dt.date, decimal.Decimal, list)
+
+
+def query_file(day: dt.date | None, size: int = 0, digest: str = "") -> InputFile:
+    """What stands for a day's rows where other sources have a file."""
+    name = f"query for {day}" if day else "query"
+    return InputFile(path=f"{_PREFIX}{day or UNDATED}", name=name, size=size, digest=digest)
+
+
+def _engine(reading: Reading) -> sa.Engine:
+    assert reading.source.url
+    text = re.sub(
+        r"^postgres(ql)?://", "postgresql+psycopg://", reading.source.url.get_secret_value()
+    )
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        raise SpecError(
+            "`source.url` is not a database URL. Write it as sqlite:///data.db or "
+            "postgresql://USER:${PASSWORD}@HOST/DATABASE."
+        ) from None
+    options: dict[str, Any] = {}
+    if url.get_backend_name() == "sqlite":
+        path = os.path.join(reading.folder, os.path.expanduser(url.database or ""))
+        if not os.path.isfile(path):
+            raise SpecError(f"There is no SQLite database at {path}. Check `source.url`.")
+        options["creator"] = lambda: _sqlite(path)
+    elif url.get_backend_name() == "postgresql" and "connect_timeout" not in url.query:
+        options["connect_args"] = {"connect_timeout": _CONNECT_SECONDS}
+    try:
+        return sa.create_engine(url, poolclass=sa.NullPool, **options)
+    except (ImportError, sa.exc.NoSuchModuleError) as error:
+        fix = "Headrace's `postgres` extra" if "psycopg" in url.drivername else "its driver"
+        raise SpecError(
+            f"Can't open {url.drivername} databases ({error}). Install {fix}."
+        ) from None
+
+
+def _sqlite(path: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(f"file:{quote(path)}?mode=ro", uri=True, check_same_thread=False)
+    connection.text_factory = lambda data: data.decode(errors="surrogateescape")
+    return connection
+
+
+def _bounds(reading: Reading, day: dt.date, dialect: str) -> list[Any]:
+    bounds = day_bounds(day, reading.timezone)
+    if unit := EPOCHS.get(reading.source.date_format or ""):
+        return [int(each.timestamp()) * PER_SECOND[unit] for each in bounds]
+    if dialect == "sqlite":  # a bare date sorts before that day's times, with a T or a space
+        return [each.date().isoformat() for each in bounds]
+    return [each if dialect == "postgresql" else each.replace(tzinfo=None) for each in bounds]
+
+
+def _explained(error: Exception, reading: Reading) -> str:
+    assert reading.source.url
+    text = str(getattr(error, "orig", None) or error).strip().split("\n")[0]
+    password = sa.make_url(reading.source.url.get_secret_value()).password
+    return redact(text.replace(password, "***") if password else text)
+
+
+@contextlib.contextmanager
+def _result(reading: Reading, file: InputFile) -> Iterator[sa.CursorResult[Any]]:
+    engine, key = _engine(reading), file.path.removeprefix(_PREFIX)
+    query = _OTHER_COLON.sub(r"\\:", (reading.source.query or "").strip().rstrip(";"))
+    parameters = {}
+    if key != UNDATED:
+        bounds = _bounds(reading, dt.date.fromisoformat(key), engine.name)
+        parameters = dict(zip(("start", "end"), bounds, strict=True))
+        query = re.sub(rf"{_BOUND.pattern}(?=::)", r"(:\1)", query)
+    try:
+        connection = engine.connect()
+    except sa.exc.SQLAlchemyError as error:
+        raise HeadraceError(
+            f"Can't connect to the database: {_explained(error, reading)}. Check `source.url`."
+        ) from None
+    try:
+        with connection:
+            if engine.name == "postgresql":
+                connection.execute(sa.text("SET TRANSACTION READ ONLY"))
+                zone = sa.text("SELECT set_config('TimeZone', :zone, true)")
+                connection.execute(zone, {"zone": reading.timezone})
+            streamed = connection.execution_options(stream_results=True)
+            with streamed.execute(sa.text(query), parameters) as result:
+                yield result
+    except sa.exc.SQLAlchemyError as error:
+        cause = _explained(error, reading)
+        lost = getattr(error, "connection_invalidated", False) or "is locked" in cause
+        if lost or (isinstance(error, sa.exc.OperationalError) and engine.name != "sqlite"):
+            raise HeadraceError(f"The database failed: {cause}. Run again.") from None
+        raise SpecError(f"The query failed: {cause}. Check `source.query`.") from None
+
+
+class _Tally:
+    """A digest of rows that does not depend on their order."""
+
+    def __init__(self) -> None:
+        self.rows = self.size = self._sum = 0
+
+    def add(self, columns: Sequence[Sequence[Any]]) -> None:
+        texts = [repr(row).encode() for row in zip(*columns, strict=True)]
+        self._sum += sum(int.from_bytes(hashlib.sha256(text).digest()) for text in texts)
+        self.rows += len(texts)
+        self.size += sum(map(len, texts))
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(f"{self.rows} {self._sum}".encode()).hexdigest()
+
+
+def _fetched(reading: Reading, span: Span, tally: _Tally) -> Iterator[dict[str, Sequence[Any]]]:
+    with _result(reading, span.file) as result:
+        places = names.locate(reading, list(result.keys()), span.file)
+        count = _FIRST_FETCH
+        while rows := result.fetchmany(count):
+            every = list(zip(*rows, strict=True))
+            columns = {name: every[at] for name, at in sorted(places.items())}
+            tally.add(list(columns.values()))
+            yield columns
+            # Python's objects take several times the room of their text.
+            count = max(1, min(span.block_bytes // 4 * tally.rows // tally.size, _MOST_ROWS))
+
+
+def identify(spec: Spec, day: dt.date | None) -> InputFile | None:
+    """The day's rows, known by their contents. None if there are none."""
+    tally = _Tally()
+    for _ in _fetched(Reading.of(spec), Span(query_file(day)), tally):
+        pass
+    return query_file(day, tally.size, tally.digest) if tally.rows else None
+
+
+def _text(value: Any, decimal_mark: str | None) -> bytes | None:
+    if value is None or isinstance(value, bytes):
+        return value
+    if isinstance(value, list | dict):
+        value = json.dumps(value, default=str)
+    elif isinstance(value, float | decimal.Decimal):
+        value = str(value).replace(".", decimal_mark or ".")
+    return str(value).encode("utf-8", "surrogatepass")
+
+
+def _array(values: Sequence[Any], decimal_mark: str | None) -> Any:
+    """SQLite lets one column hold several types; those go through text, which loses nothing."""
+    kinds = set(map(type, values)) - {type(None)}
+    if len(kinds) <= 1 and kinds <= set(_NATIVE):
+        with contextlib.suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):
+            return pa.array(values)
+    return pa.array([_text(value, decimal_mark) for value in values], pa.binary())
+
+
+def column_names(reading: Reading, span: Span) -> list[str]:
+    with _result(reading, span.file) as result:
+        return list(result.keys())
+
+
+def read(reading: Reading, span: Span) -> Iterator[Raw]:
+    tally, first = _Tally(), 1
+    for columns in _fetched(reading, span, tally):
+        arrays = {name: _array(each, reading.source.decimal) for name, each in columns.items()}
+        yield Raw(arrays, numbered(first, tally.rows + 1 - first))
+        first = tally.rows + 1
+    is_whole = set(reading.wanted) == set(reading.columns)
+    if span.file.digest and is_whole and tally.digest != span.file.digest:
+        raise HeadraceError(
+            f"The rows of the {span.file.name} changed while the run was reading them. Run again "
+            "when they are complete; the query must give the same rows each time."
+        )
