@@ -17,7 +17,7 @@ from pipeline_runtime.data import service
 from pipeline_runtime.data.caching import Copies, Scratch
 from pipeline_runtime.data.images import augment_images, decode_images
 from pipeline_runtime.data.masking import Masking
-from pipeline_runtime.data.parsing import CHUNK_BYTES, Parser, Tensors, bytes_key
+from pipeline_runtime.data.parsing import CHUNK_BYTES, Parser, Tensors, bytes_key, plain_graph
 from pipeline_runtime.data.reading import Reader, between
 from pipeline_runtime.data.shards import share
 from pipeline_runtime.data.shuffling import FILLER, deal, into_pools, mixed_pools
@@ -79,9 +79,10 @@ class Feed:
         if self._scratch:
             atexit.register(Scratch.remove, self._scratch)
 
+    @plain_graph
     def reader(self, split: SplitName) -> Reader:
         if split not in self._readers:
-            reader = self._readers[split] = self._open(split, self._worker, self._workers)
+            reader = self._readers[split] = self.open_share(split, self._worker, self._workers)
             if self._settings.cache == "disk" and self._scratch and split != "test":
                 reader.keep_parsed(self._scratch)
         return self._readers[split]
@@ -95,15 +96,15 @@ class Feed:
             settings.cache == "auto" and fits and not settings.data_service
         )
 
-    def in_order(
-        self, split: SplitName, batch_size: int, *, whole: bool = False
-    ) -> tf.data.Dataset:
-        """Every row once, as stored. With `whole`, those of the other workers too."""
-        reader = self._open(split) if whole and self._workers > 1 else self.reader(split)
+    @plain_graph
+    def in_order(self, split: SplitName, batch_size: int) -> tf.data.Dataset:
+        """Every row once, as stored."""
+        reader = self.reader(split)
         batches = reader.in_order().prefetch(2).rebatch(batch_size)
         batches = batches.map(self._features, tf.data.AUTOTUNE, deterministic=True)
         return _counted(batches, -(-reader.rows // batch_size))
 
+    @plain_graph
     def shuffled(self, batch_size: int) -> tf.data.Dataset:
         """One epoch of training rows, in another order each time that it is read."""
         rows = self._prepared().rows
@@ -118,6 +119,7 @@ class Feed:
         keys = tf.data.Dataset.random(self._settings.seed, rerandomize_each_iteration=True)
         return _counted(keys.take(1).flat_map(epoch), -(-rows // batch_size))
 
+    @plain_graph
     def endless(self, batch_size: int, per_epoch: int, done: int = 0) -> tf.data.Dataset:
         """Epoch after epoch of `per_epoch` full batches, less the first `done` batches.
 
@@ -133,9 +135,10 @@ class Feed:
         )
         return _counted(self._finish(batches, done), tf.data.INFINITE_CARDINALITY)
 
+    @plain_graph
     def sample(self) -> dict[str, np.ndarray]:
         """Some training rows: the same ones for every worker and seed."""
-        whole = self._open("train") if self._workers > 1 else self.reader("train")
+        whole = self.open_share("train") if self._workers > 1 else self.reader("train")
         rows = max(1, min(whole.rows, _SAMPLE_ROWS, _SAMPLE_BYTES // self._decoded_bytes))
         zero = tf.constant(0, tf.int64)
         if self._workers == 1 and self.in_memory("train"):
@@ -145,6 +148,7 @@ class Feed:
         chunk = deal(pool, zero, zero, (zero, rows), whole.rows + 1, rows).get_single_element()
         return {name: values.numpy() for name, values in self._features(chunk).items()}
 
+    @plain_graph
     def dealt(self, epochs: tf.data.Dataset, rows: int) -> tf.data.Dataset:
         """Shuffled chunks, for pairs of an epoch's key and how many of its `rows` to skip."""
         reader = self.reader("train")
@@ -166,6 +170,11 @@ class Feed:
         )
 
     @property
+    def pool_rows(self) -> int:
+        """How many rows are shuffled together, where they are not all in memory."""
+        return max(1, int(self._settings.shuffle_mb * _MB / _POOLS / self._held_bytes()))
+
+    @property
     def _stream(self) -> int:
         """High bits for seeds, which differ by the spec's seed and by worker."""
         return (
@@ -173,7 +182,7 @@ class Feed:
             << 31
         )
 
-    def _open(self, split: SplitName, worker: int = 0, workers: int = 1) -> Reader:
+    def open_share(self, split: SplitName, worker: int = 0, workers: int = 1) -> Reader:
         parts = share(self._dataset.shards[split], worker, workers)
         return Reader(self._store, self._parser, parts, self._copies, self._settings.cache_mb * _MB)
 
@@ -201,7 +210,7 @@ class Feed:
         reader, settings = self.reader("train"), self._settings
         if self.in_memory("train"):
             return self._memory.enumerate()
-        pool_rows = max(1, int(settings.shuffle_mb * _MB / _POOLS / self._held_bytes()))
+        pool_rows = self.pool_rows
         if not settings.data_service:
             return mixed_pools(reader, pool_rows, seed, skip)
         served = service.served_chunks(settings.data_service, reader, seed, self._decoded)

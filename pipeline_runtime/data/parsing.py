@@ -22,6 +22,9 @@ CHUNK_BYTES = 2 << 20
 _MAX_RECORDS = 2048
 _RECORDS = "records"
 
+# For functions that build pipelines. None needs AutoGraph, which takes seconds to find that out.
+plain_graph = tf.autograph.experimental.do_not_convert
+
 
 @dataclass(frozen=True)
 class _Field:
@@ -102,6 +105,13 @@ class Parser:
     def chunks(self, path: str | tf.Tensor) -> tf.data.Dataset:
         return self.records(path).map(self.parse)
 
+    def count(self, records: tf.Tensor) -> tf.Tensor:
+        """How many rows one portion of records holds."""
+        if not self._blocks:
+            return tf.size(records, tf.int64)
+        wanted = {ROWS_KEY: tf.io.FixedLenFeature([], tf.int64)}
+        return tf.io.parse_single_example(records, wanted)[ROWS_KEY]
+
     def parse(self, records: tf.Tensor) -> Tensors:
         values, chunk = self._parse_block(records) if self._blocks else self._parse_rows(records)
         return chunk | {key: _side_by_side(each, values) for key, each in self._matrices.items()}
@@ -158,6 +168,7 @@ class Parser:
         return {field.name: ragged[field.name].to_tensor(field.padding) for field in self._varying}
 
 
+@plain_graph
 def read_shard(local_path: str, dataset: Dataset, batch_size: int) -> tf.data.Dataset:
     """Batches of one shard's stored features and label, in order. Images stay encoded."""
     parser = Parser(dataset)

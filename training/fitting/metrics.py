@@ -48,7 +48,7 @@ class Metrics:
             if task == "binary":
                 right, other = (
                     np.where(truth == 1, given, 1 - given),
-                    (given >= 0.5) == (truth == 1),
+                    (given > 0.5) == (truth == 1),
                 )
                 self._keep(given, truth == 1, weight)
             else:

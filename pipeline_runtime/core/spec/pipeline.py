@@ -21,7 +21,7 @@ from pipeline_runtime.core.spec.paths import SpecPath
 from pipeline_runtime.core.spec.records import Records
 from pipeline_runtime.core.spec.source import Source
 from pipeline_runtime.core.spec.split import Split
-from pipeline_runtime.core.spec.training import Training
+from pipeline_runtime.core.spec.training import Augment, Training
 from pipeline_runtime.core.store import Store
 
 LABEL = "label"
@@ -125,6 +125,7 @@ class Spec(Frozen):
     def _sections_agree(self) -> Self:
         self._check_label()
         self._check_split()
+        self._check_training()
         if not self.features and self.preprocessing is None:
             raise KeyFault(("features",), "give at least one feature, or `preprocessing`")
         for name in self.features:
@@ -192,6 +193,19 @@ class Spec(Frozen):
         where = ("label", "weight")
         if label.weight and self._column(label.weight, where).type not in ("int", "float"):
             raise KeyFault(where, "the weight column must be int or float")
+
+    def _check_training(self) -> None:
+        training = self.training
+        images = {name for name, op in self.features.items() if op.op == "image"}
+        if training.class_weights and self.label.task == "regression":
+            raise KeyFault(("training", "class_weights"), "needs classes; use `label.weight`")
+        if training.augment != Augment() and not images:
+            raise KeyFault(("training", "augment"), "needs a feature with `op: image`")
+        for name in training.feature_masking if isinstance(training.feature_masking, dict) else ():
+            if name not in self.features or name in images:
+                choices = ", ".join(sorted(set(self.features) - images)) or "none"
+                message = f"{name!r} is not a feature that can be masked. Those are: {choices}"
+                raise KeyFault(("training", "feature_masking"), message)
 
     def _check_split(self) -> None:
         for name in self.split.key or ():

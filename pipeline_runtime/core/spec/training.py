@@ -17,6 +17,13 @@ _Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Rate = Annotated[float, Field(ge=0, lt=1)]
 
 
+def service_address(address: str) -> str:
+    found = re.fullmatch(r"(?:grpc://)?([^/\s]+:\d{1,5})", address)
+    if not found:
+        raise ValueError("give the dispatcher's host and port, as in grpc://HOST:5050")
+    return f"grpc://{found[1]}"
+
+
 class Augment(Frozen):
     """Random changes to training images. The numbers are the largest change either way."""
 
@@ -74,9 +81,7 @@ class Training(Frozen):
     @field_validator("data_service")
     @classmethod
     def _dispatcher(cls, address: str | None) -> str | None:
-        if address and not re.fullmatch(r"(grpc://)?[^/\s]+:\d+", address):
-            raise ValueError("give the dispatcher's address, as in grpc://HOST:5050")
-        return address and f"grpc://{address.removeprefix('grpc://')}"
+        return address and service_address(address)
 
     @model_validator(mode="after")
     def _service_fits(self) -> Self:

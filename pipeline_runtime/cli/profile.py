@@ -1,0 +1,67 @@
+"""`headrace profile`."""
+
+import json
+import os
+from typing import Annotated, Any
+
+import typer
+
+from pipeline_runtime.cli.options import JsonOption, SpecArgument, StoreOption
+
+
+def _text(found: dict[str, Any]) -> str:
+    lines = ["Rows per second after each stage"]
+    for stage, rate in found["rows_per_second"].items():
+        cached = found["cached"] and stage in ("shuffle", "batch")
+        lines.append(f"  {stage:<20}{rate:>12,}{'  from the cache' if cached else ''}")
+    step = found["step_ms"]
+    lines += [
+        f"Milliseconds per step of {found['batch_size']:,} rows on the {found['device'].upper()}",
+        f"  {'real input':<20}{step['real']:>12.2f}  {found['input_wait']:.1%} of it waiting",
+    ]
+    if step["copied"] != step["repeated"]:
+        lines.append(f"  {'one batch, copied':<20}{step['copied']:>12.2f}")
+    lines.append(f"  {'one repeated batch':<20}{step['repeated']:>12.2f}")
+    lines.append(f"Verdict: {found['verdict']}. {found['advice']}")
+    if found["trace"]:
+        lines.append(f"Trace for TensorBoard: {found['trace']}")
+    return "\n".join(lines)
+
+
+def profile(
+    spec: SpecArgument,
+    date: Annotated[
+        str | None,
+        typer.Option(metavar="YYYY-MM-DD", help="Whose records to read. Default: the latest."),
+    ] = None,
+    seconds: Annotated[float, typer.Option(min=0.01, help="How long to time each stage.")] = 2,
+    trace: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Write a TensorBoard trace of ten steps here.")
+    ] = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show whether input, copying or the model limits training."""
+    from pipeline_runtime.cli.console import ConsoleReporter
+    from pipeline_runtime.core.catalog import find_dataset
+    from pipeline_runtime.core.dates import parse_date
+    from pipeline_runtime.core.jobs import JobContext
+    from pipeline_runtime.core.spec import load_spec
+    from pipeline_runtime.running.children import Children
+
+    parsed = load_spec(spec)
+    opened = parsed.open_store(store)
+    find_dataset(parsed, opened, parse_date(date) if date else None)  # before any slow import
+    if trace:
+        trace = os.path.abspath(trace)
+        os.makedirs(trace, exist_ok=True)
+    os.environ.pop("TF_CONFIG", None)  # this machine is measured alone
+    with ConsoleReporter(brief=True) as reporter, Children() as children:
+        reporter.step_started("profile")
+        context = JobContext(parsed, opened, reporter)
+        found = children.call(context, "train", "profile", date=date, seconds=seconds, trace=trace)
+    print(json.dumps(found) if as_json else _text(found))
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(profile)
