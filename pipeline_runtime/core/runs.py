@@ -4,6 +4,7 @@ The tasks of one Airflow run share nothing else.
 """
 
 import datetime as dt
+import getpass
 import json
 import re
 import time
@@ -83,6 +84,13 @@ class RunResult(Frozen):
     run: str
     reason: str | None = None  # why the model was held or only registered, or the run failed
     warnings: tuple[str, ...] = ()
+
+
+def current_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
 
 
 def new_run_id(now: dt.datetime) -> str:

@@ -1,7 +1,7 @@
 """The files of a `rows` artifact: blocks of typed rows, as Arrow IPC.
 
-A block holds the declared columns, strings as dictionaries, and each row's line in its source
-file. A summary holds one byte per row of each block: the part that the row fell into.
+A block holds the declared columns, strings as dictionaries, and each row's source file and line.
+A summary holds one byte per row of each block: the part that the row fell into.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from pipeline_runtime.core.frozen import Frozen
 from pipeline_runtime.core.spec.split import SPLITS, SplitName
 from pipeline_runtime.core.store import Artifact, Outbox, Store, StoredFile
 
-LINE = "__line__"
+FILE, LINE = "__file__", "__line__"
 # A row's part is its split's index in SPLITS, or one of these.
 UNLABELLED, REJECTED = 3, 4
 
@@ -24,7 +24,6 @@ UNLABELLED, REJECTED = 3, 4
 class Block(Frozen):
     name: str
     rows: int
-    file: str  # the source file's name
 
 
 def blocks_of(rows: Artifact) -> list[Block]:
@@ -74,6 +73,16 @@ def read_split(
     columns: Sequence[str] | None = None,
 ) -> Iterator[pa.Table]:
     """A partition's typed raw rows in one split of a dataset, a block at a time."""
+    return (table for _, table in read_split_by_file(store, partition, split, columns))
+
+
+def read_split_by_file(
+    store: Store,
+    partition: DatasetPartition,
+    split: SplitName,
+    columns: Sequence[str] | None = None,
+) -> Iterator[tuple[str, pa.Table]]:
+    """As `read_split`, with the name of each block's source file."""
     if partition.role not in ("train", split):
         return
     rows, summary = store.get("rows", partition.rows), store.get("summary", partition.summary)
@@ -82,4 +91,7 @@ def read_split(
         wanted = parts == SPLITS.index(split) if partition.role == "train" else parts < UNLABELLED
         if wanted.any():
             table = read_table(rows.path(block.name))
-            yield plain_table(table.select(columns or table.column_names).filter(wanted))
+            yield (
+                block.file,
+                plain_table(table.select(columns or table.column_names).filter(wanted)),
+            )

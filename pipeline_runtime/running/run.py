@@ -2,7 +2,6 @@
 
 import contextlib
 import datetime as dt
-import getpass
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -20,6 +19,7 @@ from pipeline_runtime.core.runs import (
     RunRequest,
     Step,
     StepRecord,
+    current_user,
     new_run_id,
 )
 from pipeline_runtime.core.secrets import redact
@@ -31,13 +31,6 @@ from pipeline_runtime.running.journal import Journal
 from pipeline_runtime.sources.discovery import find_partitions
 
 _POLL_SECONDS = 0.5
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return "unknown"
 
 
 class Run:
@@ -79,7 +72,7 @@ class Run:
         request = RunRequest(
             id=run_id or new_run_id(now),
             started=now,
-            actor=actor or _user(),
+            actor=actor or current_user(),
             options=options,
             spec_text=redact(spec.text),
             partitions=tuple(partitions),
