@@ -85,7 +85,7 @@ def faults(spec: Spec, table: pa.Table, halve: bool) -> Iterator[tuple[str, str 
 
 
 def measure(spec: Spec, limit: int | None, halve: bool, verbose: bool) -> dict[str, list[bool]]:
-    """For real days, whether each was stopped or warned of; for faults, whether each was stopped."""
+    """Whether each real day was stopped or warned of, and whether each fault was stopped."""
     tables = dict(list(read_days(spec).items())[:limit])
     days = [summarize(spec, date, table) for date, table in tables.items()]
     reach = dt.timedelta(days=spec.checks.baseline_days(spec.window))

@@ -3,6 +3,8 @@
 from pipeline_runtime.core.child import serve
 
 JOBS = {
+    "judge": "training.judging.judge:judge",
+    "explain": "training.judging.explain:explain",
     "verify": "training.serving.verification:verify",
     "predict": "training.serving.prediction:predict",
 }

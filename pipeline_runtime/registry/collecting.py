@@ -15,8 +15,8 @@ from pipeline_runtime.registry.needs import PATIENCE_SECONDS, Needs, last_change
 
 # Each goes before what it was made from, so a gc that is killed leaves no dangling reference.
 _KINDS = (
-    "judgement", "verification", "model", "dataset", "records", "transform", "check", "summary",
-    "rows",
+    "judgement", "verification", "model", "dataset", "records", "transform", "check",
+    "analyzer_cache", "summary", "rows",
 )  # fmt: skip
 _DAY = 86_400
 _DEAD_SECONDS = 10 * SILENCE_SECONDS

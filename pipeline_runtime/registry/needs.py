@@ -18,6 +18,8 @@ PATIENCE_SECONDS = 7 * 86_400
 _FINGERPRINT = re.compile(r"[0-9a-f]{64}")
 # What a model started from or was compared with is not needed to keep it.
 _NOT_INPUTS = ("warm_start", "live")
+# Kinds that stay as long as the artifact that they are about, and the key that names it.
+_SUBJECTS = {"verification": "model", "judgement": "model", "analyzer_cache": "summary"}
 
 
 def _fingerprints(value: Any) -> Iterator[str]:
@@ -45,8 +47,8 @@ class Needs:
         self._seen_runs: set[str] = set()
         self._about: dict[str, list[str]] = {}
         for fingerprint, manifest in manifests.items():
-            if manifest.kind in ("verification", "judgement"):
-                self._about.setdefault(manifest.recipe["model"], []).append(fingerprint)
+            if subject := manifest.recipe.get(_SUBJECTS.get(manifest.kind, "")):
+                self._about.setdefault(subject, []).append(fingerprint)
         self.artifacts: set[str] = set()
         self.in_work: set[str] = set()  # named by the lease of a live process
         self.open_runs: set[str] = set()
@@ -81,7 +83,7 @@ class Needs:
         yield from filter(None, (start, record.facts("check").get("check")))
 
     def _add(self, roots: Iterable[str]) -> None:
-        """These, all that they were made from, and what is on record about each model."""
+        """These, all that they were made from, and what is on record about each."""
         pending = list(roots)
         while pending:
             fingerprint = pending.pop()

@@ -1,0 +1,114 @@
+"""`headrace explain`."""
+
+import json
+import os
+import re
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from pipeline_runtime.cli.options import JsonOption, SpecArgument, StoreOption
+from pipeline_runtime.cli.tables import print_table
+from pipeline_runtime.core.errors import SpecError
+
+_WIDEST = 48
+_CLASSES_SHOWN = 3
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(explain)
+
+
+def explain(
+    spec_path: SpecArgument,
+    row: Annotated[
+        str,
+        typer.Argument(
+            metavar="ROW",
+            help="A JSON object (`-` reads one from standard input), FILE:LINE, or FILE for its "
+            "first row.",
+        ),
+    ],
+    model: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--model",
+            metavar="MODEL",
+            help="As in `headrace models`. Give two to see them side by side. Default: the live "
+            "model, else the latest.",
+        ),
+    ] = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show what a model makes of one row: raw values, features and the score."""
+    from pipeline_runtime.cli.console import ConsoleReporter
+    from pipeline_runtime.core.jobs import JobContext
+    from pipeline_runtime.core.spec import load_spec
+    from pipeline_runtime.registry import entries, history
+    from pipeline_runtime.running.children import Children
+
+    spec, place = load_spec(spec_path), parse_row(row)
+    opened = spec.open_store(store)
+    names = model or ["live" if history.latest(opened) else "latest"]
+    chosen = [entries.resolve(opened, name) for name in names]
+    models = [entries.export_of(opened, entry).fingerprint for entry in chosen]
+    with ConsoleReporter() as reporter, Children() as children:
+        context = JobContext(spec, opened, reporter)
+        accounts = children.call(context, "verify", "explain", models=models, **place)
+    for account, entry in zip(accounts, chosen, strict=True):
+        account.update(model=entries.short(entry.model), date=str(entry.date))
+    if as_json:
+        print(json.dumps(accounts, indent=2))
+    else:
+        print_accounts(accounts)
+
+
+def parse_row(row: str) -> dict[str, Any]:
+    from pipeline_runtime.core import files
+
+    text = sys.stdin.read() if row == "-" else row
+    if row == "-" or text.lstrip().startswith(("{", "[")):
+        try:
+            values = json.loads(text)
+        except ValueError as error:
+            raise SpecError(f'The row is not JSON: {error}. Write it as {{"name": 1}}.') from None
+        if not isinstance(values, dict):
+            raise SpecError('The row must be one JSON object, as in {"name": 1}.')
+        return {"values": values, "file": None, "line": None}
+    path, line = files.resolve(row, os.getcwd()), None
+    if not files.exists(path) and (found := re.fullmatch(r"(.+):(\d+)", path)):
+        path, line = found[1], int(found[2])
+    if not files.exists(path):
+        raise SpecError(f"There is no file {path}. Give a JSON object, FILE or FILE:LINE.")
+    return {"values": None, "file": path, "line": line}
+
+
+def _cell(value: Any) -> str:
+    text = f"{value:.6g}" if isinstance(value, float) else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _WIDEST else f"{text[: _WIDEST - 3]}..."
+
+
+def _probability(value: Any) -> str:
+    if not isinstance(value, dict):
+        return "" if value is None else _cell(value)
+    likeliest = sorted(value, key=value.__getitem__, reverse=True)[:_CLASSES_SHOWN]
+    return ", ".join(f"{name} {value[name]:.3f}" for name in likeliest)
+
+
+def print_accounts(accounts: list[dict[str, Any]]) -> None:
+    rows = []
+    for name in dict.fromkeys(name for account in accounts for name in account["features"]):
+        seen = [account["features"].get(name) for account in accounts]
+        raws = (", ".join(map(_cell, each["raw"].values())) for each in seen if each)
+        values = ["  ".join([_cell(e["value"]), *e["flags"]]) if e else "not used" for e in seen]
+        ops = dict.fromkeys(each["op"] for each in seen if each)
+        rows.append([name, " / ".join(ops), " / ".join(dict.fromkeys(raws)), *values])
+    rows.append([""] * (3 + len(accounts)))
+    rows.append(["prediction", "", "", *(_cell(each["prediction"]) for each in accounts)])
+    if any("probability" in each for each in accounts):
+        rows.append(
+            ["probability", "", "", *(_probability(e.get("probability")) for e in accounts)]
+        )
+    print_table(["FEATURE", "OP", "RAW", *(f"{e['model']} ({e['date']})" for e in accounts)], rows)

@@ -1,0 +1,56 @@
+"""`headrace gc`."""
+
+import collections
+from typing import Annotated
+
+import typer
+
+from pipeline_runtime.cli.options import SpecArgument, StoreOption
+from pipeline_runtime.cli.tables import print_table
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(gc)
+
+
+def gc(
+    spec_path: SpecArgument,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List what would be removed, and remove nothing.")
+    ] = False,
+    older_than: Annotated[
+        float, typer.Option("--older-than", metavar="DAYS", min=0, help="Spare what is newer.")
+    ] = 30,
+    keep: Annotated[
+        int, typer.Option("--keep", metavar="N", min=1, help="Rollback targets to spare.")
+    ] = 3,
+    store: StoreOption = None,
+) -> None:
+    """Remove old and abandoned artifacts from the store.
+
+    It spares whatever the live model, a rollback target or a running job needs.
+    """
+    from rich.filesize import decimal
+
+    from pipeline_runtime.core.errors import SpecError
+    from pipeline_runtime.core.spec import load_spec
+    from pipeline_runtime.registry.collecting import collect
+
+    if not older_than >= 0:  # NaN passes `min`, and would spare nothing
+        raise SpecError("--older-than takes a number of days.")
+    spec = load_spec(spec_path)
+    opened = spec.open_store(store)
+    found = list(collect(spec, opened, older_than=older_than, keep=keep, dry_run=dry_run))
+    if not found:
+        print(f"Nothing to remove from {opened.root}.")
+        return
+    if dry_run:
+        print_table(("KIND", "SIZE", "PATH"), ((e.kind, decimal(e.size), e.path) for e in found))
+    else:
+        counts = collections.Counter(each.kind for each in found)
+        sizes = {kind: sum(each.size for each in found if each.kind == kind) for kind in counts}
+        print_table(
+            ("KIND", "COUNT", "SIZE"), ((k, n, decimal(sizes[k])) for k, n in counts.items())
+        )
+    total = decimal(sum(each.size for each in found))
+    print(f"{'Would remove' if dry_run else 'Removed'} {total} from {opened.root}.")

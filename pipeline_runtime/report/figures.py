@@ -1,0 +1,79 @@
+"""The report's charts, of the model and of the data."""
+
+import datetime as dt
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pipeline_runtime.checks.figures import percent
+from pipeline_runtime.checks.histograms import Histogram
+from pipeline_runtime.checks.inspection import Inspection
+from pipeline_runtime.core.dates import days_between
+from pipeline_runtime.core.spec.label import Task
+from pipeline_runtime.registry.judgement import Judgement
+from pipeline_runtime.report.charts import Chart, compact, with_bars, with_lines
+
+_MODELS = {"own": "this model", "other": "live model"}
+_SMALL = 150
+
+
+def model_charts(
+    task: Task, history: Sequence[dict[str, Any]], judgement: Judgement | None
+) -> list[Chart]:
+    losses = {
+        style: [(each["epoch"], each[key]) for each in history if each.get(key) is not None]
+        for style, key in (("past", "train_loss"), ("own", "validation_loss"))
+    }
+    legend = {"own": "validation", "past": "training"}
+    curve = Chart("Training", "loss after each epoch", x_title="epoch", legend=legend)
+    charts = [with_lines(curve, dict(losses), whole_x=True)]
+    if judgement:
+        charts += _judged_charts(task, judgement)
+    return [chart for chart in charts if chart]
+
+
+def _judged_charts(task: Task, judgement: Judgement) -> Iterator[Chart | None]:
+    own, live = judgement.curves, judgement.live_curves
+    roc = Chart("ROC", "true positive rate", x_title="false positive rate", legend=_MODELS)
+    yield with_lines(roc, {"other": live.roc, "own": own.roc}, diagonal=True)
+    if own.residuals:
+        chart = Chart("Residuals", "share of the rows", x_title="label minus prediction")
+        labels = [compact(float(f"{middle:.2g}")) for middle, _ in own.residuals]
+        yield with_bars(chart, labels, {"own": [s for _, s in own.residuals]}, is_ordered=True)
+    if own.recall:
+        chart = Chart("Recall", "of the commonest classes", x_title="class")
+        names, recalls = zip(*own.recall, strict=True)
+        yield with_bars(chart, names, {"own": recalls}, is_ordered=False)
+    observed, predicted = {
+        "binary": ("share of positives", "predicted probability"),
+        "multiclass": ("share that is right", "probability of the predicted class"),
+        "regression": ("mean label", "mean prediction"),
+    }[task]
+    chart = Chart("Calibration", observed, x_title=predicted, legend=_MODELS)
+    yield with_lines(chart, {"other": live.calibration, "own": own.calibration}, diagonal=True)
+
+
+def data_charts(inspection: Inspection, date: dt.date) -> list[Chart]:
+    """Those with findings come first."""
+    levels = {finding.column: finding.level for finding in reversed(inspection.findings)}
+    charts = [_histogram(each, levels.get(each.column, "")) for each in inspection.histograms]
+    if inspection.compared_days:
+        days = days_between(min(inspection.volumes), date)
+        counts = [inspection.volumes.get(day, 0) for day in days]
+        series = {"past": [*counts[:-1], 0], "own": [0] * (len(days) - 1) + counts[-1:]}
+        chart = Chart("Rows a day", f"{counts[-1]:,} read", _SMALL, level=levels.get(None, ""))
+        labels = [f"{day:%b} {day.day}" for day in days]
+        charts.insert(0, with_bars(chart, labels, dict(series), is_ordered=True, as_shares=False))
+    return sorted(charts, key=lambda chart: ("stop", "warn", "").index(chart.level))
+
+
+def _histogram(histogram: Histogram, level: str) -> Chart:
+    note = ""
+    if histogram.missing is not None and (
+        histogram.missing or histogram.missing_earlier or not histogram.labels
+    ):
+        note = f"{percent(histogram.missing)} missing"
+        if histogram.missing_earlier is not None:
+            note += f", {percent(histogram.missing_earlier)} earlier"
+    chart = Chart(histogram.column, note, _SMALL, level=level)
+    series = {"past": histogram.earlier, "own": histogram.own}
+    return with_bars(chart, histogram.labels, dict(series), is_ordered=histogram.is_ordered)

@@ -1,0 +1,129 @@
+"""Gathers what the store knows of a run, and fills in the page."""
+
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import jinja2
+import markupsafe
+
+from pipeline_runtime.checks.inspection import Inspection
+from pipeline_runtime.core.dataset import RowCounts
+from pipeline_runtime.core.plan import Plan
+from pipeline_runtime.core.runs import STEPS, RunRecord, RunResult, StepRecord
+from pipeline_runtime.core.secrets import redact
+from pipeline_runtime.core.spec import Spec
+from pipeline_runtime.core.spec.gate import METRICS
+from pipeline_runtime.core.store import Store
+from pipeline_runtime.core.version import __version__
+from pipeline_runtime.registry import gate, history
+from pipeline_runtime.registry.entries import Verdict, short
+from pipeline_runtime.registry.judgement import Judgement
+from pipeline_runtime.report import charts, figures
+
+_REJECTS_SHOWN, _SLICES_SHOWN = 20, 15
+
+
+def _as_text(value: Any) -> Any:
+    is_data = isinstance(value, str) and not isinstance(value, markupsafe.Markup)
+    return redact(value) if is_data else value
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("pipeline_runtime.report"),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        figure=gate.figure, count="{:,}".format, short=short, duration=_duration
+    )
+    environment.globals.update(titles=gate.TITLES, frame=charts, version=__version__)
+    return environment.get_template("page.html")
+
+
+def render(spec: Spec, record: RunRecord, plan: Plan, result: RunResult) -> str:
+    """Whatever the run did not get to is left out."""
+    store, steps = record.store, record.steps()
+    facts = {each.step: each.facts for each in steps}
+    inspection = Inspection.find(store, facts.get("check", {}).get("check"))
+    decided = facts.get("publish", {}).get("verdict")
+    verdict = Verdict.model_validate(decided) if decided else None
+    judgement = Judgement.find(store, verdict.judgement) if verdict else None
+    model = store.get("model", plan.model.fingerprint) if result.model else None
+    partitions, rejects = _partitions(store, plan)
+    findings = [finding.message for finding in inspection.findings] if inspection else []
+    metrics = (
+        judgement.metrics if judgement and judgement.rows else result.metrics.get("test") or {}
+    )
+    return _template().render(
+        spec=spec,
+        result=result,
+        request=record.request(),
+        verdict=verdict,
+        judgement=judgement,
+        model=model,
+        live=history.latest(store),
+        metric_names=METRICS[spec.label.task],
+        metrics=metrics,
+        inspection=inspection,
+        override=facts.get("check", {}).get("override"),
+        warnings=[w for w in result.warnings if not any(w.endswith(f) for f in findings)],
+        partitions=partitions,
+        rejects=rejects,
+        model_charts=figures.model_charts(
+            spec.label.task, model.facts["history"] if model else (), judgement
+        ),
+        data_charts=figures.data_charts(inspection, plan.date) if inspection else [],
+        slices=list(_slices(spec, judgement)) if judgement else [],
+        times=list(_times(steps, result)),
+    )
+
+
+def _partitions(store: Store, plan: Plan) -> tuple[list[Any], list[Any]]:
+    """The rows of each partition that was read, and the first rejects, the newest day first."""
+    partitions, rejects = [], []
+    for member in reversed(plan.members):
+        if summary := store.find("summary", member.ingest.summary.fingerprint):
+            counts = RowCounts(**summary.facts["counts"]).under(member.role)
+            partitions.append((member.ingest.key, counts))
+            rejects += [(member.ingest.key, each) for each in summary.facts["first_rejects"]]
+    return partitions, rejects[:_REJECTS_SHOWN]
+
+
+def _slices(spec: Spec, judgement: Judgement) -> Iterator[dict[str, Any]]:
+    """For each column its largest slices, and those that miss a floor."""
+    floors = spec.gate.slice_floors
+    for column, group in itertools.groupby(judgement.slices, lambda each: each.column):
+        rows = [
+            (each, [m for m, floor in floors.items() if gate.misses(m, each.metrics.get(m), floor)])
+            if each.rows >= spec.gate.min_slice_rows
+            else (each, [])
+            for each in group
+        ]
+        shown = [row for at, row in enumerate(rows) if at < _SLICES_SHOWN or row[1]]
+        yield {"column": column, "rows": shown, "more": len(rows) - len(shown)}
+
+
+def _times(steps: list[StepRecord], result: RunResult) -> Iterator[dict[str, Any]]:
+    for step in STEPS:
+        if tries := [each for each in steps if each.step == step]:
+            actions = [each.action for each in result.steps if each.step == step]
+            counts = {action: actions.count(action) for action in ("ran", "reused")}
+            done = ", ".join(f"{n} {a}" if len(actions) > 1 else a for a, n in counts.items() if n)
+            yield {
+                "step": step,
+                "seconds": sum(each.seconds for each in tries),
+                "done": "failed" if tries[-1].error else done,
+            }
