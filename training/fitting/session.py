@@ -12,7 +12,7 @@ from tensorflow.python.framework.config import disable_op_determinism
 
 from pipeline_runtime.core.dataset import Dataset
 from pipeline_runtime.core.jobs import JobContext
-from pipeline_runtime.core.spec.pipeline import WEIGHT
+from pipeline_runtime.core.spec.pipeline import LABEL, WEIGHT
 from pipeline_runtime.core.spec.split import SPLITS
 from pipeline_runtime.data.feed import Feed
 from pipeline_runtime.data.service import require_dispatcher
@@ -20,7 +20,7 @@ from pipeline_runtime.data.shards import check_shards
 from training.fitting.checkpoints import Checkpoints
 from training.fitting.cluster import Cluster, open_cluster
 from training.fitting.loop import Fitting, diverged
-from training.fitting.steps import Scorer
+from training.fitting.steps import Scorer, model_inputs
 from training.models import Network, build_network
 
 _HIGH_WAIT, _NOTABLE_SECONDS = 0.2, 10
@@ -63,7 +63,8 @@ def open_session(
             stack.callback(disable_op_determinism)
         keras.utils.set_random_seed(settings.seed)
         feed = stack.enter_context(Feed(store, dataset, settings, cluster.worker, cluster.workers))
-        sample = feed.sample()
+        rows = feed.sample()
+        sample = model_inputs(rows, dataset.record_schema) | {LABEL: rows[LABEL]}
         with tf.device(cluster.device):
             network = trained = build_network(spec, dataset, sample)
         if warm_start:
@@ -74,7 +75,7 @@ def open_session(
             with cluster.strategy.scope(), _precision(settings.precision):
                 trained = dataclasses.replace(network, model=network.build_model())
             trained.model.set_weights(network.model.get_weights())
-        mean_weight = float(sample[WEIGHT].mean()) if WEIGHT in sample else 1.0
+        mean_weight = float(rows[WEIGHT].mean()) if WEIGHT in rows else 1.0
         fitting = Fitting(context, trained, dataset, feed, cluster, mean_weight or 1.0)
         yield Session(network, trained, fitting, feed, cluster)
 
