@@ -2,9 +2,10 @@
 
 import functools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from beam_jobs.execution.chain import Result, Task, run_tasks, unique
@@ -13,22 +14,39 @@ from pipeline_runtime.core.fingerprint import Work
 from pipeline_runtime.core.inputs import Partition
 from pipeline_runtime.core.jobs import JobContext
 from pipeline_runtime.core.store import Draft, Outbox, StoredFile
-from pipeline_runtime.rows.blocks import LINE, Block, column, write_table
+from pipeline_runtime.rows.blocks import FILE, LINE, Block, column, write_table
 from pipeline_runtime.sources.discovery import has_changed
-from pipeline_runtime.sources.reading import Batch, Piece, Reading, cut, read
+from pipeline_runtime.sources.reading import PIECE_BYTES, Batch, Piece, Reading, cut, read
 
 FIRST_REJECTS = 20
+_REJECT_BYTES = 300
 
 
-def reject_lines(rejects: Sequence[dict[str, Any]]) -> bytes:
+def reject_lines(rejects: Sequence[Mapping[str, Any]]) -> bytes:
     return "".join(f"{json.dumps(reject)}\n" for reject in rejects).encode()
 
 
-def _block(batch: Batch) -> pa.Table:
+def _gathered(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
+    """Runs of batches that are worth a block. Each image file, for one, is a batch of its own."""
+    held, size = [], 0
+    for batch in batches:
+        held.append(batch)
+        size += batch.table.nbytes + _REJECT_BYTES * len(batch.rejects)
+        if size >= PIECE_BYTES // 2:
+            yield held
+            held, size = [], 0
+    if held:
+        yield held
+
+
+def _block(batches: Sequence[Batch]) -> pa.Table:
     """With strings as dictionaries, later steps hash and count each distinct value once."""
-    arrays = {name: column(batch.table, name) for name in batch.table.column_names}
+    table = pa.concat_tables(batch.table for batch in batches)
+    arrays = {name: column(table, name) for name in table.column_names}
     coded = {n: a.dictionary_encode() if a.type == pa.string() else a for n, a in arrays.items()}
-    return pa.table({**coded, LINE: batch.lines})
+    names = pa.array([batch.file for batch in batches]).dictionary_encode()
+    file = names.take(np.repeat(np.arange(len(batches)), [len(batch.lines) for batch in batches]))
+    return pa.table({**coded, FILE: file, LINE: np.concatenate([b.lines for b in batches])})
 
 
 def read_piece(reading: Reading, piece: Piece, outbox: Outbox, key: str) -> Iterator[Result]:
@@ -36,19 +54,19 @@ def read_piece(reading: Reading, piece: Piece, outbox: Outbox, key: str) -> Iter
     found: dict[str, Any] = {"rejected": 0}
     found |= {name: [] for name in ("files", "blocks", "rejects", "first_rejects", "warnings")}
     try:
-        for number, batch in enumerate(read(reading, piece)):
-            found["warnings"] += batch.warnings
-            if batch.table.num_rows:
-                stored = write_table(outbox, f"{stem}-{number}.arrow", _block(batch))
-                block = Block(name=stored.name, rows=batch.table.num_rows, file=batch.file)
+        for number, batches in enumerate(_gathered(read(reading, piece))):
+            found["warnings"] += dict.fromkeys(w for batch in batches for w in batch.warnings)
+            if any(len(batch.lines) for batch in batches):
+                table = _block(batches)
+                stored = write_table(outbox, f"{stem}-{number}.arrow", table)
                 found["files"].append(stored.model_dump())
-                found["blocks"].append(block.model_dump())
-            if batch.rejects:
-                stored = outbox.write(f"{stem}-{number}.jsonl", reject_lines(batch.rejects))
+                found["blocks"].append(Block(name=stored.name, rows=table.num_rows).model_dump())
+            if rejects := [reject for batch in batches for reject in batch.rejects]:
+                stored = outbox.write(f"{stem}-{number}.jsonl", reject_lines(rejects))
                 found["files"].append(stored.model_dump())
                 found["rejects"].append(stored.name)
-                found["rejected"] += len(batch.rejects)
-                found["first_rejects"] = [*found["first_rejects"], *batch.rejects][:FIRST_REJECTS]
+                found["rejected"] += len(rejects)
+                found["first_rejects"] = [*found["first_rejects"], *rejects][:FIRST_REJECTS]
     except DataError as error:
         found = {"refused": str(error)}
     yield key, found

@@ -2,20 +2,19 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
-
-from pipeline_runtime.core.store import Artifact
 
 T = TypeVar("T")
 _lock = threading.Lock()
 _kept: dict[str, Any] = {}
 
 
-def load_once(artifact: Artifact, subfolder: str, load: Callable[[str], T]) -> T:
-    """What `load` makes of a local copy of the artifact's subfolder."""
+def load_once(key: str, opener: Callable[[], AbstractContextManager[T]]) -> T:
+    """What `opener` gives. A loaded graph needs its files no more, so they may be temporary."""
     with _lock:
-        if artifact.folder not in _kept:
+        if key not in _kept:
             _kept.clear()
-            with artifact.local(subfolder) as folder:
-                _kept[artifact.folder] = load(folder)
-        return _kept[artifact.folder]
+            with opener() as loaded:
+                _kept[key] = loaded
+        return _kept[key]

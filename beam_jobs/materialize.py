@@ -1,5 +1,6 @@
 """Typed rows through the TFT graph to `records` artifacts: sharded TFRecords."""
 
+import contextlib
 import functools
 import math
 import zlib
@@ -44,6 +45,7 @@ class ShardJob:
 
     store: Store
     transform: str
+    folder: str  # the transform's, which tells it from one of the same recipe in another store
     label: Label
     records: Records
 
@@ -119,22 +121,17 @@ def _encoded(table: pa.Table, layout: str) -> Iterator[Any]:
             yield from encode_examples(columns, batch.num_rows)
 
 
-@functools.lru_cache(maxsize=1)
-def _fitted(store: Store, fingerprint: str, attempt: str) -> tuple[Artifact, Schema]:
-    artifact = store.get("transform", fingerprint)
-    return artifact, Schema.model_validate(artifact.facts["schema"])
+@contextlib.contextmanager
+def _open_transform(job: ShardJob) -> Iterator[Transform]:
+    artifact = job.store.get("transform", job.transform)
+    with artifact.local("transform") as folder:
+        yield Transform(folder, Schema.model_validate(artifact.facts["schema"]))
 
 
 def write_shard(
-    job: ShardJob,
-    attempt: str,
-    outbox: Outbox,
-    part: SplitName,
-    chunks: Sequence[sharding.Chunk],
-    key: str,
+    job: ShardJob, outbox: Outbox, part: SplitName, chunks: Sequence[sharding.Chunk], key: str
 ) -> Iterator[Result]:
-    artifact, schema = _fitted(job.store, job.transform, attempt)
-    transform = load_once(artifact, "transform", lambda folder: Transform(folder, schema))
+    transform = load_once(job.folder, lambda: _open_transform(job))
     stem, compression = unique(key.rsplit("/", 1)[-1]), job.records.compression
     deflate = compression != "none" and zlib.compressobj(1, wbits=_WINDOW_BITS[compression])
     rows, probes = 0, []
@@ -175,8 +172,9 @@ def _commit(draft: Draft, summary: Artifact, written: Sequence[dict[str, Any]]) 
 def materialize(context: JobContext, works: list[dict[str, Any]]) -> None:
     spec, store = context.spec, context.store
     fitted = store.get("transform", works[0]["recipe"]["transform"])
-    schema, attempt = Schema.model_validate(fitted.facts["schema"]), fitted.manifest.attempt
-    job, tasks, planned = ShardJob(store, fitted.fingerprint, spec.label, spec.records), [], []
+    schema = Schema.model_validate(fitted.facts["schema"])
+    job = ShardJob(store, fitted.fingerprint, fitted.folder, spec.label, spec.records)
+    tasks, planned = [], []
     for body in works:
         draft = store.draft(Work(**body))
         summary = store.get("summary", draft.work.recipe["summary"])
@@ -185,7 +183,7 @@ def materialize(context: JobContext, works: list[dict[str, Any]]) -> None:
         for part in SPLITS:
             for n, chunks in enumerate(sharding.plan_shards(rows, summary, part, size)):
                 keys.append(f"{draft.work.partition}/{part}-{n:05}")
-                arguments = (job, attempt, draft.outbox, part, chunks, keys[-1])
+                arguments = (job, draft.outbox, part, chunks, keys[-1])
                 cost = sum(chunk.rows + 2000 for chunk in chunks)
                 tasks.append(Task(functools.partial(write_shard, *arguments), cost))
         planned.append((draft, summary, keys))

@@ -49,7 +49,6 @@ def summarize_block(
                 ]
                 stored.append(outbox.write(f"{stem}.tokens", token_counts.encode(tokens)))
     spilled = files.join(spill, key, f"{stem}.json")
-    rejects = [{"file": block.file, **reject} for reject in rejects]
     files.write_bytes(spilled, json.dumps({"parts": described, "rejects": rejects}).encode())
     facts = {
         "parts": stored[0].name,
@@ -93,7 +92,9 @@ def merge_blocks(
     whole = {
         n: each[0] if len(each) == 1 else TableSummary.merge(each) for n, each in merged.items()
     }
-    summary = outbox.write(FILE, encode_document({n: each.to_json() for n, each in whole.items()}))
+    summary = outbox.write(
+        FILE, encode_document({n: each.to_json() for n, each in whole.items()}, indent=None)
+    )
     written = [each.model_dump() for each in (summary, rejects.stored)]
     entries = [block["entries"] for block in blocks if block["entries"]]
     yield (

@@ -1,6 +1,7 @@
 """Which Beam runner does the work, and with what options. Flags override the spec."""
 
 import argparse
+import logging
 import os
 from dataclasses import dataclass
 
@@ -20,12 +21,17 @@ _CLASSES = {
     "spark": "apache_beam.runners.portability.spark_runner.SparkRunner",
     "portable": "apache_beam.runners.portability.portable_runner.PortableRunner",
 }
+_FN_RUNNER_LOG = "apache_beam.runners.portability.fn_api_runner.fn_runner"
 _ALIASES = {"direct": "embedded", "fnapi": "embedded"}
 
 
 def _cores() -> int:
     usable = getattr(os, "sched_getaffinity", None)
     return len(usable(0)) if usable else os.cpu_count() or 1
+
+
+def _is_not_about_modes(record: logging.LogRecord) -> bool:
+    return "direct_running_mode should be" not in str(record.msg)
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,7 @@ class Runner:
         if self.is_embedded:
             # These workers are threads. Beam's `multi_threading` mode is no faster, and opens
             # gRPC ports on every interface.
+            logging.getLogger(_FN_RUNNER_LOG).addFilter(_is_not_about_modes)
             flags += [f"--direct_num_workers={min(self.threads, elements)}"]
         elif self.name == "dask":
             if not self._has("dask_npartitions", "dask_partition_size"):

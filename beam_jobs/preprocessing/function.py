@@ -124,8 +124,8 @@ class UserFunction:
         analyzes = bool(graph.get_collection(analyzer_nodes.TENSOR_REPLACEMENTS))
         if analyzes and not (runner := Runner.of(context)).is_embedded:
             raise self._refuse(
-                f"it needs TFT's analyzers, which Headrace runs on the embedded runner only, not "
-                f"on {runner.name}. Use built-in ops for the statistics, or `beam.runner: embedded`."
+                f"it needs TFT's analyzers, which can't run on {runner.name}. Use built-in ops "
+                "for the statistics, or `beam.runner: embedded`."
             )
         return analyzes
 

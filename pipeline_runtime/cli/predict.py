@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline_runtime.cli.options import SpecArgument, StoreOption
+from pipeline_runtime.cli.options import BeamFlags, SpecArgument, StoreOption
 from pipeline_runtime.core import files
 from pipeline_runtime.core.errors import SpecError
 
@@ -41,6 +41,7 @@ def predict(
         str,
         typer.Argument(metavar="FILE", help="Raw rows: a file, folder or pattern, in any format."),
     ],
+    beam_flags: BeamFlags = None,
     model: Annotated[
         str | None,
         typer.Option(
@@ -49,22 +50,42 @@ def predict(
             help="An export's folder, or a model's id or date. Default: the live model.",
         ),
     ] = None,
+    output: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="Score on the Beam runner, and write Parquet here."),
+    ] = None,
+    keys: Annotated[
+        list[str] | None,
+        typer.Option("--keys", metavar="A,B", help="Columns to copy into the --output."),
+    ] = None,
     store: StoreOption = None,
 ) -> None:
-    """Print one JSON line for each row of a file, in order."""
+    """Score a file: one JSON line for each row, in order, or Parquet with --output."""
     from pipeline_runtime.cli.console import ConsoleReporter
     from pipeline_runtime.core.jobs import JobContext
     from pipeline_runtime.core.spec import load_spec
     from pipeline_runtime.running.children import Children
     from pipeline_runtime.sources.reading import input_files
 
+    if output is None and (keys or beam_flags):
+        raise SpecError("--keys and Beam's flags belong to --output. Give that a folder.")
     spec = load_spec(spec_path)
     opened = spec.open_store(store)
     input_files(file)  # a wrong path is told at once, not after TensorFlow has loaded
     export, path = find_export(opened, model), files.resolve(file, os.getcwd())
     with ConsoleReporter() as reporter, Children() as children:
-        context = JobContext(spec, opened, reporter)
-        children.call(context, "verify", "predict", model=export, path=path)
+        context = JobContext(spec, opened, reporter, tuple(beam_flags or ()))
+        if output is None:
+            children.call(context, "verify", "predict", model=export, path=path)
+            return
+        # A column's name may hold a comma.
+        names = [
+            n for key in keys or () for n in ([key] if key in spec.columns else key.split(","))
+        ]
+        job = {"model": export, "path": path, "output": files.resolve(output, os.getcwd())}
+        reporter.step_started("predict")
+        rows = children.call(context, "beam", "predict", keys=list(dict.fromkeys(names)), **job)
+    print(f"{rows['scored']:,} rows scored and {rows['rejected']:,} rejected: {job['output']}")
 
 
 def register(app: typer.Typer) -> None:

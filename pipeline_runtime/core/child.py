@@ -4,6 +4,7 @@ Both directions are JSON Lines. A child serves many jobs, because its imports ar
 at once when its parent closes the pipe or dies.
 """
 
+import gc
 import importlib
 import json
 import os
@@ -54,9 +55,11 @@ def serve(jobs: Mapping[str, str], prepare: Callable[[str], None] | None = None)
     """Run jobs until the parent goes away.
 
     `jobs` maps a name to "module:function". The function takes a JobContext and keyword
-    arguments, and returns a JSON value. `prepare` is told the name of a job that is coming, so
-    that it can start on the imports.
+    arguments, and returns a JSON value. `prepare` does a job's imports. It is called before
+    each job, and earlier when the parent announces one.
     """
+    # Imports make millions of lasting objects, and the default collector spends a second on them.
+    gc.set_threshold(200_000, 20, 100)
     reporter = _PipeReporter(os.fdopen(os.dup(1), "w"))
     os.dup2(2, 1)  # whatever libraries print belongs in the log
     sys.stdout = sys.stderr
@@ -65,11 +68,11 @@ def serve(jobs: Mapping[str, str], prepare: Callable[[str], None] | None = None)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     while True:
         request = requests.get()
-        if "prepare" in request:
-            try:
-                (prepare or (lambda job: _load(jobs[job])))(request["prepare"])
-            except Exception:  # the job itself will meet the same error, and report it
-                traceback.print_exc()
+        try:
+            (prepare or (lambda job: _load(jobs[job])))(request["job"])
+        except Exception:  # the job itself will meet the same error, and report it
+            traceback.print_exc()
+        if "arguments" not in request:
             continue
         try:
             reporter.send("done", _run(jobs, request, reporter))

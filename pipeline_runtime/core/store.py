@@ -26,9 +26,9 @@ FORMAT = 1
 MANIFEST = "manifest.json"
 
 
-def encode_document(body: dict[str, Any]) -> bytes:
+def encode_document(body: dict[str, Any], *, indent: int | None = 1) -> bytes:
     """Any JSON document that the store holds, with the format's version."""
-    return json.dumps({"format": FORMAT, **body}, indent=1).encode()
+    return json.dumps({"format": FORMAT, **body}, indent=indent).encode()
 
 
 def read_document(path: str) -> dict[str, Any] | None:

@@ -11,7 +11,7 @@ from pipeline_runtime.core.recipes import RowSplit
 from pipeline_runtime.core.spec.label import Label
 from pipeline_runtime.core.spec.split import SPLITS
 from pipeline_runtime.rows import labels
-from pipeline_runtime.rows.blocks import LINE, REJECTED, UNLABELLED, column
+from pipeline_runtime.rows.blocks import FILE, LINE, REJECTED, UNLABELLED, column
 from pipeline_runtime.rows.hashing import unit_interval
 
 _TRAIN, _VALIDATION, _TEST = range(3)
@@ -37,7 +37,7 @@ def split_rows(table: pa.Table, split: RowSplit) -> NDArray[np.uint8]:
 def assign_parts(
     table: pa.Table, label: Label, split: RowSplit
 ) -> tuple[NDArray[np.uint8], list[dict[str, Any]]]:
-    """Each row's part, and the line, column and reason of each row that this rejects."""
+    """Each row's part, and the file, line, column and reason of each row that this rejects."""
     parts = split_rows(table, split)
     parts[labels.mask(column(table, label.column).is_null())] = UNLABELLED
     faults = labels.faults(table, label)
@@ -47,8 +47,8 @@ def assign_parts(
     for faulty, name, why in faults:
         at = np.flatnonzero(faulty & (parts < UNLABELLED))
         parts[at] = REJECTED
-        lines, values = (column(table, each).take(at).to_pylist() for each in (LINE, name))
-        for line, value in zip(lines, values, strict=True):
+        found = (column(table, each).take(at).to_pylist() for each in (FILE, LINE, name))
+        for file, line, value in zip(*found, strict=True):
             shown = "a missing value" if value is None else repr(value)[:80]
-            rejects.append({"line": line, "column": name, "reason": f"{shown} {why}"})
+            rejects.append({"file": file, "line": line, "column": name, "reason": f"{shown} {why}"})
     return parts, rejects

@@ -143,7 +143,7 @@ class Children:
 
     def prepare(self, spec: Spec, kind: Kind, job: str) -> None:
         """Have a child do a job's imports now, while other work goes on."""
-        self._child(spec, kind).send({"prepare": job})
+        self._child(spec, kind).send({"job": job})
 
     def retire(self, spec: Spec, kind: Kind) -> None:
         """Free the memory of a child that this run needs no more."""

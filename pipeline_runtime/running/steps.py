@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from pipeline_runtime.core.fingerprint import Work
 from pipeline_runtime.core.runs import STEPS, RunResult, Step
+from pipeline_runtime.core.tf_config import require_chief
 from pipeline_runtime.running import assembling, checking, ingesting, publishing, results
 from pipeline_runtime.running.run import Run
 
@@ -42,6 +43,7 @@ def _materialize(run: Run) -> None:
 
 
 def _train(run: Run) -> None:
+    require_chief()
     plan = run.plan
 
     def make(_: list[Work]) -> None:

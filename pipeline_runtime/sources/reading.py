@@ -105,14 +105,20 @@ def input_files(path: str) -> list[InputFile]:
     ]
 
 
+def for_files(reading: Reading, found: Sequence[InputFile]) -> Reading:
+    """The reading of files that need not have the format of the spec's source."""
+    source, named = reading.source, {formats.by_name(file.path) for file in found} - {None}
+    if not (source.is_sql or (named and source.format not in named)):
+        return reading
+    origin = {"format": None, "url": None, "query": None, "path": found[0].path}
+    return reading.model_copy(update={"source": source.model_copy(update=origin)})
+
+
 def read_file(
     reading: Reading, path: str | os.PathLike[str], block_bytes: int = PIECE_BYTES
 ) -> Iterator[Batch]:
-    """Read a file, or a folder of them, that need not have the format of the spec's source."""
-    found, source = input_files(os.fspath(path)), reading.source
-    named = {formats.by_name(file.path) for file in found} - {None}
-    if source.is_sql or (named and source.format not in named):
-        origin = {"format": None, "url": None, "query": None, "path": found[0].path}
-        reading = reading.model_copy(update={"source": source.model_copy(update=origin)})
-    for file, kind in formats.of_files(reading, found):
-        yield from read_span(reading, Span(file, block_bytes=block_bytes), kind)
+    """Read a file, or a folder of them, in any format."""
+    found = input_files(os.fspath(path))
+    reading = for_files(reading, found)
+    for file, kind in formats_of(reading, found):
+        yield from _read(reading, Span(file, block_bytes=block_bytes), kind)
