@@ -73,16 +73,6 @@ def read_split(
     columns: Sequence[str] | None = None,
 ) -> Iterator[pa.Table]:
     """A partition's typed raw rows in one split of a dataset, a block at a time."""
-    return (table for _, table in read_split_by_file(store, partition, split, columns))
-
-
-def read_split_by_file(
-    store: Store,
-    partition: DatasetPartition,
-    split: SplitName,
-    columns: Sequence[str] | None = None,
-) -> Iterator[tuple[str, pa.Table]]:
-    """As `read_split`, with the name of each block's source file."""
     if partition.role not in ("train", split):
         return
     rows, summary = store.get("rows", partition.rows), store.get("summary", partition.summary)
@@ -91,7 +81,4 @@ def read_split_by_file(
         wanted = parts == SPLITS.index(split) if partition.role == "train" else parts < UNLABELLED
         if wanted.any():
             table = read_table(rows.path(block.name))
-            yield (
-                block.file,
-                plain_table(table.select(columns or table.column_names).filter(wanted)),
-            )
+            yield plain_table(table.select(columns or table.column_names).filter(wanted))

@@ -21,13 +21,13 @@ from pipeline_runtime.core.spec.split import SplitName
 from pipeline_runtime.registry import lineage
 from pipeline_runtime.registry.judgement import Judgement, Slice
 from pipeline_runtime.rows import labels
-from pipeline_runtime.rows.blocks import column, read_split_by_file
+from pipeline_runtime.rows.blocks import column, read_split
 from training.judging.rival import Rival
 from training.judging.scores import Scores
 from training.judging.slicing import slices
 from training.serving.exported import Exported
 
-# Rows stream past, but about 100 bytes of each are kept. More rows than this would add no certainty.
+# Rows stream past, but about 100 bytes of each are kept. More rows would add little certainty.
 MOST_ROWS = 1_000_000
 _ROWS_AT_ONCE = 8192
 
@@ -46,27 +46,27 @@ def judge(context: JobContext, work: dict[str, Any], run: str) -> None:
             except HeadraceError as error:
                 trial.obstacle = f"The live model can't be compared. {error}"
         split: SplitName = "test" if dataset.counts.test else "validation"
-        for partition, file, table in _held_out(context, dataset, split, run):
-            trial.add(partition, file, table)
+        for partition, table in _held_out(context, dataset, split, run):
+            trial.add(partition, table)
     store.draft(wanted).commit([], trial.judgement(split).model_dump(mode="json"))
 
 
 def _held_out(
     context: JobContext, dataset: Dataset, split: SplitName, run: str
-) -> Iterator[tuple[Partition, str, pa.Table]]:
+) -> Iterator[tuple[Partition, pa.Table]]:
     """The split's raw rows, evenly thinned to MOST_ROWS. Rows of weight 0 count for nothing."""
     partitions = {each.key: each for each in RunRecord(context.store, run).request().partitions}
     total, seen, weight = getattr(dataset.counts, split), 0, context.spec.label.weight
     stride = math.ceil(total / MOST_ROWS)
     for each in dataset.partitions:
-        for file, block in read_split_by_file(context.store, each, split):
+        for block in read_split(context.store, each, split):
             kept = np.arange(seen, seen + block.num_rows) % stride == 0
             if weight:
                 kept &= labels.mask(pc.greater(column(block, weight), 0))
             seen += block.num_rows
             table = block.filter(kept)
             for start in range(0, table.num_rows, _ROWS_AT_ONCE):
-                yield partitions[each.key], file, table.slice(start, _ROWS_AT_ONCE)
+                yield partitions[each.key], table.slice(start, _ROWS_AT_ONCE)
             context.reporter.progress(seen, total, f"scoring the {split} rows")
 
 
@@ -87,13 +87,13 @@ class _Trial:
     def _score(self, model: Exported, inputs: pa.Table, table: pa.Table) -> Scores:
         return Scores.of(model.predict(inputs), table, self._spec.label, model.schema.label.classes)
 
-    def add(self, partition: Partition, file: str, table: pa.Table) -> None:
+    def add(self, partition: Partition, table: pa.Table) -> None:
         self._own.append(self._score(self._candidate, table, table))
         for name, parts in self._sliced.items():
             parts.append(column(table, name))
         fair = np.zeros(table.num_rows, bool)
         if self._live:
-            fair, inputs = self._live[1].view(partition, file, table)
+            fair, inputs = self._live[1].view(partition, table)
             if fair.any():
                 self._theirs.append(self._score(self._live[0], inputs, table.filter(fair)))
         self._fair.append(fair)

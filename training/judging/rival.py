@@ -1,10 +1,11 @@
 """The live model's view of the candidate's test rows: which are new to it, and its own columns."""
 
 import collections
+import functools
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+import pyarrow.compute as pc
 
 from pipeline_runtime.core.inputs import Partition
 from pipeline_runtime.core.schema import Schema
@@ -12,7 +13,8 @@ from pipeline_runtime.core.spec import Spec
 from pipeline_runtime.core.spec.columns import Column
 from pipeline_runtime.core.spec.split import SPLITS
 from pipeline_runtime.registry.lineage import Exposure
-from pipeline_runtime.rows.blocks import LINE, column
+from pipeline_runtime.rows.blocks import FILE, LINE, column
+from pipeline_runtime.rows.labels import Mask, mask
 from pipeline_runtime.rows.splitting import split_rows
 from pipeline_runtime.sources.values.columns import arrow_type
 from training.judging.rereading import Cursor, is_declared
@@ -23,49 +25,56 @@ class Rival:
 
     def __init__(self, spec: Spec, schema: Schema, exposures: tuple[Exposure, ...]) -> None:
         self._spec, self._schema, self._exposures = spec, schema, exposures
-        self._place: tuple[str, str] | None = None
-        self._cursors: dict[tuple[str, str], Cursor] = {}
+        self._cursors: dict[tuple[str, str], tuple[tuple[str, str], Cursor]] = {}
         self.unavailable: collections.Counter[str] = collections.Counter()  # rows, by column
 
-    def view(
-        self, partition: Partition, file: str, table: pa.Table
-    ) -> tuple[NDArray[np.bool_], pa.Table]:
+    def view(self, partition: Partition, table: pa.Table) -> tuple[Mask, pa.Table]:
         """Which rows the live model did not train on, and those rows as it takes them."""
-        if self._place != (partition.key, file):
-            self._place, self._cursors = (partition.key, file), {}
-        taken: dict[tuple[str, str], pa.Array | None] = {}
-
-        def values(name: str, kind: str) -> pa.Array | None:
-            if is_declared(self._spec, name, kind):
-                return column(table, name)
-            if (name, kind) not in taken:
-                cursor = Cursor(self._spec, partition, file, name, kind)
-                cursor = self._cursors.setdefault((name, kind), cursor)
-                taken[name, kind] = cursor.take(column(table, LINE).to_numpy())
-            return taken[name, kind]
-
+        values = functools.cache(functools.partial(self._values, partition, table))
         fair = np.ones(table.num_rows, bool)
-        for exposure in self._covering(partition, file):
-            keys = {name: values(name, kind) for name, kind in exposure.types.items()}
-            if any(each is None for each in keys.values()):
-                fair[:] = False  # its split can't be repeated, so any row may have been trained on
-            else:
-                parts = split_rows(pa.table({LINE: column(table, LINE), **keys}), exposure.split)
-                fair &= parts != SPLITS.index("train")
+        for exposure in self._exposures:
+            if (covered := _covered(exposure, partition, table)).any():
+                keys = {name: values(name, kind) for name, kind in exposure.types.items()}
+                arrays = {name: array for name, (array, _) in keys.items()}
+                parts = split_rows(pa.table({LINE: column(table, LINE), **arrays}), exposure.split)
+                trained = parts == SPLITS.index("train")
+                # Where its split can't be repeated, any row may have been trained on.
+                for _, lost in keys.values():
+                    trained |= lost
+                fair &= ~(covered & trained)
         inputs = {}
         for raw in self._schema.inputs:
-            found = values(raw.column, raw.type)
-            if found is None:
-                self.unavailable[raw.column] += int(fair.sum())
-                found = pa.nulls(table.num_rows, arrow_type(Column(type=raw.type)))
-            inputs[raw.column] = found
+            inputs[raw.column], lost = values(raw.column, raw.type)
+            self.unavailable += collections.Counter({raw.column: int((lost & fair).sum())})
         return fair, pa.table(inputs).filter(fair)
 
-    def _covering(self, partition: Partition, file: str) -> list[Exposure]:
-        # An undated file may have moved from training to a split's `path`: know it by its contents.
-        digests = {each.digest for each in partition.files if each.name == file}
-        return [
-            each
-            for each in self._exposures
-            if each.key == partition.key or (not partition.date and digests & set(each.digests))
-        ]
+    def _values(
+        self, partition: Partition, table: pa.Table, name: str, kind: str
+    ) -> tuple[pa.Array, Mask]:
+        """The column as this type, and the rows whose file can't give it."""
+        lost = np.zeros(table.num_rows, bool)
+        if is_declared(self._spec, name, kind):
+            return column(table, name), lost
+        runs, lines = pc.run_end_encode(column(table, FILE)), column(table, LINE).to_numpy()
+        parts, start = [], 0
+        for file, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
+            place, cursor = self._cursors.get((name, kind), (None, None))
+            if cursor is None or place != (partition.key, file):
+                cursor = Cursor(self._spec, partition, file, name, kind)
+                self._cursors[name, kind] = (partition.key, file), cursor
+            found = cursor.take(lines[start:end])
+            if found is None:
+                found, lost[start:end] = pa.nulls(end - start, arrow_type(Column(type=kind))), True
+            parts.append(found)
+            start = end
+        return pa.concat_arrays(parts), lost
+
+
+def _covered(exposure: Exposure, partition: Partition, table: pa.Table) -> Mask:
+    """The rows that were part of the exposure's partition."""
+    if exposure.key == partition.key or partition.date:
+        return np.full(table.num_rows, exposure.key == partition.key)
+    # An undated file may have moved from training to a split's `path`: know it by its contents.
+    digests = set(exposure.digests)
+    moved = [file.name for file in partition.files if file.digest in digests]
+    return mask(pc.is_in(column(table, FILE), pa.array(moved, pa.string())))

@@ -26,7 +26,7 @@ _ROC_POINTS, _CALIBRATION_BINS, _RESIDUAL_BINS, _CLASSES_SHOWN = 100, 10, 30, 12
 class Scores:
     """Five numbers a row, whatever the number of classes.
 
-    For multiclass, `said` is the probability of the likeliest class and `truth` whether it is right.
+    For multiclass, `said` is the probability of the likeliest class, and `truth` if it is right.
     """
 
     task: Task
