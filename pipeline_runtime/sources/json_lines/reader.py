@@ -185,9 +185,17 @@ def _first_lines(text: TextFile, most: int = _SAMPLED_LINES) -> list[bytes]:
     return data.splitlines()[:most]
 
 
-def column_names(reading: Reading, span: Span) -> list[str]:
+def _examples(reading: Reading, span: Span) -> dict[str, Any]:
     lines = _first_lines(TextFile(span.file, reading.source.encoding), HEAD_BYTES)
-    return list(dict.fromkeys(".".join(path) for path in fields.examples(lines)))
+    return {".".join(path): value for path, value in fields.examples(lines).items()}
+
+
+def column_names(reading: Reading, span: Span) -> list[str]:
+    return list(_examples(reading, span))
+
+
+def list_names(reading: Reading, span: Span) -> list[str]:
+    return [name for name, value in _examples(reading, span).items() if isinstance(value, list)]
 
 
 def _refuse_renamed(reading: Reading, text: TextFile, seen: list[str]) -> None:

@@ -7,13 +7,12 @@ from typing import Any
 import google_crc32c
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pipeline_runtime.core.errors import DataError
 from pipeline_runtime.sources import limits, names, streams
 from pipeline_runtime.sources.pieces import Raw, Reading, Span, numbered
 from pipeline_runtime.sources.tfrecord.examples import Examples
-from pipeline_runtime.sources.values.outcome import only
+from pipeline_runtime.sources.values.lists import lengths_of, sole_items
 
 _HEADER, _FOOTER = struct.Struct("<QI"), struct.Struct("<I")
 _BLOCK_BYTES = 4 << 20  # decoding takes several times a block's size
@@ -66,10 +65,10 @@ def column_names(reading: Reading, span: Span) -> list[str]:
 
 
 def _single(lists: Any, name: str, raw: Raw) -> Any:
-    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    lengths = lengths_of(lists)
     for line, length in zip(raw.lines[lengths > 1].tolist(), lengths[lengths > 1], strict=True):
         raw.rejects.append((line, name, f"it has {length} values; declare the column a list"))
-    return lists.values.take(only(lists.offsets[:-1], lengths == 1))
+    return sole_items(lists)
 
 
 def read(reading: Reading, span: Span) -> Iterator[Raw]:

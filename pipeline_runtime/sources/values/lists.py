@@ -28,8 +28,13 @@ def _assembled(lengths: Any, items: Any, valid: Mask) -> Any:
     return pa.ListArray.from_arrays(offsets, items, mask=None if valid.all() else pa.array(~valid))
 
 
-def _lengths(lists: Any) -> Any:
+def lengths_of(lists: Any) -> Any:
     return pc.list_value_length(lists).fill_null(0).to_numpy()
+
+
+def sole_items(lists: Any) -> Any:
+    """The item of each list that has exactly one."""
+    return lists.values.take(only(lists.offsets[:-1], lengths_of(lists) == 1))
 
 
 def _split(text: Any, separator: str, clean: Callable[[Any], Any]) -> Any:
@@ -39,7 +44,7 @@ def _split(text: Any, separator: str, clean: Callable[[Any], Any]) -> Any:
     else:
         lists = pc.split_pattern(text, separator, max_splits=limits.LIST_LENGTH)
     is_empty = mask(pc.equal(text, ""))
-    lengths = np.where(is_empty, 0, _lengths(lists))
+    lengths = np.where(is_empty, 0, lengths_of(lists))
     items = clean(pc.utf8_trim(only(lists, ~is_empty).flatten(), SPACES))
     return _assembled(lengths, items, mask(text.is_valid()))
 
@@ -91,7 +96,7 @@ def _unquoted(items: Any) -> Any:
 def convert(lists: Any, size: int | None, convert_items: Callable[[Any], Converted]) -> Converted:
     """Lists of the declared element type. With `size`, vectors of exactly that length."""
     lists = whole(lists)
-    lengths, valid = _lengths(lists), mask(lists.is_valid())
+    lengths, valid = lengths_of(lists), mask(lists.is_valid())
     faults = [(lengths > limits.LIST_LENGTH, _TOO_LONG)]
     if size is not None:
         wrong = (lengths != size) & (lengths > 0)

@@ -11,6 +11,7 @@ from pipeline_runtime.core.errors import SpecError
 from pipeline_runtime.sources.pieces import Reading
 from pipeline_runtime.sources.values.columns import Converter
 from pipeline_runtime.sources.values.conventions import Conventions
+from pipeline_runtime.sources.values.lists import lengths_of
 from pipeline_runtime.sources.values.outcome import Ambiguous, Fault, mask, whole
 
 
@@ -58,7 +59,7 @@ def faults(reading: Reading, name: str, values: Any) -> list[Fault]:
         broken.append((~allowed & mask(items.is_valid()), "is not among the column's `values`"))
     if not is_list:
         return found + broken
-    rows = np.repeat(np.arange(len(values)), pc.list_value_length(values).fill_null(0).to_numpy())
+    rows = np.repeat(np.arange(len(values)), lengths_of(values))
     return found + [
         (np.bincount(rows[at], minlength=len(values)) > 0, f"has an item that {why}")
         for at, why in broken

@@ -1,0 +1,1 @@
+"""Drafts a commented spec from a sample of the data."""

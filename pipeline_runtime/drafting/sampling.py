@@ -1,0 +1,165 @@
+"""Takes rows from across a source's files and days, as the files hold them."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from pipeline_runtime.core.errors import DataError, SpecError
+from pipeline_runtime.core.inputs import InputFile
+from pipeline_runtime.core.spec.columns import Column
+from pipeline_runtime.core.spec.source import Source
+from pipeline_runtime.drafting import headers
+from pipeline_runtime.sources import formats, names
+from pipeline_runtime.sources.pieces import Dots, Reading, Span
+from pipeline_runtime.sources.text import GUESSED_WESTERN
+from pipeline_runtime.sources.values import lists
+from pipeline_runtime.sources.values.outcome import whole
+
+T = TypeVar("T")
+
+_MOST_FILES = 24
+_SAMPLE_BYTES = 24 << 20
+_PLACES_IN_A_FILE = 12
+_LARGEST_CUT = 2 << 30  # cutting reads the whole file, so only the start of a larger one is sampled
+
+
+@dataclass
+class Sample:
+    label: str
+    columns: dict[str, Any]
+    settings: dict[str, Any] = field(default_factory=dict)  # keys of `source`
+    left_out: dict[str, str] = field(default_factory=dict)  # why, by column
+    dots: Dots = "decimal"
+
+
+def spread(items: Sequence[T], count: int) -> list[T]:
+    """Evenly spaced items, with the first and the last."""
+    if len(items) <= count:
+        return list(items)
+    return [items[round(at * (len(items) - 1) / (count - 1))] for at in range(count)]
+
+
+def _label_among(label: str, found: Sequence[str], has_header: bool) -> str:
+    if places := names.candidates([label], found):
+        return found[places[label][0]]
+    near = difflib.get_close_matches(label, found, 1)
+    advice = f" Did you mean {near[0]!r}?" if near and has_header else ""
+    intro = "The data has" if has_header else "The file has no header, so its columns are called"
+    shown = ", ".join(name[:60] for name in spread(list(filter(None, found)), 40))
+    raise SpecError(f"--label {label!r} is not a column.{advice} {intro}: {shown}.")
+
+
+def _spans(reading: Reading, file: InputFile, kind: str, share: int) -> Iterator[Span]:
+    module = formats.module(kind)
+    if share < file.size < _LARGEST_CUT and hasattr(module, "cut"):
+        size = max(share // _PLACES_IN_A_FILE, 1 << 18)
+        spans = module.cut(reading, Span(file, block_bytes=size))
+        if len(spans) > 1:
+            for span in spread(spans, max(2, share // size)):
+                yield Span(file, span.start, span.end, span.line, size)
+            return
+    yield Span(file, block_bytes=share)
+
+
+def _joined(parts: list[Any]) -> Any:
+    """One array. Where files disagree on a column's type, it becomes text."""
+    parts = [whole(part) for part in parts]
+    parts = [p.dictionary_decode() if pa.types.is_dictionary(p.type) else p for p in parts]
+    kinds = {part.type for part in parts if part.null_count < len(part)} or {pa.string()}
+    if len(kinds) > 1:
+        if listed := [kind for kind in kinds if lists.is_list(kind)]:
+            return _joined([part for part in parts if part.type == listed[0]])
+        parts = [p if p.type == pa.binary() else p.cast(pa.string()) for p in parts]
+        kinds = {pa.binary()}
+    kind = kinds.pop()
+    return pa.concat_arrays(
+        [p.cast(kind) if p.null_count < len(p) else pa.nulls(len(p), kind) for p in parts]
+    )
+
+
+def _unwrapped(column: Any) -> Any:
+    """An Example holds every value in a list."""
+    if not lists.is_list(column.type) or (lists.lengths_of(column) > 1).any():
+        return column
+    return lists.sole_items(column)
+
+
+def take(source: Source, folder: str, found: Sequence[InputFile], kind: str, label: str) -> Sample:
+    module, text = formats.module(kind), Column(type="string")
+    chosen = spread([file for file in found if file.size or kind == "sql"] or found, _MOST_FILES)
+    reading = Reading(source=source, columns={label: text}, folder=folder)
+    has_header, per_file = True, []
+    for file in chosen:
+        if kind == "csv":
+            own, has_header = headers.header(file, label)
+        else:
+            own = module.column_names(reading, Span(file))
+        per_file.append([*own, *(key for key in _path_columns(file) if key not in own)])
+    every = list(dict.fromkeys(name for own in reversed(per_file) for name in own if name))
+    if not every:
+        raise DataError(f"{chosen[0].name} has no rows. Give data that has some.")
+    sample = Sample(_label_among(label, every, has_header), {})
+    for own in per_file:
+        places = names.candidates(every, own)
+        twice = [name for name, count in Counter(own).items() if name and count > 1]
+        sample.left_out |= dict.fromkeys(twice, "two columns have this name")
+        if kind in ("csv", "parquet"):
+            absent = [name for name in every if name not in places]
+            sample.left_out |= dict.fromkeys(absent, "some files lack it")
+    if why := sample.left_out.get(sample.label):
+        raise DataError(f"{sample.label!r} can't be the label: {why}. Give files of one kind.")
+    if not has_header:
+        sample.settings["header"] = False
+    # As a list, a column takes any number of values, in the formats that can hold several.
+    holder = Column(type="list<string>") if kind == "tfrecord" else text
+    kept = {name: holder for name in every if name not in sample.left_out}
+    if kind == "jsonl":
+        listed = module.list_names(reading, Span(chosen[-1]))
+        kept |= {name: Column(type="list<string>") for name in kept if name in listed}
+    source = source.model_copy(update=sample.settings)
+    _fill(sample, Reading(source=source, columns=kept, folder=folder), chosen, kind)
+    return sample
+
+
+def _path_columns(file: InputFile) -> list[str]:
+    """Hive-style folders below the path that was given."""
+    return [key for key in names.path_values(file) if f"{key}=" in file.name]
+
+
+def _fill(sample: Sample, reading: Reading, chosen: Sequence[InputFile], kind: str) -> None:
+    parts: dict[str, list[Any]] = {name: [] for name in reading.columns}
+    share = _SAMPLE_BYTES // len(chosen)
+    for file in chosen:
+        in_path = names.from_path(reading, file)
+        for span in _spans(reading, file, kind, share):
+            blocks = 2 if kind in ("csv", "parquet") else 100
+            for raw in _within(islice(formats.module(kind).read(reading, span), blocks), span):
+                for name, each in parts.items():
+                    constant = pa.repeat(pa.scalar(in_path.get(name), pa.string()), len(raw.lines))
+                    each.append(raw.columns.get(name, constant))
+                sample.dots = max(sample.dots, raw.dots)
+                if GUESSED_WESTERN in raw.warnings:
+                    sample.settings["encoding"] = "cp1252"
+    if not sum(map(len, parts[sample.label])):
+        raise DataError(f"{chosen[0].name} has no rows. Give data that has some.")
+    for name, each in parts.items():
+        try:
+            column = _joined(each)
+        except pa.ArrowException:
+            sample.left_out[name] = "its type differs from file to file"
+            continue
+        sample.columns[name] = _unwrapped(column) if kind == "tfrecord" else column
+
+
+def _within(blocks: Iterator[Any], span: Span) -> Iterator[Any]:
+    size = 0
+    for raw in blocks:
+        yield raw
+        size += sum(column.nbytes for column in raw.columns.values())
+        if size >= span.block_bytes:
+            return
