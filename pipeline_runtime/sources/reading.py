@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pipeline_runtime.core import files
@@ -120,5 +120,5 @@ def read_file(
     """Read a file, or a folder of them, in any format."""
     found = input_files(os.fspath(path))
     reading = for_files(reading, found)
-    for file, kind in formats_of(reading, found):
-        yield from _read(reading, Span(file, block_bytes=block_bytes), kind)
+    for file, kind in formats.of_files(reading, found):
+        yield from read_span(reading, Span(file, block_bytes=block_bytes), kind)
