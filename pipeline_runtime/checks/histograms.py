@@ -1,7 +1,7 @@
 """A column's distribution on the run's own day and on earlier days, over the same bins."""
 
-import datetime as dt
 import itertools
+import math
 
 import numpy as np
 
@@ -26,10 +26,16 @@ class Histogram(Frozen):
     missing_earlier: float | None
 
 
+def round_step(least: float) -> float:
+    """The smallest of 1, 2 and 5 times a power of ten that is about `least` or more."""
+    unit = 10.0 ** math.floor(math.log10(least))
+    return unit * next(size for size in (1, 2, 5, 10) if unit * size >= least * 0.999)
+
+
 def _number(value: float, kind: str) -> str:
     if kind != "timestamp":
-        return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.3g}"
-    return str(dt.date(1970, 1, 1) + dt.timedelta(microseconds=value))
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.5g}"
+    return str(np.datetime64(int(value), "us").astype("datetime64[m]"))
 
 
 def _bin(sketches: list[Sketch | None], kind: str) -> tuple[list[str], list[list[float]]]:
@@ -40,9 +46,9 @@ def _bin(sketches: list[Sketch | None], kind: str) -> tuple[list[str], list[list
         # The outer bins take the tails, so that one outlier can't squeeze the rest into a line.
         ends = np.array([each.quantiles([0.01, 0.99]) for each in present])
         low, high = (ends.min(), ends.max()) if np.ptp(ends) else (edges[0], edges[-1])
-        step = (high - low) / _BINS
-        step = np.ceil(step) if (edges == np.round(edges)).all() else step
-        edges = low + step * np.arange(np.ceil(round((high - low) / step, 6)) + 1)
+        is_whole = (edges == np.round(edges)).all()
+        step = round_step(max((high - low) / (_BINS + 10), float(is_whole)))
+        edges = step * np.arange(np.ceil(low / step), np.ceil(high / step) + 1) + 0.0
         labels = [_number(edge, kind) for edge in edges]
     shares = [
         np.diff([0, *shares_up_to(each, edges[:-1]), 1]).tolist() if each else []

@@ -8,10 +8,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from pipeline_runtime.checks.histograms import round_step
+
 Points = Sequence[tuple[float, float]]
 
 WIDTH, LEFT, RIGHT, TOP = 340, 44, 330, 8
 _LABEL_ROOM = 44  # characters along the whole axis
+_TILTED_ROOM = 11
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Chart:
     note: str = ""
     height: int = 210
     x_title: str = ""
+    is_tilted: bool = False  # of the labels below it
     level: str = ""  # of the worst finding about it
     legend: dict[str, str] = field(default_factory=dict)  # by style
     x_ticks: list[tuple[float, str]] = field(default_factory=list)
@@ -46,7 +50,7 @@ class Chart:
 
     @property
     def bottom(self) -> int:
-        return self.height - (36 if self.x_title else 20)
+        return self.height - 20 - 16 * bool(self.x_title) - 26 * self.is_tilted
 
 
 def compact(value: float) -> str:
@@ -69,9 +73,7 @@ class _Axis:
         least_step: float = 0,
     ) -> None:
         low, high = min(values), max(values)
-        rough = max((high - low or abs(high) or 1) / steps, least_step, 1e-12)
-        unit = 10 ** math.floor(math.log10(rough))
-        step = unit * next(size for size in (1, 2, 5, 10) if unit * size >= rough * 0.999)
+        step = round_step(max((high - low or abs(high) or 1) / steps, least_step, 1e-12))
         first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
         self.values = [n * step for n in range(first, max(last, first + 1) + 1)]
         self._start, self._end = start, end
@@ -117,6 +119,7 @@ def with_bars(
     chart.legend = {style: name for style, name in chart.legend.items() if style in series}
     if not (labels and series):
         return chart
+    chart.is_tilted = not is_ordered and len(labels) * (max(map(len, labels)) + 1) > _LABEL_ROOM
     y = _Axis([0, *(h for each in series.values() for h in each)], chart.bottom, TOP, steps=4)
     chart.y_ticks = [(y(v), f"{v * 100:.3g}%" if as_shares else compact(v)) for v in y.values]
     slot = (RIGHT - LEFT) / len(labels)
@@ -132,12 +135,9 @@ def with_bars(
                     Bar(style, round(middle - width / 2, 1), y(height), width, size, title)
                 )
     # Ordered labels are thinned, and names are shortened. A bar's title has its whole label.
-    longest = max(map(len, labels)) + 3
-    every = math.ceil(len(labels) * longest / _LABEL_ROOM) if is_ordered else 1
-    room = max(_LABEL_ROOM * every // len(labels), 3)
+    every = math.ceil(len(labels) * (max(map(len, labels)) + 3) / _LABEL_ROOM) if is_ordered else 1
+    room = _TILTED_ROOM if chart.is_tilted else _LABEL_ROOM
     for at in range(every // 2, len(labels), every):
-        label = (
-            labels[at] if is_ordered or len(labels[at]) <= room else f"{labels[at][: room - 1]}…"
-        )
+        label = labels[at] if len(labels[at]) <= room else f"{labels[at][: room - 1]}…"
         chart.x_ticks.append((middles[at], label))
     return chart

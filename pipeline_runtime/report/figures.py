@@ -56,6 +56,8 @@ def data_charts(inspection: Inspection, date: dt.date) -> list[Chart]:
     """Those with findings come first."""
     levels = {finding.column: finding.level for finding in reversed(inspection.findings)}
     charts = [_histogram(each, levels.get(each.column, "")) for each in inspection.histograms]
+    if charts:
+        charts[0].title += " (label)"
     if inspection.compared_days:
         days = days_between(min(inspection.volumes), date)
         counts = [inspection.volumes.get(day, 0) for day in days]
@@ -63,7 +65,7 @@ def data_charts(inspection: Inspection, date: dt.date) -> list[Chart]:
         chart = Chart("Rows a day", f"{counts[-1]:,} read", _SMALL, level=levels.get(None, ""))
         labels = [f"{day:%b} {day.day}" for day in days]
         charts.insert(0, with_bars(chart, labels, dict(series), is_ordered=True, as_shares=False))
-    return sorted(charts, key=lambda chart: ("stop", "warn", "").index(chart.level))
+    return sorted(charts, key=lambda c: (("stop", "warn", "").index(c.level), not c.bars))
 
 
 def _histogram(histogram: Histogram, level: str) -> Chart:

@@ -22,31 +22,29 @@ def _is_category(spec: Spec, name: str) -> bool:
     )
 
 
-def _ranges(values: pa.Array) -> pa.Array:
+def _ranges(values: pa.Array) -> pa.DictionaryArray:
     numbers = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    edges = np.unique(np.nanquantile(numbers, np.linspace(0, 1, _RANGES + 1), method="lower"))
-    if len(edges) == 1:
-        return values.cast(pa.string())
-    names = [f"{low:,.6g} to under {high:,.6g}" for low, high in itertools.pairwise(edges)]
-    names[-1] = names[-1].replace("under ", "")
-    at = np.searchsorted(edges[1:-1], numbers, "right")
-    return pa.array(names).take(pa.array(at, mask=np.isnan(numbers)))
+    shares = np.linspace(0, 1, _RANGES + 1)[1:-1]
+    edges = np.unique(np.nanquantile(numbers, shares, method="lower"))
+    ends = [f"{edge:,.7g}" for edge in edges]
+    between = [f"{low} to {high}" for low, high in itertools.pairwise(ends)]
+    names = [f"up to {ends[0]}", *between, f"over {ends[-1]}", None]
+    at = np.where(np.isnan(numbers), len(names) - 1, np.searchsorted(edges, numbers))
+    return pa.DictionaryArray.from_arrays(at, pa.array(names))
 
 
 def slices(spec: Spec, name: str, values: pa.Array) -> Iterator[tuple[str, NDArray[np.int64]]]:
-    """Each slice's name and rows, the largest first. Times go by day, and numbers by fifths."""
+    """Each slice's name and rows: fifths of a number in order, and else the largest first."""
     kind = spec.columns[name].type
     if kind == "timestamp":
         values = pc.strftime(values.cast(pa.timestamp("us", spec.timezone)), "%Y-%m-%d")
-    elif kind in ("int", "float") and not _is_category(spec, name):
-        values = _ranges(values) if pc.count_distinct(values).as_py() > _MOST_NUMBERS else values
-    coded = values.cast(pa.string()).dictionary_encode(null_encoding="encode")
+    is_number = kind in ("int", "float") and not _is_category(spec, name)
+    by_range = is_number and pc.count_distinct(values).as_py() > _MOST_NUMBERS
+    coded = _ranges(values) if by_range else values.cast(pa.string()).dictionary_encode("encode")
     codes = coded.indices.to_numpy()
     sizes = np.bincount(codes)
     order, ends = np.argsort(codes, kind="stable"), np.cumsum(sizes)
-    for code in np.argsort(-sizes, kind="stable")[:MOST_SLICES]:
-        value = coded.dictionary[code].as_py()
-        yield (
-            "(missing)" if value is None else value[:200],
-            order[ends[code] - sizes[code] : ends[code]],
-        )
+    largest = np.argsort(-sizes, kind="stable")[:MOST_SLICES]
+    for code in np.flatnonzero(sizes) if by_range else largest:
+        value, rows = coded.dictionary[code].as_py(), order[ends[code] - sizes[code] : ends[code]]
+        yield "(missing)" if value is None else value[:200], rows
