@@ -1,7 +1,9 @@
 """`headrace preview`."""
 
+import contextlib
 import sys
-from typing import Annotated
+from collections.abc import Iterator
+from typing import Annotated, Any
 
 import typer
 
@@ -44,9 +46,26 @@ def preview(
             with Children() as children:
                 children.call(context, "train", "batch", date=day and day.isoformat(), limit=limit)
             return
-        from pipeline_runtime.sources import previewing
+        with _without_pandas():
+            from pipeline_runtime.sources.previewing import preview as show
 
-        previewing.preview(spec, file=file, day=day, limit=limit, output=_write, warn=reporter.warn)
+            show(spec, file=file, day=day, limit=limit, output=_write, warn=reporter.warn)
+
+
+class _NoPandas:
+    def find_spec(self, name: str, *others: Any) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+@contextlib.contextmanager
+def _without_pandas() -> Iterator[None]:
+    """Arrow imports pandas wherever it is installed, which would be a third of our time."""
+    sys.meta_path.insert(0, finder := _NoPandas())
+    try:
+        yield
+    finally:
+        sys.meta_path.remove(finder)
 
 
 def _write(text: str) -> None:

@@ -86,12 +86,23 @@ def useless(name: str, column: Typed) -> str | None:
 
 
 def _scaling(numbers: Any) -> Choice:
-    sample = numbers.drop_null().to_numpy(zero_copy_only=False).astype(float)
-    deviation = sample.std()
-    if deviation and abs(np.mean(((sample - sample.mean()) / deviation) ** 3)) > 2:
-        is_counted = np.abs(sample).max() > 10  # log1p barely bends smaller numbers
-        return Choice({"op": "log"}, "a long tail") if is_counted else Choice({"op": "zscore"})
+    sizes = np.abs(numbers.drop_null().to_numpy(zero_copy_only=False).astype(float))
+    deviation = sizes.std()
+    is_skewed = deviation > 0 and np.mean(((sizes - sizes.mean()) / deviation) ** 3) > 2
+    # log1p barely bends small numbers, or ones that lie close together far from zero.
+    if is_skewed and sizes.max() > max(10, 5 * np.median(sizes)):
+        return Choice({"op": "log"}, "a long tail")
     return Choice({"op": "zscore"})
+
+
+def is_fleeting(name: str, column: Typed, days: Any) -> bool:
+    """Whether the column holds ids, such as of orders, that no later day will have."""
+    if column.type != "string" and not (column.type == "int" and _is_id(name)):
+        return False
+    rows = pa.table({"value": column.values, "day": days}).drop_null()
+    spans = rows.group_by("value").aggregate([("day", "count_distinct")])["day_count_distinct"]
+    has_evidence = len(np.unique(days)) >= 5 and len(spans) >= len(np.unique(days))
+    return has_evidence and bool(np.mean(spans.to_numpy() > 1) < 0.002)
 
 
 def _vocabulary(tokens: Any) -> Choice:

@@ -19,6 +19,7 @@ from pipeline_runtime.sources.values.outcome import (
     Ambiguous,
     Converted,
     Unsupported,
+    first,
     mask,
     matches,
     whole,
@@ -39,6 +40,10 @@ _PLACEHOLDERS = (
     "unknown",
     "Unknown",
     "#NULL!",
+    "#DIV/0!",
+    "#VALUE!",
+    "#REF!",
+    "#NUM!",
 )
 _CODE = {"zip", "zipcode", "postal", "postcode", "postalcode", "plz", "phone", "fips", "sku", "ean"}
 _TIME = {"ts", "time", "timestamp", "date", "datetime", "at", "epoch", "created", "updated"}
@@ -124,10 +129,11 @@ class Chooser:
         self, name: str, values: Any, kind: str, strays: float = 0, **keys: Any
     ) -> Typed | None:
         """The column in this type, unless over a share of `strays` can't take it."""
+        allowed = strays and max(strays * len(values), min(3, len(values) // 6))
         for part in (values.drop_null()[:_GLANCE], values):
             result = self._convert(name, part, kind, **keys)
             bad = np.logical_or.reduce([rows for rows, _ in result.faults] or [False]).sum()
-            if bad > strays * len(values) or result.values.null_count == len(part):
+            if bad > allowed or result.values.null_count == len(part):
                 return None
         note = f"{bad:,} of {len(values):,} sampled rows will be rejected" if bad else ""
         if result.warnings:
@@ -226,7 +232,16 @@ class Chooser:
         truth = self._tried(name, text, "bool")
         if truth and len(pc.unique(truth.values.drop_null())) == 2:
             return truth
-        return self._delimited(name, text) or self._tried(name, text, "string", 1)
+        found = self._delimited(name, text) or self._tried(name, text, "string", 1)
+        is_number = matches(given, r"-?\d+(\.\d+)?")
+        if found and 0.9 < is_number.mean() < 1 and not ID_WORDS.intersection(words(name)):
+            example = first(given, ~is_number)[:40]
+            found.note = (
+                f"mostly numbers, but also {example!r}; if that means missing, add it to "
+                "`source.null_values` and make this a float"
+            )
+            self.warnings.append(f"Column {name!r} is drafted as a string: {found.note}.")
+        return found
 
     def _list(self, name: str, values: Any, **keys: Any) -> Typed | None:
         for element in ("int", "float", "string"):

@@ -6,6 +6,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from pipeline_runtime.core import files
 from pipeline_runtime.core.errors import DataError, SpecError
 from pipeline_runtime.core.spec.loader import parse_spec
@@ -117,12 +119,17 @@ class _Table:
         chooser = Chooser(sample)
         self._left_out = dict(sample.left_out)
         self._columns: dict[str, Typed] = {}
+        day_of = {file: day.toordinal() for day, own in found.days.items() for file in own}
+        origins, counts = zip(*sample.origins, strict=True)
+        days = np.repeat([day_of.get(file, 0) for file in origins], counts)
         for name in sample.columns:
             column = chooser.choose(name)
             if isinstance(column, str):
                 self._left_out[name] = column
             elif name != sample.label and (why := choices.useless(name, column)):
                 self._left_out[name] = why
+            elif name != sample.label and day_of and choices.is_fleeting(name, column, days):
+                self._left_out[name] = "its values don't come back on other days"
             else:
                 self._columns[name] = column
         result.warnings += chooser.warnings
@@ -187,13 +194,10 @@ class _Table:
         lines, taken = ["features:"], {LABEL, WEIGHT}
         label = self._columns[self._sample.label].values
         for name, column in self._inputs.items():
-            is_aligned = len(column.values) == len(label)
-            if is_aligned and leaks.gives_away(
-                column.values, label, self._label.value["task"] == "regression"
-            ):
+            if leaks.gives_away(column.values, label, self._label.value["task"] == "regression"):
                 warning = (
                     f"{name!r} alone predicts {self._sample.label!r} almost perfectly, so it may "
-                    "give the label away (a leak). Remove it unless it is known before the label is."
+                    "give the label away (a leak). Remove it, unless it is known beforehand."
                 )
                 self._result.warnings.append(warning)
                 lines.append(comment(f"WARNING: {warning}", 1))

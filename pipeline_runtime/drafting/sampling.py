@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from pipeline_runtime.core.errors import DataError, SpecError
@@ -35,6 +36,7 @@ class Sample:
     settings: dict[str, Any] = field(default_factory=dict)  # keys of `source`
     left_out: dict[str, str] = field(default_factory=dict)  # why, by column
     dots: Dots = "decimal"
+    origins: list[tuple[InputFile, int]] = field(default_factory=list)  # of runs of rows
 
 
 def spread(items: Sequence[T], count: int) -> list[T]:
@@ -73,7 +75,10 @@ def _joined(parts: list[Any]) -> Any:
     kinds = {part.type for part in parts if part.null_count < len(part)} or {pa.string()}
     if len(kinds) > 1:
         if listed := [kind for kind in kinds if lists.is_list(kind)]:
-            return _joined([part for part in parts if part.type == listed[0]])
+            kind = pa.list_(pa.string()) if len(listed) > 1 else listed[0]
+            return _joined(
+                [p.cast(kind) if lists.is_list(p.type) else pa.nulls(len(p)) for p in parts]
+            )
         parts = [p if p.type == pa.binary() else p.cast(pa.string()) for p in parts]
         kinds = {pa.binary()}
     kind = kinds.pop()
@@ -139,9 +144,11 @@ def _fill(sample: Sample, reading: Reading, chosen: Sequence[InputFile], kind: s
         for span in _spans(reading, file, kind, share):
             blocks = 2 if kind in ("csv", "parquet") else 100
             for raw in _within(islice(formats.module(kind).read(reading, span), blocks), span):
+                kept = ~np.isin(raw.lines, [line for line, _, _ in raw.rejects])
                 for name, each in parts.items():
                     constant = pa.repeat(pa.scalar(in_path.get(name), pa.string()), len(raw.lines))
-                    each.append(raw.columns.get(name, constant))
+                    each.append(raw.columns.get(name, constant).filter(kept))
+                sample.origins.append((file, int(kept.sum())))
                 sample.dots = max(sample.dots, raw.dots)
                 if GUESSED_WESTERN in raw.warnings:
                     sample.settings["encoding"] = "cp1252"

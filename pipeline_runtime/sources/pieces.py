@@ -84,6 +84,7 @@ class Raw:
     warnings: list[str] = field(default_factory=list)
     dots: Dots = "decimal"
     nulls_marked: bool = False  # empty text and `null_values` are null already
+    has_lookalikes: bool = False  # loose accents or no-break spaces, in a format that people edit
 
 
 @dataclass

@@ -116,6 +116,9 @@ class TextFile:
         text = data.decode(self._encoding or "cp1252", "surrogateescape")
         return text.encode("utf-8", "surrogatepass")
 
+    def is_last(self, span: Span) -> bool:
+        return span.end is None or span.end + self._mark >= self.file.size
+
     def _chunks(self, span: Span) -> Iterator[bytes]:
         if self._is_wide:
             source = streams.chunks(self.file, span.block_bytes, self._mark)

@@ -3,6 +3,8 @@
 import re
 
 EPOCHS = {"epoch_s": "s", "epoch_ms": "ms", "epoch_us": "us", "epoch_ns": "ns"}
+SERIAL = "excel"  # days since 30 December 1899, in local time
+NUMBERED = (*EPOCHS, SERIAL)
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 _SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%D": "%m/%d/%y", "%-": "%"}
@@ -34,7 +36,7 @@ def date_pattern(date_format: str) -> str:
     groups = re.findall(r"\?P<(\w)>", "".join(parts))
     if not {"Y", "y"} & set(groups) or len(groups) != len(set(groups)):
         raise ValueError(
-            f"use one of {', '.join(EPOCHS)}, or a format with a year and no field twice, "
+            f"use one of {', '.join(NUMBERED)}, or a format with a year and no field twice, "
             "as in %d/%m/%Y %H:%M"
         )
     return "".join(parts)

@@ -7,7 +7,7 @@ from pydantic import NonNegativeFloat, SecretStr, field_validator, model_validat
 
 from pipeline_runtime.core.dates import DATE_FIELD
 from pipeline_runtime.core.frozen import Frozen
-from pipeline_runtime.core.spec.date_formats import EPOCHS, date_pattern
+from pipeline_runtime.core.spec.date_formats import NUMBERED, date_pattern
 from pipeline_runtime.core.spec.paths import SpecPath
 
 # Keys that choose the data or judge it, and don't change how a given file is read.
@@ -50,7 +50,7 @@ class Source(Frozen):
     @field_validator("date_format")
     @classmethod
     def _usable_format(cls, value: str | None) -> str | None:
-        if value is not None and value not in EPOCHS:
+        if value is not None and value not in NUMBERED:
             date_pattern(value)
         return value
 

@@ -1,5 +1,6 @@
 """Reads CSV with Arrow. A block takes the slower, tidying path only when it needs to."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -10,15 +11,19 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from pipeline_runtime.core.errors import DataError
+from pipeline_runtime.sources.delimited import backslashes
 from pipeline_runtime.sources.delimited import layout as layouts
 from pipeline_runtime.sources.delimited.quotes import QUOTE, SPACE, Quoting
 from pipeline_runtime.sources.delimited.tidying import tidy
 from pipeline_runtime.sources.pieces import Raw, Reading, Span, numbered
-from pipeline_runtime.sources.text import CR, TextFile, count_lines
-from pipeline_runtime.sources.values.strings import is_utf8, without
+from pipeline_runtime.sources.text import CR, TextFile, count_lines, last_line_end
+from pipeline_runtime.sources.values.strings import has_lookalikes, is_utf8, without
 
 _ARROW_BLOCK = 1 << 20
 _DIRECT = {"int": pa.int64(), "float": pa.float64(), "bool": pa.bool_()}
+_TOTALS = re.compile(rb'"?(?:(?:grand )?totals?|sum|summe|gesamt|totaal|totale):?"?', re.IGNORECASE)
+_WORD = re.compile(rb"[A-Za-z]{2}")
+_TAIL_BYTES = 1 << 14
 _NO_BREAK_SPACE = "\xa0"
 
 
@@ -39,6 +44,14 @@ class _Parser:
         if span.end is not None:
             return span
         return replace(span, start=self._layout.start, line=self._layout.line)
+
+    def _has_escapes(self, data: bytes) -> bool:
+        place = (self._text.file, self._reading.source.encoding, self._layout.start)
+        is_possible = b"\\" in data and b'"' in data and (b"\\\\" in data or b'\\"' in data)
+        return is_possible and backslashes.are_used(*place, self.quoting)
+
+    def last_end(self, data: bytes) -> int:
+        return self.quoting.last_end(backslashes.masked(data) if self._has_escapes(data) else data)
 
     def _arrow(self, data: bytes, types: dict[str, Any], text: Any, block_size: int) -> pa.Table:
         keys = list(self._keys.values()) or ["0"]
@@ -93,6 +106,8 @@ class _Parser:
         return self._layout.header in data or pc.any(pc.is_in(first, names)).as_py()
 
     def parse(self, data: bytes, line: int) -> Raw:
+        if self._has_escapes(data):
+            data = backslashes.doubled(data, self.quoting.delimiter)
         is_ascii = data.isascii()
         if not is_ascii:
             data = self._text.utf8(data)
@@ -100,6 +115,7 @@ class _Parser:
         trims = self._reading.source.trim and _has_padding(data, self.quoting, is_ascii)
         count = count_lines(data) + (not data.endswith((b"\n", b"\r")))
         raw = Raw({}, numbered(line, count), [], self._text.warnings, self._layout.dots, True)
+        raw.has_lookalikes = not is_ascii and has_lookalikes(data)
         table = self._table(data, text)
         if table is None or not self._is_tidy(data, table, count, trims):
             # Whoever asks for some columns only (predict) owes an answer for every row.
@@ -116,6 +132,13 @@ class _Parser:
             is_text = column.type == text
             raw.columns[name] = self._trimmed(column, is_ascii) if trims and is_text else column
         return raw
+
+    def ends_with_totals(self, data: bytes, raw: Raw) -> bool:
+        mark = self._layout.delimiter.encode()
+        tail = data[-_TAIL_BYTES:].rstrip(b"\r\n " + mark)
+        cells = tail[last_line_end(tail) :].lstrip(mark).split(mark)
+        is_figures = len(cells) > 1 and not _WORD.search(b" ".join(cells[1:]))
+        return is_figures and raw.lines[-1] > 3 and bool(_TOTALS.fullmatch(cells[0]))
 
     def _trimmed(self, column: Any, is_ascii: bool) -> Any:
         if pa.types.is_binary(column.type):
@@ -186,11 +209,25 @@ def cut(reading: Reading, whole: Span) -> list[Span]:
     text, parser = _open(reading, whole)
     if parser is None or not text.can_be_cut:
         return [whole]
-    return text.spans(parser.body(whole), parser.quoting.last_end)
+    return text.spans(parser.body(whole), parser.last_end)
 
 
 def read(reading: Reading, span: Span) -> Iterator[Raw]:
     text, parser = _open(reading, span)
     if parser is not None:
-        for data, line in text.blocks(parser.body(span), parser.quoting.last_end):
-            yield parser.parse(data, line)
+        blocks = text.blocks(parser.body(span), parser.last_end)
+        held = None
+        for data, line in blocks:
+            raw = parser.parse(data, line)
+            if len(raw.lines) and held:
+                yield held
+                held = None
+            if len(raw.lines) and parser.ends_with_totals(data, raw) and text.is_last(span):
+                held = raw  # it is known to be the last row only when no other follows
+            elif held:
+                held.rejects += raw.rejects
+            else:
+                yield raw
+        if held:
+            held.rejects.append((int(held.lines[-1]), None, "the last row is a row of totals"))
+            yield held

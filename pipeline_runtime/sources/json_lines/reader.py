@@ -15,11 +15,13 @@ from pipeline_runtime.sources.json_lines import documents, fields
 from pipeline_runtime.sources.pieces import Dots, Raw, Reading, Span
 from pipeline_runtime.sources.text import CR, HEAD_BYTES, LF, TextFile, last_line_end
 from pipeline_runtime.sources.values.outcome import whole
+from pipeline_runtime.sources.values.strings import has_lookalikes
 
 _SAMPLED_LINES = 200
 _RETRY_BYTES = 1 << 18
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _QUOTED_COMMA = re.compile(rb':\s*"[^"a-z,]{0,24}\d,\d[^"a-z]{0,24}"')
+_ESCAPED_LOOKALIKE = re.compile(rb"\\u(?i:00a0|03[0-6]|11|309[9a])")
 _TOO_DEEP = f"the line is nested over {limits.NESTING} levels deep, which is the limit"
 
 
@@ -229,6 +231,7 @@ def read(reading: Reading, span: Span) -> Iterator[Raw]:
     dots: Dots = "likely" if any(map(_QUOTED_COMMA.search, lines)) else "decimal"
     parser = _Parser(reading, fields.find(reading, seen, span.file), dots)
     for data, line in _blocks(text, span):
+        is_odd = has_lookalikes(data) or (b"\\" in data and bool(_ESCAPED_LOOKALIKE.search(data)))
         for raw in parser.parse(data, line):
-            raw.warnings = text.warnings
+            raw.warnings, raw.has_lookalikes = text.warnings, is_odd
             yield raw

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_runtime.core.spec.columns import Column
-from pipeline_runtime.core.spec.date_formats import EPOCHS
+from pipeline_runtime.core.spec.date_formats import NUMBERED
 from pipeline_runtime.sources.pieces import Dots, Reading
 from pipeline_runtime.sources.values import lists, numbers, strings, times
 from pipeline_runtime.sources.values.conventions import Conventions
@@ -128,8 +128,8 @@ class Converter:
         if kind == "float":
             is_wide = values.type == pa.float64()
             return numbers.narrowed(values if is_wide else values.cast(pa.float64(), safe=False))
-        if kind == "timestamp" and (unit := EPOCHS.get(self.reading.source.date_format or "")):
-            return times.from_epoch(values.cast("float64" if is_float else "int64", False), unit)
+        if kind == "timestamp" and self.reading.source.date_format in NUMBERED:
+            return self._numbered_times(values.cast("float64" if is_float else "int64", False))
         if kind == "string" and is_float:
             # Whole numbers are ids that a null once turned into floats. Others have no one text.
             ids = numbers.ints_from_floats(values)
@@ -158,6 +158,10 @@ class Converter:
         parse = numbers.ints_from_text if kind == "int" else numbers.floats_from_text
         return by_distinct(text, lambda distinct: parse(distinct, mark))
 
+    def _numbered_times(self, counts: Any) -> Converted:
+        date_format = str(self.reading.source.date_format)
+        return times.from_numbers(counts, date_format, self.reading.timezone)
+
     def _times(self, text: Any) -> Converted:
         date_format, timezone = self.reading.source.date_format, self.reading.timezone
         if date_format is None and (clean := times.from_iso(text, timezone)):
@@ -167,20 +171,23 @@ class Converter:
         def spelled(distinct: Any) -> Converted:
             return times.from_text(distinct, date_format, timezone, day_first)
 
-        if not (unit := EPOCHS.get(date_format or "")):
+        if date_format not in NUMBERED:
             return by_distinct(text, spelled)
         if (counts := _cast(text, pa.int64())) is not None:
-            return times.from_epoch(counts, unit)
+            return self._numbered_times(counts)
         text = whole(strings.stripped(text))
+        if self.dots == "unsure" or self.reading.source.decimal == ",":
+            text = pc.replace_substring_regex(text, r"^(\d{4,}),(\d+)$", r"\1.\2")
         is_int = matches(text, r"-?(\d{1,18}|[1-8]\d{18})")
         is_float = ~is_int & matches(text, r"-?\d+(\.\d*)?([eE][+-]?\d+)?")
         parts = [
-            times.from_epoch(only(text, is_int).cast(pa.int64()), unit),
-            times.from_epoch(only(text, is_float).cast(pa.float64()), unit),
+            self._numbered_times(only(text, is_int).cast(pa.int64())),
+            self._numbered_times(only(text, is_float).cast(pa.float64())),
             by_distinct(only(text, mask(text.is_valid()) & ~is_int & ~is_float), spelled),
         ]
         faults = tuple(fault for part in parts for fault in part.faults)
-        return Converted(pc.coalesce(*(part.values for part in parts)), faults)
+        warnings = parts[0].warnings or parts[1].warnings
+        return Converted(pc.coalesce(*(part.values for part in parts)), faults, warnings)
 
 
 def _with_points(reading: Reading) -> Reading:

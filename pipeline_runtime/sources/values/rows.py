@@ -11,7 +11,7 @@ from pipeline_runtime.core.errors import DataError
 from pipeline_runtime.core.inputs import InputFile
 from pipeline_runtime.sources import names
 from pipeline_runtime.sources.pieces import Batch, Raw, Reading
-from pipeline_runtime.sources.values import rules
+from pipeline_runtime.sources.values import rules, strings
 from pipeline_runtime.sources.values.columns import Converter
 from pipeline_runtime.sources.values.conventions import Conventions
 from pipeline_runtime.sources.values.outcome import Ambiguous, Converted, Unsupported, mask
@@ -41,7 +41,15 @@ def _shown(values: Any) -> list[str]:
 def _converted(converter: Converter, values: Any, raw: Raw, file: InputFile) -> Converted:
     name = converter.name
     try:
-        return converter.convert(values)
+        result = converter.convert(values)
+        if (
+            raw.has_lookalikes
+            and converter.reading.source.trim
+            and result.values.type == pa.string()
+        ):
+            text, _, warnings = strings.composed(result.values)
+            return Converted(text, result.faults, warnings)
+        return result
     except Ambiguous as error:
         at = 0
         with contextlib.suppress(pa.ArrowException):

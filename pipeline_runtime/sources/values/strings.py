@@ -1,5 +1,6 @@
 """Text: valid UTF-8, with the spellings of "missing" made null."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,18 @@ NOT_AVAILABLE = (
         for name in ("NaN", "Inf", "Infinity")
         for word in (name, name.lower(), name.upper())
     ),
+)
+_JOINING = "\u0300-\u036f\u1160-\u11ff\u3099\u309a"  # accents, and parts of Hangul and kana
+_LOOKALIKE_BYTES = b"\xcc \xcd \xc2\xa0 \xe1\x85 \xe1\x86 \xe1\x87 \xe3\x82\x99 \xe3\x82\x9a".split(
+    b" "
+)
+_COMPOSED = (
+    "has accents stored apart from their letters. They were joined (Unicode NFC), so send the "
+    "exported model joined text too, or set `source.trim: false` to keep text as it is."
+)
+_NO_BREAK = (
+    "has no-break spaces inside its text. They are kept, so such a token differs from the same "
+    "words with ordinary spaces."
 )
 _UTF8 = (
     r"(?:[\x00-\x7f]|[\xc2-\xdf][\x80-\xbf]|\xe0[\xa0-\xbf][\x80-\xbf]|\xed[\x80-\x9f][\x80-\xbf]"
@@ -56,3 +69,19 @@ def decoded(data: Any) -> Converted:
         why = "is not UTF-8 text; if the file has another encoding, set `source.encoding`"
         faults = ((~valid & mask(data.is_valid()), why),)
         return Converted(only(data, valid).cast(pa.string()), faults)
+
+
+def has_lookalikes(data: bytes) -> bool:
+    """A quick test of whether `composed` could have anything to do."""
+    return any(each[:1] in data and each in data for each in _LOOKALIKE_BYTES)
+
+
+def composed(text: Any) -> Converted:
+    """Text with each accent joined to its letter (NFC), so that tokens that look alike are."""
+    warnings = (_NO_BREAK,) if pc.any(pc.match_substring(text, "\xa0")).as_py() else ()
+    loose = pc.unique(text.filter(mask(pc.match_substring_regex(text, f"[{_JOINING}]"))))
+    joined = pa.array([unicodedata.normalize("NFC", each) for each in loose.to_pylist()], text.type)
+    if joined.equals(loose):
+        return Converted(text, (), warnings)
+    text = pc.coalesce(joined.take(pc.index_in(text, loose)), text)
+    return Converted(text, (), (*warnings, _COMPOSED))

@@ -8,7 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_runtime.core.spec.date_formats import EPOCHS, PER_SECOND, date_pattern
+from pipeline_runtime.core.spec.date_formats import (
+    EPOCHS,
+    NUMBERED,
+    PER_SECOND,
+    SERIAL,
+    date_pattern,
+)
 from pipeline_runtime.sources.values.outcome import Converted, Mask, mask, matches, only, whole
 from pipeline_runtime.sources.values.strings import stripped
 
@@ -16,6 +22,8 @@ TIMESTAMP = pa.timestamp("us", "UTC")
 _NAIVE = pa.timestamp("us")
 _FIRST, _LAST = -62135596800 * 10**6, 253402300800 * 10**6 - 1  # the years 1 to 9999
 _OUT_OF_RANGE = "is outside the years 1 to 9999; check `source.date_format`"
+_ALL_IN_1970 = "has times in early 1970 only. Check the unit in `source.date_format`."
+_SERIAL_OF_1970 = 25569
 
 _CLOCK = (
     r"(?:(?:T|_|,? +|,? at )(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d)(?:[.,](?P<f>\d+))?)?"
@@ -135,7 +143,7 @@ def from_text(text: Any, date_format: str | None, timezone: str, day_first: DayF
     instants, real = np.zeros(len(text), np.int64), np.zeros(len(text), np.bool_)
     left = mask(text.is_valid())
     given = left.copy()
-    own = [date_pattern(date_format)] if date_format and date_format not in EPOCHS else []
+    own = [date_pattern(date_format)] if date_format and date_format not in NUMBERED else []
     for pattern in (*own, *_SPELLINGS):
         if not left.any():
             break
@@ -147,7 +155,7 @@ def from_text(text: Any, date_format: str | None, timezone: str, day_first: DayF
     values, faults, _ = _within_range(pa.array(instants, mask=~real))
     number = given & ~real & matches(text, r"-?\d+(\.\d*)?")
     faults += (
-        (number, "is a number, not a time; set `source.date_format` to epoch_s or epoch_ms"),
+        (number, "is a number, not a time; set `source.date_format` to epoch_s, epoch_ms or excel"),
         (left, "is not a time in a known form; set `source.date_format`, as in %d/%m/%Y %H:%M"),
         (given & ~real, "is not a real date or time; see `source.date_format`"),
     )
@@ -180,6 +188,17 @@ def from_epoch(numbers: Any, unit: str) -> Converted:
     if micros.dtype.kind == "f":
         micros = np.rint(micros).astype(np.int64)
     return Converted(pa.array(micros, TIMESTAMP, mask=~inside), ((known & ~inside, _OUT_OF_RANGE),))
+
+
+def from_numbers(numbers: Any, date_format: str, timezone: str) -> Converted:
+    """From int64 or float64, in one of the NUMBERED formats."""
+    if date_format == SERIAL:
+        days = pc.subtract(numbers.cast(pa.float64(), safe=False), _SERIAL_OF_1970)
+        local = from_epoch(pc.round(pc.multiply(days, 86_400_000)), "ms")
+        return local._replace(values=_in_zone(local.values.cast(_NAIVE), timezone))
+    result = from_epoch(numbers, EPOCHS[date_format])
+    latest = pc.max(result.values.cast(pa.int64())).as_py() or 0
+    return result._replace(warnings=(_ALL_IN_1970,)) if 0 < latest < 60 * 86400 * 10**6 else result
 
 
 def from_times(times: Any, timezone: str) -> Converted:
