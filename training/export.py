@@ -23,6 +23,7 @@ from training.models import Network
 from training.models.axes import named_weights
 from training.models.custom import input_spec
 from training.probing import probe
+from training.reexporting import exportable
 from training.serving.card import Card
 from training.serving.examples import parse_examples
 from training.serving.reference import Reference
@@ -79,7 +80,7 @@ def _save(network: Network, transform: Transform, score: Any, folder: str) -> No
         for value in vars(layer).values()
         if isinstance(value, tf.saved_model.experimental.TrackableResource)
     ]
-    root.fitted = transform.loaded
+    root.fitted = exportable(transform.loaded)
     signatures = {
         "serving_default": serving_default,
         "serve_examples": serve_examples,

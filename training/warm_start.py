@@ -180,8 +180,8 @@ def warm_start(
         count = name in old and plan.apply(values, described.axes, old[name][1], old[name][0].axes)
         if count:
             variables[name].assign(values)
-        else:
-            fresh.append(f"the weight {name}")
+        elif (layer := f"the layer {name.split('/')[0]}") not in fresh:
+            fresh.append(layer)
         carried += count
     share = carried / max(1, sum(values.size for _, values in new.values()))
     listed = ", ".join([*fresh[:8], *([f"{len(fresh) - 8} more"] if len(fresh) > 8 else [])])

@@ -1,6 +1,7 @@
 """`model: {file: ...}`: a Keras model that the user's function builds."""
 
 import inspect
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -65,12 +66,14 @@ class UserModel(keras.Model):
         except SpecError:
             raise
         except Exception as error:
-            raise SpecError(describe_failure(error, settings.file)) from None
+            # Keras sets parts of its messages in bold.
+            message = re.sub(r"\x1b\[\d+m", "", describe_failure(error, settings.file))
+            raise SpecError(message) from None
         self._label_weights(schema, outputs)
 
     def _arguments(self, model: keras.Layer, inputs: Mapping[str, Any]) -> Any:
         """The inputs in the structure that the user's model was built on."""
-        declared = getattr(model, "_inputs_struct", None)
+        declared = getattr(getattr(model, "_functional", model), "_inputs_struct", None)
         if declared is None:
             return dict(inputs)
         known = {tensor.name: tensor for tensor in inputs.values()}

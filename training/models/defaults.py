@@ -45,7 +45,9 @@ def _overridden(chosen: T, section: Frozen) -> T:
 
 def choose_sizes(spec: Spec, kind: str, rows: int) -> Sizes:
     """There are only two tiers, because a warm start can't cross from one to the other."""
-    if kind == "cnn":
+    if kind == "custom":  # its embeddings may have to grow large, as in a factorization
+        sizes = Sizes(hidden=(), weight_decay=0.01, embedding_decay=0.1)
+    elif kind == "cnn":
         sizes = Sizes(hidden=(64,))
     elif rows >= _MANY_ROWS:
         sizes = Sizes(hidden=(256, 128), dropout=0.0)

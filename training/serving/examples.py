@@ -22,7 +22,7 @@ def parse_examples(examples: tf.Tensor, inputs: Sequence[RawInput]) -> dict[str,
         values, size = parsed[raw.column], raw.declared.vector_size
         if not raw.declared.is_list:
             lacking = (size or 1) - tf.shape(values)[1]
-            message = f"An example has too many values for {raw.column!r}, which is {raw.type}."
+            message = f"An example has too many values for `{raw.column}`, which is {raw.type}."
             check = tf.raw_ops.Assert(condition=lacking >= 0, data=[tf.constant(message)])
             with tf.control_dependencies([check]):
                 padding = tf.constant(missing_value(raw.dtype), raw.dtype)

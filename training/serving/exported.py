@@ -50,9 +50,12 @@ class Exported:
             raise HeadraceError(f"TensorFlow can't load the model in {folder}: {reason}") from None
 
     def _batches(self, signature: str, table: pa.Table) -> list[Arrays]:
+        if not table.num_rows:  # TensorFlow's fused convolutions fail on an empty batch
+            (batch,) = self._batches(signature, table.take(pa.nulls(1, pa.int64())))
+            return [{key: values[:0] for key, values in batch.items()}]
         function, step = self._loaded.signatures[signature], batch_rows(self.schema)
         batches = []
-        for start in range(0, max(table.num_rows, 1), step):
+        for start in range(0, table.num_rows, step):
             outputs = function(**raw_tensors(table.slice(start, step), self.schema.inputs))
             batches.append({key: values.numpy() for key, values in outputs.items()})
         return batches
