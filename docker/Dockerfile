@@ -1,0 +1,28 @@
+# Build from the repository's root:  docker build -f docker/Dockerfile --target airflow .
+FROM python:3.11-slim-bookworm AS base
+RUN useradd --uid 1000 --create-home headrace \
+    && mkdir -p /store /opt/airflow/logs \
+    && chown -R headrace /store /opt/airflow
+ENV PATH=/opt/venv/bin:$PATH AIRFLOW_HOME=/opt/airflow UV_COMPILE_BYTECODE=1 UV_LINK_MODE=copy
+COPY docker/scripts /opt/headrace/scripts
+COPY dags/headrace_dags.py dags/headrace_errors.py dags/.airflowignore /opt/airflow/dags/
+WORKDIR /home/headrace
+
+# Airflow's own processes, and the worker of every step but training.
+FROM base AS airflow
+RUN --mount=target=/src --mount=type=cache,target=/root/.cache /src/docker/install.sh airflow /opt/venv
+USER 1000
+CMD ["airflow", "version"]
+
+# A worker of the cluster that runs the Beam jobs.
+FROM base AS beam
+RUN --mount=target=/src --mount=type=cache,target=/root/.cache /src/docker/install.sh beam /opt/venv
+USER 1000
+CMD ["dask", "worker", "--help"]
+
+# The worker of the training queue. CUDA comes as wheels; the host supplies only the driver.
+FROM base AS gpu
+RUN --mount=target=/src --mount=type=cache,target=/root/.cache /src/docker/install.sh gpu /opt/venv
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+USER 1000
+CMD ["airflow", "celery", "worker", "--queues", "gpu", "--concurrency", "1"]

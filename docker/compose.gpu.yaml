@@ -1,0 +1,7 @@
+# Gives the training worker a GPU. It needs NVIDIA's driver and Container Toolkit on the host.
+services:
+  gpu-worker:
+    deploy:
+      resources:
+        reservations:
+          devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]

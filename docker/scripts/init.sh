@@ -1,0 +1,7 @@
+#!/bin/sh
+# Runs before Airflow at each start, and keeps whatever is there already.
+set -eu
+airflow db migrate
+airflow pools get gpu > /dev/null 2>&1 || airflow pools set gpu 1 "One slot for each GPU worker"
+mkdir -p "$HEADRACE_STORE/$SERVED_PIPELINE/serving"
+python "$(dirname "$0")/upload_flights.py"
