@@ -49,7 +49,8 @@ def train(
     store, model = context.store, Work.model_validate(work)
     data, draft = Dataset.open(store, dataset), store.draft(model)
     checkpoints = Checkpoints(store, model.fingerprint)
-    open_cluster(context.spec.training.device).from_chief([model.fingerprint, dataset, warm_start])
+    cluster = open_cluster(context.spec.training.device)
+    cluster.from_chief([model.fingerprint, dataset, warm_start])
     with tempfile.TemporaryDirectory(prefix="headrace-") as scratch:
         # In a local store, TensorBoard can follow the run as it goes.
         logs = files.join(draft.folder if files.is_local(store.root) else scratch, _SCALARS)
@@ -63,6 +64,7 @@ def train(
             stored = draft.upload(logs, _SCALARS)
             for name in sorted(os.listdir(exported)):
                 stored += _upload(draft, os.path.join(exported, name), name)
+            cluster.from_chief("done")  # TensorFlow would end the chief if the others left early
         except Exception:
             with contextlib.suppress(OSError):
                 draft.discard()
@@ -88,11 +90,13 @@ def assist(context: JobContext) -> str:
     """Train the chief's next model with it, storing nothing. Gives that model's fingerprint."""
     spec, store = context.spec, context.store
     context.reporter.progress(0, 1, "waiting for the chief")
-    model, dataset, warm_start = open_cluster(spec.training.device).from_chief(None)
+    cluster = open_cluster(spec.training.device)
+    model, dataset, warm_start = cluster.from_chief(None)
     data = Work(kind="dataset", fingerprint=dataset, recipe={})
     if recipes.model(spec, data, warm_start).fingerprint != model:
         raise SpecError(
             f"{spec.path} trains another model than the chief's spec. Use the same one."
         )
     fit(context, Dataset.open(store, dataset), warm_start, Checkpoints(store, model))
+    cluster.from_chief(None)
     return str(model)

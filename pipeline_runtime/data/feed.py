@@ -2,6 +2,7 @@
 
 import atexit
 import functools
+import os
 from typing import Self
 
 import numpy as np
@@ -10,15 +11,15 @@ import tensorflow as tf
 from pipeline_runtime.core import files
 from pipeline_runtime.core.dataset import Dataset
 from pipeline_runtime.core.errors import DataError, HeadraceError, SpecError
+from pipeline_runtime.core.jobs import JobContext
 from pipeline_runtime.core.spec.split import SplitName
-from pipeline_runtime.core.spec.training import Augment, Training
-from pipeline_runtime.core.store import Store
-from pipeline_runtime.data import service
+from pipeline_runtime.core.spec.training import Augment
 from pipeline_runtime.data.caching import Copies, Scratch
 from pipeline_runtime.data.images import augment_images, decode_images
 from pipeline_runtime.data.masking import Masking
 from pipeline_runtime.data.parsing import CHUNK_BYTES, Parser, Tensors, bytes_key, plain_graph
-from pipeline_runtime.data.reading import Reader, between
+from pipeline_runtime.data.reading import READERS, Reader
+from pipeline_runtime.data.service import ServedEpochs
 from pipeline_runtime.data.shards import share
 from pipeline_runtime.data.shuffling import FILLER, deal, into_pools, mixed_pools
 
@@ -31,9 +32,11 @@ class Feed:
     """One worker's input. Batches are dicts by feature name, with `label` and `label_weight`."""
 
     def __init__(
-        self, store: Store, dataset: Dataset, settings: Training, worker: int = 0, workers: int = 1
+        self, context: JobContext, dataset: Dataset, worker: int = 0, workers: int = 1
     ) -> None:
-        self._store, self._dataset, self._settings = store, dataset, settings
+        store, settings = context.store, context.spec.training
+        self._store, self._settings, self._reporter = store, settings, context.reporter
+        self._dataset = dataset
         self._worker, self._workers = worker, workers
         self._parser = Parser(dataset)
         self._images = [each for each in dataset.record_schema.features if each.kind == "image"]
@@ -102,7 +105,7 @@ class Feed:
         reader = self.reader(split)
         batches = reader.in_order().prefetch(2).rebatch(batch_size)
         batches = batches.map(self._features, tf.data.AUTOTUNE, deterministic=True)
-        return _counted(batches, -(-reader.rows // batch_size))
+        return self._counted(batches, -(-reader.rows // batch_size))
 
     @plain_graph
     def shuffled(self, batch_size: int) -> tf.data.Dataset:
@@ -117,7 +120,7 @@ class Feed:
             return batches.map(lambda batch: {k: v for k, v in batch.items() if k != FILLER})
 
         keys = tf.data.Dataset.random(self._settings.seed, rerandomize_each_iteration=True)
-        return _counted(keys.take(1).flat_map(epoch), -(-rows // batch_size))
+        return self._counted(keys.take(1).flat_map(epoch), -(-rows // batch_size))
 
     @plain_graph
     def endless(self, batch_size: int, per_epoch: int, done: int = 0) -> tf.data.Dataset:
@@ -133,7 +136,7 @@ class Feed:
         batches = self.dealt(epochs, per_epoch * batch_size).rebatch(
             batch_size, drop_remainder=True
         )
-        return _counted(self._finish(batches, done), tf.data.INFINITE_CARDINALITY)
+        return self._counted(self._finish(batches, done), tf.data.INFINITE_CARDINALITY)
 
     @plain_graph
     def sample(self) -> dict[str, np.ndarray]:
@@ -213,10 +216,8 @@ class Feed:
         pool_rows = self.pool_rows
         if not settings.data_service:
             return mixed_pools(reader, pool_rows, seed, skip)
-        served = service.served_chunks(settings.data_service, reader, seed, self._decoded)
-        # A worker that dies takes rows with it. Rows read here make up the number.
-        chunks = served.concatenate(reader.in_order().map(self._decoded))
-        return into_pools(between(chunks, 0, reader.rows), reader.rows, pool_rows)
+        served = ServedEpochs(settings.data_service, reader, self._decoded, self._reporter)
+        return into_pools(served.chunks(seed), reader.rows, pool_rows)
 
     def _decoded(self, chunk: Tensors) -> Tensors:
         keys = {bytes_key(image.name): image for image in self._images}
@@ -245,9 +246,13 @@ class Feed:
 
         return chunks.enumerate(first).map(finish, tf.data.AUTOTUNE, deterministic=True)
 
-
-def _counted(batches: tf.data.Dataset, count: int) -> tf.data.Dataset:
-    return batches.apply(tf.data.experimental.assert_cardinality(count)).prefetch(tf.data.AUTOTUNE)
+    def _counted(self, batches: tf.data.Dataset, count: int) -> tf.data.Dataset:
+        batches = batches.apply(tf.data.experimental.assert_cardinality(count))
+        options = tf.data.Options()
+        if self._copies or self._settings.data_service:
+            # Waiting for the network holds a thread, which must not be one of the model's.
+            options.threading.private_threadpool_size = (os.cpu_count() or 1) + READERS
+        return batches.prefetch(tf.data.AUTOTUNE).with_options(options)
 
 
 def _cause(error: tf.errors.OpError) -> str:

@@ -10,7 +10,7 @@ from pipeline_runtime.core.catalog import find_dataset
 from pipeline_runtime.core.dataset import Dataset
 from pipeline_runtime.core.dates import parse_date
 from pipeline_runtime.core.errors import SpecError
-from pipeline_runtime.core.jobs import Reporter
+from pipeline_runtime.core.jobs import JobContext, Reporter
 from pipeline_runtime.core.spec import load_spec
 from pipeline_runtime.core.spec.pipeline import LABEL, WEIGHT
 from pipeline_runtime.core.spec.split import SPLITS, SplitName
@@ -52,7 +52,7 @@ def load_dataset(
     day = parse_date(date) if date else None
     dataset = Dataset.open(opened, find_dataset(parsed, opened, day))
     check_shards(opened, dataset, [split], _Warnings())
-    feed = Feed(opened, dataset, settings)
+    feed = Feed(JobContext(parsed, opened, _Warnings()), dataset)
     if split == "train":
         if settings.data_service:
             require_dispatcher(settings.data_service)

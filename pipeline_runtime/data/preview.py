@@ -30,7 +30,8 @@ def show_batch(context: JobContext, date: str | None = None, limit: int = 0) -> 
     dataset = Dataset.open(store, find_dataset(spec, store, parse_date(date) if date else None))
     check_shards(store, dataset, ["train"], context.reporter)
     local = {"cache": "none", "data_service": None, "drop_remainder": False}
-    with Feed(store, dataset, spec.training.model_copy(update=local)) as feed:
+    plain = spec.model_copy(update={"training": spec.training.model_copy(update=local)})
+    with Feed(JobContext(plain, store, context.reporter), dataset) as feed:
         batches = feed.shuffled(limit or spec.training.batch_size or _BATCH_SIZE)
         batch = next(batches.as_numpy_iterator())
     kinds = {feature.name: feature.kind for feature in dataset.record_schema.features}

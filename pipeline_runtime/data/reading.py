@@ -9,7 +9,7 @@ from pipeline_runtime.data.caching import Copies, Scratch, read_chunks, write_ch
 from pipeline_runtime.data.parsing import Parser, Tensors, length
 from pipeline_runtime.data.shards import Part
 
-_READERS = 16  # shards that are open at once
+READERS = 16  # shards that are open at once
 
 
 def between(
@@ -45,7 +45,7 @@ class Reader:
         self.rows = sum(part.rows for part in parts)
         self._paths = [store.path(part.shard.path) for part in parts]
         self._parsed: dict[str, tf.TensorSpec] | None = None
-        self.width = max(1, min(_READERS, len(parts)))
+        self.width = max(1, min(READERS, len(parts)))
         if copies and sum(part.shard.size for part in parts) > cache_bytes:
             # Half of the cache is for the shards that come next.
             largest = max(part.shard.size for part in parts)

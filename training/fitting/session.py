@@ -55,14 +55,14 @@ def open_session(
     check_shards(store, dataset, SPLITS, context.reporter)
     if settings.data_service:
         require_dispatcher(settings.data_service)
-        context.reporter.info(f"Reading through {settings.data_service}, once it has a worker.")
+        context.reporter.info(f"Reading through the data service at {settings.data_service}.")
     keras.backend.clear_session(free_memory=False)  # so that layers' names start over
     with contextlib.ExitStack() as stack:
         if settings.deterministic:
             tf.config.experimental.enable_op_determinism()
             stack.callback(disable_op_determinism)
         keras.utils.set_random_seed(settings.seed)
-        feed = stack.enter_context(Feed(store, dataset, settings, cluster.worker, cluster.workers))
+        feed = stack.enter_context(Feed(context, dataset, cluster.worker, cluster.workers))
         rows = feed.sample()
         sample = model_inputs(rows, dataset.record_schema) | {LABEL: rows[LABEL]}
         with tf.device(cluster.device):
