@@ -88,13 +88,9 @@ def _commit(draft: Draft, pieces: Sequence[dict[str, Any]]) -> None:
 
 def _require_unchanged(context: JobContext, partition: Partition) -> None:
     """The artifact is named by these digests, so it must not hold other contents."""
-    if context.spec.source.is_sql:
-        from pipeline_runtime.sources import sql
-
-        now = sql.identify(context.spec, partition.date)
-        changed = [] if now and now.digest == partition.files[0].digest else ["the query's result"]
-    else:
-        changed = [file.path for file in partition.files if has_changed(file)]
+    if context.spec.source.is_sql:  # its reader checks the rows as they arrive
+        return
+    changed = [file.path for file in partition.files if has_changed(file)]
     if changed:
         raise DataError(
             f"{changed[0]} changed during the run. Run again when it is complete; "

@@ -2,8 +2,10 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any, TypeVar
+
+import tensorflow as tf
 
 T = TypeVar("T")
 _lock = threading.Lock()
@@ -15,6 +17,9 @@ def load_once(key: str, opener: Callable[[], AbstractContextManager[T]]) -> T:
     with _lock:
         if key not in _kept:
             _kept.clear()
+            # A cluster's worker may share its machine with a trainer, which needs the GPU's memory.
+            with suppress(RuntimeError):  # something else has started TensorFlow here
+                tf.config.set_visible_devices([], "GPU")
             with opener() as loaded:
                 _kept[key] = loaded
         return _kept[key]

@@ -9,6 +9,7 @@ from pipeline_runtime.core.jobs import Reporter
 from pipeline_runtime.core.runs import RunOptions
 from pipeline_runtime.core.spec import load_spec
 from pipeline_runtime.running.children import Children
+from tests.support.services import S3Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -61,3 +62,22 @@ def run_pipeline(children):
         )
 
     return run
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    """A real S3 server, which this process and those that it starts are pointed at."""
+    if not S3Server.program:
+        pytest.skip("SeaweedFS (`weed`) is not on the PATH")
+    import s3fs
+
+    server = S3Server(tmp_path_factory.mktemp("s3"))
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in server.environment.items():
+            patch.setenv(name, value)
+        s3fs.S3FileSystem.clear_instance_cache()
+        try:
+            server.start()
+            yield server
+        finally:
+            server.kill()

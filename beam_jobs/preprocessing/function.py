@@ -92,7 +92,7 @@ class UserFunction:
         try:
             outputs = self._function(given)
         except Exception as error:
-            hint = f" It is given: {', '.join(given)}." if isinstance(error, KeyError) else ""
+            hint = f". It is given: {', '.join(given)}." if isinstance(error, KeyError) else ""
             raise SpecError(describe_failure(error, self._path) + hint) from None
         if not isinstance(outputs, Mapping) or not outputs:
             raise self._refuse("the function must return a dict of features by name.")

@@ -12,6 +12,8 @@ from typing import Any
 
 from pipeline_runtime.core.errors import SpecError
 
+_loaded: dict[str, set[str]] = {}  # the files of the last function, by their folder
+
 
 def _source(path: str) -> bytes:
     try:
@@ -62,11 +64,25 @@ def describe_failure(error: BaseException, path: str) -> str:
     return f"{place}: {type(error).__name__}: {error}"
 
 
+def _forget_earlier_code() -> None:
+    """A child outlives a run, and must not give the next one modules that have since been edited."""
+    for folder, paths in _loaded.items():
+        for name, module in list(sys.modules.items()):
+            if getattr(module, "__dict__", {}).get("__file__") in paths:
+                del sys.modules[name]
+        if sys.path[-1] == folder:
+            sys.path.pop()
+    _loaded.clear()
+    importlib.invalidate_caches()
+
+
 def load_function(path: str, function: str) -> Callable[..., Any]:
     """Run the file, and return one of its functions."""
+    _forget_earlier_code()
     folder = os.path.dirname(path)
-    if folder not in sys.path:
-        sys.path.append(folder)  # last, so that the user's files shadow nothing
+    _loaded[folder] = {os.path.join(folder, name) for name in code_digests(path)}
+    sys.path.append(folder)  # last, so that the user's files shadow nothing
+    sys.dont_write_bytecode = True
     name = f"headrace_user_{hashlib.sha256(path.encode()).hexdigest()[:12]}"
     module = importlib.util.module_from_spec(importlib.machinery.ModuleSpec(name, None))
     module.__file__ = path

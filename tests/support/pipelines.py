@@ -2,6 +2,7 @@
 
 import csv
 import datetime as dt
+import functools
 import gzip
 import struct
 import subprocess
@@ -11,6 +12,8 @@ from pathlib import Path
 
 import numpy as np
 import yaml
+
+from pipeline_runtime.core import files
 
 FIRST_DAY = dt.date(2024, 6, 1)
 CLICKS = {
@@ -76,6 +79,7 @@ def write_days(folder, days=4, rows=600, first=FIRST_DAY, seed=0):
     return dates
 
 
+@functools.cache
 def _example_class():
     """`tf.train.Example` from the protobuf library alone, which spares importing TensorFlow."""
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -99,22 +103,38 @@ def _example_class():
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("Example"))
 
 
-def read_records(paths):
-    """The rows of `layout: rows` shards, as dicts. A list of one value is given as that value."""
-    example, rows = _example_class(), []
-    for path in map(str, paths):
-        data, at = Path(path).read_bytes(), 0
-        data = {"gz": gzip.decompress, "zz": zlib.decompress}.get(path[-2:], bytes)(data)
-        while at < len(data):
-            (size,) = struct.unpack_from("<Q", data, at)
-            row = {}
-            for entry in example.FromString(data[at + 12 : at + 12 + size]).features.feature:
-                kinds = entry.value
-                values = [*kinds.bytes.value, *kinds.floats.value, *kinds.ints.value]
-                row[entry.key] = values[0] if len(values) == 1 else values
-            rows.append(row)
-            at += size + 16
+def decode_records(data):
+    """The rows in an uncompressed TFRecord file's bytes. A list of one value is that value."""
+    example, rows, at = _example_class(), [], 0
+    while at < len(data):
+        (size,) = struct.unpack_from("<Q", data, at)
+        row = {}
+        for entry in example.FromString(data[at + 12 : at + 12 + size]).features.feature:
+            values = [*entry.value.bytes.value, *entry.value.floats.value, *entry.value.ints.value]
+            row[entry.key] = values[0] if len(values) == 1 else values
+        rows.append(row)
+        at += size + 16
     return rows
+
+
+def read_records(paths):
+    """The rows of `layout: rows` shards, as dicts."""
+    unpack = {"gz": gzip.decompress, "zz": zlib.decompress}
+    shards = (unpack.get(path[-2:], bytes)(files.read_bytes(path)) for path in map(str, paths))
+    return [row for data in shards for row in decode_records(data)]
+
+
+def record_sets(result):
+    """A run's records by split, in a form that ignores their order."""
+    return {
+        split: sorted(repr(sorted(row.items())) for row in read_records(paths))
+        for split, paths in result.records.items()
+    }
+
+
+def ran(result, step):
+    """The partitions for which a step did work; [None] for a step that has none."""
+    return [each.partition for each in result.steps if (each.step, each.action) == (step, "ran")]
 
 
 def headrace(*arguments, **options):

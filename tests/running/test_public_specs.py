@@ -1,0 +1,24 @@
+"""The specs on public data run as written."""
+
+import pytest
+
+pytestmark = pytest.mark.slow
+
+
+def test_adult(shared, run_pipeline, tmp_path):
+    result = run_pipeline(shared / "specs/adult.yaml", store=tmp_path)
+    assert (result.status, result.rows.test, result.rows.rejected) == ("published", 16_281, 1)
+    assert result.metrics["test"]["auc"] >= 0.905
+
+
+def test_housing(shared, run_pipeline, tmp_path):
+    result = run_pipeline(shared / "specs/housing.yaml", store=tmp_path)
+    assert (result.status, result.rows.read) == ("published", 20_640)
+    assert result.metrics["test"]["rmse"] < 60_000
+
+
+def test_retail(shared, run_pipeline, tmp_path):
+    result = run_pipeline(shared / "specs/retail.yaml", "2011-11-30", store=tmp_path)
+    rows = result.rows
+    assert (rows.read, rows.validation, rows.test) == (80_293, 5_668, 11_097)
+    assert result.status == "published"

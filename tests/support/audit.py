@@ -1,0 +1,34 @@
+"""What must hold of a store at any moment, whatever was killed."""
+
+from pipeline_runtime.core import files
+from pipeline_runtime.core.store import checksum
+from pipeline_runtime.registry import history, serving
+
+KINDS = ("rows", "summary", "check", "transform", "records", "dataset", "model", "verification")
+
+
+def _assert_copy(artifact, folder, prefix=""):
+    for file in artifact.manifest.files:
+        if file.name.startswith(prefix):
+            path = files.join(folder, file.name.removeprefix(prefix))
+            assert (files.stat(path).size, checksum(path)) == (file.size, file.crc32), path
+
+
+def assert_whole(store):
+    """Every committed artifact, the live model and each served version is complete.
+
+    Returns the number of artifacts.
+    """
+    artifacts = [artifact for kind in KINDS for artifact in store.artifacts(kind)]
+    for artifact in artifacts:
+        _assert_copy(artifact, artifact.folder)
+    versions = serving.versions(store)
+    changes = {change.number: change for change in history.changes(store)}
+    for change in changes.values():
+        verified = {each.facts["model"] for each in store.artifacts("verification")}
+        assert change.live.model in verified
+    for number in versions:
+        folder = serving.version_path(store, number)
+        if files.is_local(folder) or files.exists(files.join(folder, "saved_model.pb")):
+            _assert_copy(store.get("model", changes[number].live.model), folder, "saved_model/")
+    return len(artifacts)
