@@ -37,8 +37,11 @@ TYPES = {
     **dict.fromkeys(("row", "gappy", "id", "click"), "int"),
     **dict.fromkeys(("odd", "constant", "empty", "huge", "tiny"), "float"),
     **dict.fromkeys(("blank", "awkward", "spaced", "token", "left", "right"), "string"),
-    "time": "timestamp", "flag": "bool", "vector": "vector<2>",
-    "tags": "list<string>", "amounts": "list<float>",
+    "time": "timestamp",
+    "flag": "bool",
+    "vector": "vector<2>",
+    "tags": "list<string>",
+    "amounts": "list<float>",
 }
 SCALES = ("identity", "zscore", "minmax", "log", "quantiles")
 FEATURES = {

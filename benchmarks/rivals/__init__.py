@@ -1,0 +1,1 @@
+"""Other ways to do the same job. Each is a script: SPEC OUTPUT FILE..."""
