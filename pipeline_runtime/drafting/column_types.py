@@ -86,7 +86,8 @@ class Chooser:
         return {name: pc.unique(text).drop_null()[: 20 * _GLANCE] for name, text in texts.items()}
 
     def _settle_numbers(self) -> None:
-        votes: Counter[str] = Counter()
+        marks: set[str | None] = set()
+        is_needed = False
         placeholders: set[str] = set()
         for text in self._distinct_texts().values():
             if not matches(text[:_GLANCE], r"\W{0,3}\d[^a-zA-Z]*").any():
@@ -95,13 +96,14 @@ class Chooser:
             is_number = numbers.written_with(bare, ".") | numbers.written_with(bare, ",")
             others = bare.filter(~is_number)[:10].to_pylist()
             if len(others) < 10 and is_number.sum() > max(2, len(others)):
-                votes.update(conventions.mark_votes(bare[:_GLANCE], False, self._sample.dots))
+                votes = conventions.mark_votes(bare[:_GLANCE], False, self._sample.dots)
+                marks.add(conventions.winner(votes))
                 if set(others) <= set(_PLACEHOLDERS):
                     placeholders.update(others)
                 if matches(bare, ".*,.*").any() or self._sample.dots == "unsure":
-                    votes["needed"] += int(matches(bare, ".*[.,].*").any())
-        if votes.pop("needed", 0) and (mark := conventions.winner(dict(votes), 20)):
-            self._settings["decimal"] = mark
+                    is_needed |= bool(matches(bare, ".*[.,].*").any())
+        if is_needed and len(marks := marks - {None}) == 1:
+            self._settings["decimal"] = marks.pop()
         if placeholders:
             self._settings["null_values"] = ["NULL", "\\N", *sorted(placeholders)]
 

@@ -1,6 +1,7 @@
 """Takes rows from across a source's files and days, as the files hold them."""
 
 import difflib
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -104,7 +105,7 @@ def take(source: Source, folder: str, found: Sequence[InputFile], kind: str, lab
             own, has_header = headers.header(file, label)
         else:
             own = module.column_names(reading, Span(file))
-        per_file.append([*own, *(key for key in _path_columns(file) if key not in own)])
+        per_file.append([*own, *(key for key in _path_columns(file, source) if key not in own)])
     every = list(dict.fromkeys(name for own in reversed(per_file) for name in own if name))
     if not every:
         raise DataError(f"{chosen[0].name} has no rows. Give data that has some.")
@@ -131,9 +132,10 @@ def take(source: Source, folder: str, found: Sequence[InputFile], kind: str, lab
     return sample
 
 
-def _path_columns(file: InputFile) -> list[str]:
-    """Hive-style folders below the path that was given."""
-    return [key for key in names.path_values(file) if f"{key}=" in file.name]
+def _path_columns(file: InputFile, source: Source) -> list[str]:
+    """Hive-style folders below the path that was given, but for those that hold the day."""
+    dated = re.findall(r"([^/=]+)=(?:\{date|%)", source.path or "")
+    return [key for key in names.path_values(file) if f"{key}=" in file.name and key not in dated]
 
 
 def _fill(sample: Sample, reading: Reading, chosen: Sequence[InputFile], kind: str) -> None:

@@ -2,7 +2,6 @@
 
 import io
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -61,21 +60,22 @@ def _check(data: bytes) -> None:
     if not data:
         raise _BadImage("is empty")
     try:
-        with warnings.catch_warnings(action="ignore"):
-            image = Image.open(io.BytesIO(data), formats=_DECODABLE)
-            if image.width * image.height > limits.IMAGE_PIXELS:
-                raise Image.DecompressionBombError
-            if image.format == "BMP" and data[28] < 24:
-                raise _BadImage("is a BMP with a palette, which TensorFlow misreads; use PNG")
-            image.verify()
-            image = Image.open(io.BytesIO(data), formats=_DECODABLE)
-            image.draft(None, (1, 1))  # a JPEG is checked as well at an eighth of its size
-            image.load()
+        image = Image.open(io.BytesIO(data), formats=_DECODABLE)
+        if image.width * image.height > limits.IMAGE_PIXELS:
+            raise Image.DecompressionBombError
+        if image.format == "BMP" and data[28] < 24:
+            raise _BadImage("is a BMP with a palette, which TensorFlow misreads; use PNG")
+        image.verify()
+        image = Image.open(io.BytesIO(data), formats=_DECODABLE)
+        image.draft(None, (1, 1))  # a JPEG is checked as well at an eighth of its size
+        image.load()
     except Image.DecompressionBombError:
         raise _BadImage(f"has over {limits.IMAGE_PIXELS:,} pixels, which is the limit") from None
     except Image.UnidentifiedImageError:
         raise _BadImage("is not a JPEG, PNG, GIF, BMP or WebP image") from None
-    except (OSError, SyntaxError, ValueError, EOFError, IndexError) as error:
+    except _BadImage:
+        raise
+    except Exception as error:  # each of Pillow's decoders has its own kinds
         raise _BadImage(f"is cut off or damaged ({error})") from None
 
 

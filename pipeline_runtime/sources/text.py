@@ -4,6 +4,7 @@ import codecs
 import functools
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -128,25 +129,29 @@ class TextFile:
 
     def blocks(self, span: Span, last_end: Callable[[bytes], int]) -> Iterator[tuple[bytes, int]]:
         """Blocks that end where `last_end` says that a record does, each with its first line."""
-        line, held = span.line, b""
+        line, held, next_look = span.line, b"", 0
         source = self._chunks(span)
         try:
             for chunk in source:
                 held += chunk
                 if span.end is not None and len(held) == span.end - span.start:
                     break  # the whole piece, which is known to end with a record
+                if len(held) < next_look:
+                    continue
                 if end := last_end(held):
                     block, held = held[:end], held[end:]
-                    self._hold_to_limit(block, line, last_end)
+                    self.hold_to_limit(block, line, last_end)
                     yield block, line
                     line += count_lines(block)
-                self._hold_to_limit(held, line, last_end)
+                self.hold_to_limit(held, line, last_end)
+                # Looking through an ever longer record after every chunk would take too long.
+                next_look = min(2 * len(held), limits.RECORD_BYTES + 1)
         except streams.BrokenStream as error:
             raise error.at(self.file, f"line {line + count_lines(held)}") from None
         if held:
             yield held, line
 
-    def _hold_to_limit(self, data: bytes, line: int, last_end: Callable[[bytes], int]) -> None:
+    def hold_to_limit(self, data: bytes, line: int, last_end: Callable[[bytes], int]) -> None:
         if len(data) > limits.RECORD_BYTES and not last_end(data[: limits.RECORD_BYTES]):
             raise DataError(
                 f"{self.file.name}, line {line}: the record is over the limit of "
@@ -156,8 +161,14 @@ class TextFile:
 
     def spans(self, body: Span, last_end: Callable[[bytes], int]) -> list[Span]:
         """Cut `body` into spans of about its `block_bytes`."""
-        spans, start = [], body.start
-        for block, line in self.blocks(body, last_end):
-            spans.append(Span(self.file, start, start + len(block), line))
+        spans: list[Span] = []
+        start = body.start
+        # Small blocks stay in the processor's cache, and need no fresh memory.
+        small = replace(body, block_bytes=min(body.block_bytes, _SLICE))
+        for block, line in self.blocks(small, last_end):
+            if spans and start + len(block) - spans[-1].start <= body.block_bytes:
+                spans[-1] = replace(spans[-1], end=start + len(block))
+            else:
+                spans.append(Span(self.file, start, start + len(block), line))
             start += len(block)
         return spans

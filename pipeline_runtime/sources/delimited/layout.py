@@ -8,7 +8,7 @@ from itertools import islice
 from pipeline_runtime.core.errors import DataError
 from pipeline_runtime.sources import limits, names
 from pipeline_runtime.sources.pieces import Dots, Reading
-from pipeline_runtime.sources.text import HEAD_BYTES, TextFile, count_lines
+from pipeline_runtime.sources.text import HEAD_BYTES, TextFile, count_lines, last_line_end
 
 DELIMITERS = (",", ";", "\t", "|", "\x01", " ")
 _LINE = re.compile(rb"[^\r\n]+")
@@ -64,12 +64,13 @@ def whole_lines(text: TextFile) -> bytes:
     """The file's start, with at least its first two lines whole."""
     size = HEAD_BYTES
     head = text.head()
-    while len(list(islice(line_starts(head), 3))) < 3 and size <= limits.RECORD_BYTES:
+    while len(list(islice(line_starts(head), 3))) < 3 and size < limits.RECORD_BYTES:
         size *= 16
         longer = text.head(size) if len(head) > HEAD_BYTES // 8 else head
         if len(longer) == len(head):
             break
         head = longer
+    text.hold_to_limit(head + b" ", 1, last_line_end)
     return head
 
 

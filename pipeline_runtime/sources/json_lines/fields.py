@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +15,7 @@ from pipeline_runtime.sources import limits, names
 from pipeline_runtime.sources.pieces import Reading
 
 Path = tuple[str, ...]
+_BROKEN = re.compile("[\ud800-\udfff]")
 _KINDS = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
 _USUAL = {"int": pa.int64(), "float": pa.float64(), "bool": pa.bool_()}
 
@@ -26,6 +28,8 @@ class Field:
 
 def _leaves(record: dict[str, Any], parent: Path = ()) -> Iterator[tuple[Path, Any]]:
     for key, value in record.items():
+        if _BROKEN.search(key):  # no spec could name it
+            continue
         if isinstance(value, dict) and len(parent) < limits.NESTING:
             yield from _leaves(value, (*parent, key))
         else:
@@ -45,7 +49,7 @@ def examples(lines: Iterable[bytes]) -> dict[Path, Any]:
 
 
 def _kind(example: Any, column: Column) -> Any:
-    is_list = isinstance(example, list) or (example is None and column.element != column.type)
+    is_list = column.element != column.type and not isinstance(example, str)
     if isinstance(example, list):
         example = next((item for item in example if item is not None), None)
     kind = _KINDS.get(type(example), _USUAL.get(column.element, pa.string()))
@@ -53,7 +57,7 @@ def _kind(example: Any, column: Column) -> Any:
         kind = pa.float64()
     if kind == pa.float64() and column.element == "string":
         kind = pa.string()  # Arrow will refuse it, and Python keeps the number as it is written
-    return pa.list_(kind) if is_list and column.element != column.type else kind
+    return pa.list_(kind) if is_list else kind
 
 
 def find(reading: Reading, seen: dict[Path, Any], file: InputFile) -> dict[str, Field]:

@@ -29,13 +29,15 @@ def _shown(values: Any) -> list[str]:
     except UnicodeDecodeError:
         is_text = values.type in (pa.string(), pa.large_string())
         each = values.cast(pa.large_binary()).to_pylist() if is_text else ["?"] * len(values)
-    texts = (
-        "a missing value"
-        if value is None
-        else repr(value[: _SHOWN + 1] if isinstance(value, str | bytes | list) else value)
-        for value in each
-    )
-    return [text if len(text) <= _SHOWN else text[:_SHOWN] + "..." for text in texts]
+    return [_short(value) for value in each]
+
+
+def _short(value: Any) -> str:
+    if value is None:
+        return "a missing value"
+    text = repr(value[: _SHOWN + 1] if isinstance(value, str | bytes | list) else value)
+    text = text.removeprefix("b")  # whether a file calls its text bytes is of no interest
+    return text if len(text) <= _SHOWN else text[:_SHOWN] + "..."
 
 
 def _converted(converter: Converter, values: Any, raw: Raw, file: InputFile) -> Converted:

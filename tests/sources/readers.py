@@ -1,0 +1,50 @@
+"""Reads files the way ingest does, and gathers what comes out."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from pipeline_runtime.core.inputs import Partition
+from pipeline_runtime.core.spec.source import Source
+from pipeline_runtime.sources.reading import PIECE_BYTES, Piece, Reading, cut, input_files, read
+from pipeline_runtime.sources.values.columns import arrow_type
+
+
+@dataclass
+class Result:
+    rows: list
+    lines: list
+    rejects: list
+    warnings: set
+    pieces: int = 1
+
+    def column(self, name):
+        return [row[name] for row in self.rows]
+
+    @property
+    def reasons(self):
+        return {reject["line"]: reject["reason"] for reject in self.rejects}
+
+
+def gather(reading, batches, pieces=1):
+    batches = list(batches)
+    schema = pa.schema([(name, arrow_type(reading.columns[name])) for name in reading.wanted])
+    for batch in batches:
+        assert batch.table.schema == schema
+        assert batch.table.num_rows == len(batch.lines)
+        batch.table.validate(full=True)
+    return Result(
+        [row for batch in batches for row in batch.table.to_pylist()],
+        [line for batch in batches for line in batch.lines.tolist()],
+        [reject for batch in batches for reject in batch.rejects],
+        {warning for batch in batches for warning in batch.warnings},
+        pieces,
+    )
+
+
+def read_path(path, columns, *, piece_bytes=PIECE_BYTES, wanted=(), timezone="UTC", **source):
+    source = Source(path=str(path), **source)
+    reading = Reading(source=source, columns=columns, timezone=timezone, wanted=wanted)
+    pieces = cut(reading, Partition(key="all", files=input_files(str(path))), piece_bytes)
+    sent = [Piece.model_validate_json(piece.model_dump_json()) for piece in pieces]
+    return gather(reading, (batch for piece in sent for batch in read(reading, piece)), len(sent))
