@@ -75,7 +75,7 @@ with tf.Session(graph=tf.Graph()) as session:
     signatures = tf.saved_model.loader.load(session, ["serve"], folder).signature_def
     for name, request in requests.items():
         inputs, outputs = signatures[name].inputs, signatures[name].outputs
-        feeds = {inputs[key].name: eval(values, {"nan": float("nan")}) for key, values in request.items()}
+        feeds = {inputs[k].name: eval(v, {"nan": float("nan")}) for k, v in request.items()}
         answers[name] = session.run(outputs["probability"].name, feeds).tolist()
 print(json.dumps(answers))
 """

@@ -31,11 +31,11 @@ class Sizes:
     embedding_size: int = 16
     ensemble: int = 1
     dropout: float = 0.1
-    id_dropout: float = 0.1
+    id_dropout: float = 0.25
     number_size: int = 8
     bins: int = 48
     weight_decay: float = 0.1
-    embedding_decay: float = 10.0
+    absence_decay: float = 100.0
 
 
 def _overridden(chosen: T, section: Frozen) -> T:
@@ -46,9 +46,9 @@ def _overridden(chosen: T, section: Frozen) -> T:
 def choose_sizes(spec: Spec, kind: str, rows: int) -> Sizes:
     """There are only two tiers, because a warm start can't cross from one to the other."""
     if kind == "custom":  # its embeddings may have to grow large, as in a factorization
-        sizes = Sizes(hidden=(), weight_decay=0.01, embedding_decay=0.1)
+        sizes = Sizes(hidden=(), weight_decay=0.01, absence_decay=1.0)
     elif kind == "cnn":
-        sizes = Sizes(hidden=(64,))
+        sizes = Sizes(hidden=())
     elif rows >= _MANY_ROWS:
         sizes = Sizes(hidden=(256, 128), dropout=0.0)
     else:
@@ -59,7 +59,7 @@ def choose_sizes(spec: Spec, kind: str, rows: int) -> Sizes:
 def choose_defaults(spec: Spec, rows: int, has_images: bool) -> Defaults:
     rows = max(rows, 1)
     if has_images:
-        batch_size, epochs, rate = 32, min(max(20_000 // rows, 8), 60), 0.003
+        batch_size, epochs, rate = 32, min(max(20_000 // rows, 8), 60), 0.002
     else:
         # About a hundred steps to an epoch, between batches that are too noisy and too coarse.
         batch_size = min(max(2 ** round(math.log2(rows / 100)), 32), 256)

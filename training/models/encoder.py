@@ -21,6 +21,8 @@ from training.models.numbers import NumberEmbedding, centre_and_scale, standardi
 Sample = Mapping[str, NDArray]
 Tensors = Mapping[str, tf.Tensor]
 
+_FEW_IDS = 64
+
 
 def _is_pooled(feature: FeatureInfo) -> bool:
     return feature.is_list or None in feature.shape
@@ -44,6 +46,18 @@ def _pool(values: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
     return tf.concat([total / tf.maximum(count, 1), tf.math.log1p(count) / 2], 1)
 
 
+def _first_spread(feature: FeatureInfo) -> NDArray[np.float32]:
+    """How far from zero each id's embedding starts.
+
+    A few common ids start well apart, so that their interactions are found early. Many ids, and
+    the missing and unseen ones, start near zero: one that training never met must say nothing.
+    """
+    count = feature.cardinality or 1
+    spread = np.full(count, 0.3 if count <= _FEW_IDS else 0.005, np.float32)
+    spread[: 1 + feature.oov_buckets] = 0.005
+    return spread
+
+
 class Ids(Part):
     """One table for all ids: one lookup and one sparse update, whatever the features."""
 
@@ -61,9 +75,11 @@ class Ids(Part):
         rows = tuple(
             Segment(name=f.name, size=f.cardinality or 1, feature=f.name) for f in embedded
         )
-        # Near zero, so that a token that training never met says nothing.
-        small = keras.initializers.RandomUniform(-0.01, 0.01)
-        self.table = self.weight("table", [rows, size], small) if embedded else None
+        self.table = None
+        if embedded:
+            spread = np.concatenate([_first_spread(feature) for feature in embedded])[:, None]
+            values = keras.initializers.RandomNormal(0, 1)((len(spread), size)) * spread
+            self.table = self.weight("table", [rows, size], keras.initializers.Constant(values))
         self.axis = tuple(s for f in (*self._single, *self._others) for s in self._segments(f))
 
     def _segments(self, feature: FeatureInfo) -> list[Segment]:

@@ -75,7 +75,7 @@ class Network:
             decay=self.sizes.weight_decay,
             tables=tables,
             # Stated for an epoch of 100 steps: more steps must not mean more forgetting.
-            table_decay=self.sizes.embedding_decay * 100 / max(steps_per_epoch, 100),
+            absence_decay=self.sizes.absence_decay * 100 / max(steps_per_epoch, 100),
         )
 
     def loss(self, raw_outputs: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:

@@ -14,7 +14,10 @@ _BETA_1, _BETA_2, _EPSILON = 0.9, 0.99, 1e-8
 
 
 class SparseAdamW(keras.optimizers.Optimizer):
-    """`tables` get the stronger `table_decay`, which keeps rare tokens from being memorised."""
+    """A row of `tables` also decays by `absence_decay` for each step that did not use it.
+
+    That keeps rare tokens from being memorised, and leaves common ones free.
+    """
 
     def __init__(
         self,
@@ -22,10 +25,10 @@ class SparseAdamW(keras.optimizers.Optimizer):
         *,
         decay: float,
         tables: Sequence[keras.Variable],
-        table_decay: float,
+        absence_decay: float,
     ) -> None:
         super().__init__(learning_rate=learning_rate, name="sparse_adamw")
-        self._decay, self._table_decay = decay, table_decay
+        self._decay, self._absence_decay = decay, absence_decay
         self._table_ids = frozenset(id(table) for table in tables)
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
@@ -75,7 +78,8 @@ class SparseAdamW(keras.optimizers.Optimizer):
         mean += (gradient - mean) * (1 - _BETA_1)
         square += (tf.square(gradient) - square) * (1 - _BETA_2)
         scale = rate * tf.sqrt(1 - _BETA_2**step) / (1 - _BETA_1**step)
-        weights *= tf.exp(-rate * self._table_decay * (step - visit))[:, None]
+        decay = self._decay + self._absence_decay * (step - visit - 1)
+        weights *= tf.exp(-rate * decay)[:, None]
         weights -= scale * mean / (tf.sqrt(square) + _EPSILON)
         updates = (weights, mean, square, tf.fill(tf.shape(visit), step))
         for handle, values in zip(handles, updates, strict=True):
