@@ -58,7 +58,7 @@ def _bin(sketches: list[Sketch | None], kind: str) -> tuple[list[str], list[list
 
 
 def _rank(both: list[Categories | None]) -> tuple[list[str], list[list[float]]]:
-    ranked = [sorted(each.counts, key=lambda t: -each.counts[t])[:_TOKENS] for each in both if each]
+    ranked = [sorted(e.counts, key=e.counts.__getitem__, reverse=True)[:_TOKENS] for e in both if e]
     turns = itertools.chain.from_iterable(itertools.zip_longest(*ranked))
     tokens = list(dict.fromkeys(token for token in turns if token is not None))[:_TOKENS]
     shares = [[each.counts.get(t, 0) / each.total for t in tokens] if each else [] for each in both]

@@ -1,0 +1,159 @@
+"""`models`, `promote`, `rollback`, `explain` and `gc`, on a store that real runs made."""
+
+import datetime as dt
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from pipeline_runtime.cli.explain import parse_row, print_accounts
+from pipeline_runtime.core.errors import DataError, SpecError
+from pipeline_runtime.core.fingerprint import work
+from pipeline_runtime.core.jobs import JobContext, Reporter
+from pipeline_runtime.core.leases import Lease
+from pipeline_runtime.core.runs import RunOptions
+from pipeline_runtime.core.spec import load_spec
+from pipeline_runtime.registry import lineage, serving, steering
+from pipeline_runtime.registry.collecting import collect
+from pipeline_runtime.running.run import Run
+from pipeline_runtime.running.steps import perform
+from tests.support.pipelines import headrace
+
+pytestmark = pytest.mark.slow
+
+
+def test_models_rollback_and_promote_keep_a_history(project):
+    spec = project.spec()
+    old, new = (project.fingerprint(each.model)[:12] for each in (project.first, project.second))
+    assert old in headrace("rollback", spec, "--reason", "too \x1b[31m slow").stdout
+    listed = json.loads(headrace("models", spec, "--json").stdout)
+    assert [(m["id"], m["status"]) for m in listed] == [(new, "rolled back"), (old, "live")]
+    assert headrace("promote", spec, new[:5]).returncode == 0
+    lines = headrace("models", spec, "--history").stdout.splitlines()
+    assert [line.split()[2] for line in lines[1:]] == ["promote", "rollback", "publish", "publish"]
+    assert "too \\x1b[31m slow" in lines[2]
+    refused = headrace("promote", spec, "nonsense")
+    assert (refused.returncode, refused.stderr[:28]) == (2, "error: No model is 'nonsense")
+
+
+def test_lineage_names_the_inputs_and_tells_which_have_changed(project):
+    days = [project.data / f"2024-06-0{n}.csv" for n in (2, 3)]
+    saved = [(day, day.read_bytes()) for day in days]
+    before = days[0].stat()
+    try:
+        days[0].write_bytes(saved[0][1].replace(b"books", b"cooks"))
+        os.utime(days[0], ns=(before.st_atime_ns, before.st_mtime_ns))
+        days[1].unlink()
+        found = json.loads(headrace("models", project.spec(), "live", "--json").stdout)
+        text = headrace("models", project.spec(window=5), "live").stdout
+    finally:
+        for day, content in saved:
+            day.write_bytes(content)
+    assert [(each["role"], each["state"]) for each in found["inputs"]] == [
+        ("train", "rewritten"),
+        ("train", "gone"),
+        ("train", "unchanged"),
+        ("test", "unchanged"),
+    ]
+    assert {"headrace", "tensorflow", "keras"} <= set(found["versions"])
+    assert "2 of 4 inputs are no longer as they were" in text
+    assert "window: 4" in text
+
+
+def test_lineage_notices_a_late_file(project):
+    origin = lineage.read(project.store, project.fingerprint(project.second.model))
+    late = shutil.copy(project.data / "2024-06-02.csv", project.folder / "late.csv")
+    widened = origin.inputs[0].model_copy(update={"pattern": f"{project.folder}/*.csv"})
+    states = lineage.input_states(
+        load_spec(project.spec()), origin.model_copy(update={"inputs": (widened,)})
+    )
+    assert [(path, state) for _, path, state in states][1:] == [(str(late), "added")]
+
+
+@pytest.fixture
+def explain(project, children):
+    models = [project.fingerprint(each.model) for each in (project.second, project.first)]
+    context = JobContext(load_spec(project.spec()), project.store, Reporter())
+    return lambda row: children.call(context, "verify", "explain", models=models, **parse_row(row))
+
+
+def test_explain_flags_missing_unseen_and_out_of_range_for_two_models(explain, capsys):
+    accounts = explain('{"price": 1e6, "category": "pets"}')
+    for account in accounts:
+        flags = {name: each["flags"][0][:12] for name, each in account["features"].items()}
+        assert flags == {"price": "out of range", "category": "unseen", "hour": "missing"}
+    assert accounts[0]["probability"] != accounts[1]["probability"]
+    print_accounts([each | {"model": "m", "date": "d"} for each in accounts])
+    assert capsys.readouterr().out.count("unseen") == 2
+
+
+def test_explain_reads_a_line_of_a_file_as_it_reads_json(project, explain):
+    path = project.data / "2024-06-05.csv"
+    names, _, cells = (line.split(",") for line in path.read_text().splitlines()[:3])
+    assert explain(f"{path}:3") == explain(json.dumps(dict(zip(names, cells, strict=True))))
+    with pytest.raises(SpecError, match="No row starts at line 9999"):
+        explain(f"{path}:9999")
+    with pytest.raises(DataError, match="column price"):
+        explain('{"price": "cheap"}')
+    with pytest.raises(SpecError, match="not JSON"):
+        explain("{price: 1}")
+
+
+def everything(project):
+    return sorted(path for path in Path(project.store.root).rglob("*") if path.is_file())
+
+
+def gc(project, keep=1):
+    spec = load_spec(project.folder / "spec.yaml")
+    return {
+        each.kind for each in collect(spec, project.store, older_than=0, keep=keep, dry_run=False)
+    }
+
+
+def test_gc_spares_the_live_model_and_its_rollback_target(project, run_pipeline):
+    store, spec = project.store, project.spec()
+    third = run_pipeline(spec, "2024-06-06")
+    before = everything(project)
+    assert "Nothing to remove" in headrace("gc", spec).stdout
+    planned = headrace("gc", spec, "--older-than", 0, "--keep", 1, "--dry-run").stdout
+    assert project.fingerprint(project.first.model) in planned
+    assert everything(project) == before
+
+    assert gc(project) >= {"model", "dataset", "records", "rows", "run", "serving version"}
+    kept = {each.fingerprint for each in store.artifacts("model")}
+    assert kept == {project.fingerprint(each.model) for each in (project.second, third)}
+    assert serving.versions(store) == [2, 3]
+    assert gc(project) == set()
+    again = run_pipeline(spec, "2024-06-06")
+    assert {each.step for each in again.steps if each.action == "ran"} <= {"check"}
+    steering.rollback(store, None, actor="tester", reason="")
+    with pytest.raises(SpecError, match="have been removed"):
+        steering.rollback(store, None, actor="tester", reason="")
+
+
+def test_gc_removes_abandoned_work_and_spares_a_running_jobs(project):
+    store = project.store
+    mine, dead = (work("model", {"name": name}) for name in ("mine", "dead"))
+    for each in (mine, dead):
+        store.draft(each).write("half", b"x")
+        Path(store.path("checkpoints", each.fingerprint)).mkdir(parents=True)
+        Path(store.path("checkpoints", each.fingerprint, "state.npz")).write_bytes(b"x")
+    Path(store.path("scratch", "left")).write_bytes(b"x")
+    with Lease(store, [mine]) as lease:
+        lease.claim(mine)
+        assert gc(project) >= {"abandoned attempt", "checkpoint"}
+        left = "\n".join(map(str, everything(project)))
+        assert (left.count(mine.fingerprint), left.count(dead.fingerprint)) == (3, 0)
+    assert gc(project) == {"abandoned attempt", "checkpoint", "scratch"}
+
+
+def test_gc_spares_a_run_that_is_between_two_tasks(project, children):
+    spec, options = load_spec(project.spec()), RunOptions(date=dt.date(2024, 6, 6))
+    run = Run.start(spec, project.store, options, Reporter(), children)
+    for step in ("ingest", "check"):
+        perform(run, step)
+    gc(project)
+    assert all(project.store.has(each.rows) for each in run.plan.ingests)
+    assert project.store.find("check", run.record.facts("check")["check"])

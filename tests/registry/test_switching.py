@@ -1,0 +1,162 @@
+"""The history and the serving folder, with stand-ins for the exports: these never open one."""
+
+import datetime as dt
+import itertools
+import subprocess
+import sys
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from pipeline_runtime.core import files
+from pipeline_runtime.core.errors import HeadraceError, SpecError
+from pipeline_runtime.core.fingerprint import work
+from pipeline_runtime.core.spec.label import Label
+from pipeline_runtime.core.store import Store
+from pipeline_runtime.registry import entries, history, overview, serving, steering
+
+FILES = ("saved_model.pb", "assets/tokens", "variables/variables.index")
+WHO = {"actor": "tester", "reason": "a test"}
+
+
+@pytest.fixture(params=["disk", "object store"])
+def store(request, tmp_path):
+    return Store(str(tmp_path) if request.param == "disk" else f"memory:///{uuid.uuid4().hex}")
+
+
+def register(store, count):
+    """Models for 1 June on. Every file of one holds its fingerprint."""
+    models = []
+    for n in range(count):
+        draft = store.draft(work("model", {"n": n}))
+        model = draft.work.fingerprint
+        draft.commit([draft.write(f"saved_model/{name}", model.encode()) for name in FILES], {})
+        entry = entries.Entry(
+            model=model,
+            date=dt.date(2024, 6, 1 + n),
+            label=Label(column="y", task="binary"),
+            metrics={},
+            warm_start=None,
+            override=None,
+            run="none",
+            actor="tester",
+            time=dt.datetime.now(dt.UTC),
+        )
+        entries.add(store, entry)
+        models.append(model)
+    return models
+
+
+def served(store):
+    """What a polling server would load: the model of each version, which must be whole."""
+    found = []
+    for number in serving.versions(store):
+        folder = serving.version_path(store, number)
+        if files.is_local(folder) or files.exists(f"{folder}/saved_model.pb"):
+            (content,) = {files.read_bytes(f"{folder}/{name}") for name in FILES}
+            found.append(content.decode())
+    return found
+
+
+def test_the_serving_folder_ends_in_the_live_model_after_rollbacks(store):
+    a, b, c = models = register(store, 3)
+    for model in models:
+        steering.promote(store, model[:6], **WHO)
+    assert steering.promote(store, "2024-06-03", **WHO) is None
+    assert steering.rollback(store, None, actor="night shift", reason="slow").live.model == b
+    assert steering.rollback(store, None, **WHO).live.model == a
+    assert served(store) == [a, b, c, b, a]
+    with pytest.raises(SpecError, match="all have been rolled back"):
+        steering.rollback(store, None, **WHO)
+    assert [m["status"] for m in overview.list_models(store)] == ["rolled back"] * 2 + ["live"]
+    change = overview.list_changes(store)[1]
+    assert (change["action"], change["actor"], change["reason"]) == (
+        "rollback",
+        "night shift",
+        "slow",
+    )
+    assert steering.promote(store, c, **WHO).withdrawn == (b,)
+
+
+def test_a_rollback_to_a_model_withdraws_all_after_it(store):
+    a, b, c, never = register(store, 4)
+    with pytest.raises(SpecError, match="nothing to roll back"):
+        steering.rollback(store, None, **WHO)
+    for model in (a, b, c):
+        steering.promote(store, model, **WHO)
+    with pytest.raises(SpecError, match="headrace promote"):
+        steering.rollback(store, never, **WHO)
+    assert set(steering.rollback(store, a, **WHO).withdrawn) == {b, c}
+    with pytest.raises(SpecError, match="No model is 'beef'"):
+        steering.promote(store, "beef", **WHO)
+
+
+def test_a_damaged_or_removed_export_never_goes_live(store):
+    good, damaged, removed = register(store, 3)
+    steering.promote(store, good, **WHO)
+    files.write_bytes(store.get("model", damaged).path("saved_model/assets/tokens"), b"other")
+    files.remove(store.path("model", removed))
+    with pytest.raises(HeadraceError, match="assets/tokens"):
+        steering.promote(store, damaged, **WHO)
+    with pytest.raises(SpecError, match="have been removed"):
+        steering.promote(store, removed, **WHO)
+    assert served(store) == [good] == [change.live.model for change in history.changes(store)]
+
+
+def test_concurrent_changes_form_one_chain(tmp_path):
+    store = Store(str(tmp_path))
+    models = register(store, 12)
+    with ThreadPoolExecutor(12) as pool:
+        list(pool.map(lambda model: steering.promote(store, model, **WHO), models))
+    chain = history.changes(store)
+    assert sorted(served(store)) == sorted(models)
+    assert served(store) == [change.live.model for change in chain]
+    assert [change.replaced for change in chain] == [None, *served(store)[:-1]]
+
+
+KILLED_ROLLBACK = """
+import os, sys
+from pipeline_runtime.core.store import Store
+from pipeline_runtime.registry import steering
+
+left = int(sys.argv[2])
+def dying(write):
+    def call(*arguments):
+        global left
+        if (left := left - 1) < 0:
+            os._exit(9)
+        write(*arguments)
+    return call
+os.rename, os.replace, os.link = map(dying, (os.rename, os.replace, os.link))
+steering.rollback(Store(sys.argv[1]), None, actor="tester", reason="")
+"""
+
+
+def test_a_switch_killed_at_any_write_shows_whole_versions_and_a_retry_ends_it(tmp_path):
+    for writes in itertools.count():
+        store = Store(str(tmp_path / str(writes)))
+        a, b, c = models = register(store, 3)
+        for model in models:
+            steering.promote(store, model, **WHO)
+        command = [sys.executable, "-c", KILLED_ROLLBACK, store.root, str(writes)]
+        if (status := subprocess.run(command).returncode) == 0:
+            break
+        assert status == 9
+        assert served(store) == [a, b, c]
+        steering.rollback(store, None, **WHO)
+        assert served(store) == [a, b, c, b]
+    assert writes > len(FILES)
+
+
+@pytest.mark.parametrize("copies", range(len(FILES)))
+def test_on_an_object_store_the_mark_of_a_model_comes_last(monkeypatch, copies):
+    store = Store(f"memory:///{uuid.uuid4().hex}")
+    (model,) = register(store, 1)
+    copy, calls = files.copy, itertools.count()
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(files, "copy", lambda *a: copy(*a) if next(calls) < copies else sys.exit())
+        steering.promote(store, model, **WHO)
+    assert served(store) == []
+    assert serving.repair(store)
+    assert served(store) == [model]
