@@ -1,4 +1,4 @@
-"""Breaks real runs, and checks that no reader sees half an artifact and each retry is a clean run's.
+"""Breaks real runs, and checks that no reader sees half an artifact and that retries are clean.
 
     python -m benchmarks.faults [--kills 100] [--only kills disk s3 together] [--seed 0]
 
@@ -237,9 +237,7 @@ def main() -> None:
         bench = Bench(Path(folder), given.seed)
         for name in given.only:
             print(f"{name}: {scenarios[name](bench, given.kills)}", flush=True)
-    print(
-        f"{bench.audits} audits of the store found nothing partial. Every retry equalled a clean run."
-    )
+    print(f"{bench.audits} audits found nothing partial. Every retry equalled a clean run.")
 
 
 if __name__ == "__main__":

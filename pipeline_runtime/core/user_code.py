@@ -65,7 +65,7 @@ def describe_failure(error: BaseException, path: str) -> str:
 
 
 def _forget_earlier_code() -> None:
-    """A child outlives a run, and must not give the next one modules that have since been edited."""
+    """A child outlives a run, and must not give the next one modules that were edited since."""
     for folder, paths in _loaded.items():
         for name, module in list(sys.modules.items()):
             if getattr(module, "__dict__", {}).get("__file__") in paths:

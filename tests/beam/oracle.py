@@ -1,4 +1,4 @@
-"""TFT's own analyzers on FOLDER/rows.json. A script, since a process that ran them crashes at exit."""
+"""TFT's own analyzers on FOLDER/rows.json. A script, as their process crashes at exit."""
 
 import json
 import os

@@ -12,7 +12,7 @@ from pipeline_runtime.core import files
 
 
 def failing_write(store, ledger):
-    """A replacement for `files._local_write`. `ledger` is a folder of the writes that have failed."""
+    """A replacement for `files._local_write`. `ledger` is a folder of the failed writes."""
     real = files._local_write
 
     @contextlib.contextmanager
