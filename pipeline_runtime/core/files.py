@@ -228,7 +228,10 @@ def create(path: str, data: bytes) -> bool:
                 file.write(data)
         else:
             _remote(path).pipe_file(path, data, mode="create")
-    except FileExistsError:
+    except OSError as error:
+        # s3fs knows a lost race only by a detail that servers other than Amazon's leave out.
+        if not (isinstance(error, FileExistsError) or "PreconditionFailed" in str(error.__cause__)):
+            raise
         with contextlib.suppress(FileNotFoundError):
             return read_bytes(path) == data
         return False
