@@ -96,7 +96,7 @@ def of_numbers(today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -
     middle = np.median(curves, axis=0)
     gaps = dict(zip(past, np.abs(curves - middle).max(axis=1).tolist(), strict=True))
     gap = float(np.abs(shares_up_to(sketch, points) - middle).max())
-    median = points[min(np.searchsorted(middle, 0.5), len(points) - 1)]
+    median = points[min(int(np.searchsorted(middle, 0.5)), len(points) - 1)]
     words = (
         f"has shifted by {percent(gap)} of the rows: its median is "
         f"{sketch.quantiles([0.5])[0]:,.6g}, against {median:,.6g} as a rule"
@@ -150,7 +150,7 @@ def of_categories(
     is_gone = (own == 0) & (table.min(axis=0) * today.total >= _FEWEST_EXPECTED + today.slack)
     if is_gone.any():
         lost, gone = float(middle[is_gone].sum()), [common[at] for at in np.flatnonzero(is_gone)]
-        words = f"has lost {_listed(gone)}, as a rule {percent(lost)} of the rows"
+        words = f"has lost {_listed(gone)}, as a rule {percent(min(lost, 1))} of the rows"
         yield Reading("categories", Departure(0, lost, math.inf), words)
 
     def distance(shares: NDArray[np.float64]) -> float:

@@ -50,7 +50,7 @@ def _bin(sketches: list[Sketch | None], kind: str) -> tuple[list[str], list[list
         step = round_step(max((high - low) / (_BINS + 10), float(is_whole)))
         edges = step * np.arange(np.ceil(low / step), np.ceil(high / step) + 1) + 0.0
         labels = [_number(edge, kind) for edge in edges]
-    shares = [
+    shares: list[list[float]] = [
         np.diff([0, *shares_up_to(each, edges[:-1]), 1]).tolist() if each else []
         for each in sketches
     ]

@@ -1,11 +1,16 @@
-"""Records who went on past a failed check: STORE/NAME/overrides/DATE.json."""
+"""Remembers the days that failed their checks, and who went on past them.
+
+STORE/NAME/stopped/DATE.json      the data that was refused
+STORE/NAME/overrides/DATE.json    who accepted it
+"""
 
 import datetime as dt
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pipeline_runtime.checks.findings import Finding
 from pipeline_runtime.core import files
 from pipeline_runtime.core.frozen import Frozen
+from pipeline_runtime.core.plan import Ingest
 from pipeline_runtime.core.store import Store, encode_document, read_document
 
 
@@ -29,3 +34,23 @@ def among(store: Store, days: Iterable[dt.date]) -> list[Override]:
         Override.model_validate(read_document(store.path("overrides", name)))
         for name in sorted(names)
     ]
+
+
+def record_stop(store: Store, day: Ingest, findings: Sequence[Finding]) -> None:
+    """No findings clear the day."""
+    path = store.path("stopped", f"{day.key}.json")
+    if findings:
+        body = {"rows": day.rows.fingerprint, "message": findings[0].message}
+        files.write_bytes(path, encode_document(body))
+    elif files.exists(path):
+        files.remove(path)
+
+
+def still_stopped(store: Store, days: Iterable[Ingest]) -> dict[str, str]:
+    """Why each of these days failed, if it has been neither mended nor accepted since."""
+    names, found = set(files.names(store.path("stopped"))), {}
+    for day in (each for each in days if f"{each.key}.json" in names):
+        stop = read_document(store.path("stopped", f"{day.key}.json"))
+        if stop and stop["rows"] == day.rows.fingerprint:
+            found[day.key] = stop["message"]
+    return found

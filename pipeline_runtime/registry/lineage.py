@@ -13,6 +13,7 @@ from pipeline_runtime.core.plan import Plan
 from pipeline_runtime.core.recipes import RowSplit
 from pipeline_runtime.core.secrets import redact
 from pipeline_runtime.core.spec import Spec
+from pipeline_runtime.core.spec.columns import Column
 from pipeline_runtime.core.store import Store, encode_document, read_document
 from pipeline_runtime.core.user_code import code_digests
 from pipeline_runtime.sources import discovery
@@ -32,13 +33,14 @@ class Exposure(Frozen):
     key: str
     digests: tuple[str, ...]
     split: RowSplit
-    types: dict[str, str]  # of the columns that `split` reads
+    columns: dict[str, Column]  # those that `split` reads
 
 
 class Lineage(Frozen):
     spec_path: str
     spec_text: str
     inputs: tuple[Input, ...]
+    columns: dict[str, Column]  # as they were declared
     code: dict[str, str]  # the SHA-256 of each of the user's files, by path
     versions: dict[str, Any]
     exposures: tuple[Exposure, ...]  # its own, and those of the models that it started from
@@ -65,7 +67,7 @@ def _exposures(spec: Spec, store: Store, plan: Plan) -> Iterator[Exposure]:
                 key=partition.key,
                 digests=tuple(file.digest for file in partition.files),
                 split=split,
-                types={name: spec.columns[name].type for name in read_by_split},
+                columns={name: spec.columns[name] for name in read_by_split},
             )
     # Days that have left the window are dropped, or a chain of warm starts would grow for ever.
     if (parent := plan.model.recipe["warm_start"]) and files.exists(_path(store, parent)):
@@ -82,10 +84,13 @@ def record(spec: Spec, store: Store, plan: Plan) -> None:
     """Of the plan's model."""
     roles = {each.key: "statistics" for each in plan.fitted_on}
     roles |= {member.ingest.key: member.role for member in plan.members}
-    user_files = filter(None, (spec.model.file, spec.preprocessing and spec.preprocessing.file))
+    user_files = filter(
+        None, (spec.model.file, spec.preprocessing.file if spec.preprocessing else None)
+    )
     lineage = Lineage(
         spec_path=spec.path,
         spec_text=redact(spec.text),
+        columns=spec.columns,
         inputs=tuple(
             Input(
                 partition=e.partition, role=roles[e.key], pattern=_pattern(spec, plan, e.partition)
@@ -102,7 +107,8 @@ def record(spec: Spec, store: Store, plan: Plan) -> None:
         exposures=tuple({e.model_dump_json(): e for e in _exposures(spec, store, plan)}.values()),
     )
     files.create(
-        _path(store, plan.model.fingerprint), encode_document(lineage.model_dump(mode="json"))
+        _path(store, plan.model.fingerprint),
+        encode_document(lineage.model_dump(mode="json", exclude_defaults=True)),
     )
 
 

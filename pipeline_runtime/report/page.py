@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,7 +23,9 @@ from pipeline_runtime.registry.entries import Verdict, short
 from pipeline_runtime.registry.judgement import Judgement
 from pipeline_runtime.report import charts, figures
 
-_REJECTS_SHOWN, _SLICES_SHOWN = 20, 15
+_REJECTS_SHOWN, _REJECTS_OF_ONE, _SLICES_SHOWN = 20, 10, 15
+# Warnings whose subject has a part of the page to itself.
+_TOLD = re.compile(r"^Partition .* rejected\.\n|; see the report\.$")
 
 
 def _as_text(value: Any) -> Any:
@@ -63,7 +66,8 @@ def render(spec: Spec, record: RunRecord, plan: Plan, result: RunResult) -> str:
     judgement = Judgement.find(store, verdict.judgement) if verdict else None
     model = store.get("model", plan.model.fingerprint) if result.model else None
     partitions, rejects = _partitions(store, plan)
-    findings = [finding.message for finding in inspection.findings] if inspection else []
+    findings = tuple(finding.message for finding in inspection.findings) if inspection else ()
+    forced = f"Overridden by {record.request().actor} with --force: "
     metrics = (
         judgement.metrics if judgement and judgement.rows else result.metrics.get("test") or {}
     )
@@ -79,7 +83,11 @@ def render(spec: Spec, record: RunRecord, plan: Plan, result: RunResult) -> str:
         metrics=metrics,
         inspection=inspection,
         override=facts.get("check", {}).get("override"),
-        warnings=[w for w in result.warnings if not any(w.endswith(f) for f in findings)],
+        warnings=[
+            w
+            for w in result.warnings
+            if not (w.removeprefix(forced) in findings or _TOLD.search(w))
+        ],
         partitions=partitions,
         rejects=rejects,
         model_charts=figures.model_charts(
@@ -98,7 +106,8 @@ def _partitions(store: Store, plan: Plan) -> tuple[list[Any], list[Any]]:
         if summary := store.find("summary", member.ingest.summary.fingerprint):
             counts = RowCounts(**summary.facts["counts"]).under(member.role)
             partitions.append((member.ingest.key, counts))
-            rejects += [(member.ingest.key, each) for each in summary.facts["first_rejects"]]
+            whole = {"partition": member.ingest.key, "all": summary.path("rejects.jsonl")}
+            rejects += [each | whole for each in summary.facts["first_rejects"][:_REJECTS_OF_ONE]]
     return partitions, rejects[:_REJECTS_SHOWN]
 
 

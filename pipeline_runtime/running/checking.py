@@ -16,9 +16,12 @@ _SHOWN = 8
 def check(run: Run) -> None:
     spec, store, plan = run.spec, run.store, run.plan
     work = check_work(spec, store, plan)
-    if not store.has(work) and own_ingest(plan):
+    own = own_ingest(plan)
+    if own and not store.has(work):
         # An earlier day that ingest refuses is left out: only the run's own can stop it.
-        ingesting.produce(run, plan.baseline)
+        outcomes, _ = ingesting.produce(run, plan.baseline)
+        if days := sum(each.action == "ran" for each in outcomes):
+            run.reporter.info(f"Days before the window that were read for the checks: {days}.")
 
     def make(_: list[Work]) -> None:
         store.draft(work).commit([], inspect(spec, store, plan).model_dump(mode="json"))
@@ -32,6 +35,13 @@ def check(run: Run) -> None:
         run.reporter.warn(finding.message)
     if len(warnings) > _SHOWN:
         run.reporter.warn(f"The data checks have {len(warnings) - _SHOWN} more; see the report.")
+    if own:
+        overrides.record_stop(store, own, () if run.options.force else stops)
+    others = (member.ingest for member in plan.members if not own or member.ingest.key != own.key)
+    for day, why in list(overrides.still_stopped(store, others).items())[-_SHOWN:]:
+        run.reporter.warn(
+            f"The window holds {day}, which failed its checks and is unchanged: {why}"
+        )
     if stops and not run.options.force:
         raise DataError(_refusal(plan.date, stops))
     if stops:

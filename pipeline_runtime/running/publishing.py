@@ -156,7 +156,7 @@ class _Publisher:
             reason=reason,
             rules=tuple(rules),
             judgement=fingerprint,
-            against=live and live.model,
+            against=live.model if live else None,
         )
 
     def _judge(self, live: str | None) -> tuple[str, Judgement]:

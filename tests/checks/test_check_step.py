@@ -79,3 +79,13 @@ def test_checks_that_are_off_read_no_day_outside_the_window(spec, run_pipeline):
     spec = write_spec(spec.parent, checks="off")
     assert run_pipeline(spec, DAY, until="check").status == "partial"
     assert len(list(load_spec(spec).open_store().artifacts("rows"))) == 4
+
+
+def test_later_runs_warn_of_a_failed_day_in_their_window_until_it_is_mended(spec, run_pipeline):
+    rewrite(spec, DAY, factor=100)
+    with pytest.raises(DataError):
+        run_pipeline(spec, DAY, until="check")
+    (warning,) = run_pipeline(spec, NEXT, until="check").warnings
+    assert f"holds {DAY}, which failed its checks" in warning
+    rewrite(spec, DAY)
+    assert run_pipeline(spec, NEXT, until="check").warnings == ()

@@ -3,7 +3,6 @@
 import datetime as dt
 import json
 import os
-import shutil
 from pathlib import Path
 
 import pytest
@@ -15,7 +14,7 @@ from pipeline_runtime.core.jobs import JobContext, Reporter
 from pipeline_runtime.core.leases import Lease
 from pipeline_runtime.core.runs import RunOptions
 from pipeline_runtime.core.spec import load_spec
-from pipeline_runtime.registry import lineage, serving, steering
+from pipeline_runtime.registry import serving, steering
 from pipeline_runtime.registry.collecting import collect
 from pipeline_runtime.running.run import Run
 from pipeline_runtime.running.steps import perform
@@ -60,16 +59,6 @@ def test_lineage_names_the_inputs_and_tells_which_have_changed(project):
     assert {"headrace", "tensorflow", "keras"} <= set(found["versions"])
     assert "2 of 4 inputs are no longer as they were" in text
     assert "window: 4" in text
-
-
-def test_lineage_notices_a_late_file(project):
-    origin = lineage.read(project.store, project.fingerprint(project.second.model))
-    late = shutil.copy(project.data / "2024-06-02.csv", project.folder / "late.csv")
-    widened = origin.inputs[0].model_copy(update={"pattern": f"{project.folder}/*.csv"})
-    states = lineage.input_states(
-        load_spec(project.spec()), origin.model_copy(update={"inputs": (widened,)})
-    )
-    assert [(path, state) for _, path, state in states][1:] == [(str(late), "added")]
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 
 from pipeline_runtime.core.recipes import RowRule, RowSplit
-from pipeline_runtime.core.schema import LabelInfo, RawInput, Schema
 from pipeline_runtime.core.spec import load_spec
+from pipeline_runtime.core.spec.columns import Column
 from pipeline_runtime.registry.lineage import Exposure
 from pipeline_runtime.rows.blocks import FILE, LINE
 from pipeline_runtime.rows.splitting import split_rows
@@ -16,6 +16,7 @@ from pipeline_runtime.sources.discovery import find_partitions
 from tests.support.pipelines import write_csv, write_spec
 from training.judging.rival import Rival
 
+OLD = {"old": Column(type="int")}
 HALF = RowSplit(key=("old",), test=RowRule(fraction=0.5))
 
 
@@ -37,11 +38,9 @@ def view(tmp_path):
         )
     )
     (partition,) = find_partitions(spec, dt.date(2024, 6, 1), spec.open_store())
-    inputs = (RawInput(column="old", key="old", type="int"),)
-    schema = Schema(inputs=inputs, features=(), label=LabelInfo(column="click", task="binary"))
 
     def look(exposures):
-        rival = Rival(spec, schema, exposures(partition))
+        rival = Rival(spec, OLD, exposures(partition))
         table = pa.table({FILE: ["a.csv"] * 38 + ["b.csv"] * 38, LINE: numbers[1:-1] * 2})
         views = [rival.view(partition, table.slice(at, 10)) for at in range(0, 76, 10)]
         values = [value for _, inputs in views for value in inputs["old"].to_pylist()]
@@ -58,9 +57,7 @@ def test_a_dropped_column_is_read_again_and_is_missing_where_it_cannot_be(view):
 
 
 def test_the_old_split_is_repeated_and_where_it_cannot_be_no_row_is_fair(view):
-    fair, _, _ = view(
-        lambda _: (Exposure(key="all", digests=(), split=HALF, types={"old": "int"}),)
-    )
+    fair, _, _ = view(lambda _: (Exposure(key="all", digests=(), split=HALF, columns=OLD),))
     held_out = split_rows(pa.table({"old": range(3, 40)}), HALF) != 0
     assert fair[:37].tolist() == held_out.tolist()
     assert not fair[38:].any()
@@ -69,6 +66,6 @@ def test_the_old_split_is_repeated_and_where_it_cannot_be_no_row_is_fair(view):
 def test_a_training_file_is_known_by_its_contents_in_another_partition(view):
     def trained_on_a(partition):
         digests = (partition.files[0].digest,)
-        return (Exposure(key="elsewhere", digests=digests, split=RowSplit(), types={}),)
+        return (Exposure(key="elsewhere", digests=digests, split=RowSplit(), columns={}),)
 
     assert view(trained_on_a)[0].tolist() == [False] * 38 + [True] * 38

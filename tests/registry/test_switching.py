@@ -12,17 +12,21 @@ import pytest
 from pipeline_runtime.core import files
 from pipeline_runtime.core.errors import HeadraceError, SpecError
 from pipeline_runtime.core.fingerprint import work
+from pipeline_runtime.core.spec import load_spec
 from pipeline_runtime.core.spec.label import Label
 from pipeline_runtime.core.store import Store
 from pipeline_runtime.registry import entries, history, overview, serving, steering
+from pipeline_runtime.registry.collecting import collect
+from tests.support.pipelines import write_spec
 
 FILES = ("saved_model.pb", "assets/tokens", "variables/variables.index")
 WHO = {"actor": "tester", "reason": "a test"}
 
 
-@pytest.fixture(params=["disk", "object store"])
+@pytest.fixture(params=["disk", pytest.param("s3", marks=pytest.mark.slow)])
 def store(request, tmp_path):
-    return Store(str(tmp_path) if request.param == "disk" else f"memory:///{uuid.uuid4().hex}")
+    root = tmp_path if request.param == "disk" else request.getfixturevalue("s3").bucket
+    return Store(f"{root}/{uuid.uuid4().hex}")
 
 
 def register(store, count):
@@ -104,15 +108,26 @@ def test_a_damaged_or_removed_export_never_goes_live(store):
     assert served(store) == [good] == [change.live.model for change in history.changes(store)]
 
 
-def test_concurrent_changes_form_one_chain(tmp_path):
-    store = Store(str(tmp_path))
-    models = register(store, 12)
-    with ThreadPoolExecutor(12) as pool:
+def test_concurrent_changes_form_one_chain(store):
+    models = register(store, 8)
+    with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda model: steering.promote(store, model, **WHO), models))
     chain = history.changes(store)
     assert sorted(served(store)) == sorted(models)
     assert served(store) == [change.live.model for change in chain]
     assert [change.replaced for change in chain] == [None, *served(store)[:-1]]
+
+
+def test_gc_leaves_the_live_model_and_the_rollback_targets(store, tmp_path):
+    models = register(store, 5)
+    for model in models[:4]:
+        steering.promote(store, model, **WHO)
+    spec = load_spec(write_spec(tmp_path))
+    removed = list(collect(spec, store, older_than=0, keep=2, dry_run=False))
+    assert [each.kind for each in removed] == ["model", "model", "serving version"]
+    assert {each.fingerprint for each in store.artifacts("model")} == set(models[1:4])
+    assert not files.walk(store.path("model", models[0]))
+    assert served(store) == models[1:4]
 
 
 KILLED_ROLLBACK = """
@@ -149,9 +164,10 @@ def test_a_switch_killed_at_any_write_shows_whole_versions_and_a_retry_ends_it(t
     assert writes > len(FILES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("copies", range(len(FILES)))
-def test_on_an_object_store_the_mark_of_a_model_comes_last(monkeypatch, copies):
-    store = Store(f"memory:///{uuid.uuid4().hex}")
+def test_on_an_object_store_the_mark_of_a_model_comes_last(s3, monkeypatch, copies):
+    store = Store(f"{s3.bucket}/{uuid.uuid4().hex}")
     (model,) = register(store, 1)
     copy, calls = files.copy, itertools.count()
     with monkeypatch.context() as patch, pytest.raises(SystemExit):

@@ -15,6 +15,8 @@ from pipeline_runtime.core.errors import DataError, SpecError
 from pipeline_runtime.core.jobs import JobContext
 from pipeline_runtime.core.schema import FeatureInfo
 from pipeline_runtime.core.spec import Spec
+from pipeline_runtime.core.spec.columns import Column
+from pipeline_runtime.registry import lineage
 from pipeline_runtime.rows.blocks import column, plain, plain_table
 from pipeline_runtime.sources.reading import Batch, read_file
 from training.judging.rereading import reading_for
@@ -33,7 +35,8 @@ def explain(
     for model in models:
         with context.store.get("model", model).local("saved_model") as folder:
             exported = Exported(folder)
-            types = {raw.column: raw.type for raw in exported.schema.inputs}
+            declared = lineage.read(context.store, model).columns
+            types = {raw.column: declared[raw.column] for raw in exported.schema.inputs}
             known.update(types)
             if values is not None:
                 row = _given_row(context.spec, types, values)
@@ -45,12 +48,12 @@ def explain(
     return accounts
 
 
-def _given_row(spec: Spec, types: dict[str, str], values: dict[str, Any]) -> pa.Table:
+def _given_row(spec: Spec, types: dict[str, Column], values: dict[str, Any]) -> pa.Table:
     """Typed by the JSON Lines reader, so that a value means what it would mean in a file."""
     row = {name: values.get(name) for name in types}
     for name, kind in types.items():
-        if kind == "image" and isinstance(row[name], str):
-            row[name] = files.resolve(row[name], os.getcwd())
+        if kind.type == "image" and isinstance(path := row[name], str):
+            row[name] = files.resolve(path, os.getcwd())
     source = spec.source.model_copy(update={"header": True, "encoding": None})
     reading = reading_for(spec.model_copy(update={"source": source}), types)
     with tempfile.TemporaryDirectory(prefix="headrace-") as folder:

@@ -42,7 +42,7 @@ def judge(context: JobContext, work: dict[str, Any], run: str) -> None:
         if live := wanted.recipe["live"]:
             try:
                 folder = stack.enter_context(store.get("model", live).local("saved_model"))
-                trial.against(Exported(folder), lineage.read(store, live).exposures)
+                trial.against(Exported(folder), lineage.read(store, live))
             except HeadraceError as error:
                 trial.obstacle = f"The live model can't be compared. {error}"
         split: SplitName = "test" if dataset.counts.test else "validation"
@@ -81,8 +81,9 @@ class _Trial:
         self._notes: list[str] = []
         self.obstacle: str | None = None
 
-    def against(self, live: Exported, exposures: tuple[lineage.Exposure, ...]) -> None:
-        self._live = live, Rival(self._spec, live.schema, exposures)
+    def against(self, live: Exported, origin: lineage.Lineage) -> None:
+        inputs = {raw.column: origin.columns[raw.column] for raw in live.schema.inputs}
+        self._live = live, Rival(self._spec, inputs, origin.exposures)
 
     def _score(self, model: Exported, inputs: pa.Table, table: pa.Table) -> Scores:
         return Scores.of(model.predict(inputs), table, self._spec.label, model.schema.label.classes)

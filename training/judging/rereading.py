@@ -20,22 +20,29 @@ from pipeline_runtime.sources import discovery
 from pipeline_runtime.sources.reading import Batch, Reading, cut, read
 
 
-def is_declared(spec: Spec, name: str, kind: str) -> bool:
-    return name in spec.columns and spec.columns[name].type == kind
+def bare(declared: Column) -> Column:
+    """How a column is read, without rules such as `min`: those choose rows, not values."""
+    return Column(type=declared.type, separator=declared.separator)
 
 
-def reading_for(spec: Spec, types: dict[str, str]) -> Reading:
-    """Reads just these columns, as these types. Rules such as `min` play no part."""
-    if not spec.source.header and (unplaced := set(types) - set(spec.columns)):
+def is_declared(spec: Spec, name: str, declared: Column) -> bool:
+    return name in spec.columns and bare(spec.columns[name]) == bare(declared)
+
+
+def reading_for(spec: Spec, wanted: dict[str, Column]) -> Reading:
+    """Reads just these columns."""
+    if not spec.source.header and (unplaced := set(wanted) - set(spec.columns)):
         raise DataError(f"The source has no header, and `columns` no longer has {min(unplaced)!r}.")
-    columns = {**spec.columns, **{name: Column(type=kind) for name, kind in types.items()}}
-    return Reading.of(spec, types).model_copy(update={"columns": columns})
+    columns = {**spec.columns, **{name: bare(each) for name, each in wanted.items()}}
+    return Reading.of(spec, wanted).model_copy(update={"columns": columns})
 
 
 class Cursor:
     """Walks one column of one file, from its first line to its last."""
 
-    def __init__(self, spec: Spec, partition: Partition, file: str, name: str, kind: str) -> None:
+    def __init__(
+        self, spec: Spec, partition: Partition, file: str, name: str, kind: Column
+    ) -> None:
         self._name = name
         found = [each for each in partition.files if each.name == file]
         self._batches = self._read(spec, partition, found, kind)
@@ -43,7 +50,7 @@ class Cursor:
         self._is_lost = False
 
     def _read(
-        self, spec: Spec, partition: Partition, found: list[InputFile], kind: str
+        self, spec: Spec, partition: Partition, found: list[InputFile], kind: Column
     ) -> Iterator[Batch]:
         if not spec.source.is_sql and any(map(discovery.has_changed, found)):
             raise HeadraceError(f"{found[0].path} changed during the run. Run again.")

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_runtime.core.inputs import Partition
-from pipeline_runtime.core.schema import Schema
 from pipeline_runtime.core.spec import Spec
 from pipeline_runtime.core.spec.columns import Column
 from pipeline_runtime.core.spec.split import SPLITS
@@ -23,9 +22,11 @@ from training.judging.rereading import Cursor, is_declared
 class Rival:
     """Give it the tables of a partition in the order of the source."""
 
-    def __init__(self, spec: Spec, schema: Schema, exposures: tuple[Exposure, ...]) -> None:
-        self._spec, self._schema, self._exposures = spec, schema, exposures
-        self._cursors: dict[tuple[str, str], tuple[tuple[str, str], Cursor]] = {}
+    def __init__(
+        self, spec: Spec, inputs: dict[str, Column], exposures: tuple[Exposure, ...]
+    ) -> None:
+        self._spec, self._inputs, self._exposures = spec, inputs, exposures
+        self._cursors: dict[tuple[str, Column], tuple[tuple[str, str], Cursor]] = {}
         self.unavailable: collections.Counter[str] = collections.Counter()  # rows, by column
 
     def view(self, partition: Partition, table: pa.Table) -> tuple[Mask, pa.Table]:
@@ -34,7 +35,7 @@ class Rival:
         fair = np.ones(table.num_rows, bool)
         for exposure in self._exposures:
             if (covered := _covered(exposure, partition, table)).any():
-                keys = {name: values(name, kind) for name, kind in exposure.types.items()}
+                keys = {name: values(name, kind) for name, kind in exposure.columns.items()}
                 arrays = {name: array for name, (array, _) in keys.items()}
                 parts = split_rows(pa.table({LINE: column(table, LINE), **arrays}), exposure.split)
                 trained = parts == SPLITS.index("train")
@@ -43,13 +44,13 @@ class Rival:
                     trained |= lost
                 fair &= ~(covered & trained)
         inputs = {}
-        for raw in self._schema.inputs:
-            inputs[raw.column], lost = values(raw.column, raw.type)
-            self.unavailable += collections.Counter({raw.column: int((lost & fair).sum())})
+        for name, kind in self._inputs.items():
+            inputs[name], lost = values(name, kind)
+            self.unavailable += collections.Counter({name: int((lost & fair).sum())})
         return fair, pa.table(inputs).filter(fair)
 
     def _values(
-        self, partition: Partition, table: pa.Table, name: str, kind: str
+        self, partition: Partition, table: pa.Table, name: str, kind: Column
     ) -> tuple[pa.Array, Mask]:
         """The column as this type, and the rows whose file can't give it."""
         lost = np.zeros(table.num_rows, bool)
@@ -64,7 +65,7 @@ class Rival:
                 self._cursors[name, kind] = (partition.key, file), cursor
             found = cursor.take(lines[start:end])
             if found is None:
-                found, lost[start:end] = pa.nulls(end - start, arrow_type(Column(type=kind))), True
+                found, lost[start:end] = pa.nulls(end - start, arrow_type(kind)), True
             parts.append(found)
             start = end
         return pa.concat_arrays(parts), lost
