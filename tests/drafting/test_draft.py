@@ -211,7 +211,7 @@ def test_a_spreadsheets_export(tmp_path, drafted):
 
 def test_a_file_without_a_header(tmp_path, drafted):
     (tmp_path / "a.data").write_text("".join(f"{n}, {n % 7}.5, {'ab'[n % 2]}\n" for n in range(30)))
-    with pytest.raises(SpecError, match="no header.*column_3"):
+    with pytest.raises(SpecError, match=r"no header.*column_3"):
         drafted("a.data")
     result = drafted("a.data", "column_3")
     assert (len(result.rows), list(result.ops)) == (30, ["column_2"])
