@@ -104,8 +104,9 @@ def export_model(
     The network must be in float32, and outside any strategy.
     """
     schema, folder = dataset.record_schema, os.path.join(local_folder, "saved_model")
+    specs = {feature.key: input_spec(feature) for feature in schema.features}
 
-    @tf.function(input_signature=[{f.key: input_spec(f) for f in schema.features}], autograph=False)
+    @tf.function(input_signature=[specs], autograph=network.kind == "custom")
     def score(inputs: Tensors) -> tf.Tensor:
         return network.scores(network.model(inputs, training=False))
 

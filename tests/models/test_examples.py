@@ -27,8 +27,6 @@ def project(tmp_path_factory):
         "dags/pipelines/make_data.py",
         "--to",
         "2024-06-04",
-        "--rows",
-        "1500",
     ]
     subprocess.run([*command, "--pictures", "100"], cwd=root, check=True)
     return root
@@ -57,7 +55,7 @@ def test_the_click_example_learns_from_histories_and_vectors(project, run_pipeli
     assert result.status == "published" and result.metrics["test"]["auc"] > 0.72
     assert Path(result.model).is_relative_to(project / "headrace-store")
     lines = predict(spec, result.live, project / "example-data" / "clicks" / "2024-06-04.parquet")
-    assert len(lines) == 1500 and set(lines[0]) == {"prediction", "probability"}
+    assert len(lines) == 5000 and set(lines[0]) == {"prediction", "probability"}
     assert all(line["prediction"] == (line["probability"] > 0.5) for line in lines)
 
 

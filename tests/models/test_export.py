@@ -59,8 +59,12 @@ import tensorflow_transform as tft
 
 def preprocess(inputs):
     words = tf.strings.split(inputs["note"]).to_sparse()
+    ids = tft.compute_and_apply_vocabulary(words, num_oov_buckets=1, vocab_filename="words")
+    terms, weights = tft.tfidf(ids, 4)
     return {
-        "words": tft.compute_and_apply_vocabulary(words, num_oov_buckets=1, vocab_filename="words"),
+        "words": ids,
+        "terms": terms,
+        "weights": weights,
         "letters": tft.scale_to_z_score(tf.cast(tf.strings.length(inputs["note"]), tf.float32)),
     }
 """

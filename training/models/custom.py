@@ -60,9 +60,7 @@ class UserModel(keras.Model):
             self.inner = keras.Model(dict(inputs), made)
             self.built = True
             # Traced now, so that a fault that only real tensors show is met before training.
-            tf.function(lambda batch: self.call(batch), autograph=False).get_concrete_function(
-                specs
-            )
+            tf.function(self.call).get_concrete_function(specs)
         except SpecError:
             raise
         except Exception as error:

@@ -13,7 +13,7 @@ from pipeline_runtime.core.spec import Spec
 
 T = TypeVar("T", "Defaults", "Sizes")
 
-# From here on, an ensemble gains little, and its cost is felt.
+# From here on, a model overfits little, and the cost of each member is felt.
 _MANY_ROWS = 300_000
 
 
@@ -44,13 +44,13 @@ def _overridden(chosen: T, section: Frozen) -> T:
 
 
 def choose_sizes(spec: Spec, kind: str, rows: int) -> Sizes:
-    """There are only two tiers, because a warm start can't cross from one to the other."""
+    """There are only two tiers, because a warm start loses layers when it crosses between them."""
     if kind == "custom":  # its embeddings may have to grow large, as in a factorization
         sizes = Sizes(hidden=(), weight_decay=0.01, absence_decay=1.0)
     elif kind == "cnn":
         sizes = Sizes(hidden=())
     elif rows >= _MANY_ROWS:
-        sizes = Sizes(hidden=(256, 128), dropout=0.0)
+        sizes = Sizes(hidden=(128, 128), ensemble=4 if kind == "mlp" else 1, dropout=0.0)
     else:
         sizes = Sizes(hidden=(128, 128), ensemble=8 if kind == "mlp" else 1)
     return _overridden(sizes, spec.model)
@@ -65,7 +65,7 @@ def choose_defaults(spec: Spec, rows: int, has_images: bool) -> Defaults:
         batch_size = min(max(2 ** round(math.log2(rows / 100)), 32), 256)
         if rows >= _MANY_ROWS:
             batch_size = 1024 if rows < 10 * _MANY_ROWS else 4096
-        epochs, rate = min(max(round(500_000 / rows), 2), 20), 0.004
+        epochs, rate = min(max(round(20 * math.sqrt(25_000 / rows)), 2), 20), 0.004
     epochs = spec.training.epochs or epochs
     # The rate falls to zero by the last epoch, where most of the gain comes: so stop reluctantly.
     patience = max(3, epochs // 2)
