@@ -1,6 +1,7 @@
 """Which Beam runner does the work, and with what options. Flags override the spec."""
 
 import argparse
+import importlib
 import logging
 import os
 from dataclasses import dataclass
@@ -86,10 +87,23 @@ class Runner:
                 flags += [f"--dask_npartitions={min(elements, 1000)}"]
         elif not self._has("sdk_container_image", "environment_config", "extra_package"):
             flags += shipping.flags()
+        options = PipelineOptions([*flags, *self.flags], save_main_session=False)
+        if self.flags:
+            self._require_understood(options)
+        return options
+
+    def _require_understood(self, options: PipelineOptions) -> None:
+        """Beam drops an unknown flag, and a mistyped address would start a cluster of its own."""
+        importlib.import_module(_CLASSES[self.name].rpartition(".")[0])  # it declares its options
         try:
-            options = PipelineOptions([*flags, *self.flags], save_main_session=False)
-            if self.flags:
-                options.get_all_options()
+            given, known = (
+                options.get_all_options(retain_unknown_options=r) for r in (True, False)
+            )
         except SystemExit:  # how argparse refuses a value
             raise SpecError(f"Beam refused one of these flags: {' '.join(self.flags)}") from None
-        return options
+        # The other runners pass unknown options on to their own services.
+        if self.name in ("embedded", "dask") and (unknown := given.keys() - known.keys()):
+            raise SpecError(
+                f"The {self.name} runner has no option --{min(unknown)}. Check `beam` in the spec, "
+                "and the flags after `--`."
+            )

@@ -1,12 +1,10 @@
 """Packs the running release, for runners whose workers don't have it installed."""
 
-import atexit
 import functools
 import importlib.metadata
 import importlib.resources
 import io
 import os
-import shutil
 import tarfile
 import tempfile
 
@@ -68,6 +66,4 @@ def write_package(folder: str) -> str:
 
 @functools.cache
 def flags() -> tuple[str, ...]:
-    folder = tempfile.mkdtemp(prefix="headrace-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return (f"--extra_package={write_package(folder)}",)
+    return (f"--extra_package={write_package(tempfile.mkdtemp(prefix='headrace-'))}",)

@@ -9,6 +9,7 @@ import importlib
 import json
 import os
 import queue
+import shutil
 import signal
 import sys
 import threading
@@ -21,6 +22,7 @@ from pipeline_runtime.core.jobs import JobContext, Reporter
 from pipeline_runtime.core.spec import parse_spec
 from pipeline_runtime.core.store import Store
 
+TEMPORARY = "HEADRACE_CHILD_TMPDIR"  # names a folder that is this child's alone
 _EXTRAS = {"apache_beam": "beam", "tensorflow_transform": "beam", "tfx_bsl": "beam"} | {
     "tensorflow": "train",
     "keras": "train",
@@ -87,6 +89,8 @@ def _listen(descriptor: int, requests: queue.SimpleQueue[dict[str, Any]]) -> Non
         for line in pipe:
             if line.endswith("\n"):
                 requests.put(json.loads(line))
+    if folder := os.environ.get(TEMPORARY):
+        shutil.rmtree(folder, ignore_errors=True)
     if os.getpgrp() == os.getpid():
         os.killpg(0, signal.SIGKILL)  # takes along any process that a job started
     os._exit(0)

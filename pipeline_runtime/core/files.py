@@ -171,7 +171,7 @@ def open_read(path: str) -> IO[bytes]:
 @_retried
 def read_range(path: str, start: int, end: int) -> bytes:
     if not is_local(path):
-        return bytes(_remote(path).cat_file(path, start, end))
+        return bytes(_remote(path).cat_file(path, start=start, end=end))
     with open(path, "rb") as file:
         file.seek(start)
         return file.read(end - start)
@@ -215,6 +215,17 @@ def write_bytes(path: str, data: bytes) -> None:
         file.write(data)
 
 
+def _create_remote(path: str, data: bytes) -> None:
+    try:
+        _remote(path).pipe_file(path, data, mode="create")
+    except OSError as error:
+        # s3fs knows a lost race only in the words of Amazon's own servers.
+        reply = getattr(error.__cause__, "response", None) or {}
+        if reply.get("Error", {}).get("Code") == "PreconditionFailed":
+            raise FileExistsError(path) from None
+        raise
+
+
 @_retried
 def create(path: str, data: bytes) -> bool:
     """Write a whole file only if none exists, and say whether the file is ours.
@@ -227,7 +238,7 @@ def create(path: str, data: bytes) -> bool:
             with _local_write(path, os.link) as file:
                 file.write(data)
         else:
-            _remote(path).pipe_file(path, data, mode="create")
+            _create_remote(path, data)
     except OSError as error:
         # s3fs knows a lost race only by a detail that servers other than Amazon's leave out.
         if not (isinstance(error, FileExistsError) or "PreconditionFailed" in str(error.__cause__)):

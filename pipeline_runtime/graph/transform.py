@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from pipeline_runtime.core.schema import RawInput, Schema
+from pipeline_runtime.graph.loading import load_saved_model
 from pipeline_runtime.graph.tensors import is_missing
 
 
@@ -22,7 +23,7 @@ class Transform:
 
     def __init__(self, folder: str, schema: Schema) -> None:
         self.schema = schema
-        self.loaded = tf.saved_model.load(os.path.join(folder, "transform_fn"))
+        self.loaded = load_saved_model(os.path.join(folder, "transform_fn"))
 
     def unpadded(self, raw: Mapping[str, tf.Tensor]) -> dict[str, Any]:
         """Features by name. One whose length varies is a sparse tensor."""

@@ -5,12 +5,15 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from typing import Any, Literal, Self
 
+from pipeline_runtime.core.child import TEMPORARY
 from pipeline_runtime.core.errors import HeadraceError, SpecError, error_for
 from pipeline_runtime.core.jobs import JobContext, Reporter
 from pipeline_runtime.core.secrets import redact
@@ -50,6 +53,9 @@ class _Child:
         self._reporter: Reporter | None = None
         self._unread: collections.deque[str] = collections.deque(maxlen=1000)
         self._last: collections.deque[str] = collections.deque(maxlen=3)
+        # A child is ended by a kill, so its temporary files go where they can be swept up.
+        self._temporary = tempfile.mkdtemp(prefix="headrace-")
+        own = dict.fromkeys(("TMPDIR", TEMPORARY), self._temporary)
         try:
             # -P keeps the working folder off the path: a user's `training` must not shadow ours.
             self.process = subprocess.Popen(
@@ -57,12 +63,13 @@ class _Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env={**os.environ, **_ENVIRONMENTS[kind]},
+                env={**os.environ, **_ENVIRONMENTS[kind], **own},
                 encoding="utf-8",
                 errors="replace",
                 start_new_session=True,
             )
         except OSError as error:
+            os.rmdir(self._temporary)
             raise SpecError(
                 f"Can't start {python}: {error.strerror}. "
                 f"Check `interpreters.{_setting(kind)}` in the spec."
@@ -112,6 +119,7 @@ class _Child:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
+        shutil.rmtree(self._temporary, ignore_errors=True)
         for pipe in (self.process.stdin, self.process.stdout):
             with contextlib.suppress(OSError):
                 assert pipe
@@ -137,7 +145,9 @@ class Children:
 
     def _child(self, spec: Spec, kind: Kind) -> _Child:
         key = (kind, _interpreter(spec, kind))
-        if key not in self._running or self._running[key].process.poll() is not None:
+        if key in self._running and self._running[key].process.poll() is not None:
+            self._running.pop(key).end()
+        if key not in self._running:
             self._running[key] = _Child(*key)
         return self._running[key]
 

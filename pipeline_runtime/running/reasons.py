@@ -55,7 +55,8 @@ def why(store: Store, work: Work) -> str:
 
 
 def _changes(old: dict[str, Any], new: dict[str, Any]) -> Iterable[str]:
-    for part in {**new, **old}:
+    # Summaries change whenever features do, so they come after the likelier cause.
+    for part in sorted({**new, **old}, key=lambda part: part == "summaries"):
         before, after = old.get(part, {}), new.get(part, {})
         if before == after:
             continue

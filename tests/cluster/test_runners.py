@@ -46,11 +46,12 @@ def test_the_chain_has_the_shape_that_dask_runs_correctly(tmp_path, merges):
         assert list(step.inputs) == list(before.outputs.values())
 
 
+def refuse():
+    raise DataError("no good")
+
+
 def test_a_tasks_own_error_reaches_the_user(tmp_path):
     from beam_jobs.execution.chain import Task, run_tasks
-
-    def refuse():
-        raise DataError("no good")
 
     with pytest.raises(DataError, match=r"^no good$"):
         run_tasks(context_for(tmp_path), "work", [Task(refuse), Task(list)])
@@ -79,6 +80,13 @@ def test_flags_override_the_spec_and_our_package_is_shipped(tmp_path):
         names = {name.split("/", 1)[1]: name for name in package.getnames()}
         assert b"tensorflow-transform==" in package.extractfile(names["pyproject.toml"]).read()
     assert {"beam_jobs/materialize.py", "pipeline_runtime/core/store.py"} <= set(names)
+
+
+def test_a_misspelt_flag_is_refused(tmp_path):
+    from beam_jobs.execution.runners import Runner
+
+    with pytest.raises(SpecError, match="no option --dask_adress"):
+        Runner.of(context_for(tmp_path, "--runner=dask", "--dask_adress=x")).options(1)
 
 
 def test_dataflow_needs_a_store_that_its_workers_reach(tmp_path):

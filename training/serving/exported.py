@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pipeline_runtime.core import files
 from pipeline_runtime.core.errors import HeadraceError
 from pipeline_runtime.core.schema import Schema
+from pipeline_runtime.graph.loading import load_saved_model
 from pipeline_runtime.graph.tensors import raw_tensors
 from training.serving.card import Card
 
@@ -44,7 +45,7 @@ class Exported:
         self.card = Card.read(folder)
         self.schema = self.card.record_schema
         try:
-            self._loaded = tf.saved_model.load(folder)
+            self._loaded = load_saved_model(folder)
         except Exception as error:  # TensorFlow and protobuf share no root class
             reason = " ".join(str(error).split())[:300]
             raise HeadraceError(f"TensorFlow can't load the model in {folder}: {reason}") from None

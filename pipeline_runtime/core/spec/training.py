@@ -42,7 +42,7 @@ class Training(Frozen):
     seed: int = Field(0, ge=0, lt=2**31)
     warm_start: bool = False
     class_weights: Literal["balanced"] | dict[str, _Weight] | None = None
-    feature_masking: _Rate | dict[str, _Rate] = 0
+    feature_masking: _Rate | dict[str, _Rate] = 0.0
     augment: Augment = Augment()
 
     shuffle_mb: _Positive = 256
