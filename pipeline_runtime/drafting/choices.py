@@ -67,7 +67,7 @@ def label(name: str, column: Typed) -> Choice:
     return Choice({**keys, "task": "regression"}, "a number with many values")
 
 
-def useless(name: str, column: Typed) -> str | None:
+def useless(name: str, column: Typed, files: int) -> str | None:
     """Why a model can learn nothing from the column, if so."""
     values = column.values
     if column.type == "image" or pa.types.is_list(values.type):
@@ -75,9 +75,10 @@ def useless(name: str, column: Typed) -> str | None:
     given, distinct = len(values) - values.null_count, _distinct(values)
     if distinct == 1 and not values.null_count:
         return "it is constant in the sample"
-    if column.type == "int" and distinct == len(values) > 2:
-        steps = np.diff(values.to_numpy())
-        if _is_id(name) or (len(steps) > 8 and np.mean(steps == 1) > 0.9):
+    if column.type == "int" and distinct * files >= given == len(values) > 2:
+        steps = np.diff(values.to_numpy())  # a row's number may start again in each file
+        counts_rows = len(steps) > 8 and np.sum(steps != 1) <= files + len(steps) // 100
+        if counts_rows or (_is_id(name) and distinct == given):
             return "it is a row id"
     if column.type == "string" and given > 20 and distinct > 0.95 * given:
         is_prose = mask(pc.match_substring(values, " ")).mean() > 0.5
@@ -113,7 +114,7 @@ def _vocabulary(tokens: Any) -> Choice:
     return Choice(keys, f"{distinct:,} values in the sample")
 
 
-def features(name: str, column: Typed, window: int | None) -> dict[str, Choice]:
+def features(name: str, column: Typed, window: int) -> dict[str, Choice]:
     """The column's features, by the suffix of each one's name."""
     values = column.values
     if column.type == "image":
@@ -121,7 +122,7 @@ def features(name: str, column: Typed, window: int | None) -> dict[str, Choice]:
     if column.type == "timestamp":
         span = pc.max(values).as_py() - pc.min(values).as_py()
         parts = ["hour"] if _distinct(pc.hour(values)) > 1 else []
-        parts += ["weekday"] + (["month"] if window is None and span.days > 365 else [])
+        parts += ["weekday"] + (["month"] if not window and span.days > 365 else [])
         return {f"_{part}": Choice({"op": "calendar", "part": part}) for part in parts}
     if column.type.startswith("vector"):
         return {"": Choice({"op": "zscore"})}

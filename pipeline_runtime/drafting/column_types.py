@@ -134,7 +134,7 @@ class Chooser:
         allowed = strays and max(strays * len(values), min(3, len(values) // 6))
         for part in (values.drop_null()[:_GLANCE], values):
             result = self._convert(name, part, kind, **keys)
-            bad = np.logical_or.reduce([rows for rows, _ in result.faults] or [False]).sum()
+            bad = np.any([rows for rows, _ in result.faults], axis=0).sum()
             if bad > allowed or result.values.null_count == len(part):
                 return None
         note = f"{bad:,} of {len(values):,} sampled rows will be rejected" if bad else ""

@@ -126,7 +126,7 @@ class _Table:
             column = chooser.choose(name)
             if isinstance(column, str):
                 self._left_out[name] = column
-            elif name != sample.label and (why := choices.useless(name, column)):
+            elif name != sample.label and (why := choices.useless(name, column, len(set(origins)))):
                 self._left_out[name] = why
             elif name != sample.label and day_of and choices.is_fleeting(name, column, days):
                 self._left_out[name] = "its values don't come back on other days"
@@ -142,9 +142,7 @@ class _Table:
             raise DataError(
                 f"No column is left to predict from ({reasons or 'there is no other'})."
             )
-        self._window, self._held_days = (
-            choices.window(list(found.days)) if found.days else (None, 0)
-        )
+        self._window, self._held_days = choices.window(list(found.days)) if found.days else (0, 0)
 
     def lines(self) -> list[str]:
         label = line("label", self._label.value, self._label.why)

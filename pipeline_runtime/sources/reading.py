@@ -4,6 +4,7 @@ import functools
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from pipeline_runtime.core import files
 from pipeline_runtime.core.errors import SpecError
@@ -42,7 +43,7 @@ def cut(reading: Reading, partition: Partition, piece_bytes: int = PIECE_BYTES) 
             spans = formats.module(kind).cut(reading, spans[0])
         for span in spans:
             share = 1 if span.end is None else (span.end - span.start) / (spans[-1].end or 1)
-            place = {"start": span.start, "end": span.end, "line": span.line}
+            place: dict[str, Any] = {"start": span.start, "end": span.end, "line": span.line}
             pieces.append(Piece(format=kind, files=(file,), size=round(file.size * share), **place))
     return pieces + [
         Piece(format="images", files=tuple(group), size=sum(file.size for file in group))

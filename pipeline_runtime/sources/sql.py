@@ -139,7 +139,7 @@ class _Tally:
         return hashlib.sha256(f"{self.rows} {self._sum}".encode()).hexdigest()
 
 
-def _fetched(reading: Reading, span: Span, tally: _Tally) -> Iterator[dict[str, Sequence[Any]]]:
+def _fetched(reading: Reading, span: Span, tally: _Tally) -> Iterator[dict[str, tuple[Any, ...]]]:
     with _result(reading, span.file) as result:
         places = names.locate(reading, list(result.keys()), span.file)
         count = _FIRST_FETCH

@@ -44,10 +44,10 @@ def count_lines(data: bytes) -> int:
     for at in range(0, len(codes), _SLICE):
         part = codes[at : at + _SLICE + 1]
         feeds = part == LF
-        count += np.count_nonzero(feeds[:_SLICE])
+        count += int(np.count_nonzero(feeds[:_SLICE]))
         if has_cr:
-            count += np.count_nonzero((part[:-1] == CR) & ~feeds[1:])
-    return int(count) + data.endswith(b"\r")
+            count += int(np.count_nonzero((part[:-1] == CR) & ~feeds[1:]))
+    return count + data.endswith(b"\r")
 
 
 def last_line_end(data: bytes, start: int = 0, end: int | None = None) -> int:
@@ -88,7 +88,7 @@ class TextFile:
 
     def __init__(self, file: InputFile, encoding: str | None) -> None:
         self.file = file
-        self.warnings: list[str] = []
+        self.warnings: set[str] = set()
         self._head = streams.head(file, HEAD_BYTES)
         marked, self._mark = _marked_encoding(self._head)
         declared = encoding and codecs.lookup(encoding).name.removesuffix("-sig")
@@ -113,7 +113,7 @@ class TextFile:
         if self._encoding is None:
             if not _is_western(self.file):
                 return data
-            self.warnings[:] = [GUESSED_WESTERN]
+            self.warnings.add(GUESSED_WESTERN)
         text = data.decode(self._encoding or "cp1252", "surrogateescape")
         return text.encode("utf-8", "surrogatepass")
 

@@ -185,6 +185,7 @@ def test_dates_in_paths(tmp_path, drafted, form, pattern):
     days = [DAY + dt.timedelta(n) for n in range(9) if n != 3]
     for n, day in enumerate(days):
         rows = {**click_rows(day, 60), "order": [f"o{n}-{at // 3}" for at in range(60)]}
+        rows["row"] = range(60)
         write_csv(tmp_path / "data" / form.format(d=day, n=n), rows)
     (tmp_path / "data/README.md").write_text("About")
     result = drafted("data", "click")

@@ -70,6 +70,11 @@ def test_lines_count_titles_and_blank_rows(read_text):
     assert result.reasons[6] == "the row has 2 cells, not 3"
 
 
+def test_rows_above_the_header_are_not_skipped_in_silence(read_text):
+    assert "look like rows" in read_text("Oslo,1,2\n" + CLEAN, COLUMNS).warnings.pop()
+    assert not read_text(SAVED_AS["titles"], COLUMNS).warnings
+
+
 def test_a_repeated_header_is_dropped_when_every_column_is_text(read_text):
     assert read_text("a,b\nx,y\na,b\na,c\n", {"a": "string", "b": "string"}).lines == [2, 4]
 

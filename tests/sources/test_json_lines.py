@@ -99,6 +99,11 @@ def test_an_absent_key_is_missing_unless_it_looks_renamed(read_text):
     assert read_text(late, COLUMNS, "data.jsonl").column("price")[-1] == 4
 
 
+def test_rows_wrapped_in_an_object_are_refused(read_text):
+    with pytest.raises(DataError, match="an object of its own"):
+        read_text(json.dumps({"data": RECORDS}), COLUMNS, "data.json")
+
+
 def test_a_cut_off_array_is_refused(read_text):
     for cut in (1, 10):
         with pytest.raises(DataError, match="is cut off"):

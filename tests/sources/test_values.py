@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -136,7 +137,7 @@ def test_time_spellings(read_cells, cell):
 
 def test_times_without_an_offset_are_in_the_specs_zone(read_cells):
     cells = ["2024-07-01 12:00", "2024-10-27 02:30", "2024-03-31 02:30"]  # twice, and never
-    expected = [utc(2024, 7, 1, 10), utc(2024, 10, 27, 0, 30), utc(2024, 3, 31, 1)]
+    expected = [utc(2024, 7, 1, 10), utc(2024, 10, 27, 0, 30), utc(2024, 3, 31, 1, 30)]
     assert read_cells(cells, "timestamp", timezone="Europe/Paris").column("x") == expected
     mixed = read_cells([*cells, "2024-07-01T12:00Z"], "timestamp", timezone="Europe/Paris")
     assert mixed.column("x") == [*expected, utc(2024, 7, 1, 12)]
@@ -154,13 +155,29 @@ def test_pieces_agree_on_the_date_order(read_cells):
     assert set(result.column("x")) == {utc(2024, 4, 3), utc(2024, 4, 13)}
 
 
+def test_a_short_year_that_may_come_first_is_refused(read_cells):
+    with pytest.raises(DataError, match="date_format"):
+        read_cells([f"24/03/{day}" for day in range(10, 20)], "timestamp")
+
+
+@settings(max_examples=40)
+@given(
+    start=st.datetimes(dt.datetime(1950, 1, 1), dt.datetime(2090, 1, 1)),
+    zone=st.sampled_from(["US/Eastern", "Australia/Lord_Howe", "Asia/Kathmandu"]),
+)
+def test_local_times_agree_with_python(read_cells, start, zone):
+    times = [start + dt.timedelta(minutes=1009 * n) for n in range(500)]
+    expected = [each.replace(tzinfo=ZoneInfo(zone)).astimezone(dt.UTC) for each in times]
+    assert read_cells(map(str, times), "timestamp", timezone=zone).column("x") == expected
+
+
 def test_dates_in_both_orders_are_refused(read_cells):
     with pytest.raises(DataError, match="date_format"):
         read_cells(["13/04/2024", "04/13/2024", "03/04/2024"], "timestamp")
 
 
 @pytest.mark.parametrize(
-    "cell", ["2023-02-29", "31/04/2024", "2024-01-01 25:00", "1711375500", "x"]
+    "cell", ["2023-02-29", "31/04/2024", "2024-01-01 25:00", "2024-03-25-14", "1711375500", "x"]
 )
 def test_what_is_no_time_is_rejected(read_cells, cell):
     assert "`source.date_format`" in read_cells([cell], "timestamp").reasons[2]

@@ -19,7 +19,7 @@ class Column(Frozen):
     max: str | None = None
     values: tuple[str, ...] | None = None
     required: bool = False
-    separator: str | None = Field(None, min_length=1)  # between a list's items, in text
+    separator: str | None = Field(default=None, min_length=1)  # between a list's items, in text
 
     @model_validator(mode="before")
     @classmethod

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 
 from pipeline_runtime.core.errors import DataError
 from pipeline_runtime.sources import limits, names
@@ -15,6 +15,11 @@ _LINE = re.compile(rb"[^\r\n]+")
 _LINE_END = re.compile(rb"\r\n?|\n|")
 _QUOTED_COMMA = re.compile(rb'"[^"a-z\n,]{0,24}\d,\d[^"a-z\n]{0,24}"')
 _COMMA = re.compile(rb",(?<=\d,)\d")
+_DIGIT = re.compile(r"\d")
+_ROWS_ABOVE = (
+    "Lines above a file's header look like rows, but were skipped as titles. If they are data, "
+    "move the header to the top."
+)
 _HINT = " If the file has no header, set `source.header: false`; see also `source.delimiter`."
 
 
@@ -131,6 +136,13 @@ def _with_header(reading: Reading, text: TextFile, head: bytes) -> Layout:
     line = count_lines(head[: record.start]) + 1
     places = names.locate(reading, record.cells, text.file, f", line {line}", _HINT)
     width = len(record.cells)
+    for above in takewhile(lambda start: start < record.start, line_starts(head)):
+        cells = record_at(text, head, above, delimiter).cells
+        if (
+            len(cells) == width > 2
+            and sum(bool(_DIGIT.search(cell)) for cell in cells) * 2 >= width
+        ):
+            text.warnings.add(_ROWS_ABOVE)
     if not record.cells[-1].strip() and not _next_is_as_wide(text, head, record, delimiter):
         width = max(at + 1 for at, cell in enumerate(record.cells) if cell.strip() or at == 0)
     start = _LINE_END.match(head, record.end).end()  # type: ignore[union-attr]

@@ -53,7 +53,7 @@ class Quoting:
         starts, ends = starts[odd], ends[odd]
         flips = self.starts_cell(codes, starts)
         count = np.cumsum(flips)
-        inside = (count - np.maximum.accumulate(np.where(flips, 0, count))) & 1 == 1
+        inside = np.equal((count - np.maximum.accumulate(np.where(flips, 0, count))) & 1, 1)
         return starts, ends, inside, starts[~flips]
 
     def quoted(self, codes: Codes) -> tuple[Offsets, Offsets]:

@@ -114,7 +114,9 @@ class _Parser:
         text = pa.string() if is_ascii or is_utf8(data) else pa.binary()
         trims = self._reading.source.trim and _has_padding(data, self.quoting, is_ascii)
         count = count_lines(data) + (not data.endswith((b"\n", b"\r")))
-        raw = Raw({}, numbered(line, count), [], self._text.warnings, self._layout.dots, True)
+        raw = Raw(
+            {}, numbered(line, count), [], sorted(self._text.warnings), self._layout.dots, True
+        )
         raw.has_lookalikes = not is_ascii and has_lookalikes(data)
         table = self._table(data, text)
         if table is None or not self._is_tidy(data, table, count, trims):
@@ -202,7 +204,7 @@ def _has_empty_row(table: pa.Table, may_be_spaces: bool) -> bool:
 def _open(reading: Reading, span: Span) -> tuple[TextFile, _Parser | None]:
     text = TextFile(span.file, reading.source.encoding)
     layout = layouts.find(reading, text)
-    return text, layout and _Parser(reading, text, layout)
+    return text, _Parser(reading, text, layout) if layout else None
 
 
 def cut(reading: Reading, whole: Span) -> list[Span]:

@@ -18,6 +18,7 @@ from pipeline_runtime.sources.values.outcome import whole
 from pipeline_runtime.sources.values.strings import has_lookalikes
 
 _SAMPLED_LINES = 200
+_FEW_LINES = 10  # with so few and none of our keys, the rows must be wrapped in something
 _RETRY_BYTES = 1 << 18
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _QUOTED_COMMA = re.compile(rb':\s*"[^"a-z,]{0,24}\d,\d[^"a-z]{0,24}"')
@@ -226,12 +227,15 @@ def read(reading: Reading, span: Span) -> Iterator[Raw]:
     text = TextFile(span.file, reading.source.encoding)
     lines = _first_lines(text)
     seen = fields.examples(lines)
+    keys = [".".join(path) for path in seen]
+    if keys and len(lines) < _FEW_LINES and not names.candidates(reading.columns, keys):
+        names.locate(reading, keys, span.file, hint=" Each row must be an object of its own.")
     if span.start == 0:
-        _refuse_renamed(reading, text, [".".join(path) for path in seen])
+        _refuse_renamed(reading, text, keys)
     dots: Dots = "likely" if any(map(_QUOTED_COMMA.search, lines)) else "decimal"
     parser = _Parser(reading, fields.find(reading, seen, span.file), dots)
     for data, line in _blocks(text, span):
         is_odd = has_lookalikes(data) or (b"\\" in data and bool(_ESCAPED_LOOKALIKE.search(data)))
         for raw in parser.parse(data, line):
-            raw.warnings, raw.has_lookalikes = text.warnings, is_odd
+            raw.warnings, raw.has_lookalikes = sorted(text.warnings), is_odd
             yield raw

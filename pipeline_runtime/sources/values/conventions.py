@@ -42,6 +42,9 @@ def order_votes(text: Any) -> Votes[bool]:
     """For day first, and against."""
     fields = times.Fields(strings.stripped(text), _DATE_AND_REST)
     one, two = fields.number("one"), fields.number("two")
+    years = fields.number("y", -1)
+    if years.min(initial=0) >= 0 and len(set(years.tolist())) > 2 * len(set(one.tolist())):
+        return {}  # the last field varies like a day: 24/03/25 may have the year first
     return {
         True: int(((one > 12) & (one <= 31) & (two <= 12)).sum()),
         False: int(((two > 12) & (two <= 31) & (one <= 12)).sum()),

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -24,10 +25,11 @@ _FIRST, _LAST = -62135596800 * 10**6, 253402300800 * 10**6 - 1  # the years 1 to
 _OUT_OF_RANGE = "is outside the years 1 to 9999; check `source.date_format`"
 _ALL_IN_1970 = "has times in early 1970 only. Check the unit in `source.date_format`."
 _SERIAL_OF_1970 = 25569
+_ONE_DAY = 86_400 * 10**6
 
 _CLOCK = (
     r"(?:(?:T|_|,? +|,? at )(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d)(?:[.,](?P<f>\d+))?)?"
-    r" ?(?P<p>[ap]\.?m\.?)?)? ?(?P<z>Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?)?(?: UTC)?"
+    r" ?(?P<p>[ap]\.?m\.?)? ?(?P<z>Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?)?(?: UTC)?)?"
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _DAY, _NAME = r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<b>[a-z]{3,9})\.?"
@@ -121,10 +123,23 @@ def _instants(fields: Fields, day_first: bool, timezone: str) -> tuple[Any, Mask
     return instants, real
 
 
+def _offsets(local: Any, step: int, zone: ZoneInfo) -> Any:
+    """The zone's offset in microseconds, at the start of each time's `step`."""
+    encoded = pa.array(np.clip(local, _FIRST, _LAST) // step).dictionary_encode()
+    starts = (encoded.dictionary.to_numpy() * step).astype("datetime64[us]").tolist()
+    offsets = np.array([zone.utcoffset(each) for each in starts], "timedelta64[us]")
+    return offsets.astype(np.int64)[encoded.indices.to_numpy()]
+
+
 def _in_zone(naive: Any, timezone: str) -> Any:
-    if timezone != "UTC":
-        naive = pc.assume_timezone(naive, timezone, ambiguous="earliest", nonexistent="latest")
-    return naive.cast(TIMESTAMP)
+    """Arrow could do this, but only for zones that the operating system has, and up to 2037."""
+    if timezone == "UTC":
+        return naive.cast(TIMESTAMP)
+    local, zone = whole(naive).cast(pa.int64()).fill_null(0).to_numpy(), ZoneInfo(timezone)
+    offsets = _offsets(local, _ONE_DAY, zone)
+    changing = offsets != _offsets(local + _ONE_DAY, _ONE_DAY, zone)
+    offsets[changing] = _offsets(local[changing], 60 * 10**6, zone)
+    return pa.array(local - offsets, TIMESTAMP, mask=mask(naive.is_null()))
 
 
 def from_iso(text: Any, timezone: str) -> Converted | None:
@@ -195,10 +210,11 @@ def from_numbers(numbers: Any, date_format: str, timezone: str) -> Converted:
     if date_format == SERIAL:
         days = pc.subtract(numbers.cast(pa.float64(), safe=False), _SERIAL_OF_1970)
         local = from_epoch(pc.round(pc.multiply(days, 86_400_000)), "ms")
-        return local._replace(values=_in_zone(local.values.cast(_NAIVE), timezone))
+        values, faults, _ = from_times(local.values.cast(_NAIVE), timezone)
+        return Converted(values, local.faults + faults)
     result = from_epoch(numbers, EPOCHS[date_format])
     latest = pc.max(result.values.cast(pa.int64())).as_py() or 0
-    return result._replace(warnings=(_ALL_IN_1970,)) if 0 < latest < 60 * 86400 * 10**6 else result
+    return result._replace(warnings=(_ALL_IN_1970,)) if 0 < latest < 60 * _ONE_DAY else result
 
 
 def from_times(times: Any, timezone: str) -> Converted:
