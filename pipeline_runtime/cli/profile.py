@@ -9,7 +9,7 @@ import typer
 from pipeline_runtime.cli.options import JsonOption, SpecArgument, StoreOption
 
 
-def _text(found: dict[str, Any]) -> str:
+def as_text(found: dict[str, Any]) -> str:
     lines = ["Rows per second after each stage"]
     for stage, rate in found["rows_per_second"].items():
         cached = found["cached"] and stage in ("shuffle", "batch")
@@ -60,7 +60,7 @@ def profile(
         reporter.step_started("profile")
         context = JobContext(parsed, opened, reporter)
         found = children.call(context, "train", "profile", date=date, seconds=seconds, trace=trace)
-    print(json.dumps(found) if as_json else _text(found))
+    print(json.dumps(found) if as_json else as_text(found))
 
 
 def register(app: typer.Typer) -> None:

@@ -30,17 +30,23 @@ class _Resident:
         return self.batch
 
 
-def _rate(advance: Callable[[int], float], seconds: float, at_least: float = 0) -> float:
-    """Units per second, after a first call that builds graphs. `advance` says how many it did."""
+@dataclass(frozen=True)
+class Rate:
+    per_second: float
+    per_cpu_second: float
+
+
+def _rate(advance: Callable[[int], float], seconds: float, at_least: float = 0) -> Rate:
+    """Timed after a first call, which builds graphs. `advance` says how many units it did."""
     advance(1)
-    began, done, count = time.perf_counter(), 0.0, 1
-    while (now := time.perf_counter()) - began < seconds or done < at_least:
+    began, cpu, done, count = time.perf_counter(), time.process_time(), 0.0, 1
+    while (now := time.perf_counter()) - began < seconds or done < max(at_least, 1):
         done += advance(count)
         count *= 2 if time.perf_counter() - now < seconds / 10 else 1
-    return done / (now - began)
+    return Rate(done / (now - began), done / (time.process_time() - cpu))
 
 
-def rows_per_second(sizes: tf.data.Dataset, seconds: float, at_least: float = 0) -> float:
+def rows_rate(sizes: tf.data.Dataset, seconds: float, at_least: float = 0) -> Rate:
     """`sizes` gives, without end, how many rows each element of some pipeline held."""
     elements = iter(sizes)
 
@@ -70,12 +76,13 @@ def _stages(session: Session, seconds: float) -> dict[str, float]:
     epochs = tf.data.Dataset.counter().map(lambda epoch: (epoch, zero))
     batches = session.fitting.batches().map(lambda batch: tf.size(batch[LABEL]))
     enough = _POOLS_TO_TIME * min(feed.pool_rows, reader.rows)
-    return {
-        "read": rows_per_second(side_by_side(records), seconds),
-        "parse": rows_per_second(side_by_side(stored.chunks).map(length), seconds),
-        "shuffle": rows_per_second(feed.dealt(epochs, reader.rows).map(length), seconds, enough),
-        "batch": rows_per_second(batches, seconds, enough),
+    rates = {
+        "read": rows_rate(side_by_side(records), seconds),
+        "parse": rows_rate(side_by_side(stored.chunks).map(length), seconds),
+        "shuffle": rows_rate(feed.dealt(epochs, reader.rows).map(length), seconds, enough),
+        "batch": rows_rate(batches, seconds, enough),
     }
+    return {stage: rate.per_second for stage, rate in rates.items()}
 
 
 def _steps(session: Session, seconds: float, trace: str | None) -> dict[str, float]:
@@ -88,7 +95,7 @@ def _steps(session: Session, seconds: float, trace: str | None) -> dict[str, flo
             return count
 
         waits.clear()
-        return 1 / _rate(advance, seconds)
+        return 1 / _rate(advance, seconds).per_second
 
     real = iter(cluster.distribute(batches))
     found = {"real": step_seconds(real)}
