@@ -165,7 +165,8 @@ def read_bytes(path: str) -> bytes:
 @_retried
 def open_read(path: str) -> IO[bytes]:
     """A seekable binary file."""
-    return open(path, "rb") if is_local(path) else _remote(path).open(path, "rb")
+    # s3fs would read 50 MB ahead, though a worker wants only a file's header and its own piece.
+    return open(path, "rb") if is_local(path) else _remote(path).open(path, "rb", 4 << 20)
 
 
 @_retried
@@ -215,17 +216,6 @@ def write_bytes(path: str, data: bytes) -> None:
         file.write(data)
 
 
-def _create_remote(path: str, data: bytes) -> None:
-    try:
-        _remote(path).pipe_file(path, data, mode="create")
-    except OSError as error:
-        # s3fs knows a lost race only in the words of Amazon's own servers.
-        reply = getattr(error.__cause__, "response", None) or {}
-        if reply.get("Error", {}).get("Code") == "PreconditionFailed":
-            raise FileExistsError(path) from None
-        raise
-
-
 @_retried
 def create(path: str, data: bytes) -> bool:
     """Write a whole file only if none exists, and say whether the file is ours.
@@ -238,7 +228,7 @@ def create(path: str, data: bytes) -> bool:
             with _local_write(path, os.link) as file:
                 file.write(data)
         else:
-            _create_remote(path, data)
+            _remote(path).pipe_file(path, data, mode="create")
     except OSError as error:
         # s3fs knows a lost race only by a detail that servers other than Amazon's leave out.
         if not (isinstance(error, FileExistsError) or "PreconditionFailed" in str(error.__cause__)):
