@@ -70,6 +70,12 @@ def test_lines_count_titles_and_blank_rows(read_text):
     assert result.reasons[6] == "the row has 2 cells, not 3"
 
 
+def test_lines_stay_right_through_a_large_untidy_block(read_text):
+    result = read_text(HEADER + '"a\nb",1,1\r\n\r\nshort\r\n' * 60_000, COLUMNS)
+    assert result.lines == list(range(2, 240_000, 4))
+    assert list(result.reasons) == list(range(5, 240_002, 4))
+
+
 def test_rows_above_the_header_are_not_skipped_in_silence(read_text):
     assert "look like rows" in read_text("Oslo,1,2\n" + CLEAN, COLUMNS).warnings.pop()
     assert not read_text(SAVED_AS["titles"], COLUMNS).warnings

@@ -56,6 +56,7 @@ def test_gives_the_clean_files_rows(read_text, form, piece_bytes):
         (b'{"user": {"city": "\xff"}}', "not UTF-8"),
         (b'{"user": {"city": "\\ud800"}}', "not UTF-8"),
         (b'{"x": ' + b"[" * 100_000 + b"]" * 100_000 + b"}", "nested over 64 levels"),
+        (b'{"x": [' + b"1," * 1_000_000 + b"1]}", "over 1,000,000 values"),
     ],
     ids=lambda value: str(value)[:24],
 )

@@ -125,7 +125,7 @@ class _Parser:
             name = self._text.file.name
             tidied = tidy(data, line, self._layout, self.quoting, name, keep_empty)
             raw.lines, raw.rejects = tidied.lines, tidied.rejects
-            if table is None or len(tidied.data) != len(data):
+            if table is None or tidied.data != data:
                 table = self._table(b"\n" + tidied.data, text)
             if table is None or table.num_rows != len(raw.lines):
                 raise DataError(f"{name}, from line {line}: not CSV text. Check `source.format`.")

@@ -16,10 +16,11 @@ from pipeline_runtime.sources.delimited.quotes import (
     Quoting,
     before_spaces,
 )
-from pipeline_runtime.sources.text import CR, LF
+from pipeline_runtime.sources.text import CR, LF, count_lines
 
 Mask = NDArray[np.bool_]
 _TAB, _END_OF_FILE = 9, 26
+_PART_BYTES = 1 << 20  # the working arrays are many times the size of the text
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,24 @@ def tidy(
 
     With `keep_empty`, a row of the right width stays even if all its cells are empty.
     """
+    parts, start, size = [], 0, _PART_BYTES
+    while start < len(data):
+        part = data[start : start + size]
+        end = len(part) if start + size >= len(data) else quoting.last_end(part)
+        if end:
+            parts.append(_tidy_part(part[:end], line, layout, quoting, name, keep_empty))
+            start, line = start + end, line + count_lines(part[:end])
+        size = _PART_BYTES if end else 4 * size
+    return Tidy(
+        b"".join(part.data for part in parts),
+        np.concatenate([part.lines for part in parts]),
+        [reject for part in parts for reject in part.rejects],
+    )
+
+
+def _tidy_part(
+    data: bytes, line: int, layout: Layout, quoting: Quoting, name: str, keep_empty: bool
+) -> Tidy:
     block = _Block(data if data.endswith(b"\n") else data + b"\n", line, quoting, name)
     codes, width = block.codes, layout.width
     skipped = block.is_empty(block.starts, block.ends, quoting.delimiter)

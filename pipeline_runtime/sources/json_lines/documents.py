@@ -4,6 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pipeline_runtime.core.errors import DataError
 from pipeline_runtime.sources import limits
@@ -23,7 +24,8 @@ def blocks(text: TextFile, span: Span) -> Iterator[tuple[bytes, int]]:
     """Blocks of lines, each with the number of its first object."""
     decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
     held, number, line, depth, cause = "", 1, 1, 0, ""
-    for data, _ in text.blocks(span, len):
+    # An object that a block's end cuts is parsed again, so blocks must not be small.
+    for data, _ in text.blocks(replace(span, block_bytes=max(span.block_bytes, 4 << 20)), len):
         held += decoder.decode(text.utf8(data))
         objects, at = [], 0
         while True:
@@ -32,9 +34,14 @@ def blocks(text: TextFile, span: Span) -> Iterator[tuple[bytes, int]]:
             at, depth = gap.end(), depth + gap[0].count("[") - gap[0].count("]")
             try:
                 end = _DECODER.raw_decode(held, at)[1]
-            except (ValueError, RecursionError) as error:
-                cause = getattr(error, "msg", "nested too deeply")
+            except json.JSONDecodeError as error:
+                cause = error.msg
                 break
+            except RecursionError:
+                raise DataError(
+                    f"{text.file.name}: object {number + len(objects)} is nested over "
+                    f"{limits.NESTING} levels deep, which is the limit."
+                ) from None
             objects.append(held[at:end].replace("\n", " ").replace("\r", " ") + "\n")
             at = end
         if objects:

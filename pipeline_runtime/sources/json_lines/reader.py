@@ -23,7 +23,6 @@ _RETRY_BYTES = 1 << 18
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _QUOTED_COMMA = re.compile(rb':\s*"[^"a-z,]{0,24}\d,\d[^"a-z]{0,24}"')
 _ESCAPED_LOOKALIKE = re.compile(rb"\\u(?i:00a0|03[0-6]|11|309[9a])")
-_TOO_DEEP = f"the line is nested over {limits.NESTING} levels deep, which is the limit"
 
 
 class _Number(str):
@@ -33,12 +32,21 @@ class _Number(str):
 _DECODER = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=lambda _: None)
 
 
-def _is_too_deep(line: bytes) -> bool:
-    if line.count(b"[") + line.count(b"{") <= limits.NESTING:
-        return False
-    codes = np.frombuffer(_STRING.sub(b"", line), np.uint8) | 32  # [ and { differ by this bit
-    steps = (codes == ord("{")).view(np.int8) - (codes == ord("}")).view(np.int8)
-    return bool(np.cumsum(steps[steps != 0], dtype=np.int32).max(initial=0) > limits.NESTING)
+def _excess(line: bytes) -> str | None:
+    """Which limit the line is past. It is found before parsing, which would take the memory."""
+    is_shallow = line.count(b"[") + line.count(b"{") <= limits.NESTING
+    if is_shallow and len(line) < limits.LIST_LENGTH:
+        return None
+    bare, depth = _STRING.sub(b"", line), 0
+    if bare.count(b",") >= limits.LIST_LENGTH:
+        return f"the line has over {limits.LIST_LENGTH:,} values, which is the limit"
+    for at in range(0, 0 if is_shallow else len(bare), _RETRY_BYTES):
+        codes = np.frombuffer(bare[at : at + _RETRY_BYTES], np.uint8) | 32  # makes [ into {
+        depths = depth + np.cumsum((codes == ord("{")).astype(np.int32) - (codes == ord("}")))
+        if depths.max() > limits.NESTING:
+            return f"the line is nested over {limits.NESTING} levels deep, which is the limit"
+        depth = depths[-1]
+    return None
 
 
 def _object_lines(data: bytes) -> Any:
@@ -53,11 +61,14 @@ def _object_lines(data: bytes) -> Any:
         return None
     if b"\r" in data and data.count(b"\r") != data.count(b"\r\n"):
         return None
+    long = np.flatnonzero(ends - starts >= limits.LIST_LENGTH)
+    if any(_excess(data[starts[at] : ends[at]]) for at in long):
+        return None
     if (ends - starts).max() > limits.NESTING:
         openers = np.flatnonzero(codes | 32 == ord("{"))
         counts = np.diff(np.searchsorted(openers, starts), append=len(openers))
         deep = np.flatnonzero(counts > limits.NESTING)
-        if any(_is_too_deep(data[starts[at] : ends[at]]) for at in deep):
+        if any(_excess(data[starts[at] : ends[at]]) for at in deep):
             return None
     return filled
 
@@ -111,8 +122,8 @@ class _Parser:
             if not (text := text.removeprefix(b"\xef\xbb\xbf").strip(b" \t\x1a\x1e")):
                 continue
             try:
-                if _is_too_deep(text):
-                    raise ValueError(_TOO_DEEP)
+                if excess := _excess(text):
+                    raise ValueError(excess)
                 if not isinstance(
                     record := _DECODER.decode(text.decode(errors="surrogateescape")), dict
                 ):
@@ -185,7 +196,7 @@ def _blocks(text: TextFile, span: Span) -> Iterator[tuple[bytes, int]]:
 
 def _first_lines(text: TextFile, most: int = _SAMPLED_LINES) -> list[bytes]:
     data, _ = next(_blocks(text, Span(text.file, block_bytes=HEAD_BYTES)), (b"", 1))
-    return data.splitlines()[:most]
+    return [line for line in data.splitlines()[:most] if not _excess(line)]
 
 
 def _examples(reading: Reading, span: Span) -> dict[str, Any]:
