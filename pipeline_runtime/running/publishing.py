@@ -90,10 +90,10 @@ class _Publisher:
             # A retry of the step that made the change must still announce it.
             self.newly_live = last.run == run.record.id
             kept = earlier or Verdict(status="published", reason="")
-            return kept.model_copy(update={"status": "published", "reason": _since(last)})
+            news = {"status": "published", "reason": _since(last)}
+            return kept.model_copy(update={**news, "judgement": self._for_report(earlier)})
         if verdict := self._not_offered(last):
-            scored = earlier and Judgement.find(store, earlier.judgement) and earlier.judgement
-            verdict = verdict.model_copy(update={"judgement": scored or self._judge(None)[0]})
+            verdict = verdict.model_copy(update={"judgement": self._for_report(earlier)})
             if earlier is None:
                 entries.record_verdict(store, self._model, verdict)
             return verdict
@@ -158,6 +158,14 @@ class _Publisher:
             judgement=fingerprint,
             against=live.model if live else None,
         )
+
+    def _for_report(self, earlier: Verdict | None) -> str:
+        """Scores that decide nothing: the last ones, unless the spec asks for other slices."""
+        store, scored = self._store, earlier.judgement if earlier else None
+        artifact = store.find("judgement", scored) if scored else None
+        live = artifact.manifest.recipe["live"] if artifact else None
+        is_known = store.has(judgement_work(self._model, live, self._run.spec.gate))
+        return self._judge(live if is_known or (live and store.find("model", live)) else None)[0]
 
     def _judge(self, live: str | None) -> tuple[str, Judgement]:
         run = self._run

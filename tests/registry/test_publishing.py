@@ -154,3 +154,11 @@ def test_another_task_is_held_and_no_test_split_falls_back_on_validation(project
     judgement = project.judgement(result)
     assert (judgement.split, judgement.rows) == ("validation", result.rows.validation)
     assert "Recall" in Path(result.report).read_text()
+
+
+def test_new_slices_reach_the_report_of_a_model_that_is_live_already(project, run_pipeline):
+    result = run_pipeline(project.spec(gate={"slices": ["ts", "price"]}), FIFTH)
+    slices = project.judgement(result).slices
+    assert (slices[0].value, slices[-1].value, len(slices)) == (FIFTH, "(missing)", 7)
+    assert all(each.comparison.rows == each.rows for each in slices)
+    assert (result.status, len(history.changes(project.store))) == ("published", 2)
