@@ -1,5 +1,8 @@
 """What `headrace airflow` does before it starts Airflow."""
 
+import subprocess
+import sys
+
 import pytest
 
 from pipeline_runtime.orchestration.local.home import Home
@@ -13,6 +16,7 @@ from tests.support.pipelines import headrace, write_spec
         (["gone.yaml"], "gone.yaml does not exist"),
         (["broken.yaml"], "Did you mean `window`?"),
         (["theirs"], "No .yaml file is in theirs"),
+        (["spec.yaml", "--dir", "100%"], "whose path holds %"),
         (["spec.yaml", "--dir", "theirs"], "belongs to another Airflow"),
     ],
 )
@@ -47,3 +51,28 @@ def test_the_settings_of_another_airflow_are_not_inherited(tmp_path, monkeypatch
     monkeypatch.setenv("AIRFLOW_CONFIG", "theirs.cfg")
     environment = Home(tmp_path).environment
     assert [key for key in environment if key.startswith("AIRFLOW")] == ["AIRFLOW_HOME"]
+
+
+WRITE_AFTER_READ = """
+import runpy, sqlite3, sqlalchemy
+
+runpy.run_path("config/airflow_local_settings.py")
+other = sqlite3.connect("test.db", timeout=0, isolation_level=None)
+other.executescript("PRAGMA journal_mode = WAL; CREATE TABLE runs (id)")
+with sqlalchemy.create_engine("sqlite:///test.db").begin() as ours, ours.begin_nested():
+    ours.exec_driver_sql("SELECT * FROM runs").all()
+    try:
+        other.execute("INSERT INTO runs VALUES (1)")
+    except sqlite3.OperationalError:
+        print("the other writer has to wait")
+    ours.exec_driver_sql("INSERT INTO runs VALUES (2)")
+"""
+
+
+def test_creating_a_backfill_cannot_lose_the_database_to_the_scheduler(tmp_path):
+    home = Home(tmp_path)
+    home.create()
+    home.write_settings(8080, 8793)
+    command = [sys.executable, "-c", WRITE_AFTER_READ]
+    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (ended.stdout, ended.stderr) == ("the other writer has to wait\n", "")

@@ -75,14 +75,14 @@ def recorded(world, run):
 
 @pytest.fixture(scope="module")
 def world(tmp_path_factory, run_pipeline):
-    folder = tmp_path_factory.mktemp("airflow 100%")
+    folder = tmp_path_factory.mktemp("with space")
     spec, yesterday = write_clicks(folder)
     write_stuck(folder, "cancelled", retries=0)
     write_stuck(folder, "slow", retries=1, timeout_hours=10 / 3600)
     write_stuck(folder, "interrupted")
     write_spec(folder, "broken.yaml", name="broken", windw=3)
     for date in ("2024-06-02", *BACKFILL, yesterday):
-        run_pipeline(spec, date, until="verify")
+        run_pipeline(spec, date, publish=False)
     marker = folder / "data" / f"{yesterday}.done"
     marker.unlink()
     store = load_spec(spec).open_store()

@@ -87,7 +87,7 @@ class LocalAirflow:
     def command(self, *arguments):
         command = [sys.executable, "-P", "-m", "airflow", *map(str, arguments)]
         ended = subprocess.run(command, env=self.home.environment, capture_output=True, text=True)
-        assert ended.returncode == 0, ended.stdout + ended.stderr
+        assert ended.returncode == 0, (ended.stdout + ended.stderr)[-2000:]
 
     def api(self, method, path, **body):
         response = self.client.request(method, f"/api/v2/{path}", json=body or None)

@@ -15,6 +15,10 @@ from pipeline_runtime.core.errors import SpecError
 HOST = "127.0.0.1"
 USER = "admin"
 _HEADER = "# Written by `headrace airflow` at each start. Edits are lost.\n"
+_LOCAL_SETTINGS = f"""{_HEADER}from {__package__} import sqlite_locks as _locks
+
+_locks.queue_for_locks()
+"""
 
 
 def hostname() -> str:
@@ -53,10 +57,15 @@ class Home:
         return self.folder / "logs" / f"{name}.log"
 
     def create(self) -> None:
+        if odd := set(str(self.folder)) & set("%?"):
+            raise SpecError(
+                f"Airflow can't work in {self.folder}, whose path holds {min(odd)}. "
+                "Give another --dir."
+            )
         if self._settings.exists() and not self._settings.read_text().startswith(_HEADER):
             raise SpecError(f"{self.folder} belongs to another Airflow. Give another --dir.")
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for name in ("dags", "logs"):
+        for name in ("config", "dags", "logs"):
             (self.folder / name).mkdir(exist_ok=True)
 
     def write_dags(self, specs: Sequence[str], default_date: str | None = None) -> None:
@@ -107,8 +116,9 @@ class Home:
         }
         new, text = configparser.ConfigParser(interpolation=None), io.StringIO()
         for section, values in sections.items():
-            new[section] = {key: str(value).replace("%", "%%") for key, value in values.items()}
+            new[section] = {key: str(value) for key, value in values.items()}
         new.write(text)
         _write_private(self._settings, _HEADER + text.getvalue())
+        (self.folder / "config" / "airflow_local_settings.py").write_text(_LOCAL_SETTINGS)
         if not self._passwords.exists():
             _write_private(self._passwords, json.dumps({USER: secrets.token_urlsafe(12)}))
