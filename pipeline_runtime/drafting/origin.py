@@ -142,10 +142,7 @@ def find(path: str) -> Origin:
     found = [file for file, each in zip(data, named, strict=True) if each == kind]
     if len(found) == 1 and kind != "images" and len(every) > 1:
         return Origin(found[0].path, kind, found)
-    root = whole if files.exists(whole) else os.path.commonpath([f.path for f in every])
-    root = root if files.is_local(whole) or "://" in root else root.replace(":/", "://", 1)
-    if root == every[0].path:
-        root = os.path.dirname(root)
+    root = whole if files.exists(whole) else os.path.dirname(re.split(r"[*?\[]", pattern)[0])
     origin = _with_splits(root, found, kind) if root == whole else None
     if kind != "images":
         origin = origin or _with_dates(root, found, kind)

@@ -16,6 +16,8 @@ from pipeline_runtime.sources import formats, limits, names
 from pipeline_runtime.sources.pieces import PIECE_BYTES, Raw, Reading, Span, numbered
 
 _DECODABLE = ("JPEG", "PNG", "GIF", "BMP", "WEBP")  # by TensorFlow, in training and in the export
+# Pillow forgives a file that lacks its last bytes, and TensorFlow does not.
+_ENDINGS = {"PNG": b"IEND\xaeB`\x82", "GIF": b"\0;"}
 _OWN_COLUMNS = ("label", "file")
 
 
@@ -65,6 +67,12 @@ def _check(data: bytes) -> None:
             raise Image.DecompressionBombError
         if image.format == "BMP" and data[28] < 24:
             raise _BadImage("is a BMP with a palette, which TensorFlow misreads; use PNG")
+        if image.format == "WEBP" and (image.mode == "RGBA" or getattr(image, "is_animated", 0)):
+            raise _BadImage("is a transparent or animated WebP, which TensorFlow refuses; use PNG")
+        if _ENDINGS.get(image.format or "", b"") not in (
+            data[-256:] if image.format == "GIF" else data
+        ):
+            raise _BadImage("is cut off")
         image.verify()
         image = Image.open(io.BytesIO(data), formats=_DECODABLE)
         image.draft(None, (1, 1))  # a JPEG is checked as well at an eighth of its size

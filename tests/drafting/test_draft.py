@@ -204,6 +204,13 @@ def test_every_day_is_sampled(tmp_path, drafted):
     assert (result.types, result.spec.source.missing_days) == ({"x": "float", "y": "int"}, "fail")
 
 
+def test_a_pattern_keeps_its_shape(tmp_path, drafted):
+    for name in ("a1.csv", "a2.csv", "b.csv"):
+        write_csv(tmp_path / "data" / name, click_rows(DAY, 30))
+    assert len(drafted("data/a*.csv", "click").rows) == 60
+    assert len(drafted("data", "click").rows) == 90
+
+
 def test_a_spreadsheets_export(tmp_path, drafted):
     rows = "".join(f"Köln {n % 3};{n},5;{n % 2}\r\n" for n in range(30))
     (tmp_path / "a.csv").write_bytes(f"Bericht, y\r\n\r\nOrt;Preis €;Y\r\n{rows}".encode("cp1252"))

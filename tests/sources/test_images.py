@@ -28,7 +28,7 @@ def write(folder, contents):
 
 
 def test_class_folders_keep_each_files_bytes_and_reject_bad_ones_by_name(tmp_path):
-    exif = Image.Exif()
+    exif, blank = Image.Exif(), Image.new("RGB", (40, 30))
     exif[0x0112] = 6
     good = {
         "cat/bit.png": encoded("1"),
@@ -41,6 +41,8 @@ def test_class_folders_keep_each_files_bytes_and_reject_bad_ones_by_name(tmp_pat
     bad = {
         "cat/cut.jpg": (encoded("RGB", "JPEG")[:-40], "cut off"),
         "cat/empty.jpg": (b"", "is empty"),
+        "cat/end.png": (encoded()[:-2], "cut off"),
+        "cat/moving.webp": (encoded("RGB", "WEBP", save_all=True, append_images=[blank]), "WebP"),
         "dog/palette.bmp": (encoded("P", "BMP"), "palette"),
         "dog/scan.tif": (encoded("RGB", "TIFF"), "is not a JPEG"),
     }
