@@ -85,7 +85,8 @@ def _made_up(real: pa.Table, transform: Transform) -> Probe:
     No record holds these, so their features come from the graph that wrote the records.
     """
     inputs = transform.schema.inputs
-    tables, origins = [], []
+    tables: list[pa.Table] = []
+    origins = []
     extremes = {"missing": real.slice(0, 1), "unseen": real.slice(0, 1)}
     for place, raw in enumerate(inputs):
         for state, values in _changes(raw, real.schema.field(place).type):

@@ -32,6 +32,7 @@ class Sizes:
     ensemble: int = 1
     dropout: float = 0.1
     id_dropout: float = 0.25
+    label_smoothing: float = 0.0
     number_size: int = 8
     bins: int = 48
     weight_decay: float = 0.1
@@ -62,9 +63,9 @@ def choose_defaults(spec: Spec, rows: int, has_images: bool) -> Defaults:
         batch_size, epochs, rate = 32, min(max(20_000 // rows, 8), 60), 0.002
     else:
         # About a hundred steps to an epoch, between batches that are too noisy and too coarse.
-        batch_size = min(max(2 ** round(math.log2(rows / 100)), 32), 256)
-        if rows >= _MANY_ROWS:
-            batch_size = 1024 if rows < 10 * _MANY_ROWS else 4096
+        batch_size = min(max(2 ** round(math.log2(rows / 100)), 32), 1024)
+        if rows >= 10 * _MANY_ROWS:
+            batch_size = 4096
         epochs, rate = min(max(round(20 * math.sqrt(25_000 / rows)), 2), 20), 0.004
     epochs = spec.training.epochs or epochs
     # The rate falls to zero by the last epoch, where most of the gain comes: so stop reluctantly.

@@ -5,6 +5,7 @@ Features of a kind are stacked and handled together, so the graph hardly grows w
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import keras
 import numpy as np
@@ -75,7 +76,7 @@ class Ids(Part):
         rows = tuple(
             Segment(name=f.name, size=f.cardinality or 1, feature=f.name) for f in embedded
         )
-        self.table = None
+        self.table: Any = None
         if embedded:
             spread = np.concatenate([_first_spread(feature) for feature in embedded])[:, None]
             values = keras.initializers.RandomNormal(0, 1)((len(spread), size)) * spread

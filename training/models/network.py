@@ -70,22 +70,27 @@ class Network:
         layers = list(self.model._flatten_layers())
         tables = [each.table for each in layers if isinstance(each, Ids) and each.table is not None]
         tables += [each.embeddings for each in layers if isinstance(each, keras.layers.Embedding)]
+        # A token is rare by its count in an epoch, so time is told in hundredths of one.
+        hundredth = max(steps_per_epoch / 100, 1)
         return SparseAdamW(
             schedule,
             decay=self.sizes.weight_decay,
             tables=tables,
-            # Stated for an epoch of 100 steps: more steps must not mean more forgetting.
-            absence_decay=self.sizes.absence_decay * 100 / max(steps_per_epoch, 100),
+            absence_decay=self.sizes.absence_decay / hundredth,
+            usual_gap=hundredth,
         )
 
     def loss(self, raw_outputs: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         """[N]: each row's training loss. A class that training never saw has none."""
         label, labels = self.label, tf.reshape(labels, [-1, 1, 1])
+        smoothing = self.sizes.label_smoothing
         if label.task == "multiclass":
             wanted = tf.one_hot(labels[:, :, 0], len(label.classes))
+            wanted += smoothing * (tf.reduce_mean(wanted, 2, keepdims=True) - wanted)
             losses = -wanted * tf.nn.log_softmax(raw_outputs)
         elif label.task == "binary":
-            losses = tf.nn.softplus(raw_outputs * (1 - 2 * tf.cast(labels, tf.float32)))
+            wanted = tf.cast(labels, tf.float32) * (1 - smoothing) + smoothing / 2
+            losses = tf.nn.softplus(raw_outputs) - raw_outputs * wanted
         else:
             losses = tf.square(raw_outputs - (labels - label.mean) / (label.deviation or 1.0))
         return tf.reduce_mean(tf.reduce_sum(losses, 2), 1)

@@ -14,9 +14,10 @@ _BETA_1, _BETA_2, _EPSILON = 0.9, 0.99, 1e-8
 
 
 class SparseAdamW(keras.optimizers.Optimizer):
-    """A row of `tables` also decays by `absence_decay` for each step that did not use it.
+    """A row of `tables` also decays by `absence_decay` for each step that it stays unused.
 
-    That keeps rare tokens from being memorised, and leaves common ones free.
+    The first `usual_gap` steps after a use are free. That keeps rare tokens from being memorised,
+    and leaves common ones alone.
     """
 
     def __init__(
@@ -26,9 +27,11 @@ class SparseAdamW(keras.optimizers.Optimizer):
         decay: float,
         tables: Sequence[keras.Variable],
         absence_decay: float,
+        usual_gap: float,
     ) -> None:
         super().__init__(learning_rate=learning_rate, name="sparse_adamw")
         self._decay, self._absence_decay = decay, absence_decay
+        self._usual_gap = usual_gap
         self._table_ids = frozenset(id(table) for table in tables)
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
@@ -78,7 +81,7 @@ class SparseAdamW(keras.optimizers.Optimizer):
         mean += (gradient - mean) * (1 - _BETA_1)
         square += (tf.square(gradient) - square) * (1 - _BETA_2)
         scale = rate * tf.sqrt(1 - _BETA_2**step) / (1 - _BETA_1**step)
-        decay = self._decay + self._absence_decay * (step - visit - 1)
+        decay = self._decay + self._absence_decay * tf.nn.relu(step - visit - self._usual_gap)
         weights *= tf.exp(-rate * decay)[:, None]
         weights -= scale * mean / (tf.sqrt(square) + _EPSILON)
         updates = (weights, mean, square, tf.fill(tf.shape(visit), step))

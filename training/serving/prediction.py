@@ -70,7 +70,8 @@ def _text(export: Exported, batch: Batch, name_file: bool) -> str:
 
 def predict(context: JobContext, model: str, path: str) -> dict[str, int]:
     """`model` is an export's folder. Lines from a folder or a pattern also name their `file`."""
-    scored, rejected, warned = 0, 0, set()
+    scored = rejected = 0
+    warned: set[str] = set()
     with open_export(model) as export:
         for batch in read_file(reading_for(context.spec, export.schema), path, _BLOCK_BYTES):
             for warning in sorted(set(batch.warnings) - warned):
