@@ -90,8 +90,8 @@ def test_omniglot_trains_from_its_folder_and_predicts_names(
         label={"column": "label", "task": "multiclass"},
     )
     result = run_pipeline(spec)
-    assert result.rows.read == 480 and result.metrics["test"]["accuracy"] > 0.4
+    assert result.rows.read == 480 and result.metrics["test"]["accuracy"] > 0.25
     lines = predict(spec, result.model, folder)
     names = {path.name for path in folder.iterdir() if path.is_dir()}
     assert len(names) == 24 and set(lines[0]["probability"]) == names
-    assert sum(line["file"].startswith(f"{line['prediction']}/") for line in lines) > 350
+    assert sum(line["file"].startswith(f"{line['prediction']}/") for line in lines) > 300

@@ -49,7 +49,8 @@ def choose_sizes(spec: Spec, kind: str, rows: int) -> Sizes:
     if kind == "custom":  # its embeddings may have to grow large, as in a factorization
         sizes = Sizes(hidden=(), weight_decay=0.01, absence_decay=1.0)
     elif kind == "cnn":
-        sizes = Sizes(hidden=())
+        # A few hundred pictures are soon learnt by heart; smoothing keeps the scores modest.
+        sizes = Sizes(hidden=(), label_smoothing=0.1)
     elif rows >= _MANY_ROWS:
         sizes = Sizes(hidden=(128, 128), ensemble=4 if kind == "mlp" else 1, dropout=0.0)
     else:
@@ -60,7 +61,7 @@ def choose_sizes(spec: Spec, kind: str, rows: int) -> Sizes:
 def choose_defaults(spec: Spec, rows: int, has_images: bool) -> Defaults:
     rows = max(rows, 1)
     if has_images:
-        batch_size, epochs, rate = 32, min(max(20_000 // rows, 8), 60), 0.002
+        batch_size, epochs, rate = 32, min(max(20_000 // rows, 8), 40), 0.001
     else:
         # About a hundred steps to an epoch, between batches that are too noisy and too coarse.
         batch_size = min(max(2 ** round(math.log2(rows / 100)), 32), 1024)
