@@ -67,7 +67,7 @@ def _check(data: bytes) -> None:
             raise Image.DecompressionBombError
         if image.format == "BMP" and data[28] < 24:
             raise _BadImage("is a BMP with a palette, which TensorFlow misreads; use PNG")
-        if image.format == "WEBP" and (image.mode == "RGBA" or getattr(image, "is_animated", 0)):
+        if image.format == "WEBP" and (image.mode == "RGBA" or getattr(image, "n_frames", 1) > 1):
             raise _BadImage("is a transparent or animated WebP, which TensorFlow refuses; use PNG")
         if _ENDINGS.get(image.format or "", b"") not in (
             data[-256:] if image.format == "GIF" else data

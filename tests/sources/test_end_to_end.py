@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 import sqlite3
+from collections import Counter
 
 import pytest
 
@@ -14,6 +15,7 @@ from tests.support.pipelines import (
     click_rows,
     headrace,
     ran,
+    read_records,
     write_csv,
     write_days,
     write_spec,
@@ -84,3 +86,20 @@ def test_a_sql_day_that_gains_rows_is_read_again(tmp_path, run_pipeline):
     insert(FIRST_DAY, 3)
     again = run_pipeline(spec, until="ingest")
     assert (again.rows.read, ran(again, "ingest")) == (203, [str(FIRST_DAY)])
+
+
+def test_large_ids_and_close_times_stay_apart_in_the_records(tmp_path, run_pipeline):
+    ids, seconds = [2**53, None, 2**53 + 1] * 20, range(1_700_000_000, 1_700_000_060)
+    write_csv(tmp_path / "a.csv", {"user": ids, "ts": seconds, "click": [0, 1] * 30})
+    spec = write_spec(
+        tmp_path,
+        source={"path": "a.csv", "date_format": "epoch_s"},
+        columns={"user": "int", "ts": "timestamp", "click": "int"},
+        features={"user": {"op": "vocabulary"}, "ts": {"op": "zscore"}},
+        window=None,
+        split=None,
+    )
+    shards = run_pipeline(spec, until="materialize").records.values()
+    records = read_records(path for paths in shards for path in paths)
+    assert Counter(record["user"] for record in records) == {0: 20, 2: 20, 3: 20}
+    assert len({record["ts"] for record in records}) == 60

@@ -27,7 +27,8 @@ def blocks(text: TextFile, span: Span) -> Iterator[tuple[bytes, int]]:
     # An object that a block's end cuts is parsed again, so blocks must not be small.
     for data, _ in text.blocks(replace(span, block_bytes=max(span.block_bytes, 4 << 20)), len):
         held += decoder.decode(text.utf8(data))
-        objects, at = [], 0
+        objects: list[str] = []
+        at = 0
         while True:
             gap = _BETWEEN.match(held, at)
             assert gap
