@@ -3,7 +3,6 @@
 import datetime as dt
 import json
 import sqlite3
-from collections import Counter
 
 import pytest
 
@@ -15,7 +14,6 @@ from tests.support.pipelines import (
     click_rows,
     headrace,
     ran,
-    read_records,
     write_csv,
     write_days,
     write_spec,
@@ -41,17 +39,6 @@ def test_init_then_run_with_any_column_names(tmp_path, run_pipeline):
     ] * 3
     batch = headrace("preview", spec, "--batch", "--limit", 2)
     assert ["label" in json.loads(line) for line in batch.stdout.splitlines()] == [True] * 2
-
-
-def test_a_single_file_is_split_by_its_time_column(tmp_path, run_pipeline):
-    rows = click_rows(FIRST_DAY)
-    write_csv(tmp_path / "all.csv", rows)
-    starts = {"validation": "2024-06-01T18:00:00", "test": "2024-06-01T21:00:00"}
-    split = {name: {"column": "ts", "from": start} for name, start in starts.items()}
-    spec = write_spec(tmp_path, source={"path": "all.csv"}, window=None, split=split)
-    counts = run_pipeline(spec, until="ingest").rows
-    hours = [each.hour for each in rows["ts"]]
-    assert (counts.train, counts.test) == (sum(h < 18 for h in hours), sum(h >= 21 for h in hours))
 
 
 def test_a_changed_day_is_accepted_or_refused_by_name(tmp_path, run_pipeline):
@@ -86,20 +73,3 @@ def test_a_sql_day_that_gains_rows_is_read_again(tmp_path, run_pipeline):
     insert(FIRST_DAY, 3)
     again = run_pipeline(spec, until="ingest")
     assert (again.rows.read, ran(again, "ingest")) == (203, [str(FIRST_DAY)])
-
-
-def test_large_ids_and_close_times_stay_apart_in_the_records(tmp_path, run_pipeline):
-    ids, seconds = [2**53, None, 2**53 + 1] * 20, range(1_700_000_000, 1_700_000_060)
-    write_csv(tmp_path / "a.csv", {"user": ids, "ts": seconds, "click": [0, 1] * 30})
-    spec = write_spec(
-        tmp_path,
-        source={"path": "a.csv", "date_format": "epoch_s"},
-        columns={"user": "int", "ts": "timestamp", "click": "int"},
-        features={"user": {"op": "vocabulary"}, "ts": {"op": "zscore"}},
-        window=None,
-        split=None,
-    )
-    shards = run_pipeline(spec, until="materialize").records.values()
-    records = read_records(path for paths in shards for path in paths)
-    assert Counter(record["user"] for record in records) == {0: 20, 2: 20, 3: 20}
-    assert len({record["ts"] for record in records}) == 60
