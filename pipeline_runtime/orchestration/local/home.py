@@ -88,7 +88,7 @@ class Home:
             return old.get(section, key, fallback=fresh)
 
         address = f"http://{HOST}:{port}"
-        sections = {
+        sections: dict[str, dict[str, object]] = {
             "core": {
                 "executor": "LocalExecutor",
                 "parallelism": min(8, max(2, os.cpu_count() or 1)),

@@ -13,7 +13,8 @@ import psutil
 from pipeline_runtime.core.errors import HeadraceError
 from pipeline_runtime.orchestration.local.home import Home
 
-_GRACE_SECONDS = 10
+# The scheduler has tasks to cancel. The API server can hang on after it has shut down.
+_GRACE_SECONDS = {"scheduler": 10, "dag-processor": 3, "api-server": 2, "db": 2}
 _LINES_SHOWN = 5
 
 
@@ -31,7 +32,7 @@ class Processes:
         try:
             # The API server goes last, so that a task can still report that it was cancelled.
             for name in reversed(self._running):
-                self._end(self._running[name])
+                self._end(name)
         finally:  # a second Ctrl-C skips the grace, and not the ending
             for process in self._seen:
                 with contextlib.suppress(psutil.Error):
@@ -68,13 +69,13 @@ class Processes:
         for child in self._running.values():
             self._seen.update(_family(child))
 
-    def _end(self, child: subprocess.Popen[bytes]) -> None:
-        family = _family(child)
-        for process in family:
+    def _end(self, name: str) -> None:
+        child = self._running[name]
+        for process in _family(child):
             with contextlib.suppress(psutil.Error):
                 process.terminate()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            child.wait(_GRACE_SECONDS)
+            child.wait(_GRACE_SECONDS[name])
 
     def _failure(self, name: str) -> HeadraceError:
         log = self._home.log(name)
