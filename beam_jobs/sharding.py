@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pipeline_runtime.core.schema import FeatureInfo
+from pipeline_runtime.core.spec.records import Records
 from pipeline_runtime.core.spec.split import SPLITS, SplitName
 from pipeline_runtime.core.store import Artifact
 from pipeline_runtime.rows.blocks import blocks_of
@@ -22,6 +23,7 @@ class Chunk:
 
     block: str
     parts: str
+    part: SplitName
     start: int
     stop: int
 
@@ -30,36 +32,72 @@ class Chunk:
         return self.stop - self.start
 
 
-def record_bytes(features: Sequence[FeatureInfo], layout: str) -> int:
-    """About what a row takes before compression, images aside."""
-    total = 32 if layout == "rows" else 1
+@dataclass(frozen=True)
+class ShardPlan:
+    partition: str
+    part: SplitName
+    number: int
+    chunks: Sequence[Chunk]
+
+    @property
+    def name(self) -> str:
+        return f"{self.part}-{self.number:05}"
+
+    @property
+    def key(self) -> str:
+        return f"{self.partition}/{self.name}"
+
+    @property
+    def rows(self) -> int:
+        return sum(chunk.rows for chunk in self.chunks)
+
+
+def _record_bytes(rows: Artifact, features: Sequence[FeatureInfo], layout: str) -> float:
+    """About what a row takes before compression."""
+    total: float = 32 if layout == "rows" else 1
     for feature in features:
         values = math.prod(size or _TYPICAL_LIST for size in feature.shape)
         width = math.ceil(feature.cardinality.bit_length() / 7) if feature.cardinality else 4
         total += values * width + (len(feature.name.encode()) + 10 if layout == "rows" else 0)
+    if any(feature.kind == "image" for feature in features):
+        typed = sum(block.rows for block in blocks_of(rows))
+        total += sum(file.size for file in rows.manifest.files) / max(typed, 1)
     return total
 
 
-def plan_shards(
-    rows: Artifact, summary: Artifact, part: SplitName, rows_per_shard: int
+def _deal(
+    rows: Artifact, summary: Artifact, part: SplitName, rows_per_shard: float
 ) -> list[list[Chunk]]:
     """Training shards each draw on the whole partition; the others keep the source's order."""
     described = summary.facts["blocks"]
     held = [block["counts"][SPLITS.index(part)] for block in described]
-    if not sum(held):
+    if not (total := sum(held)):
         return []
-    fewest = min(_FEWEST_SHARDS, sum(held) // _SMALLEST_SHARD_ROWS)
-    count = max(1, fewest, round(sum(held) / rows_per_shard))
-    longest = math.ceil(sum(held) / count / (_CHUNKS_PER_SHARD if count > 1 else 1))
+    fewest = min(_FEWEST_SHARDS, total // _SMALLEST_SHARD_ROWS)
+    count = max(1, fewest, round(total / max(rows_per_shard, 1)))
+    longest = math.ceil(total / count / (_CHUNKS_PER_SHARD if count > 1 else 1))
     shards: list[list[Chunk]] = [[] for _ in range(count)]
     loads, placed = [0] * count, 0
     for block, facts, size in zip(blocks_of(rows), described, held, strict=True):
-        cuts = math.ceil(size / longest)
+        paths, cuts = (
+            (rows.path(block.name), summary.path(facts["parts"])),
+            math.ceil(size / longest),
+        )
         for n in range(cuts):
-            start, stop = size * n // cuts, size * (n + 1) // cuts
-            shard = loads.index(min(loads)) if part == "train" else placed * count // sum(held)
-            paths = rows.path(block.name), summary.path(facts["parts"])
-            shards[shard].append(Chunk(*paths, start, stop))
-            loads[shard] += stop - start
-            placed += stop - start
+            chunk = Chunk(*paths, part, size * n // cuts, size * (n + 1) // cuts)
+            shard = loads.index(min(loads)) if part == "train" else placed * count // total
+            shards[shard].append(chunk)
+            loads[shard] += chunk.rows
+            placed += chunk.rows
     return [shard for shard in shards if shard]
+
+
+def plan_shards(
+    rows: Artifact, summary: Artifact, features: Sequence[FeatureInfo], records: Records
+) -> list[ShardPlan]:
+    size = records.shard_mb * 1e6 / _record_bytes(rows, features, records.layout)
+    return [
+        ShardPlan(str(rows.manifest.partition), part, number, chunks)
+        for part in SPLITS
+        for number, chunks in enumerate(_deal(rows, summary, part, size))
+    ]

@@ -17,7 +17,14 @@ from pipeline_runtime.core.spec.training import Augment
 from pipeline_runtime.data.caching import Copies, Scratch
 from pipeline_runtime.data.images import augment_images, decode_images
 from pipeline_runtime.data.masking import Masking
-from pipeline_runtime.data.parsing import CHUNK_BYTES, Parser, Tensors, bytes_key, plain_graph
+from pipeline_runtime.data.parsing import (
+    CHUNK_BYTES,
+    Parser,
+    Tensors,
+    bytes_key,
+    copied,
+    plain_graph,
+)
 from pipeline_runtime.data.reading import READERS, Reader
 from pipeline_runtime.data.service import ServedEpochs
 from pipeline_runtime.data.shards import share
@@ -103,8 +110,7 @@ class Feed:
     def in_order(self, split: SplitName, batch_size: int) -> tf.data.Dataset:
         """Every row once, as stored."""
         reader = self.reader(split)
-        batches = reader.in_order().prefetch(2).rebatch(batch_size)
-        batches = batches.map(self._features, tf.data.AUTOTUNE, deterministic=True)
+        batches = self._completed(self._batched(reader.in_order(), batch_size))
         return self._counted(batches, -(-reader.rows // batch_size))
 
     @plain_graph
@@ -116,7 +122,7 @@ class Feed:
 
         def epoch(key: tf.Tensor) -> tf.data.Dataset:
             epochs = tf.data.Dataset.from_tensors((key, tf.constant(0, tf.int64)))
-            batches = self._finish(self.dealt(epochs, rows).rebatch(batch_size), key)
+            batches = self._finish(self._batched(self.dealt(epochs, rows), batch_size), key)
             return batches.map(lambda batch: {k: v for k, v in batch.items() if k != FILLER})
 
         keys = tf.data.Dataset.random(self._settings.seed, rerandomize_each_iteration=True)
@@ -133,9 +139,7 @@ class Feed:
         epochs = tf.data.Dataset.counter(first).map(
             lambda epoch: (epoch, tf.cast(epoch == first, tf.int64) * skip * batch_size)
         )
-        batches = self.dealt(epochs, per_epoch * batch_size).rebatch(
-            batch_size, drop_remainder=True
-        )
+        batches = self._batched(self.dealt(epochs, per_epoch * batch_size), batch_size, full=True)
         return self._counted(self._finish(batches, done), tf.data.INFINITE_CARDINALITY)
 
     @plain_graph
@@ -149,7 +153,10 @@ class Feed:
         else:
             _, pool = next(iter(mixed_pools(whole, rows, zero, zero)))
         chunk = deal(pool, zero, zero, (zero, rows), whole.rows + 1, rows).get_single_element()
-        return {name: values.numpy() for name, values in self._features(chunk).items()}
+        return {
+            name: values.numpy()
+            for name, values in self._complete(*self._parser.unpack(chunk)).items()
+        }
 
     @plain_graph
     def dealt(self, epochs: tf.data.Dataset, rows: int) -> tf.data.Dataset:
@@ -228,27 +235,48 @@ class Feed:
             for key, values in chunk.items()
         }
 
-    def _features(self, chunk: Tensors) -> Tensors:
-        return self._parser.features(self._decoded(chunk))
+    def _batched(
+        self, chunks: tf.data.Dataset, size: int, *, full: bool = False
+    ) -> tf.data.Dataset:
+        """Pairs for `_complete`. Unpacking whole chunks spreads each op's fixed cost."""
 
-    def _finish(self, chunks: tf.data.Dataset, first: tf.Tensor | int) -> tf.data.Dataset:
-        """Unpack training batches, and change them at random. A batch's number is its seed."""
-        augment = self._settings.augment
+        def unpack(chunk: Tensors) -> tuple[Tensors, Tensors]:
+            fixed, rest = self._parser.unpack(chunk)
+            return copied(fixed), rest
 
-        def finish(number: tf.Tensor, chunk: Tensors) -> Tensors:
+        return chunks.map(unpack, tf.data.AUTOTUNE, deterministic=True).rebatch(size, full)
+
+    def _complete(self, fixed: Tensors, rest: Tensors) -> Tensors:
+        marks = {FILLER: rest[FILLER]} if FILLER in rest else {}
+        return fixed | self._parser.uneven(self._decoded(rest)) | marks
+
+    def _completed(self, batches: tf.data.Dataset) -> tf.data.Dataset:
+        if self._parser.is_fixed:  # there is nothing to compute, so a thread would only cost
+            return batches.map(self._complete)
+        return batches.map(self._complete, tf.data.AUTOTUNE, deterministic=True)
+
+    def _finish(self, batches: tf.data.Dataset, first: tf.Tensor | int) -> tf.data.Dataset:
+        """Change training batches at random. A batch's number is its seed."""
+        settings, batches = self._settings, self._completed(batches)
+        augmented = self._images if settings.augment != Augment() else []
+
+        def change(number: tf.Tensor, batch: Tensors) -> Tensors:
             def seed(use: int) -> tf.Tensor:
                 return tf.stack([tf.constant(self._stream + use, tf.int64), number])
 
-            batch = self._masking(self._features(chunk), seed(0))
-            for use, image in enumerate(self._images if augment != Augment() else (), 1):
-                batch[image.name] = augment_images(batch[image.name], augment, seed(use))
-            return batch | {FILLER: chunk[FILLER]}
+            return self._masking(batch, seed(0)) | {
+                image.name: augment_images(batch[image.name], settings.augment, seed(use))
+                for use, image in enumerate(augmented, 1)
+            }
 
-        return chunks.enumerate(first).map(finish, tf.data.AUTOTUNE, deterministic=True)
+        if not (augmented or settings.feature_masking):
+            return batches
+        return batches.enumerate(first).map(change, tf.data.AUTOTUNE, deterministic=True)
 
     def _counted(self, batches: tf.data.Dataset, count: int) -> tf.data.Dataset:
         batches = batches.apply(tf.data.experimental.assert_cardinality(count))
         options = tf.data.Options()
+        options.experimental_optimization.map_parallelization = False  # each map has chosen
         if self._copies or self._settings.data_service:
             # Waiting for the network holds a thread, which must not be one of the model's.
             options.threading.private_threadpool_size = (os.cpu_count() or 1) + READERS

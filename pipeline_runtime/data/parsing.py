@@ -1,52 +1,26 @@
 """Turns the records of either layout into chunks, and chunks into features.
 
-A chunk is some rows as a few tensors: all fixed-size floats side by side in one matrix, all ints
-in another, and a vector of bytes for each image or list whose length varies. Moving a row in a
-shuffle is then one copy per matrix, not one per feature.
+A chunk is some rows as a few tensors: matrices in which the values of fixed size lie side by side,
+and a vector of bytes for each image or list whose length varies. Moving a row in a shuffle is then
+one copy per matrix, not one per feature.
 """
 
+import dataclasses
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 
 import tensorflow as tf
 
-from pipeline_runtime.core.block_format import ROWS_KEY
+from pipeline_runtime.core.block_format import FIXED_KEY, WORD, Field, Group, groups, record_fields
 from pipeline_runtime.core.dataset import Dataset
-from pipeline_runtime.core.schema import Schema
-from pipeline_runtime.core.spec.pipeline import LABEL, WEIGHT
 
 Tensors = dict[str, tf.Tensor]
 
 CHUNK_BYTES = 2 << 20
 _MAX_RECORDS = 2048
-_RECORDS = "records"
+_RECORDS, _WORDS = "records", "words"
 
 # For functions that build pipelines. None needs AutoGraph, which takes seconds to find that out.
 plain_graph = tf.autograph.experimental.do_not_convert
-
-
-@dataclass(frozen=True)
-class _Field:
-    name: str
-    dtype: str
-    shape: tuple[int | None, ...] = ()
-    packed: bool = False
-    padding: int = 0
-
-    @property
-    def varies(self) -> bool:
-        return None in self.shape
-
-    @property
-    def width(self) -> int:
-        return math.prod(size or 1 for size in self.shape)
-
-
-def _fields(schema: Schema) -> list[_Field]:
-    fields = [_Field(f.name, f.dtype, f.shape, f.packed, f.padding) for f in schema.features]
-    fields.append(_Field(LABEL, schema.label.dtype))
-    return [*fields, _Field(WEIGHT, "float32")] if schema.label.weighted else fields
 
 
 def bytes_key(name: str) -> str:
@@ -58,15 +32,42 @@ def length(chunk: Tensors) -> tf.Tensor:
     return tf.shape(next(iter(chunk.values())), out_type=tf.int64)[0]
 
 
-def _side_by_side(fields: Sequence[_Field], values: Tensors) -> tf.Tensor:
-    # Stacking on the last axis copies value by value; a transpose is several times faster.
-    scalars = [values[field.name] for field in fields if not field.shape]
+def copied(chunk: Tensors) -> Tensors:
+    """`rebatch` logs an error for each tensor that is a view of another."""
+    return {key: tf.raw_ops.DeepCopy(x=values) for key, values in chunk.items()}
+
+
+def _side_by_side(group: Group, values: Tensors) -> tf.Tensor:
+    # Stacking on the last axis copies value by value; a transpose is faster.
+    scalars = [values[field.name] for field in group.fields if not field.shape]
     parts = [tf.transpose(tf.stack(scalars))] if scalars else []
-    parts += [tf.reshape(values[f.name], [-1, f.width]) for f in fields if f.shape]
+    parts += [tf.reshape(values[f.name], [-1, f.width]) for f in group.fields if f.shape]
     return tf.concat(parts, axis=1)
 
 
-def _padded(rows: tf.Tensor, field: _Field) -> tf.Tensor:
+def _apart(group: Group, matrix: tf.Tensor) -> Tensors:
+    """The group's features. Columns after them are padding."""
+    scalars = [field.name for field in group.fields if not field.shape]
+    found, start = {}, len(scalars)
+    if scalars:
+        whole = len(scalars) == len(group.fields)
+        columns = tf.cast(tf.transpose(matrix if whole else matrix[:, :start]), group.dtype)
+        found = dict(zip(scalars, tf.unstack(columns), strict=False))
+    for field in group.fields[len(scalars) :]:
+        values = tf.cast(matrix[:, start : start + field.width], group.dtype)
+        found[field.name], start = tf.reshape(values, [-1, *field.shape]), start + field.width
+    return found
+
+
+def _typed(words: tf.Tensor, group: Group) -> tf.Tensor:
+    stored = tf.as_dtype(group.stored)
+    width = group.words * WORD // stored.size
+    if stored.size > WORD:
+        words = tf.reshape(words, [-1, width, stored.size // WORD])
+    return tf.reshape(tf.bitcast(words, stored), [-1, width])
+
+
+def _padded(rows: tf.Tensor, field: Field) -> tf.Tensor:
     """Rows of raw values as a matrix that is as wide as the longest."""
     dtype = tf.as_dtype(field.dtype)
     values = tf.io.decode_raw(tf.strings.reduce_join(rows), dtype)
@@ -82,17 +83,18 @@ class Parser:
     def __init__(self, dataset: Dataset) -> None:
         self._blocks = dataset.layout == "blocks"
         self._compression = "" if dataset.compression == "none" else dataset.compression.upper()
-        fields = _fields(dataset.record_schema)
+        fields = record_fields(dataset.record_schema)
+        if not self._blocks:
+            fields = [dataclasses.replace(field, stored=field.dtype) for field in fields]
+        self._fixed = [field for field in fields if field.is_fixed]
         self._images = [field for field in fields if field.dtype == "string"]
-        self._varying = [field for field in fields if field.varies]
-        self._fixed = [field for field in fields if field not in self._images + self._varying]
-        self._matrices: dict[str, list[_Field]] = {}
-        for field in sorted(self._fixed, key=lambda field: bool(field.shape)):
-            self._matrices.setdefault(field.dtype, []).append(field)
+        self._varying = [field for field in fields if None in field.shape]
+        self._groups = groups(fields)
+        self._words = sum(group.words for group in self._groups)
 
         shards = [shard for split in dataset.shards.values() for shard in split]
         stored = math.ceil(sum(s.size for s in shards) / max(1, sum(s.rows for s in shards)))
-        fixed = sum(field.width * tf.as_dtype(field.dtype).size for field in self._fixed)
+        fixed = self._words * WORD
         self.row_bytes: int = fixed + (stored if self._images or self._varying else 0)
         self._records = max(1, min(_MAX_RECORDS, CHUNK_BYTES // max(stored, fixed)))
 
@@ -107,16 +109,12 @@ class Parser:
 
     def count(self, records: tf.Tensor) -> tf.Tensor:
         """How many rows one portion of records holds."""
-        if not self._blocks:
-            return tf.size(records, tf.int64)
-        wanted = {ROWS_KEY: tf.io.FixedLenFeature([], tf.int64)}
-        return tf.io.parse_single_example(records, wanted)[ROWS_KEY]
+        return length(self.parse(records)) if self._blocks else tf.size(records, tf.int64)
 
     def parse(self, records: tf.Tensor) -> Tensors:
-        values, chunk = self._parse_block(records) if self._blocks else self._parse_rows(records)
-        return chunk | {key: _side_by_side(each, values) for key, each in self._matrices.items()}
+        return self._parse_block(records) if self._blocks else self._parse_rows(records)
 
-    def _parse_rows(self, records: tf.Tensor) -> tuple[Tensors, Tensors]:
+    def _parse_rows(self, records: tf.Tensor) -> Tensors:
         wanted = {
             field.name: tf.io.FixedLenFeature([], tf.string)
             if field.packed
@@ -128,37 +126,47 @@ class Parser:
             if field.packed:
                 values[field.name] = tf.io.decode_raw(values[field.name], field.dtype)
         chunk = {bytes_key(field.name): values[field.name] for field in self._images}
+        chunk |= {group.dtype: _side_by_side(group, values) for group in self._groups}
         # Lengths that vary are parsed last, so that each batch is padded to its own longest.
-        return values, chunk | ({_RECORDS: records} if self._varying else {})
+        return chunk | ({_RECORDS: records} if self._varying else {})
 
-    def _parse_block(self, record: tf.Tensor) -> tuple[Tensors, Tensors]:
+    def _parse_block(self, record: tf.Tensor) -> Tensors:
         uneven = self._images + self._varying
-        wanted = {ROWS_KEY: tf.io.FixedLenFeature([], tf.int64)}
-        wanted |= {field.name: tf.io.FixedLenFeature([], tf.string) for field in self._fixed}
-        wanted |= {field.name: tf.io.FixedLenFeature([2], tf.string) for field in uneven}
+        wanted = {field.name: tf.io.FixedLenFeature([2], tf.string) for field in uneven}
+        wanted[FIXED_KEY] = tf.io.FixedLenFeature([], tf.string)
         raw = tf.io.parse_single_example(record, wanted)
-        chunk = {}
+        chunk = {_WORDS: tf.reshape(tf.io.decode_raw(raw[FIXED_KEY], tf.int32), [-1, self._words])}
         for field in uneven:
             data, sizes = raw[field.name][0], tf.io.decode_raw(raw[field.name][1], tf.int64)
-            starts = tf.cumsum(sizes, exclusive=True)
-            rows = tf.strings.substr(data, starts, sizes)
+            rows = tf.strings.substr(data, tf.cumsum(sizes, exclusive=True), sizes)
             chunk[bytes_key(field.name)] = tf.ensure_shape(rows, [None])
-        return {f.name: tf.io.decode_raw(raw[f.name], f.dtype) for f in self._fixed}, chunk
+        return chunk
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether `unpack` leaves nothing for `uneven`."""
+        return not (self._images or self._varying)
+
+    def unpack(self, chunk: Tensors) -> tuple[Tensors, Tensors]:
+        """The features of fixed size by name, with the label and its weight; and the rest."""
+        rest = dict(chunk)
+        if self._blocks:
+            parts = tf.split(rest.pop(_WORDS), [group.words for group in self._groups], axis=1)
+            matrices = [_typed(*each) for each in zip(parts, self._groups, strict=True)]
+        else:
+            matrices = [rest.pop(group.dtype) for group in self._groups]
+        found: Tensors = {}
+        for group, matrix in zip(self._groups, matrices, strict=True):
+            found |= _apart(group, matrix)
+        return found, rest
+
+    def uneven(self, chunk: Tensors) -> Tensors:
+        """The images, and the lists whose length varies, padded to the longest."""
+        images = {field.name: chunk[bytes_key(field.name)] for field in self._images}
+        return images | self._varying_features(chunk)
 
     def features(self, chunk: Tensors) -> Tensors:
-        """The stored features by name, with the label and its weight."""
-        found = {field.name: chunk[bytes_key(field.name)] for field in self._images}
-        for key, fields in self._matrices.items():
-            scalars = [field.name for field in fields if not field.shape]
-            shaped = [field for field in fields if field.shape]
-            widths = [len(scalars), *(field.width for field in shaped)]
-            first, *rest = tf.split(chunk[key], widths, axis=1) if shaped else [chunk[key]]
-            if scalars:
-                columns = tf.unstack(tf.transpose(first), len(scalars))
-                found |= dict(zip(scalars, columns, strict=True))
-            for field, values in zip(shaped, rest, strict=True):
-                found[field.name] = tf.reshape(values, [-1, *field.shape])
-        return found | self._varying_features(chunk)
+        return self.unpack(chunk)[0] | self.uneven(chunk)
 
     def _varying_features(self, chunk: Tensors) -> Tensors:
         if self._blocks or not self._varying:

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from pipeline_runtime.core.store import Store
 from pipeline_runtime.data.caching import Copies, Scratch, read_chunks, write_chunks
-from pipeline_runtime.data.parsing import Parser, Tensors, length
+from pipeline_runtime.data.parsing import Parser, Tensors, copied, length
 from pipeline_runtime.data.shards import Part
 
 READERS = 16  # shards that are open at once
@@ -25,7 +25,7 @@ def between(
     return (
         chunks.scan(tf.constant(0, tf.int64), cut)
         .take_while(lambda passed, _: passed < stop)
-        .map(lambda _, chunk: chunk)
+        .map(lambda _, chunk: copied(chunk))
         .filter(lambda chunk: length(chunk) > 0)
     )
 

@@ -7,7 +7,7 @@ Since nothing is left to timing, a position in the input is a number of rows.
 
 import tensorflow as tf
 
-from pipeline_runtime.data.parsing import Tensors, length
+from pipeline_runtime.data.parsing import Tensors, copied, length
 from pipeline_runtime.data.reading import Reader
 
 # True for a row that is repeated to fill an epoch's last batch. No feature can have this name.
@@ -52,7 +52,7 @@ def mixed_pools(
 
         def slices(place: tf.Tensor) -> tf.data.Dataset:
             chunks = reader.chunks(order[place], later[place])
-            return chunks.rebatch(ceil_div(rows[order[place]], rounds))
+            return chunks.rebatch(ceil_div(rows[order[place]], rounds)).map(copied)
 
         chunks = tf.data.Dataset.range(edges[group], edges[group + 1]).interleave(
             slices, reader.width, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True

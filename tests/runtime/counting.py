@@ -63,9 +63,7 @@ def main(path, devices):
     tf.config.set_logical_device_configuration(
         cpu, [tf.config.LogicalDeviceConfiguration()] * devices
     )
-    context = context_for(
-        path, cache="none", shuffle_mb=0.01, epochs=3, learning_rate=0.02, device="cpu"
-    )
+    context = context_for(path, cache="none", shuffle_mb=0.01, device="cpu")
     dataset = Dataset.open(context.store, find_dataset(context.spec, context.store, None))
     counts, fitting = count_rows(context, dataset)
     found = {"counts": counts, "scored": fitting.evaluate("test").totals()[0]}
@@ -73,7 +71,8 @@ def main(path, devices):
         from training.fitting.profiling import profile
         from training.fitting.session import fit
 
-        found["fit"] = fit(context, dataset)[1]
+        fast = context_for(path, epochs=2, learning_rate=0.02, precision="mixed_float16", xla=True)
+        found["fit"] = fit(fast, dataset)[1]
         found["profile"] = profile(context, None, 0.05, None)
     print(json.dumps(found), flush=True)
 

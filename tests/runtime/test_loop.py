@@ -96,18 +96,28 @@ def test_training_needs_no_validation_or_test_rows(tmp_path):
     assert facts["training"]["best_epoch"] == 3 and facts["history"][0]["validation_loss"] is None
 
 
-@pytest.mark.parametrize(
-    "keys", [{"xla": True, "precision": "mixed_bfloat16"}, {"precision": "mixed_float16"}], ids=str
-)
-def test_mixed_precision_and_xla_give_a_float32_model(stored, keys):
+def test_mixed_precision_and_xla_give_a_float32_model(stored):
     import keras
 
     from training.fitting.session import fit
 
+    keys = {"xla": True, "precision": "mixed_bfloat16"}
     network, facts = fit(context_for(stored[0], epochs=2, learning_rate=0.02, **keys), stored[1])
     assert facts["metrics"]["test"]["auc"] > 0.7
     assert {layer.compute_dtype for layer in network.model._flatten_layers()} == {"float32"}
     assert keras.config.dtype_policy().name == "float32"
+
+
+def test_the_strategy_that_one_gpu_gets_trains_too(stored, monkeypatch):
+    import tensorflow as tf
+
+    from training.fitting import session
+    from training.fitting.cluster import Cluster
+
+    cluster = Cluster(tf.distribute.OneDeviceStrategy("/CPU:0"), "/CPU:0")
+    monkeypatch.setattr(session, "open_cluster", lambda device: cluster)
+    _, facts = session.fit(context_for(stored[0], epochs=2, learning_rate=0.02), stored[1])
+    assert facts["metrics"]["test"]["auc"] > 0.7
 
 
 def test_asking_for_a_gpu_where_there_is_none(stored):

@@ -16,7 +16,7 @@ from pipeline_runtime.core.fingerprint import work
 from pipeline_runtime.core.jobs import JobContext, Reporter
 from pipeline_runtime.core.schema import FeatureInfo, LabelInfo, Schema
 from pipeline_runtime.core.spec import load_spec
-from tests.support.pipelines import FIRST_DAY, write_spec
+from tests.support.pipelines import CLICKS, FIRST_DAY, write_spec
 
 
 class Heard(Reporter):
@@ -52,6 +52,7 @@ def _features(rows, rich):
         _feature("vector", "number", "preprocessing", shape=(3,), packed=True),
         _feature("history", "id", "hash", shape=(2,), is_list=True, cardinality=rows + 2),
         _feature("words", "id", "preprocessing", shape=(None,), cardinality=9, padding=-1),
+        _feature("big", "id", "preprocessing", cardinality=9),
         _feature("photo", "image", "image", image_size=(2, 2)),
     ]
 
@@ -79,6 +80,7 @@ def columns_of(rows, labels, rich=False, weighted=False):
             "vector": pa.array([[r, 0.5, -r] for r in rows.tolist()], pa.list_(pa.float32(), 3)),
             "history": pa.array([[r, r + 1] for r in rows.tolist()], pa.list_(pa.int64(), 2)),
             "words": pa.array([[7] * (r % 4) for r in rows.tolist()], pa.list_(pa.int64())),
+            "big": pa.array(rows % 9),
             "photo": pa.array([photo(r) for r in rows.tolist()], pa.binary()),
         }
     return columns
@@ -101,7 +103,7 @@ def _examples(columns):
         yield example.SerializeToString()
 
 
-def _shard(columns, layout, compression):
+def _shard(columns, schema, layout, compression):
     import tensorflow as tf
 
     if layout == "rows":
@@ -109,7 +111,9 @@ def _shard(columns, layout, compression):
     else:  # small blocks, so that every shard has several
         batches = pa.table(columns).to_batches(37)
         records = [
-            r for b in batches for r in encode_blocks(dict(zip(columns, b, strict=True)), len(b))
+            r
+            for b in batches
+            for r in encode_blocks(dict(zip(columns, b, strict=True)), len(b), schema)
         ]
     with tempfile.NamedTemporaryFile() as file:
         with tf.io.TFRecordWriter(file.name, compression.upper().replace("NONE", "")) as writer:
@@ -134,34 +138,39 @@ def write_dataset(
     Gives the spec's path and the dataset.
     """
     records = {"layout": layout, "compression": compression}
-    path = write_spec(folder, records=records, store=store or "store")
+    declared = {
+        "columns": CLICKS["columns"] | {"photo": "image"},
+        "features": {"row": {"op": "hash", "column": "user"}, "photo": {"op": "image"}},
+    }
+    path = write_spec(folder, **declared, records=records, store=store or "store")
     spec = load_spec(path)
     opened, name = spec.open_store(), {"id": uuid.uuid4().hex}
     draft, stored, shards = opened.draft(work("records", name)), [], {}
+    total = sum(train)
+    label = LabelInfo(
+        column="click", task="binary", counts=(total // 2, total - total // 2), weighted=weighted
+    )
+    schema = Schema(inputs=(), features=_features(max(total, sum(held)), rich), label=label)
     sizes = {"train": train, "validation": held, "test": held}
     for split, each in sizes.items():
         shards[split] = []
         for n, end in enumerate(np.cumsum(each).tolist()):
             rows = np.arange(end - each[n], end) + 1
             columns = columns_of(rows, (rows > sum(each) // 2).astype(np.int64), rich, weighted)
-            file = draft.write(f"{split}-{n}.tfrecord", _shard(columns, layout, compression))
+            file = draft.write(
+                f"{split}-{n}.tfrecord", _shard(columns, schema, layout, compression)
+            )
             below = draft.path(file.name).removeprefix(f"{opened.root}/")
             shards[split].append(
                 Shard(path=below, rows=each[n], size=file.size, crc32=file.crc32, probe="")
             )
             stored.append(file)
     draft.commit(stored, {})
-    total = sum(train)
-    label = LabelInfo(
-        column="click", task="binary", counts=(total // 2, total - total // 2), weighted=weighted
-    )
     dataset = Dataset(
         transform="",
         layout=layout,
         compression=compression,
-        record_schema=Schema(
-            inputs=(), features=_features(max(total, sum(held)), rich), label=label
-        ),
+        record_schema=schema,
         shards=shards,
         partitions=(),
         counts=RowCounts(**{split: sum(each) for split, each in sizes.items()}),

@@ -11,7 +11,6 @@ from pipeline_runtime.core.catalog import find_dataset
 from pipeline_runtime.core.dataset import Dataset
 from pipeline_runtime.core.dates import parse_date
 from pipeline_runtime.core.jobs import JobContext
-from pipeline_runtime.core.spec.pipeline import LABEL
 from pipeline_runtime.data.parsing import length, plain_graph
 from training.fitting.session import Session, open_session
 from training.fitting.verdict import Timings, judge
@@ -46,14 +45,15 @@ def _rate(advance: Callable[[int], float], seconds: float, at_least: float = 0) 
     return Rate(done / (now - began), done / (time.process_time() - cpu))
 
 
-def rows_rate(sizes: tf.data.Dataset, seconds: float, at_least: float = 0) -> Rate:
-    """`sizes` gives, without end, how many rows each element of some pipeline held."""
-    elements = iter(sizes)
+def rows_rate(endless: tf.data.Dataset, seconds: float, at_least: float = 0) -> Rate:
+    """An element is a dict of tensors with one line per row, or else a number of rows."""
+    elements = iter(endless)
 
     @tf.function(autograph=False)
     def advance(count: tf.Tensor) -> tf.Tensor:
         def body(done: tf.Tensor, rows: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            return done + 1, rows + tf.cast(next(elements), tf.int64)
+            element = next(elements)
+            return done + 1, rows + (length(element) if isinstance(element, dict) else element)
 
         return tf.while_loop(lambda done, _: done < count, body, (0, tf.constant(0, tf.int64)))[1]
 
@@ -74,12 +74,12 @@ def _stages(session: Session, seconds: float) -> dict[str, float]:
         return stored.paths(index, -1).flat_map(reader.parser.records).map(reader.parser.count)
 
     epochs = tf.data.Dataset.counter().map(lambda epoch: (epoch, zero))
-    batches = session.fitting.batches().map(lambda batch: tf.size(batch[LABEL]))
+    batches = session.fitting.batches()
     enough = _POOLS_TO_TIME * min(feed.pool_rows, reader.rows)
     rates = {
         "read": rows_rate(side_by_side(records), seconds),
-        "parse": rows_rate(side_by_side(stored.chunks).map(length), seconds),
-        "shuffle": rows_rate(feed.dealt(epochs, reader.rows).map(length), seconds, enough),
+        "parse": rows_rate(side_by_side(stored.chunks), seconds),
+        "shuffle": rows_rate(feed.dealt(epochs, reader.rows), seconds, enough),
         "batch": rows_rate(batches, seconds, enough),
     }
     return {stage: rate.per_second for stage, rate in rates.items()}
@@ -87,19 +87,19 @@ def _stages(session: Session, seconds: float) -> dict[str, float]:
 
 def _steps(session: Session, seconds: float, trace: str | None) -> dict[str, float]:
     stepper, cluster, batches = session.fitting.stepper, session.cluster, session.fitting.batches()
-    waits: list[float] = []
+    calls: list[tuple[int, float]] = []  # steps, and seconds of waiting
 
     def step_seconds(source: Any) -> float:
         def advance(count: int) -> int:
-            waits.append(stepper(source, count)[2])
+            calls.append((count, stepper(source, count)[2]))
             return count
 
-        waits.clear()
         return 1 / _rate(advance, seconds).per_second
 
     real = iter(cluster.distribute(batches))
     found = {"real": step_seconds(real)}
-    found["input_wait"] = min(1.0, sum(waits[1:]) / seconds)
+    steps, waited = map(sum, zip(*calls[1:], strict=True))
+    found["input_wait"] = float(waited / steps / found["real"])
     if trace:
         with tf.profiler.experimental.Profile(trace):
             for step in range(10):

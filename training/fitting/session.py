@@ -28,7 +28,7 @@ _HIGH_WAIT, _NOTABLE_SECONDS = 0.2, 10
 
 @dataclass(frozen=True)
 class Session:
-    """`network` is float32 on one device. `trained` is itself, or its twin for the cluster."""
+    """`network` is float32, on the CPU. `trained` is itself, or its twin for the cluster."""
 
     network: Network
     trained: Network
@@ -65,13 +65,13 @@ def open_session(
         feed = stack.enter_context(Feed(context, dataset, cluster.worker, cluster.workers))
         rows = feed.sample()
         sample = model_inputs(rows, dataset.record_schema) | {LABEL: rows[LABEL]}
-        with tf.device(cluster.device):
+        with tf.device("/CPU:0"):
             network = trained = build_network(spec, dataset, sample)
         if warm_start:
             from training.warm_start import warm_start as carry_over
 
             carry_over(context, network, dataset, warm_start)
-        if cluster.replicas > 1 or settings.precision != "float32":
+        if cluster.strategy is not tf.distribute.get_strategy() or settings.precision != "float32":
             with cluster.strategy.scope(), _precision(settings.precision):
                 trained = dataclasses.replace(network, model=network.build_model())
             trained.model.set_weights(network.model.get_weights())

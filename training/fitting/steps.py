@@ -17,6 +17,7 @@ from pipeline_runtime.data.shuffling import FILLER
 from training.fitting.cluster import Cluster
 from training.fitting.metrics import Metrics
 from training.models import Network
+from training.models.custom import input_spec
 
 
 def model_inputs(batch: Tensors, schema: Schema) -> Tensors:
@@ -112,21 +113,9 @@ class Scorer:
             with tf.device(device):
                 return network.scores(network.model(features, training=False))
 
-        def shape(feature: Any) -> list[int | None]:
-            return (
-                [None, *feature.image_size, 3]
-                if feature.kind == "image"
-                else [None, *feature.shape]
-            )
-
-        signature = {
-            each.key: tf.TensorSpec(shape(each), "float32" if each.kind == "image" else each.dtype)
-            for each in schema.features
-        }
-        self._schema, self._score = (
-            schema,
-            tf.function(score, [signature], autograph=network.kind == "custom"),
-        )
+        signature = [{feature.key: input_spec(feature) for feature in schema.features}]
+        self._score = tf.function(score, signature, autograph=network.kind == "custom")
+        self._schema = schema
 
     def __call__(self, batches: Iterable[Tensors], metrics: Metrics) -> Metrics:
         for batch in batches:

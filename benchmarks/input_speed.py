@@ -1,0 +1,142 @@
+"""The tf.data runtime beside hand-written pipelines, and what training makes of it.
+
+    python -m benchmarks.input_speed --data FOLDER [--rows 1000000] [--only read|train|adult]
+
+FOLDER holds wide_data.py, specs/wide.yaml and specs/adult.yaml with its data. Every pipeline
+gives batches of 1,024 rows of the wide click log. Ours also shuffle them; the others do not.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+import yaml
+
+from pipeline_runtime.core.catalog import find_dataset
+from pipeline_runtime.core.dataset import Dataset
+from pipeline_runtime.core.jobs import JobContext, Reporter
+from pipeline_runtime.core.spec import load_spec
+from pipeline_runtime.data.feed import Feed
+from pipeline_runtime.graph.vocabularies import read_tokens
+from training.fitting.profiling import rows_rate
+from training.fitting.session import fit
+
+BATCH, DAYS, LAST_DAY = 1024, 4, "2026-01-04"
+AUTO = tf.data.AUTOTUNE
+Stored = tuple[JobContext, Dataset]
+
+
+def materialize(original: Path, layout: str, scratch: Path) -> Stored:
+    text = original.read_text().replace("../data", str(original.parent.parent / "data"))
+    path = scratch / f"{original.stem}-{layout}.yaml"
+    path.write_text(text + yaml.safe_dump({"records": {"layout": layout}, "checks": "off"}))
+    command = [sys.executable, "-m", "pipeline_runtime.cli", "run", str(path), "--date", LAST_DAY]
+    subprocess.run([*command, "--until", "materialize"], check=True, capture_output=True)
+    spec = load_spec(path)
+    store = spec.open_store()
+    return JobContext(spec, store, Reporter()), Dataset.open(store, find_dataset(spec, store, None))
+
+
+def changed(stored: Stored, **training: Any) -> Stored:
+    context, dataset = stored
+    settings = context.spec.training.model_copy(update=training)
+    spec = context.spec.model_copy(update={"training": settings})
+    return JobContext(spec, context.store, context.reporter), dataset
+
+
+def from_csv(stored: Stored, folder: Path) -> tf.data.Dataset:
+    """Each line through `decode_csv`, the lookups and the scaling, then into a batch."""
+    context, dataset = stored
+    fitted = context.store.get("transform", dataset.transform).path("transform")
+    tables = {}
+    for feature in dataset.record_schema.features:
+        if tokens := read_tokens(fitted, feature):
+            ids = tf.lookup.KeyValueTensorInitializer(tokens, tf.range(len(tokens), dtype="int64"))
+            tables[feature.name] = tf.lookup.StaticHashTable(ids, -1)
+    names = list(context.spec.columns)
+    defaults = [{"int": 0, "float": 0.0}.get(c.type, "") for c in context.spec.columns.values()]
+
+    def parse(line: tf.Tensor) -> dict[str, tf.Tensor]:
+        cells = dict(zip(names, tf.io.decode_csv(line, defaults), strict=True))
+        numbers = {n: (v - 22.0) / 60.0 for n, v in cells.items() if v.dtype == tf.float32}
+        return cells | numbers | {name: table.lookup(cells[name]) for name, table in tables.items()}
+
+    paths = tf.data.Dataset.from_tensor_slices(sorted(map(str, folder.glob("*.csv"))))
+    lines = paths.flat_map(lambda path: tf.data.TextLineDataset(path).skip(1)).repeat()
+    return lines.map(parse, AUTO).batch(BATCH).prefetch(AUTO)
+
+
+def pipelines(rows: Stored, blocks: Stored, folder: Path) -> dict[str, tf.data.Dataset]:
+    context, dataset = rows
+    wanted = {f.name: tf.io.FixedLenFeature([], f.dtype) for f in dataset.record_schema.features}
+    wanted["label"] = tf.io.FixedLenFeature([], tf.int64)
+    paths = [context.store.path(shard.path) for shard in dataset.shards["train"]]
+    records = tf.data.TFRecordDataset(paths).repeat()
+    single = records.map(lambda record: tf.io.parse_single_example(record, wanted), AUTO)
+    batched = records.batch(BATCH).map(lambda batch: tf.io.parse_example(batch, wanted), AUTO)
+    steps = dataset.counts.train // BATCH
+    return {
+        "decode_csv": from_csv(rows, folder),
+        "parse_single_example": single.batch(BATCH).prefetch(AUTO),
+        "parse_example": batched.prefetch(AUTO),
+        "rows": Feed(*changed(rows, cache="none")).endless(BATCH, steps),
+        "blocks": Feed(*changed(blocks, cache="none")).endless(BATCH, steps),
+    }
+
+
+def read(rows: Stored, blocks: Stored, folder: Path, seconds: float) -> None:
+    print("| Pipeline | Rows per second | Rows per CPU second |\n|---|---|---|")
+    rates = {}
+    for name, batches in pipelines(rows, blocks, folder).items():
+        # Our pools fill ahead of time, so several epochs are timed.
+        at_least = 3 * rows[1].counts.train if name in ("rows", "blocks") else 0
+        rate = rates[name] = rows_rate(batches, seconds, at_least)
+        print(f"| {name} | {rate.per_second:,.0f} | {rate.per_cpu_second:,.0f} |", flush=True)
+    for ours, theirs in (
+        ("rows", "parse_single_example"),
+        ("blocks", "parse_example"),
+        ("blocks", "decode_csv"),
+    ):
+        wall = rates[ours].per_second / rates[theirs].per_second
+        cpu = rates[ours].per_cpu_second / rates[theirs].per_cpu_second
+        print(f"{ours} is {wall:.1f} times as fast as {theirs}, and {cpu:.1f} times by CPU")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--seconds", type=float, default=4, help="for each pipeline")
+    parser.add_argument("--seeds", type=int, default=3, help="for Adult")
+    parser.add_argument("--only", choices=("read", "train", "adult"), action="append")
+    options = parser.parse_args()
+    data, parts = options.data.resolve(), options.only or ["read", "train", "adult"]
+    with tempfile.TemporaryDirectory(prefix="headrace-") as temporary:
+        scratch, layouts = Path(temporary), ("rows", "blocks")
+        os.environ["HEADRACE_STORE"] = str(scratch / "store")
+        if parts != ["adult"]:
+            folder = os.environ["WIDE_DIR"] = str(scratch / "wide")
+            sizes = [str(DAYS), str(options.rows // DAYS)]
+            subprocess.run([sys.executable, str(data / "wide_data.py"), folder, *sizes], check=True)
+            wide = {each: materialize(data / "specs/wide.yaml", each, scratch) for each in layouts}
+        if "read" in parts:
+            read(wide["rows"], wide["blocks"], Path(folder), options.seconds)
+        for layout in layouts if "train" in parts else ():
+            _, facts = fit(*changed(wide[layout], epochs=1, cache="none"))
+            print(f"One epoch on {layout}: {json.dumps(facts['training'])}", flush=True)
+        for layout in layouts if "adult" in parts else ():
+            adult = materialize(data / "specs/adult.yaml", layout, scratch)
+            runs = [fit(*changed(adult, seed=seed))[1] for seed in range(options.seeds)]
+            aucs = [round(facts["metrics"]["test"]["auc"], 4) for facts in runs]
+            print(f"Adult on {layout}: test AUC {statistics.mean(aucs):.4f} {aucs}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
