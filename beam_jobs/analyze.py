@@ -85,6 +85,14 @@ def _local_vocabularies(
     return found
 
 
+def _write_graph(built_ins: compiling.BuiltIns, inputs: dict[str, Any], output: str) -> None:
+    """TFT's `analyze_in_place`, without the second trace from which that infers the schema."""
+    graph = os.path.join(output, tft.TFTransformOutput.TRANSFORM_FN_DIR)
+    impl_helper._trace_and_write_transform_fn(graph, built_ins, inputs, None, None, None, None)
+    described = os.path.join(output, tft.TFTransformOutput.TRANSFORMED_METADATA_DIR)
+    metadata_io.write_metadata(compiling.feature_metadata(built_ins.features), described)
+
+
 def _name_vocabularies(output: str, features: Sequence[FeatureInfo]) -> None:
     """So that `TFTransformOutput` finds each by its feature's name, whatever that holds."""
     folder = os.path.join(output, tft.TFTransformOutput.TRANSFORMED_METADATA_DIR)
@@ -117,9 +125,7 @@ def analyze(context: JobContext, work: dict[str, Any], summaries: list[str]) -> 
             features += analyze_with_function(context, built_ins, fitted_on, output)
             warnings += _missing_ints(context, training)
         else:
-            impl_helper.analyze_in_place(
-                built_ins, False, None, compiling.type_specs(inputs), output
-            )
+            _write_graph(built_ins, compiling.type_specs(inputs), output)
         raw_folder = os.path.join(output, tft.TFTransformOutput.RAW_METADATA_DIR)
         metadata_io.write_metadata(metadata, raw_folder)
         _name_vocabularies(output, features)

@@ -3,11 +3,12 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 import tensorflow_transform as tft
+from tensorflow_metadata.proto.v0 import schema_pb2
 
 from beam_jobs.ops import fit_op
 from beam_jobs.ops.fitting import Fit, Fitted
@@ -61,6 +62,16 @@ def raw_metadata(inputs: Iterable[RawInput]) -> tft.DatasetMetadata:
         return tf.io.FixedLenFeature([size] if size else [], tf.as_dtype(raw.dtype))
 
     return tft.DatasetMetadata.from_feature_spec({raw.key: feature(raw) for raw in inputs})
+
+
+def feature_metadata(features: Sequence[FeatureInfo]) -> tft.DatasetMetadata:
+    specs = {f.key: tf.io.FixedLenFeature(f.shape, tf.as_dtype(f.dtype)) for f in features}
+    ids = {
+        f.key: schema_pb2.IntDomain(min=0, max=f.cardinality - 1, is_categorical=True)
+        for f in features
+        if f.cardinality
+    }
+    return tft.DatasetMetadata.from_feature_spec(specs, ids)
 
 
 def type_specs(inputs: Iterable[RawInput]) -> dict[str, tf.TypeSpec]:

@@ -41,7 +41,7 @@ def summarize_block(
     for code, name in enumerate(SPLITS):
         if counts[name]:
             rows = table if counts[name] == len(parts) else table.filter(parts == code)
-            described[name] = describe(rows, recipe).to_json()
+            described[name] = describe(rows, recipe).to_json(whole=True)
             if name == "train" and recipe.vocabularies:
                 tokens = [
                     pa.table(list(value_counts(column(rows, each))), schema=token_counts.SCHEMA)

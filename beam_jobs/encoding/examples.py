@@ -18,8 +18,8 @@ from beam_jobs.encoding import framing
 
 _BYTES, _FLOATS, _INTS = 1, 2, 3  # the fields of tf.train.Feature
 _BATCH_BYTES = 1 << 20  # stays in the CPU's cache
-# Past this many varying bytes, tables cost more than a call to the CRC library per record.
-_MOST_TABLES = 2048
+# Outside these bounds, tables cost more than a call to the CRC library per record.
+_MOST_TABLES, _FEWEST_ROWS = 2048, 64
 
 # For each key: its kind of list, and its payload's length.
 Layout = tuple[tuple[str, int, int], ...]
@@ -101,7 +101,7 @@ def _fixed(columns: Mapping[str, pa.Array], rows: int) -> Iterator[Any]:
         varying = planes[:, first : first + step]
         records = batch[: varying.shape[1]]
         records[:, places + framing.HEADER_BYTES] = varying.T
-        if len(places) <= _MOST_TABLES:
+        if len(places) <= _MOST_TABLES and rows >= _FEWEST_ROWS:
             crc = np.bitwise_xor.reduce(_crc_tables(layout).take(starts + varying), axis=0)
             crc ^= google_crc32c.value(template)
         else:

@@ -37,7 +37,7 @@ class Shard(Frozen):
     """A TFRecord file, and a sample of the raw rows behind it.
 
     `probe` is an Arrow IPC file of typed raw rows (the transform's input columns), with the
-    column `__position__`: each row's place among the shard's rows, in the order they are stored.
+    column `__position__`: each row's place among the shard's rows as they are stored.
     """
 
     path: str  # below the store's root

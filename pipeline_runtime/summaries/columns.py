@@ -1,6 +1,7 @@
 """The summary of a column, and of a partition's columns in each of its parts."""
 
 import collections
+import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -30,7 +31,7 @@ class Categories:
         return cls(dict(counts), sum(p.total for p in parts), sum(p.slack for p in parts))
 
     def reduced(self) -> "Categories":
-        ranked = sorted(self.counts.items(), key=lambda item: (-item[1], item[0]))
+        ranked = sorted(sorted(self.counts.items()), key=operator.itemgetter(1), reverse=True)
         dropped = ranked[COMMONEST][1] if len(ranked) > COMMONEST else 0
         return Categories(dict(ranked[:COMMONEST]), self.total, self.slack + dropped)
 
@@ -100,9 +101,9 @@ class TableSummary:
             ColumnSummary.merge([part.negatives for part in parts]),
         )
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self, *, whole: bool = False) -> dict[str, Any]:
         return {
-            "columns": {name: each.to_json() for name, each in self.columns.items()},
+            "columns": {name: each.to_json(whole=whole) for name, each in self.columns.items()},
             "label": self.label.to_json(whole=True),
             "negatives": self.negatives.to_json(),
         }

@@ -141,6 +141,7 @@ def test_calendar_parts_are_pythons(raw, train):
 def test_tft_applies_our_transform_and_parses_our_records(ours, result, raw, train):
     import tensorflow as tf
 
+    assert ours.num_buckets_for_transformed_feature("top") == 27
     assert set(ours.raw_feature_spec()) == {"row", "x", "word", "item", "ts"}
     features = ours.transform_raw_features(
         {"x": tf.constant(raw["x"], tf.float32), "word": tf.constant(raw["word"])}

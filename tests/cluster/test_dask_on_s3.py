@@ -69,7 +69,7 @@ def test_the_clusters_records_equal_the_embedded_runs(on_cluster, cluster, embed
     result, _ = on_cluster("whole", "materialize")
     assert result.rows.read == 81_600
     assert record_sets(result) == embedded[1]
-    loaded = cluster[1].run(lambda: "beam_jobs.materialize" in __import__("sys").modules)
+    loaded = cluster[1].run(lambda: "beam_jobs.shard_writing" in __import__("sys").modules)
     assert list(loaded.values()) == [True, True]
 
 
