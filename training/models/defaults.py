@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from pipeline_runtime.core.frozen import Frozen
+from pipeline_runtime.core.schema import Schema
 from pipeline_runtime.core.spec import Spec
 
 T = TypeVar("T", "Defaults", "Sizes")
@@ -39,18 +40,26 @@ class Sizes:
     absence_decay: float = 100.0
 
 
+def has_images(schema: Schema) -> bool:
+    return any(feature.kind == "image" for feature in schema.features)
+
+
+def _only_images(schema: Schema) -> bool:
+    return all(feature.kind == "image" for feature in schema.features)
+
+
 def _overridden(chosen: T, section: Frozen) -> T:
     given = {field.name: getattr(section, field.name, None) for field in dataclasses.fields(chosen)}
     return dataclasses.replace(chosen, **{k: v for k, v in given.items() if v is not None})
 
 
-def choose_sizes(spec: Spec, kind: str, rows: int) -> Sizes:
+def choose_sizes(spec: Spec, kind: str, rows: int, schema: Schema) -> Sizes:
     """There are only two tiers, because a warm start loses layers when it crosses between them."""
     if kind == "custom":  # its embeddings may have to grow large, as in a factorization
         sizes = Sizes(hidden=(), weight_decay=0.01, absence_decay=1.0)
     elif kind == "cnn":
         # A few hundred pictures are soon learnt by heart; smoothing keeps the scores modest.
-        sizes = Sizes(hidden=(), label_smoothing=0.1)
+        sizes = Sizes(hidden=() if _only_images(schema) else (128,), label_smoothing=0.1)
     elif rows >= _MANY_ROWS:
         sizes = Sizes(hidden=(128, 128), ensemble=4 if kind == "mlp" else 1, dropout=0.0)
     else:
@@ -58,10 +67,11 @@ def choose_sizes(spec: Spec, kind: str, rows: int) -> Sizes:
     return _overridden(sizes, spec.model)
 
 
-def choose_defaults(spec: Spec, rows: int, has_images: bool) -> Defaults:
+def choose_defaults(spec: Spec, rows: int, schema: Schema) -> Defaults:
     rows = max(rows, 1)
-    if has_images:
-        batch_size, epochs, rate = 32, min(max(20_000 // rows, 8), 40), 0.001
+    if has_images(schema):
+        batch_size, epochs = 32, min(max(20_000 // rows, 8), 40)
+        rate = 0.001 if _only_images(schema) else 0.003
     else:
         # About a hundred steps to an epoch, between batches that are too noisy and too coarse.
         batch_size = min(max(2 ** round(math.log2(rows / 100)), 32), 1024)

@@ -14,7 +14,7 @@ from pipeline_runtime.core.spec import Spec
 from training.models.axes import CLASSES, Axis, whole
 from training.models.custom import UserModel
 from training.models.dcn import Dcn
-from training.models.defaults import Defaults, Sizes, choose_defaults, choose_sizes
+from training.models.defaults import Defaults, Sizes, choose_defaults, choose_sizes, has_images
 from training.models.encoder import Encoder, Ids, Sample
 from training.models.mlp import Mlp
 from training.models.optimizer import SparseAdamW
@@ -108,16 +108,16 @@ class Network:
 def build_network(spec: Spec, dataset: Dataset, sample: Sample) -> Network:
     """`sample` holds some training rows' features, by key, for the numbers' ranges."""
     schema, rows = dataset.record_schema, dataset.counts.train
-    has_images = any(feature.kind == "image" for feature in schema.features)
-    kind = "custom" if spec.model.file else spec.model.kind or ("cnn" if has_images else "mlp")
-    if kind == "cnn" and not has_images:
+    usual = "cnn" if has_images(schema) else "mlp"
+    kind = "custom" if spec.model.file else spec.model.kind or usual
+    if kind == "cnn" and not has_images(schema):
         raise SpecError("`model.kind: cnn` needs a feature with `op: image`. Add one, or use mlp.")
-    sizes = choose_sizes(spec, kind, rows)
+    sizes = choose_sizes(spec, kind, rows, schema)
 
     def build_model() -> keras.Model:
         if spec.model.file:
             return UserModel(spec.model, schema, _outputs(schema.label))
         return BuiltIn(kind, schema, sample, sizes)
 
-    defaults = choose_defaults(spec, rows, has_images)
+    defaults = choose_defaults(spec, rows, schema)
     return Network(build_model(), kind, schema.label, defaults, sizes, build_model)
