@@ -101,7 +101,7 @@ class Feed:
         """Whether the split is kept in memory, with its images decoded."""
         settings = self._settings
         size = self._dataset.counts.model_dump()[split] / self._workers * self._decoded_bytes
-        fits = size <= settings.shuffle_mb * _MB / (2 if split == "train" else _POOLS)
+        fits = size <= settings.shuffle_mb * _MB / (1 if split == "train" else _POOLS)
         return settings.cache == "memory" or (
             settings.cache == "auto" and fits and not settings.data_service
         )
@@ -110,7 +110,7 @@ class Feed:
     def in_order(self, split: SplitName, batch_size: int) -> tf.data.Dataset:
         """Every row once, as stored."""
         reader = self.reader(split)
-        batches = self._completed(self._batched(reader.in_order(), batch_size))
+        batches = self._batched(reader.in_order(), batch_size)
         return self._counted(batches, -(-reader.rows // batch_size))
 
     @plain_graph
@@ -238,26 +238,24 @@ class Feed:
     def _batched(
         self, chunks: tf.data.Dataset, size: int, *, full: bool = False
     ) -> tf.data.Dataset:
-        """Pairs for `_complete`. Unpacking whole chunks spreads each op's fixed cost."""
+        """Batches of features. Unpacking whole chunks first spreads each op's fixed cost."""
 
-        def unpack(chunk: Tensors) -> tuple[Tensors, Tensors]:
+        def unpack(chunk: Tensors) -> Tensors | tuple[Tensors, Tensors]:
             fixed, rest = self._parser.unpack(chunk)
-            return copied(fixed), rest
+            return copied(fixed) | rest if self._parser.is_fixed else (copied(fixed), rest)
 
-        return chunks.map(unpack, tf.data.AUTOTUNE, deterministic=True).rebatch(size, full)
+        batches = chunks.map(unpack, tf.data.AUTOTUNE, deterministic=True).rebatch(size, full)
+        if self._parser.is_fixed:
+            return batches
+        return batches.map(self._complete, tf.data.AUTOTUNE, deterministic=True)
 
     def _complete(self, fixed: Tensors, rest: Tensors) -> Tensors:
         marks = {FILLER: rest[FILLER]} if FILLER in rest else {}
         return fixed | self._parser.uneven(self._decoded(rest)) | marks
 
-    def _completed(self, batches: tf.data.Dataset) -> tf.data.Dataset:
-        if self._parser.is_fixed:  # there is nothing to compute, so a thread would only cost
-            return batches.map(self._complete)
-        return batches.map(self._complete, tf.data.AUTOTUNE, deterministic=True)
-
     def _finish(self, batches: tf.data.Dataset, first: tf.Tensor | int) -> tf.data.Dataset:
         """Change training batches at random. A batch's number is its seed."""
-        settings, batches = self._settings, self._completed(batches)
+        settings = self._settings
         augmented = self._images if settings.augment != Augment() else []
 
         def change(number: tf.Tensor, batch: Tensors) -> Tensors:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.eager import context, execute
+from tensorflow.python.eager.cancellation import CancellationManager
 
 from pipeline_runtime.core.errors import HeadraceError, SpecError
 from pipeline_runtime.core.jobs import Reporter
@@ -35,6 +37,21 @@ def require_dispatcher(address: str, patience: float = PATIENCE_SECONDS) -> None
                     "`headrace service dispatcher`, or correct the address."
                 ) from None
             time.sleep(0.5)
+
+
+def _next(elements: tf.data.Iterator, ending: CancellationManager) -> Any:
+    """`next`, which `ending` can cancel. TensorFlow's wrapper would cancel other threads too."""
+    like = tf.nest.flatten(elements.element_spec)
+    types, shapes = (
+        [each.dtype.as_datatype_enum for each in like],
+        [each.shape.as_list() for each in like],
+    )
+    attributes = ("output_types", types, "output_shapes", shapes)
+    inputs = [elements._iterator_resource]
+    found = execute.execute_with_cancellation(
+        b"IteratorGetNext", len(like), inputs, attributes, context.context(), ending
+    )
+    return tf.nest.pack_sequence_as(elements.element_spec, found)
 
 
 class ServedEpochs:
@@ -77,13 +94,15 @@ class ServedEpochs:
             .apply(service.distribute(service.ShardingPolicy.DYNAMIC, self._address))
         )
 
-    def _fetch(self, seed: int, asked: queue.SimpleQueue, arrived: queue.SimpleQueue) -> None:
+    def _fetch(
+        self, seed: int, asked: queue.SimpleQueue, arrived: queue.SimpleQueue, ending: Any
+    ) -> None:
         """Has a thread of its own, because a wait for the service can't be given a time limit."""
         try:
             elements = iter(self._job(seed))
             while asked.get():
-                arrived.put(next(elements))
-        except StopIteration:
+                arrived.put(_next(elements, ending))
+        except tf.errors.OutOfRangeError:
             arrived.put("lost some rows")
         except Exception as error:
             arrived.put(f"failed ({str(error).strip()[:300]})")
@@ -93,7 +112,9 @@ class ServedEpochs:
         received = [0] * len(parts)
         asked: queue.SimpleQueue[bool] = queue.SimpleQueue()
         arrived: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        threading.Thread(target=self._fetch, args=(int(seed), asked, arrived), daemon=True).start()
+        ending = CancellationManager()
+        arguments = (int(seed), asked, arrived, ending)
+        threading.Thread(target=self._fetch, args=arguments, daemon=True).start()
         try:
             while left:
                 asked.put(True)
@@ -114,6 +135,7 @@ class ServedEpochs:
                     yield chunk
         finally:
             asked.put(False)
+            ending.start_cancel()  # or the client would try a dead worker for ever
         for index, part in enumerate(parts):
             if received[index] < part.rows:
                 yield from self._rest(index, received[index])

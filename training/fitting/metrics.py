@@ -109,4 +109,5 @@ class Metrics:
             return _area(*self._fold().reshape(2, -1))
         scores, positive, weights = self._take_kept()
         ranks = np.unique(scores, return_inverse=True)[1]
-        return _area(*(np.bincount(ranks, weights * side) for side in (~positive, positive)))
+        sides = [np.bincount(ranks, weights * side) for side in (~positive, positive)]
+        return _area(*np.array(sides, np.float64))

@@ -28,8 +28,8 @@ class Augment(Frozen):
     """Random changes to training images. The numbers are the largest change either way."""
 
     flip: bool = False
-    brightness: float = Field(0, ge=0, le=1)
-    contrast: float = Field(0, ge=0, le=1)
+    brightness: float = Field(default=0, ge=0, le=1)
+    contrast: float = Field(default=0, ge=0, le=1)
 
 
 class Training(Frozen):
@@ -39,13 +39,14 @@ class Training(Frozen):
     learning_rate: _Positive | None = None
     patience: PositiveInt | None = None
 
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     warm_start: bool = False
     class_weights: Literal["balanced"] | dict[str, _Weight] | None = None
     feature_masking: _Rate | dict[str, _Rate] = 0.0
     augment: Augment = Augment()
 
-    shuffle_mb: _Positive = 256
+    # Its pools are under 32 MB, above which the allocator maps fresh pages for each one.
+    shuffle_mb: _Positive = 90
     drop_remainder: bool = False
     cache: Literal["auto", "none", "memory", "disk"] = "auto"
     cache_dir: SpecPath | None = None
