@@ -44,11 +44,11 @@ def _closing_lines(result: "RunResult") -> list[str]:
 def run_and_tell(spec: "Spec", store: "Store", options: "RunOptions", as_json: bool) -> None:
     from pipeline_runtime.cli.console import ConsoleReporter
     from pipeline_runtime.running.children import Children
-    from pipeline_runtime.running.run import Run
+    from pipeline_runtime.running.starting import start_run
     from pipeline_runtime.running.steps import execute
 
     with ConsoleReporter() as reporter, Children() as children:
-        result = execute(Run.start(spec, store, options, reporter, children))
+        result = execute(start_run(spec, store, options, reporter, children))
     print(result.model_dump_json() if as_json else "\n".join(_closing_lines(result)))
 
 

@@ -10,7 +10,7 @@ from pipeline_runtime.core.spec import Spec
 from pipeline_runtime.core.store import Store
 from pipeline_runtime.running import steps
 from pipeline_runtime.running.children import Children
-from pipeline_runtime.running.run import Run
+from pipeline_runtime.running.starting import start_run
 from pipeline_runtime.sources.discovery import Finder
 
 
@@ -21,8 +21,7 @@ def backfill(
     finder = Finder(spec, store)
     for options in runs:
         try:
-            partitions = finder.partitions(options.date)
-            run = Run.start(spec, store, options, reporter, children, partitions=partitions)
+            run = start_run(spec, store, options, reporter, children, finder)
             yield options.date, steps.execute(run)
         except DataError as error:
             yield options.date, error

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
@@ -40,6 +41,12 @@ def test_a_mistake_gives_a_message_and_a_status(tmp_path, arguments, status, mes
     assert (done.returncode, done.stdout) == (status, "")
     assert message in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_night_without_data_leaves_a_report(tmp_path):
+    done = headrace("run", write_spec(tmp_path), "--date", "2024-06-04")
+    report = Path(done.stderr.split("Report: ")[1].strip())
+    assert "No data for 2024-06-01 to 2024-06-04" in report.read_text()
 
 
 @pytest.fixture(scope="module")
