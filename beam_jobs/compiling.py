@@ -113,7 +113,7 @@ class BuiltIns:
             fitted = fit_op(op, Fit(declared, summary, spec.timezone, vocabularies.get(name)))
             length = op.max_length if declared.is_list and isinstance(op, ListOp) else None
             size = length or declared.vector_size
-            shared = {"op": op.op, "columns": columns, "is_list": declared.is_list}
+            shared: Any = {"op": op.op, "columns": columns, "is_list": declared.is_list}
             outputs = [
                 FeatureInfo(
                     name=name,

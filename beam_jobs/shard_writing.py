@@ -111,10 +111,11 @@ def _transformed(
 def _ordered(shard: ShardPlan, transformed: Iterator[Transformed]) -> Iterator[Transformed]:
     """A sample of raw rows with their positions, and features in stored order, a lot at a time."""
     random = np.random.default_rng(zlib.crc32(shard.key.encode()))
-    share, written, held, probes, probed = min(_PROBE_ROWS / shard.rows, 1), 0, [], [], []
+    held: list[pa.Table] = []
+    share, written, probes, probed = min(_PROBE_ROWS / shard.rows, 1), 0, [], []
     for number, (raw, features) in enumerate(itertools.islice(transformed, len(shard.chunks)), 1):
         sample = random.choice(len(raw), math.ceil(share * len(raw)), replace=False)
-        probed.append(sample + sum(map(len, held)))
+        probed.append(sample + sum(table.num_rows for table in held))
         probes.append(plain_table(raw.take(sample)))
         held.append(features)
         if number == len(shard.chunks) or sum(table.nbytes for table in held) > _SHUFFLE_BYTES:
@@ -129,17 +130,17 @@ def _ordered(shard: ShardPlan, transformed: Iterator[Transformed]) -> Iterator[T
             yield probe, table.combine_chunks()
 
 
-def _encoded(table: pa.Table, layout: str) -> Iterator[Any]:
+def _encoded(table: pa.Table, layout: str, schema: Schema) -> Iterator[Any]:
     for batch in table.to_batches(_ENCODE_ROWS):
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         if layout == "blocks":
-            yield frame(encode_blocks(columns, batch.num_rows))
+            yield frame(encode_blocks(columns, batch.num_rows, schema))
         else:
             yield from encode_examples(columns, batch.num_rows)
 
 
 def _write(
-    records: Records, outbox: Outbox, shard: ShardPlan, lots: Iterable[Transformed]
+    records: Records, schema: Schema, outbox: Outbox, shard: ShardPlan, lots: Iterable[Transformed]
 ) -> dict[str, Any]:
     stem, compression = unique(shard.name), records.compression
     deflate = compression != "none" and zlib.compressobj(1, wbits=_WINDOW_BITS[compression])
@@ -148,7 +149,7 @@ def _write(
         for probe, table in lots:
             rows += len(table)
             probes.append(probe)
-            for data in _encoded(table, records.layout):
+            for data in _encoded(table, records.layout, schema):
                 file.write(deflate.compress(data) if deflate else data)
         if deflate:
             file.write(deflate.flush())
@@ -168,4 +169,5 @@ def write_shards(job: ShardJob, outbox: Outbox, shards: Sequence[ShardPlan]) -> 
     transform = load_once(job.folder, lambda: _open_transform(job))
     transformed = _transformed(job, transform, (c for shard in shards for c in shard.chunks))
     for shard in shards:
-        yield shard.key, _write(job.records, outbox, shard, _ordered(shard, transformed))
+        lots = _ordered(shard, transformed)
+        yield shard.key, _write(job.records, transform.schema, outbox, shard, lots)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pipeline_runtime.core.block_format import SIZES, stored_type
 from pipeline_runtime.core.schema import FeatureInfo
 from pipeline_runtime.core.spec.records import Records
 from pipeline_runtime.core.spec.split import SPLITS, SplitName
@@ -57,8 +58,11 @@ def _record_bytes(rows: Artifact, features: Sequence[FeatureInfo], layout: str) 
     total: float = 32 if layout == "rows" else 1
     for feature in features:
         values = math.prod(size or _TYPICAL_LIST for size in feature.shape)
+        if layout == "blocks":
+            total += values * SIZES.get(stored_type(feature), 0)
+            continue
         width = math.ceil(feature.cardinality.bit_length() / 7) if feature.cardinality else 4
-        total += values * width + (len(feature.name.encode()) + 10 if layout == "rows" else 0)
+        total += values * width + len(feature.name.encode()) + 10
     if any(feature.kind == "image" for feature in features):
         typed = sum(block.rows for block in blocks_of(rows))
         total += sum(file.size for file in rows.manifest.files) / max(typed, 1)

@@ -148,7 +148,8 @@ def build_vocabularies(
             for sources, entries in groups
         ]
     merges = (functools.partial(_cut, wanted), functools.partial(_rank, wanted))
-    results, found = run_tasks(context, "count", tasks, *merges), {}
+    results = run_tasks(context, "count", tasks, *merges)
+    found: dict[str, VocabularyFile] = {}
     for name in wanted:
         if (counted := results.get(name, {}).get("total")) != totals[name]:
             raise HeadraceError(

@@ -2,17 +2,15 @@
 
 import struct
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any
 
 import google_crc32c
-import numpy as np
-from numpy.typing import NDArray
 
-Crc = TypeVar("Crc", int, NDArray[np.uint32])
 HEADER_BYTES, FOOTER_BYTES = 12, 4
 
 
-def masked(crc: Crc) -> Crc:
+def masked(crc: Any) -> Any:
+    """Of an int, or of each entry of a uint32 array."""
     return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
 
 
@@ -22,7 +20,7 @@ def header(size: int) -> bytes:
 
 
 def frame(payloads: Iterable[bytes]) -> bytes:
-    pieces = []
+    pieces: list[bytes] = []
     for payload in payloads:
         checksum = struct.pack("<I", masked(google_crc32c.value(payload)))
         pieces += (header(len(payload)), payload, checksum)

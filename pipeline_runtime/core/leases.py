@@ -51,7 +51,7 @@ def _read(path: str) -> dict[str, Any] | None:
 
 def needed_by_running_jobs(store: Store, now: float) -> set[tuple[str, str]]:
     """The (kind, fingerprint) of every artifact that a live process has said it needs."""
-    needed = set()
+    needed: set[tuple[str, str]] = set()
     for name in files.names(store.path("leases")):
         lease = _read(store.path("leases", name)) if name.endswith(".json") else None
         # Ten times the usual patience, since `now` and the beat come from different clocks.

@@ -89,7 +89,7 @@ def row_split(spec: Spec, partition: Partition) -> RowSplit:
 
 
 def summary(spec: Spec, partition: Partition, typed_rows: Work) -> Work:
-    numbers, categories, vocabularies = set(), set(), set()
+    numbers, categories, vocabularies = set[str](), set[str](), set[str]()
     for name, op in spec.features.items():
         if isinstance(op, Scale | Quantiles):
             numbers.update(op.columns_of(name))

@@ -51,8 +51,8 @@ def hash_values(array: pa.Array) -> Hashes:
         hashes = _hash_runs(np.frombuffer(data or b"", np.uint8), bounds.astype(np.int64))
     elif pa.types.is_list(kind) or pa.types.is_fixed_size_list(kind):
         lengths = pc.fill_null(pc.list_value_length(array), 0).to_numpy()
-        bounds = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-        hashes = _hash_runs(hash_values(array.flatten()), bounds)
+        ends = np.cumsum(lengths, dtype=np.int64)
+        hashes = _hash_runs(hash_values(array.flatten()), np.concatenate([[0], ends]))
     elif pa.types.is_floating(kind):
         numbers = pc.fill_null(array, 0).to_numpy().astype(np.float64) + 0.0  # -0.0 is 0.0
         hashes = _mix(numbers.view(np.uint64) + _STEP)

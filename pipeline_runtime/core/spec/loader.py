@@ -83,7 +83,8 @@ class _Document:
             return [self._read(item, (*where, str(n))) for n, item in enumerate(node.value)]
         if isinstance(node, yaml.ScalarNode):
             return _VARIABLE.sub(lambda found: self._variable(node, found[1]), node.value)
-        merged, own = {}, {}
+        merged: dict[str, Any] = {}
+        own = {}
         for key, value in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 raise self._fail(key, "a key must be plain text. Put quotes around it.")
