@@ -84,7 +84,7 @@ class Bench:
         over, faults = threading.Event(), []
 
         def read() -> None:
-            while not over.wait(0.5):
+            while not over.wait(1):
                 try:
                     self.audit(store)
                 except Exception as fault:
@@ -118,16 +118,16 @@ def _kill_once(bench: Bench, store: Store, step: str) -> str | RunResult:
     earlier, rng = set(files.names(store.path("runs"))), bench.random
     run = bench.start(store)
     while run.poll() is None and _current_step(store, earlier) not in STEPS[STEPS.index(step) :]:
-        time.sleep(0.002)
-    if rng.random() < 0.3:
-        deadline, writes = time.monotonic() + rng.uniform(0, 8), 10**9
+        time.sleep(0.004)
+    if rng.random() < 0.5:
+        deadline, writes = time.monotonic() + rng.uniform(0, rng.choice([0.1, 1, 6])), 10**9
     else:
         deadline, writes = float("inf"), rng.choice([1, 1, 2, 3, 5, 8])
     began_in, before = _current_step(store, earlier), _written(store)
     while run.poll() is None and time.monotonic() < deadline:
         if len(_written(store) - before) >= writes or _current_step(store, earlier) != began_in:
             break
-        time.sleep(0.002)
+        time.sleep(0.004)
     hit = _current_step(store, earlier)
     with contextlib.suppress(psutil.NoSuchProcess):
         parent = psutil.Process(run.pid)

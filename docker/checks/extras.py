@@ -26,11 +26,11 @@ for dag in bag.dags.values():
 """
 
 
-def install(wheel: Path, extra: str, folder: Path) -> Path:
-    environment = folder / extra
+def install(source: Path | str, extra: str, folder: Path) -> Path:
+    environment = folder / extra.replace(",", "-")
     run(UV, "venv", "--python", sys.executable, environment)
     target = ["--python", environment / "bin/python", "--constraint", "requirements.lock"]
-    run(UV, "pip", "install", *target, f"{wheel}[{extra}]")
+    run(UV, "pip", "install", *target, f"headrace[{extra}] @ {source}")
     return environment
 
 
@@ -61,11 +61,20 @@ def check_train(environment: Path, beam: Path, folder: Path) -> None:
     expect({"train", "verify"} <= ran, "with only `train`, train and verify run on them")
 
 
+def check_demo(source: Path | str, folder: Path) -> None:
+    folder.mkdir()
+    environment = install(source, "beam,train,demo", folder)
+    output = run("headrace", "demo", "--json", cwd=folder, env=bare(environment, folder))
+    expect(json.loads(output)["status"] == "published", f"from {source}, the demo publishes")
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory(prefix="headrace-extras-") as name:
         folder = Path(name)
         run(UV, "build", "--wheel", "--out-dir", folder)
         [wheel] = folder.glob("*.whl")
+        check_demo(wheel, folder / "wheel")
+        check_demo(f"git+{ROOT.as_uri()}", folder / "git")
         check_airflow(install(wheel, "airflow", folder), folder)
         check_train(install(wheel, "train", folder), install(wheel, "beam", folder), folder)
 

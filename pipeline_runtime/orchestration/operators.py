@@ -9,7 +9,7 @@ from airflow.sdk import BaseOperator, BaseSensorOperator, Context, PokeReturnVal
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException, AirflowTaskTimeout
 
 from pipeline_runtime.core.errors import DataError, HeadraceError, SpecError
-from pipeline_runtime.core.runs import STEPS, RunOptions, StepRecord
+from pipeline_runtime.core.runs import STEPS, RunOptions, StepRecord, run_id_for
 from pipeline_runtime.core.secrets import redact
 from pipeline_runtime.orchestration import nights, tasks
 from pipeline_runtime.orchestration.report_link import REPORT_KEY, ReportLink
@@ -17,6 +17,7 @@ from pipeline_runtime.orchestration.specs import load_for_airflow
 from pipeline_runtime.orchestration.task_log import TaskLog
 from pipeline_runtime.running import publishing, steps
 from pipeline_runtime.running.children import Children
+from pipeline_runtime.running.starting import reporting_absent_data
 
 if TYPE_CHECKING:
     from pipeline_runtime.running.run import Run
@@ -33,7 +34,7 @@ def _airflow_outcomes(log: Any) -> Iterator[TaskLog]:
     except tasks.NothingToDo as reason:
         raise AirflowSkipException(redact(str(reason))) from None
     except (SpecError, DataError) as error:
-        log.error("%s", redact(str(error)))
+        log.error("%s", redact("\n".join([str(error), *getattr(error, "__notes__", ())])))
         raise AirflowFailException(
             redact(f"{error}\nA retry can't help. Mend the cause, then clear the run from `wait`.")
         ) from None
@@ -83,12 +84,14 @@ class WaitForData(BaseSensorOperator):
                 raise SpecError(f"{unknown[0]!r} is not a param. Trigger a new run with: {known}.")
             spec = load_for_airflow(self.spec_path)
             options = _options(context, spec.timezone)
-            if not tasks.is_ready(spec, options, now - (dag_run.start_date or now), reporter):
-                return PokeReturnValue(False)
+            waited = now - (dag_run.start_date or now)
             actor = f"{dag_run.triggering_user_name or 'scheduler'} (Airflow, {_run_type(context)})"
-            return PokeReturnValue(
-                True, tasks.start(spec, options, dag_run.run_id, actor, reporter)
-            )
+            identity = {"run_id": run_id_for(dag_run.run_id), "actor": actor}
+            with reporting_absent_data(spec, spec.open_store(), options, **identity):
+                if not tasks.is_ready(spec, options, waited, reporter):
+                    return PokeReturnValue(False)
+                shares = tasks.start(spec, options, dag_run.run_id, actor, reporter)
+            return PokeReturnValue(True, shares)
 
 
 class _RunTask(BaseOperator):
