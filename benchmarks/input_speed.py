@@ -38,7 +38,9 @@ def materialize(original: Path, layout: str, scratch: Path) -> Stored:
     path = scratch / f"{original.stem}-{layout}.yaml"
     path.write_text(text + yaml.safe_dump({"records": {"layout": layout}, "checks": "off"}))
     command = [sys.executable, "-m", "pipeline_runtime.cli", "run", str(path), "--date", LAST_DAY]
-    subprocess.run([*command, "--until", "materialize"], check=True, capture_output=True)
+    done = subprocess.run([*command, "--until", "materialize"], capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
     spec = load_spec(path)
     store = spec.open_store()
     return JobContext(spec, store, Reporter()), Dataset.open(store, find_dataset(spec, store, None))

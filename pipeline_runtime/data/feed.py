@@ -32,6 +32,7 @@ from pipeline_runtime.data.shuffling import FILLER, deal, into_pools, mixed_pool
 
 _MB = 1 << 20
 _POOLS = 3  # one being dealt, one being filled, and the chunks that it is filled from
+_AHEAD_BYTES = 8 * _MB
 _SAMPLE_ROWS, _SAMPLE_BYTES = 20_000, 64 * _MB
 
 
@@ -111,7 +112,7 @@ class Feed:
         """Every row once, as stored."""
         reader = self.reader(split)
         batches = self._batched(reader.in_order(), batch_size)
-        return self._counted(batches, -(-reader.rows // batch_size))
+        return self._counted(batches, batch_size, -(-reader.rows // batch_size))
 
     @plain_graph
     def shuffled(self, batch_size: int) -> tf.data.Dataset:
@@ -126,7 +127,7 @@ class Feed:
             return batches.map(lambda batch: {k: v for k, v in batch.items() if k != FILLER})
 
         keys = tf.data.Dataset.random(self._settings.seed, rerandomize_each_iteration=True)
-        return self._counted(keys.take(1).flat_map(epoch), -(-rows // batch_size))
+        return self._counted(keys.take(1).flat_map(epoch), batch_size, -(-rows // batch_size))
 
     @plain_graph
     def endless(self, batch_size: int, per_epoch: int, done: int = 0) -> tf.data.Dataset:
@@ -140,7 +141,7 @@ class Feed:
             lambda epoch: (epoch, tf.cast(epoch == first, tf.int64) * skip * batch_size)
         )
         batches = self._batched(self.dealt(epochs, per_epoch * batch_size), batch_size, full=True)
-        return self._counted(self._finish(batches, done), tf.data.INFINITE_CARDINALITY)
+        return self._counted(self._finish(batches, done), batch_size, tf.data.INFINITE_CARDINALITY)
 
     @plain_graph
     def sample(self) -> dict[str, np.ndarray]:
@@ -271,14 +272,16 @@ class Feed:
             return batches
         return batches.enumerate(first).map(change, tf.data.AUTOTUNE, deterministic=True)
 
-    def _counted(self, batches: tf.data.Dataset, count: int) -> tf.data.Dataset:
+    def _counted(self, batches: tf.data.Dataset, size: int, count: int) -> tf.data.Dataset:
         batches = batches.apply(tf.data.experimental.assert_cardinality(count))
         options = tf.data.Options()
         options.experimental_optimization.map_parallelization = False  # each map has chosen
         if self._copies or self._settings.data_service:
             # Waiting for the network holds a thread, which must not be one of the model's.
             options.threading.private_threadpool_size = (os.cpu_count() or 1) + READERS
-        return batches.prefetch(tf.data.AUTOTUNE).with_options(options)
+        # Batches are cut from chunks in bursts, and AUTOTUNE's buffer starts too small for one.
+        ahead = max(2, min(64, _AHEAD_BYTES // (size * self._decoded_bytes)))
+        return batches.prefetch(ahead).with_options(options)
 
 
 def _cause(error: tf.errors.OpError) -> str:
