@@ -94,8 +94,15 @@ class Stepper:
             with tf.control_dependencies([asked]):
                 batch = next(batches)
             with tf.control_dependencies([each[FILLER] for each in local(batch)]):
-                waited += self._clock() - asked
-            return done + 1, sums + tf.add_n(local(strategy.run(self._step, (batch,)))), waited
+                given = self._clock()
+
+            def step(batch: Tensors) -> tf.Tensor:
+                # Otherwise the clock may be queued behind the step's own ops, and read late.
+                with tf.control_dependencies([given]):
+                    return self._step(batch)
+
+            sums += tf.add_n(local(strategy.run(step, (batch,))))
+            return done + 1, sums, waited + given - asked
 
         local = strategy.experimental_local_results
         start = (tf.constant(0), tf.zeros([2], tf.float64), tf.zeros([], tf.float64))
