@@ -1,9 +1,9 @@
 """The tf.data runtime beside hand-written pipelines, and what training makes of it.
 
-    python -m benchmarks.input_speed --data FOLDER [--rows 1000000] [--only read|train|adult]
+    python -m benchmarks.input_speed [--data FOLDER] [--rows 1000000] [--only read|train|adult]
 
-FOLDER holds wide_data.py, specs/wide.yaml and specs/adult.yaml with its data. Every pipeline
-gives batches of 1,024 rows of the wide click log. Ours also shuffle them; the others do not.
+Every pipeline gives batches of 1,024 rows of the wide click log. Ours also shuffle them; the others
+do not. FOLDER, for the part on Adult, holds specs/adult.yaml and its data.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from typing import Any
 import tensorflow as tf
 import yaml
 
+from benchmarks import click_logs
 from pipeline_runtime.core.catalog import find_dataset
 from pipeline_runtime.core.dataset import Dataset
 from pipeline_runtime.core.jobs import JobContext, Reporter
@@ -35,6 +36,7 @@ Stored = tuple[JobContext, Dataset]
 
 def materialize(original: Path, layout: str, scratch: Path) -> Stored:
     text = original.read_text().replace("../data", str(original.parent.parent / "data"))
+    text = text.replace("'{date}.csv'", f"'{original.parent}/{{date}}.csv'")
     path = scratch / f"{original.stem}-{layout}.yaml"
     path.write_text(text + yaml.safe_dump({"records": {"layout": layout}, "checks": "off"}))
     command = [sys.executable, "-m", "pipeline_runtime.cli", "run", str(path), "--date", LAST_DAY]
@@ -113,28 +115,29 @@ def read(rows: Stored, blocks: Stored, folder: Path, seconds: float) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--data", type=Path)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--seconds", type=float, default=4, help="for each pipeline")
     parser.add_argument("--seeds", type=int, default=3, help="for Adult")
     parser.add_argument("--only", choices=("read", "train", "adult"), action="append")
     options = parser.parse_args()
-    data, parts = options.data.resolve(), options.only or ["read", "train", "adult"]
+    parts = options.only or ["read", "train", *(["adult"] if options.data else [])]
+    if "adult" in parts and not options.data:
+        parser.error("the part on Adult needs --data")
     with tempfile.TemporaryDirectory(prefix="headrace-") as temporary:
         scratch, layouts = Path(temporary), ("rows", "blocks")
         os.environ["HEADRACE_STORE"] = str(scratch / "store")
         if parts != ["adult"]:
-            folder = os.environ["WIDE_DIR"] = str(scratch / "wide")
-            sizes = [str(DAYS), str(options.rows // DAYS)]
-            subprocess.run([sys.executable, str(data / "wide_data.py"), folder, *sizes], check=True)
-            wide = {each: materialize(data / "specs/wide.yaml", each, scratch) for each in layouts}
+            folder = scratch / "wide"
+            spec = click_logs.write_log(folder, click_logs.wide(), DAYS, options.rows // DAYS)
+            wide = {each: materialize(spec, each, scratch) for each in layouts}
         if "read" in parts:
-            read(wide["rows"], wide["blocks"], Path(folder), options.seconds)
+            read(wide["rows"], wide["blocks"], folder, options.seconds)
         for layout in layouts if "train" in parts else ():
             _, facts = fit(*changed(wide[layout], epochs=1, cache="none"))
             print(f"One epoch on {layout}: {json.dumps(facts['training'])}", flush=True)
         for layout in layouts if "adult" in parts else ():
-            adult = materialize(data / "specs/adult.yaml", layout, scratch)
+            adult = materialize(options.data.resolve() / "specs/adult.yaml", layout, scratch)
             runs = [fit(*changed(adult, seed=seed))[1] for seed in range(options.seeds)]
             aucs = [round(facts["metrics"]["test"]["auc"], 4) for facts in runs]
             print(f"Adult on {layout}: test AUC {statistics.mean(aucs):.4f} {aucs}", flush=True)
