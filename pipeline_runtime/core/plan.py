@@ -145,8 +145,14 @@ def _roles(spec: Spec, window: list[Ingest], counts: dict[str, RowCounts]) -> di
     """The role of each partition that has rows: test days last, validation days just before."""
     present = [each.partition for each in window if counts[each.key].read]
     roles: dict[str, SplitName] = {each.key: each.split or "train" for each in present}
-    days = sorted(each.key for each in present if each.date)
+    days = sorted((each.date, each.key) for each in present if each.date)
+    after_test = False
     for name, part in reversed(spec.split.holdouts.items()):
-        for _ in range(min(part.days or 0, len(days))):
-            roles[days.pop()] = name
+        if not (part.days and days):
+            continue
+        held = days[-part.days :]
+        if after_test:  # calendar days, so a closed day does not cost training one more
+            held = [each for each in held if (days[-1][0] - each[0]).days < part.days]
+        roles |= {key: name for _, key in held}
+        days, after_test = days[: -len(held)], True
     return roles

@@ -88,6 +88,14 @@ def test_held_out_days_are_the_last_that_have_rows(tmp_path, run_pipeline):
     assert (rows.train, rows.validation, rows.test) == (100, 100, 100)
 
 
+def test_a_day_without_rows_counts_among_the_validation_days(tmp_path, run_pipeline):
+    write_days(tmp_path, days=4, rows=100)
+    write_csv(tmp_path / "data/2024-06-02.csv", {name: [] for name in CLICKS["columns"]})
+    split = {"validation": {"days": 2}, "test": {"days": 1}}
+    rows = run_pipeline(write_spec(tmp_path, split=split, checks="off"), until="materialize").rows
+    assert (rows.train, rows.validation, rows.test) == (100, 100, 100)
+
+
 def test_a_missing_day_is_named(tmp_path, run_pipeline):
     write_days(tmp_path, days=3, first=dt.date(2024, 6, 2), rows=10)
     with pytest.raises(DataError, match=r"No data for 2024-06-01.*missing_days: skip"):
