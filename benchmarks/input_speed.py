@@ -30,6 +30,7 @@ from training.fitting.profiling import rows_rate
 from training.fitting.session import fit
 
 BATCH, DAYS, LAST_DAY = 1024, 4, "2026-01-04"
+ROUNDS = 3  # the pipelines take turns, and the median counts
 AUTO = tf.data.AUTOTUNE
 Stored = tuple[JobContext, Dataset]
 
@@ -97,11 +98,17 @@ def pipelines(rows: Stored, blocks: Stored, folder: Path) -> dict[str, tf.data.D
 
 def read(rows: Stored, blocks: Stored, folder: Path, seconds: float) -> None:
     print("| Pipeline | Rows per second | Rows per CPU second |\n|---|---|---|")
+    made = pipelines(rows, blocks, folder)
+    # Our pools fill ahead of time, so several epochs are timed.
+    at_least = dict.fromkeys(("rows", "blocks"), 3 * rows[1].counts.train)
+    rounds = [
+        {name: rows_rate(each, seconds, at_least.get(name, 0)) for name, each in made.items()}
+        for _ in range(ROUNDS)
+    ]
     rates = {}
-    for name, batches in pipelines(rows, blocks, folder).items():
-        # Our pools fill ahead of time, so several epochs are timed.
-        at_least = 3 * rows[1].counts.train if name in ("rows", "blocks") else 0
-        rate = rates[name] = rows_rate(batches, seconds, at_least)
+    for name in made:
+        ranked = sorted((each[name] for each in rounds), key=lambda rate: rate.per_second)
+        rate = rates[name] = ranked[ROUNDS // 2]
         print(f"| {name} | {rate.per_second:,.0f} | {rate.per_cpu_second:,.0f} |", flush=True)
     for ours, theirs in (
         ("rows", "parse_single_example"),

@@ -22,7 +22,6 @@ from pipeline_runtime.data.parsing import (
     Parser,
     Tensors,
     bytes_key,
-    copied,
     plain_graph,
 )
 from pipeline_runtime.data.reading import READERS, Reader
@@ -243,7 +242,7 @@ class Feed:
 
         def unpack(chunk: Tensors) -> Tensors | tuple[Tensors, Tensors]:
             fixed, rest = self._parser.unpack(chunk)
-            return copied(fixed) | rest if self._parser.is_fixed else (copied(fixed), rest)
+            return fixed | rest if self._parser.is_fixed else (fixed, rest)
 
         batches = chunks.map(unpack, tf.data.AUTOTUNE, deterministic=True).rebatch(size, full)
         if self._parser.is_fixed:

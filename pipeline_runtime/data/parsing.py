@@ -10,7 +10,15 @@ import math
 
 import tensorflow as tf
 
-from pipeline_runtime.core.block_format import FIXED_KEY, WORD, Field, Group, groups, record_fields
+from pipeline_runtime.core.block_format import (
+    FIXED_KEY,
+    SIZES,
+    WORD,
+    Field,
+    Group,
+    groups,
+    record_fields,
+)
 from pipeline_runtime.core.dataset import Dataset
 
 Tensors = dict[str, tf.Tensor]
@@ -45,18 +53,23 @@ def _side_by_side(group: Group, values: Tensors) -> tf.Tensor:
     return tf.concat(parts, axis=1)
 
 
+def _owned(values: tf.Tensor, dtype: str) -> tf.Tensor:
+    """The values as `dtype`, in a tensor that is no view."""
+    return tf.raw_ops.DeepCopy(x=values) if values.dtype == dtype else tf.cast(values, dtype)
+
+
 def _apart(group: Group, matrix: tf.Tensor) -> Tensors:
     """The group's features. Columns after them are padding."""
     scalars = [field.name for field in group.fields if not field.shape]
     found, start = {}, len(scalars)
     if scalars:
         whole = len(scalars) == len(group.fields)
-        columns = tf.cast(tf.transpose(matrix if whole else matrix[:, :start]), group.dtype)
-        found = dict(zip(scalars, tf.unstack(columns), strict=False))
+        columns = tf.unstack(tf.transpose(matrix if whole else matrix[:, :start]))
+        found = dict(zip(scalars, columns, strict=False))
     for field in group.fields[len(scalars) :]:
-        values = tf.cast(matrix[:, start : start + field.width], group.dtype)
+        values = matrix[:, start : start + field.width]
         found[field.name], start = tf.reshape(values, [-1, *field.shape]), start + field.width
-    return found
+    return {name: _owned(values, group.dtype) for name, values in found.items()}
 
 
 def _typed(words: tf.Tensor, group: Group) -> tf.Tensor:
@@ -65,6 +78,21 @@ def _typed(words: tf.Tensor, group: Group) -> tf.Tensor:
     if stored.size > WORD:
         words = tf.reshape(words, [-1, width, stored.size // WORD])
     return tf.reshape(tf.bitcast(words, stored), [-1, width])
+
+
+def _shifted_out(group: Group, lines: tf.Tensor) -> Tensors:
+    """A group of scalars, from a line for each of its words."""
+    stored = tf.as_dtype(group.stored)
+    count = WORD // stored.size
+    if count == 1:
+        lanes = [tf.unstack(tf.bitcast(lines, stored))]
+    else:
+        shifted = [tf.bitwise.right_shift(lines, 8 * stored.size * n) for n in range(1, count)]
+        lanes = [tf.unstack(tf.cast(each, stored)) for each in (lines, *shifted)]
+    return {
+        field.name: _owned(lanes[place % count][place // count], group.dtype)
+        for place, field in enumerate(group.fields)
+    }
 
 
 def _padded(rows: tf.Tensor, field: Field) -> tf.Tensor:
@@ -150,14 +178,20 @@ class Parser:
     def unpack(self, chunk: Tensors) -> tuple[Tensors, Tensors]:
         """The features of fixed size by name, with the label and its weight; and the rest."""
         rest = dict(chunk)
-        if self._blocks:
-            parts = tf.split(rest.pop(_WORDS), [group.words for group in self._groups], axis=1)
-            matrices = [_typed(*each) for each in zip(parts, self._groups, strict=True)]
-        else:
-            matrices = [rest.pop(group.dtype) for group in self._groups]
         found: Tensors = {}
-        for group, matrix in zip(self._groups, matrices, strict=True):
-            found |= _apart(group, matrix)
+        words = [group.words for group in self._groups]
+        if not self._blocks:
+            for group in self._groups:
+                found |= _apart(group, rest.pop(group.dtype))
+        elif all(not field.shape and SIZES[field.stored] <= WORD for field in self._fixed):
+            # One transpose of whole words is faster than one for each type, byte by byte.
+            parts = tf.split(tf.transpose(rest.pop(_WORDS)), words)
+            for group, lines in zip(self._groups, parts, strict=True):
+                found |= _shifted_out(group, lines)
+        else:
+            parts = tf.split(rest.pop(_WORDS), words, axis=1)
+            for group, part in zip(self._groups, parts, strict=True):
+                found |= _apart(group, _typed(part, group))
         return found, rest
 
     def uneven(self, chunk: Tensors) -> Tensors:

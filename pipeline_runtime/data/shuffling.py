@@ -88,4 +88,4 @@ def deal(
             FILLER: places >= size
         }
 
-    return tf.data.Dataset.range(start, stop, piece).map(take)
+    return tf.data.Dataset.range(start, stop, piece).map(take, 2, deterministic=True)
