@@ -10,24 +10,30 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import tensorflow as tf
 
+from beam_jobs.applying import feature_columns
 from beam_jobs.encoding.blocks import encode_blocks
 from beam_jobs.encoding.examples import encode_examples
 from beam_jobs.encoding.framing import frame
 from beam_jobs.execution.chain import Result, unique
 from beam_jobs.loaded import load_once
 from beam_jobs.sharding import Chunk, ShardPlan
-from pipeline_runtime.core.schema import FeatureInfo, Schema
+from pipeline_runtime.core.schema import Schema
 from pipeline_runtime.core.spec.label import Label
 from pipeline_runtime.core.spec.pipeline import LABEL, WEIGHT
 from pipeline_runtime.core.spec.records import Records
 from pipeline_runtime.core.spec.split import SPLITS
 from pipeline_runtime.core.store import Outbox, Store
-from pipeline_runtime.graph.tensors import raw_tensors
 from pipeline_runtime.graph.transform import Transform
 from pipeline_runtime.rows import labels
-from pipeline_runtime.rows.blocks import column, plain_table, read_parts, read_table, write_table
+from pipeline_runtime.rows.blocks import (
+    column,
+    filtered,
+    plain_table,
+    read_parts,
+    read_table,
+    write_table,
+)
 
 _SUFFIXES = {"none": ".tfrecord", "gzip": ".tfrecord.gz", "zlib": ".tfrecord.zz"}
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
@@ -50,35 +56,20 @@ class ShardJob:
     records: Records
 
 
-def _as_arrow(values: Any, feature: FeatureInfo, rows: int, layout: str) -> pa.Array:
-    if isinstance(values, tf.SparseTensor):
-        lengths = np.bincount(values.indices.numpy()[:, 0], minlength=rows)
-        offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
-        return pa.ListArray.from_arrays(offsets, values.values.numpy())
-    if feature.kind == "image":
-        return pa.array(values.numpy(), pa.binary())
-    flat, width = np.asarray(values).reshape(-1), math.prod(size or 1 for size in feature.shape)
-    if feature.packed and layout == "rows":
-        return pa.Array.from_buffers(pa.binary(4 * width), rows, [None, pa.py_buffer(flat)])
-    return pa.FixedSizeListArray.from_arrays(flat, width) if feature.shape else pa.array(flat)
-
-
 def _features(job: ShardJob, transform: Transform, raw: pa.Table) -> pa.Table:
-    schema = transform.schema
-    outputs = transform.unpadded(raw_tensors(raw, schema.inputs))
-    columns = {
-        feature.name: _as_arrow(outputs[feature.name], feature, raw.num_rows, job.records.layout)
-        for feature in schema.features
-    }
-    columns[LABEL] = pa.array(labels.encode(raw, job.label, schema.label))
+    columns = feature_columns(transform, raw, job.records.layout)
+    columns[LABEL] = pa.array(labels.encode(raw, job.label, transform.schema.label))
     if job.label.weight:
         columns[WEIGHT] = column(raw, job.label.weight).cast(pa.float32(), safe=False)
     return pa.table(columns)
 
 
 def _raw_rows(chunk: Chunk, columns: Sequence[str]) -> pa.Table:
-    in_part = np.flatnonzero(read_parts(chunk.parts) == SPLITS.index(chunk.part))
-    table = read_table(chunk.block).select(columns).take(in_part[chunk.start : chunk.stop])
+    in_part = read_parts(chunk.parts) == SPLITS.index(chunk.part)
+    first, last = np.flatnonzero(in_part)[[chunk.start, chunk.stop - 1]]
+    table = filtered(
+        read_table(chunk.block).select(columns)[first : last + 1], in_part[first : last + 1]
+    )
     # Joining tables with dictionaries would merge those, which are as large as their blocks'.
     return plain_table(table) if chunk.rows < _CALL_ROWS else table
 

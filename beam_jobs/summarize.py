@@ -19,7 +19,7 @@ from pipeline_runtime.core.jobs import JobContext
 from pipeline_runtime.core.recipes import SummaryRecipe
 from pipeline_runtime.core.spec.split import SPLITS
 from pipeline_runtime.core.store import Artifact, Draft, Outbox, StoredFile, encode_document
-from pipeline_runtime.rows.blocks import Block, blocks_of, column, read_table
+from pipeline_runtime.rows.blocks import Block, blocks_of, column, filtered, read_table
 from pipeline_runtime.rows.splitting import assign_parts
 from pipeline_runtime.summaries.columns import FILE, TableSummary
 from pipeline_runtime.summaries.describing import describe, value_counts
@@ -40,7 +40,7 @@ def summarize_block(
     stored, tokens = [outbox.write(f"{stem}.parts", parts)], []
     for code, name in enumerate(SPLITS):
         if counts[name]:
-            rows = table if counts[name] == len(parts) else table.filter(parts == code)
+            rows = filtered(table, parts == code)
             described[name] = describe(rows, recipe).to_json(whole=True)
             if name == "train" and recipe.vocabularies:
                 tokens = [

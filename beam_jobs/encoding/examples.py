@@ -19,7 +19,7 @@ from beam_jobs.encoding import framing
 _BYTES, _FLOATS, _INTS = 1, 2, 3  # the fields of tf.train.Feature
 _BATCH_BYTES = 1 << 20  # stays in the CPU's cache
 # Outside these bounds, tables cost more than a call to the CRC library per record.
-_MOST_TABLES, _FEWEST_ROWS = 2048, 64
+_MOST_TABLES, _FEWEST_ROWS = 2048, 2048
 
 # For each key: its kind of list, and its payload's length.
 Layout = tuple[tuple[str, int, int], ...]
@@ -61,7 +61,7 @@ def _crc_tables(layout: Layout) -> NDArray[np.uint32]:
         for _ in range(at - places[index]):
             current = last[current & 0xFF] ^ (current >> 8)
         tables[index], at = current, places[index]
-    return tables.ravel()
+    return tables
 
 
 def _matrix(array: pa.Array) -> NDArray[Any]:
@@ -87,6 +87,14 @@ def _planes(array: pa.Array) -> tuple[int, NDArray[np.uint8]]:
     return _INTS, planes.reshape(-1, len(array))
 
 
+def _crcs(layout: Layout, planes: NDArray[np.uint8]) -> NDArray[np.uint32]:
+    crcs = np.full(planes.shape[1], google_crc32c.value(_template(layout)[0]), np.uint32)
+    tables = _crc_tables(layout)
+    for place in np.flatnonzero(planes.max(axis=1)):
+        crcs ^= tables[place].take(planes[place], mode="wrap")  # which skips a check of bounds
+    return crcs
+
+
 def _fixed(columns: Mapping[str, pa.Array], rows: int) -> Iterator[Any]:
     encoded = {key: _planes(array) for key, array in columns.items()}
     layout = tuple((key, kind, len(planes)) for key, (kind, planes) in encoded.items())
@@ -96,17 +104,18 @@ def _fixed(columns: Mapping[str, pa.Array], rows: int) -> Iterator[Any]:
     blank = framing.header(len(template)) + template + bytes(framing.FOOTER_BYTES)
     step = min(rows, max(64, _BATCH_BYTES // len(blank)))
     batch = np.tile(np.frombuffer(blank, np.uint8), (step, 1))
-    starts = np.arange(len(places))[:, None] * 256
+    by_table = len(places) <= _MOST_TABLES and rows >= _FEWEST_ROWS
+    crcs = _crcs(layout, planes) if by_table else None
     for first in range(0, rows, step):
         varying = planes[:, first : first + step]
         records = batch[: varying.shape[1]]
         records[:, places + framing.HEADER_BYTES] = varying.T
-        if len(places) <= _MOST_TABLES and rows >= _FEWEST_ROWS:
-            crc = np.bitwise_xor.reduce(_crc_tables(layout).take(starts + varying), axis=0)
-            crc ^= google_crc32c.value(template)
-        else:
+        if crcs is None:
             payloads = records[:, framing.HEADER_BYTES : -framing.FOOTER_BYTES]
-            crc = np.array([google_crc32c.value(each.tobytes()) for each in payloads], np.uint32)
+            each = payloads.view(f"V{len(template)}")[:, 0].tolist()
+            crc = np.fromiter(map(google_crc32c.value, each), np.uint32)
+        else:
+            crc = crcs[first : first + step]
         records[:, -framing.FOOTER_BYTES :] = framing.masked(crc)[:, None].view(np.uint8)
         yield records.reshape(-1)
 

@@ -12,10 +12,11 @@ import json
 import os
 import tempfile
 import uuid
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any
+
+from zlib_ng import zlib_ng
 
 from pipeline_runtime.core import files
 from pipeline_runtime.core.errors import HeadraceError
@@ -68,7 +69,7 @@ def checksum(path: str) -> int:
     crc = 0
     with files.open_read(path) as file:
         while chunk := file.read(4 << 20):
-            crc = zlib.crc32(chunk, crc)
+            crc = zlib_ng.crc32(chunk, crc)
     return crc
 
 
@@ -117,7 +118,7 @@ class CountingWriter:
     def write(self, data: Any) -> int:
         size = memoryview(data).nbytes
         self._size += size
-        self._crc = zlib.crc32(data, self._crc)
+        self._crc = zlib_ng.crc32(data, self._crc)
         self._file.write(data)
         return size
 

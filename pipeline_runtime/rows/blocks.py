@@ -62,6 +62,14 @@ def plain_table(table: pa.Table) -> pa.Table:
     return pa.table({name: plain(column(table, name)) for name in table.column_names})
 
 
+def filtered(table: pa.Table, wanted: NDArray[np.bool_]) -> pa.Table:
+    """`Table.filter` moves values one by one. A column's own filter copies whole runs."""
+    if wanted.all():
+        return table
+    mask = pa.array(wanted)
+    return pa.table({name: column(table, name).filter(mask) for name in table.column_names})
+
+
 def read_parts(path: str) -> NDArray[np.uint8]:
     return np.frombuffer(files.read_bytes(path), np.uint8)
 

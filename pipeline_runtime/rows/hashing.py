@@ -16,9 +16,13 @@ _BYTES_AT_ONCE = 1 << 20
 
 def _mix(x: Hashes) -> Hashes:
     """SplitMix64's finalizer."""
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> np.uint64(31))
+    spare = x >> np.uint64(30)
+    x = x ^ spare
+    x *= np.uint64(0xBF58476D1CE4E5B9)
+    x ^= np.right_shift(x, np.uint64(27), out=spare)
+    x *= np.uint64(0x94D049BB133111EB)
+    x ^= np.right_shift(x, np.uint64(31), out=spare)
+    return x
 
 
 def _hash_runs(items: NDArray[np.unsignedinteger], offsets: NDArray[np.int64]) -> Hashes:

@@ -16,7 +16,7 @@ FLOATS = st.floats(width=32, allow_nan=False)
 
 @st.composite
 def tables(draw, varying=False):
-    rows, columns = draw(st.sampled_from([1, 2, 70, 200])), {}
+    rows, columns = draw(st.sampled_from([1, 2, 70, 2048])), {}
     for key in draw(
         st.lists(st.text("aé 名", min_size=1, max_size=140), min_size=1, max_size=5, unique=True)
     ):
