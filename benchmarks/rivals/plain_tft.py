@@ -56,11 +56,17 @@ def main(job: Job) -> None:
         [], runner="FnApiRunner", direct_num_workers=0, direct_running_mode="multi_processing"
     )
     with beam.Pipeline(options=options) as pipeline, tft_beam.Context(f"{job.output}/temp"):
-        raw = pipeline | source.BeamSource(batch_size=10_000)
-        analysis = tft_beam.AnalyzeAndTransformDataset(
-            functools.partial(preprocess, job), output_record_batches=True
+
+        def read(name: str) -> tuple[beam.PCollection, Any]:
+            raw = pipeline | name >> source.BeamSource(batch_size=10_000)
+            return raw, source.TensorAdapterConfig()
+
+        # Each pass reads the files. Where Beam 2.78's runner keeps the batches from one pass for
+        # the next instead, it drops some without a word.
+        transform_fn = read("first") | tft_beam.AnalyzeDataset(functools.partial(preprocess, job))
+        batches, _ = (read("second"), transform_fn) | tft_beam.TransformDataset(
+            output_record_batches=True
         )
-        (batches, _), transform_fn = (raw, source.TensorAdapterConfig()) | analysis
         examples = batches | beam.FlatMap(lambda b: RecordBatchToExamplesEncoder().encode(b[0]))
         _ = examples | beam.io.WriteToTFRecord(f"{job.output}/part", file_name_suffix=".tfrecord")
         _ = transform_fn | tft_beam.WriteTransformFn(job.output)

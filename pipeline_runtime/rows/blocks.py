@@ -66,6 +66,8 @@ def filtered(table: pa.Table, wanted: NDArray[np.bool_]) -> pa.Table:
     """`Table.filter` moves values one by one. A column's own filter copies whole runs."""
     if wanted.all():
         return table
+    if wanted.mean() < 0.5:
+        return table.take(np.flatnonzero(wanted))
     mask = pa.array(wanted)
     return pa.table({name: column(table, name).filter(mask) for name in table.column_names})
 
