@@ -18,6 +18,7 @@ from beam_jobs.encoding.framing import frame
 from beam_jobs.execution.chain import Result, unique
 from beam_jobs.loaded import load_once
 from beam_jobs.sharding import Chunk, ShardPlan
+from pipeline_runtime.core.example_format import varint_widths
 from pipeline_runtime.core.schema import Schema
 from pipeline_runtime.core.spec.label import Label
 from pipeline_runtime.core.spec.pipeline import LABEL, WEIGHT
@@ -127,7 +128,7 @@ def _encoded(table: pa.Table, layout: str, schema: Schema) -> Iterator[Any]:
         if layout == "blocks":
             yield frame(encode_blocks(columns, batch.num_rows, schema))
         else:
-            yield from encode_examples(columns, batch.num_rows)
+            yield from encode_examples(columns, batch.num_rows, varint_widths(schema))
 
 
 def _write(

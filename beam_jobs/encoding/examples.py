@@ -1,8 +1,7 @@
 """Rows as framed `tf.train.Example` records.
 
-Protobuf accepts padded varints, so columns of a fixed shape give records of one length that differ
-only in known bytes. Those are filled a batch at a time. A CRC is linear in its input, so each
-record's is the XOR of one table entry per such byte.
+Columns of a fixed shape give records that differ only in known bytes, which are filled a batch at a
+time. A CRC is linear in its input, so each record's is the XOR of one table entry per such byte.
 """
 
 import functools
@@ -15,45 +14,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from beam_jobs.encoding import framing
+from pipeline_runtime.core.example_format import BYTES, FLOATS, INTS, Layout, template_of, varint
 
-_BYTES, _FLOATS, _INTS = 1, 2, 3  # the fields of tf.train.Feature
 _BATCH_BYTES = 1 << 20  # stays in the CPU's cache
 # Outside these bounds, tables cost more than a call to the CRC library per record.
 _MOST_TABLES, _FEWEST_ROWS = 2048, 2048
-
-# For each key: its kind of list, and its payload's length.
-Layout = tuple[tuple[str, int, int], ...]
-
-
-def _varint(number: int) -> bytes:
-    groups = [(number >> shift) & 0x7F for shift in range(0, max(number.bit_length(), 1), 7)]
-    return bytes([*(group | 0x80 for group in groups[:-1]), groups[-1]])
-
-
-def _opening(field: int, size: int) -> bytes:
-    return bytes([field << 3 | 2]) + _varint(size)
-
-
-@functools.lru_cache(maxsize=16)
-def _template(layout: Layout) -> tuple[bytes, NDArray[np.intp]]:
-    """An Example whose values are zero bytes, and where those bytes are."""
-    body, places = b"", []
-    for key, kind, size in layout:
-        head = _opening(1, size)
-        head = _opening(kind, len(head) + size) + head
-        head = _opening(2, len(head) + size) + head
-        head = _opening(1, len(key.encode())) + key.encode() + head
-        body += _opening(1, len(head) + size) + head
-        places.append(np.arange(len(body), len(body) + size))
-        body += bytes(size)
-    opening = _opening(1, len(body))
-    return opening + body, np.concatenate(places) + len(opening)
 
 
 @functools.lru_cache(maxsize=16)
 def _crc_tables(layout: Layout) -> NDArray[np.uint32]:
     """What each value of each varying byte adds to the template's CRC."""
-    template, places = _template(layout)
+    template, places = template_of(layout)
     zero = google_crc32c.value(b"\0")
     last = np.array([google_crc32c.value(bytes([n])) ^ zero for n in range(256)], np.uint32)
     tables, current, at = np.empty((len(places), 256), np.uint32), last, len(template) - 1
@@ -73,32 +44,32 @@ def _matrix(array: pa.Array) -> NDArray[Any]:
     return np.asarray(values.to_numpy()).reshape(len(array), -1)
 
 
-def _planes(array: pa.Array) -> tuple[int, NDArray[np.uint8]]:
+def _planes(array: pa.Array, least: int) -> tuple[int, NDArray[np.uint8]]:
     """A column's kind of list, and its payloads' bytes: [place in the payload, row]."""
     values = _matrix(array)
     if values.dtype != np.int64:
-        return _BYTES if values.dtype == np.uint8 else _FLOATS, values.view(np.uint8).T
+        return BYTES if values.dtype == np.uint8 else FLOATS, values.view(np.uint8).T
     unsigned = values.view(np.uint64).T
-    width = len(_varint(int(unsigned.max())))
+    width = max(least, len(varint(int(unsigned.max()))))
     planes = np.empty((len(unsigned), width, len(array)), np.uint8)
     for place in range(width):
         np.right_shift(unsigned, 7 * place, out=planes[:, place], casting="unsafe")
     planes[:, :-1] |= 0x80
-    return _INTS, planes.reshape(-1, len(array))
+    return INTS, planes.reshape(-1, len(array))
 
 
 def _crcs(layout: Layout, planes: NDArray[np.uint8]) -> NDArray[np.uint32]:
-    crcs = np.full(planes.shape[1], google_crc32c.value(_template(layout)[0]), np.uint32)
+    crcs = np.full(planes.shape[1], google_crc32c.value(template_of(layout)[0]), np.uint32)
     tables = _crc_tables(layout)
     for place in np.flatnonzero(planes.max(axis=1)):
         crcs ^= tables[place].take(planes[place], mode="wrap")  # which skips a check of bounds
     return crcs
 
 
-def _fixed(columns: Mapping[str, pa.Array], rows: int) -> Iterator[Any]:
-    encoded = {key: _planes(array) for key, array in columns.items()}
+def _fixed(columns: Mapping[str, pa.Array], rows: int, widths: Mapping[str, int]) -> Iterator[Any]:
+    encoded = {key: _planes(array, widths.get(key, 1)) for key, array in columns.items()}
     layout = tuple((key, kind, len(planes)) for key, (kind, planes) in encoded.items())
-    template, places = _template(layout)
+    template, places = template_of(layout)
     planes = np.empty((len(places), rows), np.uint8)
     np.concatenate([each for _, each in encoded.values()], out=planes)
     blank = framing.header(len(template)) + template + bytes(framing.FOOTER_BYTES)
@@ -137,10 +108,13 @@ def _general(columns: Mapping[str, pa.Array]) -> Iterator[Any]:
     yield framing.frame(RecordBatchToExamplesEncoder().encode(batch))
 
 
-def encode_examples(columns: Mapping[str, pa.Array], rows: int) -> Iterator[Any]:
+def encode_examples(
+    columns: Mapping[str, pa.Array], rows: int, widths: Mapping[str, int] | None = None
+) -> Iterator[Any]:
     """Buffers of whole records, each good until the next is asked for.
 
-    A column has no nulls, and holds float32, int64, bytes, or lists of those numbers.
+    A column has no nulls, and holds float32, int64, bytes, or lists of those numbers. `widths`
+    gives the bytes that a column's integers are padded to.
     """
     varies = any(pa.types.is_list(a.type) or a.type == pa.binary() for a in columns.values())
-    return _general(columns) if varies else _fixed(columns, rows)
+    return _general(columns) if varies else _fixed(columns, rows, widths or {})

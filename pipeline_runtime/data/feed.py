@@ -31,6 +31,9 @@ from pipeline_runtime.data.shuffling import FILLER, deal, into_pools, mixed_pool
 
 _MB = 1 << 20
 _POOLS = 3  # one being dealt, one being filled, and the chunks that it is filled from
+# Small rows count as this large, which makes the default pool 65,536 rows. A pool that outgrows the
+# CPU's cache is dealt more slowly, and the rows were already shuffled when they were written.
+_LEAST_ROW_BYTES = 480
 _AHEAD_BYTES = 8 * _MB
 _SAMPLE_ROWS, _SAMPLE_BYTES = 20_000, 64 * _MB
 
@@ -182,7 +185,8 @@ class Feed:
     @property
     def pool_rows(self) -> int:
         """How many rows are shuffled together, where they are not all in memory."""
-        return max(1, int(self._settings.shuffle_mb * _MB / _POOLS / self._held_bytes()))
+        held = max(self._held_bytes(), _LEAST_ROW_BYTES)
+        return max(1, int(self._settings.shuffle_mb * _MB / _POOLS / held))
 
     @property
     def _stream(self) -> int:

@@ -20,6 +20,8 @@ from pipeline_runtime.core.block_format import (
     record_fields,
 )
 from pipeline_runtime.core.dataset import Dataset
+from pipeline_runtime.core.example_format import usual_layout
+from pipeline_runtime.data.templates import Template
 
 Tensors = dict[str, tf.Tensor]
 
@@ -119,6 +121,8 @@ class Parser:
         self._varying = [field for field in fields if None in field.shape]
         self._groups = groups(fields)
         self._words = sum(group.words for group in self._groups)
+        layout = None if self._blocks else usual_layout(dataset.record_schema)
+        self._template = Template(layout, self._groups) if layout else None
 
         shards = [shard for split in dataset.shards.values() for shard in split]
         stored = math.ceil(sum(s.size for s in shards) / max(1, sum(s.rows for s in shards)))
@@ -140,6 +144,8 @@ class Parser:
         return length(self.parse(records)) if self._blocks else tf.size(records, tf.int64)
 
     def parse(self, records: tf.Tensor) -> Tensors:
+        if self._template:
+            return self._template.parse(records, lambda: self._parse_rows(records))
         return self._parse_block(records) if self._blocks else self._parse_rows(records)
 
     def _parse_rows(self, records: tf.Tensor) -> Tensors:
