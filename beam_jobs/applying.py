@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import tensorflow as tf
 from numpy.typing import NDArray
 
 from pipeline_runtime.core.schema import FeatureInfo, Schema
 from pipeline_runtime.graph.tensors import raw_tensor
 from pipeline_runtime.graph.transform import Transform
-from pipeline_runtime.rows.blocks import column
+from pipeline_runtime.rows.blocks import codes, column
 
 _OPS_OF_ONE_VALUE = ("vocabulary", "hash")
 
@@ -40,14 +39,13 @@ def _by_value(schema: Schema) -> set[str]:
 
 def _distinct(array: pa.DictionaryArray) -> tuple[pa.Array, NDArray[np.intp]]:
     """The values that occur, a missing one among them, and each row's place in those."""
-    missing = len(array.dictionary)
-    codes = pc.fill_null(array.indices, missing).to_numpy().astype(np.intp)
+    missing, found = len(array.dictionary), codes(array)
     seen, places = np.zeros(missing + 1, bool), np.empty(missing + 1, np.intp)
-    seen[codes] = True
+    seen[found] = True
     used = np.flatnonzero(seen)
     places[used] = np.arange(len(used))
     indices = pa.array(used, mask=used == missing)
-    return pa.DictionaryArray.from_arrays(indices, array.dictionary, safe=False), places.take(codes)
+    return pa.DictionaryArray.from_arrays(indices, array.dictionary, safe=False), places.take(found)
 
 
 def feature_columns(transform: Transform, raw: pa.Table, layout: str) -> dict[str, pa.Array]:

@@ -6,15 +6,17 @@ from typing import Any
 
 from beam_jobs import sharding
 from beam_jobs.execution.chain import Task, run_tasks
-from beam_jobs.shard_writing import ShardJob, write_shards
+from beam_jobs.shard_writing import Placed, ShardJob, write_shards
+from beam_jobs.sharding import ShardPlan
 from pipeline_runtime.core.errors import HeadraceError
 from pipeline_runtime.core.fingerprint import Work
 from pipeline_runtime.core.jobs import JobContext
 from pipeline_runtime.core.schema import Schema
 from pipeline_runtime.core.spec.split import SPLITS
-from pipeline_runtime.core.store import Artifact, Draft, StoredFile
+from pipeline_runtime.core.store import Artifact, Draft, Outbox, StoredFile
 
-_SMALL_PARTITION_ROWS = 10_000  # its shards are one task, so that they share a call to the graph
+# Shards share a task, and so a call to the graph, while they stay within these.
+_SHARED_ROWS, _SHARED_BYTES = 8192, 4 << 20
 _ROWS_PER_CHUNK = 1000  # what opening a chunk costs, in rows
 
 
@@ -31,22 +33,40 @@ def _commit(draft: Draft, summary: Artifact, written: Sequence[dict[str, Any]]) 
     draft.commit(stored, {"shards": shards})
 
 
+def _grouped(placed: Sequence[tuple[Outbox, ShardPlan, float]]) -> list[list[Placed]]:
+    """From each shard with its folder and the bytes of its raw rows, the shards of each task."""
+    groups: list[list[Placed]] = []
+    rows, size = 0, 0.0
+    for outbox, shard, own in placed:
+        rows, size = rows + shard.rows, size + own
+        if not groups or rows > _SHARED_ROWS or size > _SHARED_BYTES:
+            groups.append([])
+            rows, size = shard.rows, own
+        groups[-1].append((outbox, shard))
+    return groups
+
+
 def materialize(context: JobContext, works: list[dict[str, Any]]) -> None:
     spec, store = context.spec, context.store
     fitted = store.get("transform", works[0]["recipe"]["transform"])
     features = Schema.model_validate(fitted.facts["schema"]).features
     job = ShardJob(store, fitted.fingerprint, fitted.folder, spec.label, spec.records)
-    tasks, planned = [], []
+    placed, planned = [], []
     for body in works:
         draft = store.draft(Work(**body))
         summary = store.get("summary", draft.work.recipe["summary"])
         rows = store.get("rows", summary.manifest.recipe["rows"])
         shards = sharding.plan_shards(rows, summary, features, spec.records)
-        is_small = len(shards) in (2, 3) and sum(s.rows for s in shards) < _SMALL_PARTITION_ROWS
-        for group in [shards] if is_small else [[shard] for shard in shards]:
-            cost = sum(shard.rows + _ROWS_PER_CHUNK * len(shard.chunks) for shard in group)
-            tasks.append(Task(functools.partial(write_shards, job, draft.outbox, group), cost))
+        per_row = sum(f.size for f in rows.manifest.files) / max(sum(s.rows for s in shards), 1)
+        placed += [(draft.outbox, shard, shard.rows * per_row) for shard in shards]
         planned.append((draft, summary, shards))
+    tasks = [
+        Task(
+            functools.partial(write_shards, job, group),
+            sum(shard.rows + _ROWS_PER_CHUNK * len(shard.chunks) for _, shard in group),
+        )
+        for group in _grouped(placed)
+    ]
     results = run_tasks(context, "write", tasks)
     for draft, summary, shards in planned:
         _commit(draft, summary, [results[shard.key] for shard in shards if shard.key in results])

@@ -44,6 +44,7 @@ _ENCODE_ROWS = 32_768
 _PROBE_ROWS = 32
 
 Transformed = tuple[pa.Table, pa.Table]  # raw rows, and their features
+Placed = tuple[Outbox, ShardPlan]  # a shard, and the folder that it goes to
 
 
 @dataclass(frozen=True)
@@ -157,9 +158,9 @@ def _open_transform(job: ShardJob) -> Iterator[Transform]:
         yield Transform(folder, Schema.model_validate(artifact.facts["schema"]))
 
 
-def write_shards(job: ShardJob, outbox: Outbox, shards: Sequence[ShardPlan]) -> Iterator[Result]:
+def write_shards(job: ShardJob, shards: Sequence[Placed]) -> Iterator[Result]:
     transform = load_once(job.folder, lambda: _open_transform(job))
-    transformed = _transformed(job, transform, (c for shard in shards for c in shard.chunks))
-    for shard in shards:
+    transformed = _transformed(job, transform, (c for _, shard in shards for c in shard.chunks))
+    for outbox, shard in shards:
         lots = _ordered(shard, transformed)
         yield shard.key, _write(job.records, transform.schema, outbox, shard, lots)

@@ -53,6 +53,13 @@ def column(table: pa.Table, name: str) -> pa.Array:
     return chunked.chunk(0) if chunked.num_chunks == 1 else chunked.combine_chunks()
 
 
+def codes(array: pa.DictionaryArray) -> NDArray[np.intp]:
+    """Each row's place in the dictionary, or the dictionary's length where it is missing."""
+    indices = array.indices
+    filled = indices.fill_null(len(array.dictionary)) if indices.null_count else indices
+    return np.asarray(filled.to_numpy(), np.intp)
+
+
 def plain(array: pa.Array) -> pa.Array:
     """The array without dictionary encoding."""
     return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array

@@ -7,6 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from pipeline_runtime.rows.blocks import codes
+
 Hashes = NDArray[np.uint64]
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
@@ -48,7 +50,7 @@ def hash_values(array: pa.Array) -> Hashes:
         return np.zeros(0, np.uint64)
     if pa.types.is_dictionary(kind):
         known = np.append(hash_values(array.dictionary), _MISSING)
-        return known[pc.fill_null(array.indices, len(array.dictionary)).to_numpy()]
+        return known.take(codes(array))
     if pa.types.is_string(kind) or pa.types.is_binary(kind):
         _, offsets, data = array.buffers()
         bounds = np.frombuffer(offsets, np.int32)[array.offset : array.offset + len(array) + 1]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pipeline_runtime.core.recipes import SummaryRecipe
 from pipeline_runtime.rows import labels
-from pipeline_runtime.rows.blocks import column
+from pipeline_runtime.rows.blocks import codes, column
 from pipeline_runtime.summaries.columns import COMMONEST, Categories, ColumnSummary, TableSummary
 from pipeline_runtime.summaries.numbers import Numbers
 
@@ -26,17 +26,15 @@ def _present(array: pa.Array) -> pa.Array:
 
 def value_counts(array: pa.Array) -> tuple[pa.Array, NDArray[np.int64]]:
     """Each distinct value as text, and how often it occurs. Bools are 0 and 1, as in the graph."""
-    values = _present(array)
-    if not pa.types.is_dictionary(values.type):
-        values = values.dictionary_encode()
-    counts = np.bincount(values.indices.to_numpy(), minlength=len(values.dictionary))
+    values = array if pa.types.is_dictionary(array.type) else _present(array).dictionary_encode()
     distinct = values.dictionary
+    counts = np.bincount(codes(values), minlength=len(distinct))[: len(distinct)]
     if not counts.all():
         seen = np.flatnonzero(counts)
         distinct, counts = distinct.take(seen), counts[seen]
     if pa.types.is_boolean(distinct.type):
         distinct = distinct.cast(pa.int8())
-    return distinct.cast(pa.string()), counts
+    return distinct if distinct.type == pa.string() else distinct.cast(pa.string()), counts
 
 
 def _categories(array: pa.Array, *, whole: bool = False) -> Categories:
