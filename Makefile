@@ -12,6 +12,7 @@ $(READY): pyproject.toml requirements.lock
 	$(BIN)/python -m pip install --quiet "$$(grep '^uv==' requirements.lock)"
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --editable .
+	$(BIN)/python -m compileall -q beam_jobs pipeline_runtime training
 	touch $@
 
 demo: setup
