@@ -19,7 +19,7 @@ demo: setup
 	$(BIN)/headrace demo
 
 test: setup
-	$(BIN)/pytest -q -n 2 --dist loadgroup
+	$(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder
 
 quick: setup
 	$(BIN)/pytest -q -m "not slow"

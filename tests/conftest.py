@@ -1,4 +1,5 @@
 import datetime as dt
+import os
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,8 @@ def _own_environment():
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("HEADRACE_STORE", raising=False)
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        if "PYTEST_XDIST_WORKER" in os.environ:  # a core each, so more threads would only spin
+            patch.setenv("TF_NUM_INTRAOP_THREADS", "1")
         yield
 
 

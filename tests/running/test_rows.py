@@ -80,18 +80,15 @@ def test_a_time_column_splits_one_file(tmp_path, run_pipeline):
     assert [(min(each), max(each)) for each in hours.values()] == [(0, 11), (12, 17), (18, 23)]
 
 
-def test_held_out_days_are_the_last_that_have_rows(tmp_path, run_pipeline):
-    write_days(tmp_path, days=3, rows=100)
-    write_csv(tmp_path / "data/2024-06-04.csv", {name: [] for name in CLICKS["columns"]})
-    split = {"validation": {"days": 1}, "test": {"days": 1}}
-    rows = run_pipeline(write_spec(tmp_path, split=split, checks="off"), until="materialize").rows
-    assert (rows.train, rows.validation, rows.test) == (100, 100, 100)
-
-
-def test_a_day_without_rows_counts_among_the_validation_days(tmp_path, run_pipeline):
+@pytest.mark.parametrize(
+    ("empty", "validation"),
+    [("2024-06-04", 1), ("2024-06-02", 2)],
+    ids=["is passed over at the end", "counts among the validation days"],
+)
+def test_a_day_without_rows(tmp_path, run_pipeline, empty, validation):
     write_days(tmp_path, days=4, rows=100)
-    write_csv(tmp_path / "data/2024-06-02.csv", {name: [] for name in CLICKS["columns"]})
-    split = {"validation": {"days": 2}, "test": {"days": 1}}
+    write_csv(tmp_path / f"data/{empty}.csv", {name: [] for name in CLICKS["columns"]})
+    split = {"validation": {"days": validation}, "test": {"days": 1}}
     rows = run_pipeline(write_spec(tmp_path, split=split, checks="off"), until="materialize").rows
     assert (rows.train, rows.validation, rows.test) == (100, 100, 100)
 
