@@ -21,7 +21,7 @@ from pipeline_runtime.core.block_format import (
 )
 from pipeline_runtime.core.dataset import Dataset
 from pipeline_runtime.core.example_format import usual_layout
-from pipeline_runtime.data.templates import Template
+from pipeline_runtime.data.templates import Template, is_worthwhile
 
 Tensors = dict[str, tf.Tensor]
 
@@ -122,7 +122,9 @@ class Parser:
         self._groups = groups(fields)
         self._words = sum(group.words for group in self._groups)
         layout = None if self._blocks else usual_layout(dataset.record_schema)
-        self._template = Template(layout, self._groups) if layout else None
+        self._template = (
+            Template(layout, self._groups) if layout and is_worthwhile(layout) else None
+        )
 
         shards = [shard for split in dataset.shards.values() for shard in split]
         stored = math.ceil(sum(s.size for s in shards) / max(1, sum(s.rows for s in shards)))

@@ -11,6 +11,12 @@ from pipeline_runtime.core.example_format import INTS, Layout, template_of
 
 Tensors = dict[str, tf.Tensor]
 _MORE, _BITS = 0x80, 0x7F  # of a varint's byte
+# Reading by position costs time for each byte, and the parser mostly for each key.
+_MOST_BYTES_PER_KEY = 8
+
+
+def is_worthwhile(layout: Layout) -> bool:
+    return sum(size for _, _, size in layout) <= _MOST_BYTES_PER_KEY * len(layout)
 
 
 class Template:

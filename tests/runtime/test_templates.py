@@ -73,6 +73,7 @@ def assert_read(parser, records, values):
 def test_our_records_are_read_without_the_parser(kinds, rows):
     schema, values = example(kinds, rows)
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("pipeline_runtime.data.templates._MOST_BYTES_PER_KEY", 100)
         patch.delattr("tensorflow.io.parse_example")
         assert_read(parser_of(schema), records_of(schema, values), values)
 
