@@ -9,11 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from beam_jobs.execution.chain import Result, Task, run_tasks
-from beam_jobs.loaded import load_once
-from pipeline_runtime.core import files
-from pipeline_runtime.core.errors import SpecError
-from pipeline_runtime.core.inputs import UNDATED, Partition
-from pipeline_runtime.core.jobs import JobContext
+from beam_jobs.execution.graph_cache import load_once
+from pipeline_runtime.artifacts.partitions import UNDATED, Partition
+from pipeline_runtime.errors import SpecError
+from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.sources.reading import (
     Batch,
     Piece,
@@ -23,6 +22,7 @@ from pipeline_runtime.sources.reading import (
     input_files,
     read,
 )
+from pipeline_runtime.store import files
 from training.serving.card import Card
 from training.serving.exported import Exported, open_export
 from training.serving.prediction import describe_reject, reading_for

@@ -3,14 +3,14 @@
 import importlib
 import sys
 
-from pipeline_runtime.core.child import serve
+from pipeline_runtime.jobs.child import serve
 
 JOBS = {
-    "ingest": "beam_jobs.ingest:ingest",
-    "summarize": "beam_jobs.summarize:summarize",
-    "vet": "beam_jobs.analyze:vet",
-    "analyze": "beam_jobs.analyze:analyze",
-    "materialize": "beam_jobs.materialize:materialize",
+    "ingest": "beam_jobs.ingest.read:ingest",
+    "summarize": "beam_jobs.ingest.summarize:summarize",
+    "vet": "beam_jobs.analyze.job:vet",
+    "analyze": "beam_jobs.analyze.job:analyze",
+    "materialize": "beam_jobs.materialize.job:materialize",
     "predict": "beam_jobs.predict:predict",
 }
 # Beam, TensorFlow and TFT import these if they are installed, for features that no job uses.

@@ -20,14 +20,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from pipeline_runtime import demo
-from pipeline_runtime.checks.comparing import compare
+from pipeline_runtime.artifacts.dataset import RowCounts
+from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.checks.compare import compare
 from pipeline_runtime.checks.findings import Day
-from pipeline_runtime.core import recipes
-from pipeline_runtime.core.dataset import RowCounts
-from pipeline_runtime.core.inputs import Partition
-from pipeline_runtime.core.plan import plan_ingest
-from pipeline_runtime.core.spec import Spec, load_spec, parse_spec
-from pipeline_runtime.summaries.describing import describe
+from pipeline_runtime.planning import recipes
+from pipeline_runtime.planning.plan import plan_ingest
+from pipeline_runtime.spec import Spec, load_spec, parse_spec
+from pipeline_runtime.summaries.describe import describe
 
 RETAIL = """
 name: retail

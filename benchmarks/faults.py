@@ -23,11 +23,11 @@ import numpy as np
 import psutil
 
 from benchmarks.measuring import HEADRACE
-from pipeline_runtime.core import files
-from pipeline_runtime.core.runs import STEPS, RunResult
-from pipeline_runtime.core.spec import load_spec
-from pipeline_runtime.core.store import Store
-from pipeline_runtime.registry import history, serving
+from pipeline_runtime.registry import history, serving_folder
+from pipeline_runtime.runs.record import STEPS, RunResult
+from pipeline_runtime.spec import load_spec
+from pipeline_runtime.store import files
+from pipeline_runtime.store.store import Store
 from tests.support.audit import assert_whole
 from tests.support.pipelines import record_sets, write_days, write_spec
 from tests.support.services import S3Server
@@ -73,7 +73,7 @@ class Bench:
     def expect_clean(self, store: Store, result: RunResult) -> None:
         self.audit(store)
         assert (result.status, result.live) == ("published", result.model)
-        assert (len(history.changes(store)), serving.versions(store)) == (2, [1, 2])
+        assert (len(history.changes(store)), serving_folder.versions(store)) == (2, [1, 2])
         assert record_sets(result) == record_sets(self.clean)
         found, expected = (list(each.metrics["test"].values()) for each in (result, self.clean))
         np.testing.assert_allclose(found, expected, rtol=1e-6)

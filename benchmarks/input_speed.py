@@ -20,14 +20,14 @@ import tensorflow as tf
 import yaml
 
 from benchmarks import click_logs
-from pipeline_runtime.core.catalog import find_dataset
-from pipeline_runtime.core.dataset import Dataset
-from pipeline_runtime.core.jobs import JobContext, Reporter
-from pipeline_runtime.core.spec import load_spec
-from pipeline_runtime.data.feed import Feed
-from pipeline_runtime.graph.vocabularies import read_tokens
-from training.fitting.profiling import rows_rate
-from training.fitting.session import fit
+from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.input_pipeline.datasets import Feed
+from pipeline_runtime.jobs.context import JobContext, Reporter
+from pipeline_runtime.planning.catalog import find_dataset
+from pipeline_runtime.spec import load_spec
+from pipeline_runtime.transform.vocabularies import read_tokens
+from training.fit.profiling import rows_rate
+from training.fit.session import fit
 
 BATCH, DAYS, LAST_DAY = 1024, 4, "2026-01-04"
 ROUNDS = 3  # the pipelines take turns, and the median counts

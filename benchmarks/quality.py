@@ -21,11 +21,11 @@ import pyarrow as pa
 import yaml
 
 from pipeline_runtime import demo
-from pipeline_runtime.core.dataset import Dataset
-from pipeline_runtime.core.spec import load_spec
-from pipeline_runtime.core.spec.split import SPLITS
+from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.rows import labels
-from pipeline_runtime.rows.blocks import read_split
+from pipeline_runtime.rows.tables import read_split
+from pipeline_runtime.spec import load_spec
+from pipeline_runtime.spec.split import SPLITS
 
 METRICS = {"adult": "auc", "housing": "rmse", "flowers": "accuracy", "flights": "auc"}
 

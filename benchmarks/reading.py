@@ -16,10 +16,10 @@ import pyarrow.csv
 import pyarrow.json
 import pyarrow.parquet as pq
 
-from pipeline_runtime.core.inputs import Partition
-from pipeline_runtime.core.spec.source import Source
-from pipeline_runtime.sources.previewing import json_lines
+from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.sources.preview import json_lines
 from pipeline_runtime.sources.reading import Reading, cut, input_files, read
+from pipeline_runtime.spec.source import Source
 
 KINDS = {pa.int64(): "int", pa.float64(): "float", pa.string(): "string"}
 

@@ -20,8 +20,8 @@ import yaml
 
 from benchmarks import click_logs
 from benchmarks.measuring import materialize, measure
-from pipeline_runtime.core.spec import load_spec
 from pipeline_runtime.sources.discovery import find_partitions
+from pipeline_runtime.spec import load_spec
 
 RIVALS = {"plain TFT": "plain_tft", "pandas script": "pandas_script", "Arrow parse": "arrow_parse"}
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from pipeline_runtime.core.dates import parse_date
-from pipeline_runtime.core.jobs import Reporter
-from pipeline_runtime.core.runs import RunOptions
-from pipeline_runtime.core.spec import load_spec
-from pipeline_runtime.running.children import Children
+from pipeline_runtime.dates import parse_date
+from pipeline_runtime.jobs.children import Children
+from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.runs.record import RunOptions
+from pipeline_runtime.spec import load_spec
 from tests.support.services import S3Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -55,8 +55,8 @@ def run_pipeline(children):
     """A real run. Without a date it is for the last day that `write_days` writes by default."""
 
     def run(spec_path, date=None, *, store=None, reporter=None, **options):
-        from pipeline_runtime.running.run import Run
-        from pipeline_runtime.running.steps import execute
+        from pipeline_runtime.runner.execute import execute
+        from pipeline_runtime.runs.run import Run
 
         spec = load_spec(spec_path)
         chosen = RunOptions(date=parse_date(date or dt.date(2024, 6, 4)), **options)

@@ -9,7 +9,7 @@ import yaml
 
 from pipeline_runtime import SpecError
 from pipeline_runtime.cli.app import build_app
-from pipeline_runtime.core.spec import parse_spec
+from pipeline_runtime.spec import parse_spec
 from tests.support.pipelines import CLICKS
 
 ROOT = Path(__file__).parents[1]

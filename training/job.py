@@ -10,18 +10,19 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from pipeline_runtime.core import files, recipes
-from pipeline_runtime.core.dataset import Dataset
-from pipeline_runtime.core.errors import SpecError
-from pipeline_runtime.core.fingerprint import Work
-from pipeline_runtime.core.jobs import JobContext
-from pipeline_runtime.core.store import Draft, StoredFile, checksum
-from pipeline_runtime.core.tf_config import require_chief
-from pipeline_runtime.core.version import __version__
-from training.export import export_model
-from training.fitting.checkpoints import Checkpoints
-from training.fitting.cluster import open_cluster
-from training.fitting.session import fit
+from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.errors import SpecError
+from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.jobs.tf_config import require_chief
+from pipeline_runtime.planning import recipes
+from pipeline_runtime.store import files
+from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.store import Draft, StoredFile, checksum
+from pipeline_runtime.version import __version__
+from training.export.saved_model import export_model
+from training.fit.checkpoints import Checkpoints
+from training.fit.cluster import open_cluster
+from training.fit.session import fit
 
 _SCALARS = "tensorboard"
 

@@ -1,10 +1,10 @@
 """The child that runs exported models: TensorFlow alone, on the CPU."""
 
-from pipeline_runtime.core.child import serve
+from pipeline_runtime.jobs.child import serve
 
 JOBS = {
-    "judge": "training.judging.judge:judge",
-    "explain": "training.judging.explain:explain",
+    "judge": "training.evaluation.judge:judge",
+    "explain": "training.evaluation.explain:explain",
     "verify": "training.serving.verification:verify",
     "predict": "training.serving.prediction:predict",
 }

@@ -17,9 +17,9 @@ from typing import Any
 import apache_beam as beam
 
 from beam_jobs.execution.runners import Runner
-from pipeline_runtime.core import files
-from pipeline_runtime.core.errors import HeadraceError, error_for
-from pipeline_runtime.core.jobs import JobContext
+from pipeline_runtime.errors import HeadraceError, error_for
+from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.store import files
 
 # A key, and a JSON value.
 Result = tuple[str, Any]

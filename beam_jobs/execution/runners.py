@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from beam_jobs.execution import shipping
-from pipeline_runtime.core import files
-from pipeline_runtime.core.errors import SpecError
-from pipeline_runtime.core.jobs import JobContext
+from pipeline_runtime.errors import SpecError
+from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.store import files
 
 # In full, since Beam would take `DirectRunner` to mean Prism, and try to download that.
 _CLASSES = {

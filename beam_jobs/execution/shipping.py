@@ -8,7 +8,7 @@ import os
 import tarfile
 import tempfile
 
-from pipeline_runtime.core.version import __version__
+from pipeline_runtime.version import __version__
 
 _PACKAGES = ("pipeline_runtime", "beam_jobs", "training")
 _WORKER_EXTRAS = ("beam", "s3", "postgres")

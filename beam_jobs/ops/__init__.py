@@ -1,11 +1,11 @@
-"""The built-in feature ops. A new one needs a class in `core.spec.features` and a line here."""
+"""The built-in feature ops. A new one needs a class in `spec.features` and a line here."""
 
 from collections.abc import Callable
 from typing import Any
 
 from beam_jobs.ops import calendar, images, numbers, tokens
 from beam_jobs.ops.fitting import Fit, Fitted
-from pipeline_runtime.core.spec import features
+from pipeline_runtime.spec import features
 
 _OPS: dict[type, Callable[[Any, Fit], Fitted]] = {
     features.Scale: numbers.scale,

@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from beam_jobs.vocabularies import VocabularyFile
-from pipeline_runtime.core.spec.columns import Column
+from beam_jobs.analyze.vocabularies import VocabularyFile
+from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.summaries.columns import ColumnSummary
 
 

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from beam_jobs.ops.fitting import Fit, Fitted
-from pipeline_runtime.core.spec.features import Image
+from pipeline_runtime.spec.features import Image
 
 
 def image(op: Image, fit: Fit) -> Fitted:

@@ -4,9 +4,9 @@ import numpy as np
 import tensorflow as tf
 
 from beam_jobs.ops.fitting import Fit, Fitted, ids_unless
-from pipeline_runtime.core.spec.features import Quantiles, Scale
-from pipeline_runtime.graph.tensors import is_missing
+from pipeline_runtime.spec.features import Quantiles, Scale
 from pipeline_runtime.summaries.numbers import Numbers
+from pipeline_runtime.transform.tensors import is_missing
 
 _LARGEST = float(np.finfo(np.float32).max)
 

@@ -4,9 +4,9 @@ import datetime as dt
 from dataclasses import dataclass
 from typing import Literal
 
-from pipeline_runtime.core.dataset import RowCounts
-from pipeline_runtime.core.frozen import Frozen
-from pipeline_runtime.core.spec.checks import CheckName
+from pipeline_runtime.artifacts.dataset import RowCounts
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec.checks import CheckName
 from pipeline_runtime.summaries.columns import TableSummary
 
 Level = Literal["warn", "stop"]

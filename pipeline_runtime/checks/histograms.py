@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 
-from pipeline_runtime.checks.figures import shares_up_to
-from pipeline_runtime.core.frozen import Frozen
+from pipeline_runtime.checks.measures import shares_up_to
+from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.summaries.columns import Categories, ColumnSummary
 from pipeline_runtime.summaries.numbers import Sketch
 

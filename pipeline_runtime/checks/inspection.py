@@ -4,17 +4,17 @@ import datetime as dt
 from collections.abc import Sequence
 from typing import Self
 
+from pipeline_runtime.artifacts.dataset import RowCounts
 from pipeline_runtime.checks import overrides
-from pipeline_runtime.checks.comparing import compare
+from pipeline_runtime.checks.compare import compare
 from pipeline_runtime.checks.findings import Day, Finding
 from pipeline_runtime.checks.histograms import Histogram, histogram
 from pipeline_runtime.checks.overrides import Override
-from pipeline_runtime.core.dataset import RowCounts
-from pipeline_runtime.core.fingerprint import Work, settings, work
-from pipeline_runtime.core.frozen import Frozen
-from pipeline_runtime.core.plan import Ingest, Plan
-from pipeline_runtime.core.spec import Spec
-from pipeline_runtime.core.store import Store
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.planning.plan import Ingest, Plan
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.store.fingerprint import Work, settings, work
+from pipeline_runtime.store.store import Store
 from pipeline_runtime.summaries.columns import ColumnSummary, TableSummary, read_summary
 
 # Raise it whenever the same summaries would now give other findings.

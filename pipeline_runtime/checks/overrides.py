@@ -8,10 +8,10 @@ import datetime as dt
 from collections.abc import Iterable, Sequence
 
 from pipeline_runtime.checks.findings import Finding
-from pipeline_runtime.core import files
-from pipeline_runtime.core.frozen import Frozen
-from pipeline_runtime.core.plan import Ingest
-from pipeline_runtime.core.store import Store, encode_document, read_document
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.planning.plan import Ingest
+from pipeline_runtime.store import files
+from pipeline_runtime.store.store import Store, encode_document, read_document
 
 
 class Override(Frozen):

@@ -4,9 +4,9 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from pipeline_runtime.checks import usual
+from pipeline_runtime.checks import baseline
 from pipeline_runtime.checks.findings import Day, Finding
-from pipeline_runtime.core.spec.checks import Checks
+from pipeline_runtime.spec.checks import Checks
 
 _SATURDAY = 5
 
@@ -14,15 +14,15 @@ _SATURDAY = 5
 def check_volume(today: Day, earlier: Sequence[Day], checks: Checks) -> Finding | None:
     rows = today.counts.read
     logs = {day.date: math.log(day.counts.read) for day in earlier}
-    peers = usual.same_weekday(logs, today.date)
+    peers = baseline.same_weekday(logs, today.date)
     typical = statistics.median(logs.values())
     # Each day against the others of its weekday: what is left is noise, not rhythm.
     residuals = []
     for date, value in logs.items():
-        others = usual.same_weekday({d: v for d, v in logs.items() if d != date}, date)
+        others = baseline.same_weekday({d: v for d, v in logs.items() if d != date}, date)
         if others:
             residuals.append(value - statistics.median(others))
-    wobble = usual.spread(residuals if len(residuals) >= 6 else list(logs.values()))
+    wobble = baseline.spread(residuals if len(residuals) >= 6 else list(logs.values()))
     expected = math.exp(statistics.median(peers) if peers else typical)
     if rows > expected and peers:  # last week's dip is no reason to warn of this week's rise
         expected = max(expected, min(rows, math.exp(typical)))
@@ -30,7 +30,7 @@ def check_volume(today: Day, earlier: Sequence[Day], checks: Checks) -> Finding 
     change = abs(math.log(max(rows, 0.5) / expected))
     surprise = change / math.hypot(wobble, 1 / math.sqrt(expected))
     size = 1 - min(rows, expected) / max(rows, expected)
-    level = usual.Departure(expected, size, surprise).level(*checks.limits("volume"))
+    level = baseline.Departure(expected, size, surprise).level(*checks.limits("volume"))
     if level is None:
         return None
     # More rows lose nothing, and a first weekend may be the rhythm that no day has shown yet.

@@ -19,7 +19,7 @@ def airflow(
 ) -> None:
     """Start a local Airflow with a DAG for each spec. Ctrl-C stops it."""
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.orchestration.local.serving import serve
+    from pipeline_runtime.orchestration.local.standalone import serve
 
     with ConsoleReporter() as reporter:
         serve(specs or [], folder, port, reporter)

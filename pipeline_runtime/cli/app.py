@@ -10,9 +10,9 @@ from typing import Annotated, NoReturn
 import typer
 
 import pipeline_runtime.cli
-from pipeline_runtime.core.errors import HeadraceError
-from pipeline_runtime.core.secrets import redact
-from pipeline_runtime.core.version import __version__
+from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.secrets import redact
+from pipeline_runtime.version import __version__
 
 # `--help` lists these modules' commands first, in the order that a newcomer needs them.
 _FIRST = ("demo", "init", "preview", "plan", "run", "backfill", "predict", "models")

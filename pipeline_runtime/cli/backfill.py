@@ -14,8 +14,8 @@ from pipeline_runtime.cli.options import (
     UntilOption,
     step_named,
 )
-from pipeline_runtime.core.dates import days_between, parse_date
-from pipeline_runtime.core.errors import DataError, HeadraceError, SpecError
+from pipeline_runtime.dates import days_between, parse_date
+from pipeline_runtime.errors import DataError, HeadraceError, SpecError
 
 
 def backfill(
@@ -33,10 +33,10 @@ def backfill(
 ) -> None:
     """Run a range of dates. Models are registered, and the live one is left alone."""
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.core.runs import RunOptions
-    from pipeline_runtime.core.spec import load_spec
-    from pipeline_runtime.running import backfilling
-    from pipeline_runtime.running.children import Children
+    from pipeline_runtime.jobs.children import Children
+    from pipeline_runtime.runner import backfill
+    from pipeline_runtime.runs.record import RunOptions
+    from pipeline_runtime.spec import load_spec
 
     loaded, dates = load_spec(spec), days_between(parse_date(first), parse_date(last))
     if not dates:
@@ -50,7 +50,7 @@ def backfill(
     ]
     failed = []
     with ConsoleReporter(brief=True) as reporter, Children(keep=True) as children:
-        results = backfilling.backfill(loaded, loaded.open_store(store), runs, reporter, children)
+        results = backfill.backfill(loaded, loaded.open_store(store), runs, reporter, children)
         for number, (date, result) in enumerate(results, 1):
             if isinstance(result, HeadraceError):
                 failed.append(str(date))

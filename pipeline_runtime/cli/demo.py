@@ -18,9 +18,9 @@ def demo(
 ) -> None:
     """Run the whole job on real flight data."""
     from pipeline_runtime.cli.run import run_and_tell
-    from pipeline_runtime.core.runs import RunOptions
-    from pipeline_runtime.core.spec import load_spec
     from pipeline_runtime.demo import DATE, lay_out
+    from pipeline_runtime.runs.record import RunOptions
+    from pipeline_runtime.spec import load_spec
 
     spec = load_spec(lay_out(folder))
     print(f"Will a flight arrive late? Learning from the days up to {DATE}.", file=sys.stderr)

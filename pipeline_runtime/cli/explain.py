@@ -10,7 +10,7 @@ import typer
 
 from pipeline_runtime.cli.options import JsonOption, SpecArgument, StoreOption
 from pipeline_runtime.cli.tables import print_table
-from pipeline_runtime.core.errors import SpecError
+from pipeline_runtime.errors import SpecError
 
 _WIDEST = 48
 _CLASSES_SHOWN = 3
@@ -44,10 +44,10 @@ def explain(
 ) -> None:
     """Show what a model makes of one row: raw values, features and the score."""
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.core.jobs import JobContext
-    from pipeline_runtime.core.spec import load_spec
+    from pipeline_runtime.jobs.children import Children
+    from pipeline_runtime.jobs.context import JobContext
     from pipeline_runtime.registry import entries, history
-    from pipeline_runtime.running.children import Children
+    from pipeline_runtime.spec import load_spec
 
     spec, place = load_spec(spec_path), parse_row(row)
     opened = spec.open_store(store)
@@ -66,7 +66,7 @@ def explain(
 
 
 def parse_row(row: str) -> dict[str, Any]:
-    from pipeline_runtime.core import files
+    from pipeline_runtime.store import files
 
     text = sys.stdin.read() if row == "-" else row
     if row == "-" or text.lstrip().startswith(("{", "[")):

@@ -32,9 +32,9 @@ def gc(
     """
     from rich.filesize import decimal
 
-    from pipeline_runtime.core.errors import SpecError
-    from pipeline_runtime.core.spec import load_spec
-    from pipeline_runtime.registry.collecting import collect
+    from pipeline_runtime.errors import SpecError
+    from pipeline_runtime.gc.collector import collect
+    from pipeline_runtime.spec import load_spec
 
     if not older_than >= 0:  # NaN passes `min`, and would spare nothing
         raise SpecError("--older-than takes a number of days.")

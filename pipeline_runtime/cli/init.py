@@ -26,9 +26,9 @@ def init(
 ) -> None:
     """Draft a commented spec from a sample of the data."""
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.core import files
-    from pipeline_runtime.core.errors import SpecError
     from pipeline_runtime.drafting.draft import draft, suggested_name
+    from pipeline_runtime.errors import SpecError
+    from pipeline_runtime.store import files
 
     is_printed = output == "-"
     name = suggested_name(path if is_printed or not output else output)

@@ -9,8 +9,8 @@ from pipeline_runtime.cli.options import JsonOption, SpecArgument, StoreOption
 from pipeline_runtime.cli.tables import print_table, printable
 
 if TYPE_CHECKING:
-    from pipeline_runtime.core.store import Store
     from pipeline_runtime.registry.history import Change
+    from pipeline_runtime.store.store import Store
 
 _MODEL_HELP = "An id (its first 4 characters will do), a date, `live`, `previous` or `latest`."
 ReasonOption = Annotated[str, typer.Option("--reason", help="Why. It is kept in the history.")]
@@ -33,9 +33,9 @@ def models(
     as_json: JsonOption = False,
 ) -> None:
     """List the registered models, or show where one came from."""
-    from pipeline_runtime.core.errors import SpecError
-    from pipeline_runtime.core.spec import load_spec
+    from pipeline_runtime.errors import SpecError
     from pipeline_runtime.registry import overview
+    from pipeline_runtime.spec import load_spec
 
     if model and history:
         raise SpecError("Give a model or --history, not both.")
@@ -131,12 +131,12 @@ def promote(
     store: StoreOption = None,
 ) -> None:
     """Make a registered model live, whatever the gate said of it."""
-    from pipeline_runtime.core.runs import current_user
-    from pipeline_runtime.core.spec import load_spec
-    from pipeline_runtime.registry import steering
+    from pipeline_runtime.registry import promotion
+    from pipeline_runtime.runs.record import current_user
+    from pipeline_runtime.spec import load_spec
 
     opened = load_spec(spec_path).open_store(store)
-    change = steering.promote(opened, model, actor=current_user(), reason=reason)
+    change = promotion.promote(opened, model, actor=current_user(), reason=reason)
     print(_outcome(opened, change) if change else "That model is live already.")
 
 
@@ -150,17 +150,17 @@ def rollback(
     store: StoreOption = None,
 ) -> None:
     """Withdraw the live model, and serve the one before it."""
-    from pipeline_runtime.core.runs import current_user
-    from pipeline_runtime.core.spec import load_spec
-    from pipeline_runtime.registry import steering
+    from pipeline_runtime.registry import promotion
+    from pipeline_runtime.runs.record import current_user
+    from pipeline_runtime.spec import load_spec
 
     opened = load_spec(spec_path).open_store(store)
-    print(_outcome(opened, steering.rollback(opened, to, actor=current_user(), reason=reason)))
+    print(_outcome(opened, promotion.rollback(opened, to, actor=current_user(), reason=reason)))
 
 
 def _outcome(store: "Store", change: "Change") -> str:
     from pipeline_runtime.registry.entries import short
-    from pipeline_runtime.registry.serving import version_path
+    from pipeline_runtime.registry.serving_folder import version_path
 
     replaced = f", in place of {short(change.replaced)}" if change.replaced else ""
     return (

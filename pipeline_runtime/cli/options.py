@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline_runtime.core.dates import day_before, parse_date
-from pipeline_runtime.core.errors import SpecError
+from pipeline_runtime.dates import day_before, parse_date
+from pipeline_runtime.errors import SpecError
 
 if TYPE_CHECKING:
-    from pipeline_runtime.core.runs import Step
+    from pipeline_runtime.runs.record import Step
 
 SpecArgument = Annotated[str, typer.Argument(metavar="SPEC", help="The pipeline's YAML file.")]
 StoreOption = Annotated[
@@ -50,7 +50,7 @@ def run_date(text: str | None, timezone: str) -> dt.date:
 
 
 def step_named(name: str) -> "Step":
-    from pipeline_runtime.core.runs import STEPS
+    from pipeline_runtime.runs.record import STEPS
 
     for step in STEPS:
         if step == name:

@@ -4,13 +4,7 @@ import json
 
 import typer
 
-from pipeline_runtime.cli.options import (
-    DateOption,
-    JsonOption,
-    SpecArgument,
-    StoreOption,
-    run_date,
-)
+from pipeline_runtime.cli.options import DateOption, JsonOption, SpecArgument, StoreOption, run_date
 
 
 def plan(
@@ -20,10 +14,10 @@ def plan(
     as_json: JsonOption = False,
 ) -> None:
     """Show what a run would do or reuse, and why. Writes nothing."""
-    from pipeline_runtime.core.runs import RunOptions
-    from pipeline_runtime.core.spec import load_spec
-    from pipeline_runtime.core.spec.split import SPLITS
-    from pipeline_runtime.running.previewing import intents, plan_run
+    from pipeline_runtime.runner.dry_run import intents, plan_run
+    from pipeline_runtime.runs.record import RunOptions
+    from pipeline_runtime.spec import load_spec
+    from pipeline_runtime.spec.split import SPLITS
 
     loaded = load_spec(spec)
     opened = loaded.open_store(store)

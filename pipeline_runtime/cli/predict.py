@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pipeline_runtime.cli.options import BeamFlags, SpecArgument, StoreOption
-from pipeline_runtime.core import files
-from pipeline_runtime.core.errors import SpecError
+from pipeline_runtime.errors import SpecError
+from pipeline_runtime.store import files
 
 if TYPE_CHECKING:
-    from pipeline_runtime.core.store import Store
+    from pipeline_runtime.store.store import Store
 
 
 def find_export(store: "Store", model: str | None) -> str:
     """The folder that holds saved_model.pb, for what was given as `--model`."""
     from pipeline_runtime.registry import entries
-    from pipeline_runtime.running.publishing import live_model_path
+    from pipeline_runtime.steps.publish import live_model_path
 
     if model is None:
         if live := live_model_path(store):
@@ -62,10 +62,10 @@ def predict(
 ) -> None:
     """Score a file: one JSON line for each row, in order, or Parquet with --output."""
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.core.jobs import JobContext
-    from pipeline_runtime.core.spec import load_spec
-    from pipeline_runtime.running.children import Children
+    from pipeline_runtime.jobs.children import Children
+    from pipeline_runtime.jobs.context import JobContext
     from pipeline_runtime.sources.reading import input_files
+    from pipeline_runtime.spec import load_spec
 
     if output is None and (keys or beam_flags):
         raise SpecError("--keys and Beam's flags belong to --output. Give that a folder.")

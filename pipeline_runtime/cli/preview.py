@@ -27,9 +27,9 @@ def preview(
 ) -> None:
     """Show typed rows as JSON Lines, as a run would read them."""
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.core.dates import parse_date
-    from pipeline_runtime.core.errors import SpecError
-    from pipeline_runtime.core.spec.loader import load_spec
+    from pipeline_runtime.dates import parse_date
+    from pipeline_runtime.errors import SpecError
+    from pipeline_runtime.spec.loader import load_spec
 
     spec = load_spec(spec_path)
     day = parse_date(date) if date else None
@@ -37,9 +37,9 @@ def preview(
         raise SpecError("--batch shows stored records, so it can't read a --file. Leave one out.")
     with ConsoleReporter(brief=True) as reporter:
         if batch:
-            from pipeline_runtime.core.catalog import find_dataset
-            from pipeline_runtime.core.jobs import JobContext
-            from pipeline_runtime.running.children import Children
+            from pipeline_runtime.jobs.children import Children
+            from pipeline_runtime.jobs.context import JobContext
+            from pipeline_runtime.planning.catalog import find_dataset
 
             context = JobContext(spec, spec.open_store(store), reporter)
             find_dataset(spec, context.store, day)  # fail before TensorFlow takes seconds to load
@@ -47,7 +47,7 @@ def preview(
                 children.call(context, "train", "batch", date=day and day.isoformat(), limit=limit)
             return
         with _without_pandas():
-            from pipeline_runtime.sources.previewing import preview as show
+            from pipeline_runtime.sources.preview import preview as show
 
             show(spec, file=file, day=day, limit=limit, output=_write, warn=reporter.warn)
 

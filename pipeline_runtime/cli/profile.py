@@ -43,11 +43,11 @@ def profile(
 ) -> None:
     """Show whether input, copying or the model limits training."""
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.core.catalog import find_dataset
-    from pipeline_runtime.core.dates import parse_date
-    from pipeline_runtime.core.jobs import JobContext
-    from pipeline_runtime.core.spec import load_spec
-    from pipeline_runtime.running.children import Children
+    from pipeline_runtime.dates import parse_date
+    from pipeline_runtime.jobs.children import Children
+    from pipeline_runtime.jobs.context import JobContext
+    from pipeline_runtime.planning.catalog import find_dataset
+    from pipeline_runtime.spec import load_spec
 
     parsed = load_spec(spec)
     opened = parsed.open_store(store)

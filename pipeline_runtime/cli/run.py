@@ -17,9 +17,9 @@ from pipeline_runtime.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from pipeline_runtime.core.runs import RunOptions, RunResult
-    from pipeline_runtime.core.spec import Spec
-    from pipeline_runtime.core.store import Store
+    from pipeline_runtime.runs.record import RunOptions, RunResult
+    from pipeline_runtime.spec import Spec
+    from pipeline_runtime.store.store import Store
 
 
 def _closing_lines(result: "RunResult") -> list[str]:
@@ -43,9 +43,9 @@ def _closing_lines(result: "RunResult") -> list[str]:
 
 def run_and_tell(spec: "Spec", store: "Store", options: "RunOptions", as_json: bool) -> None:
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.running.children import Children
-    from pipeline_runtime.running.starting import start_run
-    from pipeline_runtime.running.steps import execute
+    from pipeline_runtime.jobs.children import Children
+    from pipeline_runtime.runner.execute import execute
+    from pipeline_runtime.runner.start import start_run
 
     with ConsoleReporter() as reporter, Children() as children:
         result = execute(start_run(spec, store, options, reporter, children))
@@ -65,8 +65,8 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run the pipeline for one date."""
-    from pipeline_runtime.core.runs import RunOptions
-    from pipeline_runtime.core.spec import load_spec
+    from pipeline_runtime.runs.record import RunOptions
+    from pipeline_runtime.spec import load_spec
 
     loaded = load_spec(spec)
     options = RunOptions(

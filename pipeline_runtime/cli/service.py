@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from pipeline_runtime.cli.options import SpecArgument, StoreOption
-from pipeline_runtime.core.errors import SpecError
+from pipeline_runtime.errors import SpecError
 
 _Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to serve on; 0 picks one.")]
 _Host = Annotated[
@@ -24,7 +24,7 @@ def _serve(port: int, host: str | None, dispatcher: str | None) -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     try:
-        from pipeline_runtime.data.service import run_server
+        from pipeline_runtime.input_pipeline.service import run_server
     except ModuleNotFoundError as error:
         raise SpecError(
             f"{sys.executable} has no {error.name}. Install the `train` extra."
@@ -45,7 +45,7 @@ def worker(
     host: _Host = None,
 ) -> None:
     """Read and parse shards. It needs the store at the same path as the trainer."""
-    from pipeline_runtime.core.spec.training import service_address
+    from pipeline_runtime.spec.training import service_address
 
     try:
         address = service_address(dispatcher)
@@ -57,10 +57,10 @@ def worker(
 def assist(spec: SpecArgument, store: StoreOption = None) -> None:
     """Train as one of the workers in TF_CONFIG, while the chief does `headrace run`."""
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.core.jobs import JobContext
-    from pipeline_runtime.core.spec import load_spec
-    from pipeline_runtime.core.tf_config import this_task
-    from pipeline_runtime.running.children import Children
+    from pipeline_runtime.jobs.children import Children
+    from pipeline_runtime.jobs.context import JobContext
+    from pipeline_runtime.jobs.tf_config import this_task
+    from pipeline_runtime.spec import load_spec
 
     parsed, task = load_spec(spec), this_task()
     if task is None or not task.index:

@@ -5,8 +5,8 @@ import importlib.resources
 import importlib.util
 import os
 
-from pipeline_runtime.core import files
-from pipeline_runtime.core.errors import SpecError
+from pipeline_runtime.errors import SpecError
+from pipeline_runtime.store import files
 
 DATE = dt.date(2013, 6, 30)
 

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_runtime.core.errors import DataError
 from pipeline_runtime.drafting.column_types import ID_WORDS, Typed, words
+from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources.values import lists
 from pipeline_runtime.sources.values.outcome import mask, matches
 

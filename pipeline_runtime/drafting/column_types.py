@@ -9,8 +9,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_runtime.core.spec.columns import Column
-from pipeline_runtime.core.spec.source import Source
 from pipeline_runtime.drafting.sampling import Sample
 from pipeline_runtime.sources.pieces import Raw, Reading, numbered
 from pipeline_runtime.sources.values import conventions, lists, numbers, strings, times
@@ -24,6 +22,8 @@ from pipeline_runtime.sources.values.outcome import (
     matches,
     whole,
 )
+from pipeline_runtime.spec.columns import Column
+from pipeline_runtime.spec.source import Source
 
 ID_WORDS = {"id", "uid", "uuid", "guid", "key", "code", "no", "nr", "idx"}
 _GLANCE = 2000

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from pydantic import SecretStr
 
-from pipeline_runtime.core.errors import SpecError
-from pipeline_runtime.core.secrets import redact
-from pipeline_runtime.core.spec.source import Source
 from pipeline_runtime.drafting.origin import Origin
+from pipeline_runtime.errors import SpecError
+from pipeline_runtime.secrets import redact
 from pipeline_runtime.sources.pieces import Reading, Span
+from pipeline_runtime.spec.source import Source
 
 _SQLITE = "sqlite:///"
 _URL = re.compile(r"(sqlite|postgres|postgresql|mysql|mariadb|mssql|oracle|\w+\+\w+)://")

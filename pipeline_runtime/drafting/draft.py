@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from pipeline_runtime.core import files
-from pipeline_runtime.core.errors import DataError, SpecError
-from pipeline_runtime.core.spec.loader import parse_spec
-from pipeline_runtime.core.spec.pipeline import LABEL, MISSING_SUFFIX, WEIGHT
-from pipeline_runtime.core.spec.source import Source
 from pipeline_runtime.drafting import choices, databases, leaks, origin, sampling
 from pipeline_runtime.drafting.column_types import Chooser, Typed
 from pipeline_runtime.drafting.writing import comment, flow, line
+from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.sources import formats
+from pipeline_runtime.spec.loader import parse_spec
+from pipeline_runtime.spec.pipeline import LABEL, MISSING_SUFFIX, WEIGHT
+from pipeline_runtime.spec.source import Source
+from pipeline_runtime.store import files
 
 _SETTINGS = {
     "header": "so `columns` lists every column, in order",

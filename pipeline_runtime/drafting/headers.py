@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 
-from pipeline_runtime.core.errors import DataError
-from pipeline_runtime.core.inputs import InputFile
+from pipeline_runtime.artifacts.partitions import InputFile
+from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources import names
 from pipeline_runtime.sources.delimited import layout
 from pipeline_runtime.sources.text import TextFile

@@ -6,12 +6,12 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from pipeline_runtime.core import files
-from pipeline_runtime.core.dates import DATE_FIELD
-from pipeline_runtime.core.errors import SpecError
-from pipeline_runtime.core.inputs import InputFile
+from pipeline_runtime.artifacts.partitions import InputFile
+from pipeline_runtime.dates import DATE_FIELD
+from pipeline_runtime.errors import SpecError
 from pipeline_runtime.sources import formats
 from pipeline_runtime.sources.reading import input_files
+from pipeline_runtime.store import files
 
 _YEAR, _MONTH, _DAY = r"(?<!\d)((?:19|20)\d\d)", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
 _GAP = r"([-_./]?|/\w+=)"

@@ -11,16 +11,16 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from pipeline_runtime.core.errors import DataError, SpecError
-from pipeline_runtime.core.inputs import InputFile
-from pipeline_runtime.core.spec.columns import Column
-from pipeline_runtime.core.spec.source import Source
+from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.drafting import headers
+from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.sources import formats, names
 from pipeline_runtime.sources.pieces import Dots, Reading, Span
 from pipeline_runtime.sources.text import GUESSED_WESTERN
 from pipeline_runtime.sources.values import lists
 from pipeline_runtime.sources.values.outcome import whole
+from pipeline_runtime.spec.columns import Column
+from pipeline_runtime.spec.source import Source
 
 T = TypeVar("T")
 

@@ -5,9 +5,7 @@ from typing import Any
 
 from airflow.sdk import DAG, Asset, Param, chain
 
-from pipeline_runtime.core.errors import SpecError
-from pipeline_runtime.core.runs import STEPS
-from pipeline_runtime.core.spec import Spec
+from pipeline_runtime.errors import SpecError
 from pipeline_runtime.orchestration import description
 from pipeline_runtime.orchestration.operators import (
     AnnounceModel,
@@ -17,6 +15,8 @@ from pipeline_runtime.orchestration.operators import (
 )
 from pipeline_runtime.orchestration.specs import Location, dag_id, load_all, load_for_airflow
 from pipeline_runtime.orchestration.timetable import DayBeforeTimetable
+from pipeline_runtime.runs.record import STEPS
+from pipeline_runtime.spec import Spec
 
 # Runs are safe side by side, and one that waits for its data must not hold up the rest.
 _ACTIVE_RUNS = 4

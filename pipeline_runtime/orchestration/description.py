@@ -2,8 +2,8 @@
 
 import re
 
-from pipeline_runtime.core.secrets import redact
-from pipeline_runtime.core.spec import Spec
+from pipeline_runtime.secrets import redact
+from pipeline_runtime.spec import Spec
 
 TASKS = {
     "wait": "Waits for the day's data without holding a worker, then fixes the run's date, spec "

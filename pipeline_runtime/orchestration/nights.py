@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from croniter import croniter
 
-from pipeline_runtime.core import dates
+from pipeline_runtime import dates
 
 _DAY = dt.timedelta(days=1)
 _INSTANT = dt.timedelta(seconds=1)

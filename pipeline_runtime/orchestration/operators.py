@@ -8,19 +8,20 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator, BaseSensorOperator, Context, PokeReturnValue
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException, AirflowTaskTimeout
 
-from pipeline_runtime.core.errors import DataError, HeadraceError, SpecError
-from pipeline_runtime.core.runs import STEPS, RunOptions, StepRecord, run_id_for
-from pipeline_runtime.core.secrets import redact
+from pipeline_runtime.errors import DataError, HeadraceError, SpecError
+from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.orchestration import nights, tasks
 from pipeline_runtime.orchestration.report_link import REPORT_KEY, ReportLink
 from pipeline_runtime.orchestration.specs import load_for_airflow
 from pipeline_runtime.orchestration.task_log import TaskLog
-from pipeline_runtime.running import publishing, steps
-from pipeline_runtime.running.children import Children
-from pipeline_runtime.running.starting import reporting_absent_data
+from pipeline_runtime.runner import execute
+from pipeline_runtime.runner.start import reporting_absent_data
+from pipeline_runtime.runs.record import STEPS, RunOptions, StepRecord, run_id_for
+from pipeline_runtime.secrets import redact
+from pipeline_runtime.steps import publish
 
 if TYPE_CHECKING:
-    from pipeline_runtime.running.run import Run
+    from pipeline_runtime.runs.run import Run
 
 _NEVER = dt.timedelta(days=3650)
 
@@ -139,7 +140,7 @@ class PerformStep(_RunTask):
             if not run.options.includes(step):
                 raise tasks.NothingToDo(f"This run stops after {run.options.until}.")
             try:
-                steps.perform(run, step, self.partitions)
+                execute.perform(run, step, self.partitions)
             except AirflowTaskTimeout:
                 message = f"The {step} step ran out of time. Raise `airflow.timeout_hours`."
                 run.record.add(StepRecord(step=step, error=message))
@@ -161,7 +162,7 @@ class AnnounceModel(_RunTask):
                 raise tasks.NothingToDo(f"The live model is unchanged. {reason}")
             context["outlet_events"][self.outlets[0]].extra = {
                 "date": run.options.date.isoformat(),
-                "model": publishing.live_model_path(run.store),
+                "model": publish.live_model_path(run.store),
             }
 
 

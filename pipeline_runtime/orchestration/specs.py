@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from pipeline_runtime.core.errors import SpecError
-from pipeline_runtime.core.spec import Spec, load_spec
+from pipeline_runtime.errors import SpecError
 from pipeline_runtime.orchestration.nights import is_schedule
+from pipeline_runtime.spec import Spec, load_spec
 
 Location = str | os.PathLike[str]
 

@@ -4,7 +4,7 @@ import collections
 import time
 from typing import Any
 
-from pipeline_runtime.core.jobs import Reporter
+from pipeline_runtime.jobs.context import Reporter
 
 _PROGRESS_EVERY_SECONDS = 10
 _NOISE_KEPT = 40

@@ -3,15 +3,16 @@
 import datetime as dt
 from collections.abc import Sequence
 
-from pipeline_runtime.core.errors import DataError, HeadraceError, SpecError
-from pipeline_runtime.core.jobs import Reporter
-from pipeline_runtime.core.runs import RunOptions, RunRecord, RunResult, run_id_for
-from pipeline_runtime.core.secrets import redact
-from pipeline_runtime.core.spec import Spec, parse_spec
-from pipeline_runtime.running import ingesting, results
-from pipeline_runtime.running.children import Children
-from pipeline_runtime.running.run import Run
+from pipeline_runtime.errors import DataError, HeadraceError, SpecError
+from pipeline_runtime.jobs.children import Children
+from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.runner import results
+from pipeline_runtime.runs.record import RunOptions, RunRecord, RunResult, run_id_for
+from pipeline_runtime.runs.run import Run
+from pipeline_runtime.secrets import redact
 from pipeline_runtime.sources.discovery import awaited
+from pipeline_runtime.spec import Spec, parse_spec
+from pipeline_runtime.steps import ingest
 
 
 class NothingToDo(Exception):
@@ -51,7 +52,7 @@ def start(
     store, run_id = spec.open_store(), run_id_for(label)
     with Children() as children:
         run = Run.start(spec, store, options, reporter, children, run_id=run_id, actor=actor)
-        keys, pending = [each.key for each in run.plan.ingests], ingesting.pending(run)
+        keys, pending = [each.key for each in run.plan.ingests], ingest.pending(run)
     reporter.info(
         f"Date {options.date}. Reads {describe(keys)}; {len(pending)} of {len(keys)} to ingest."
     )

@@ -8,12 +8,12 @@ import datetime as dt
 from typing import Literal
 
 from pipeline_runtime.checks.overrides import Override
-from pipeline_runtime.core import files
-from pipeline_runtime.core.errors import SpecError
-from pipeline_runtime.core.frozen import Frozen
-from pipeline_runtime.core.spec.label import Label
-from pipeline_runtime.core.store import Artifact, Store, encode_document, read_document
+from pipeline_runtime.errors import SpecError
+from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.registry import history
+from pipeline_runtime.spec.label import Label
+from pipeline_runtime.store import files
+from pipeline_runtime.store.store import Artifact, Store, encode_document, read_document
 
 _SHORTEST_PREFIX = 4
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from statistics import NormalDist
 
-from pipeline_runtime.core.spec.gate import HIGHER_IS_BETTER, METRICS, Gate
-from pipeline_runtime.core.spec.label import Task
 from pipeline_runtime.registry.entries import Rule
 from pipeline_runtime.registry.judgement import Judgement
+from pipeline_runtime.spec.gate import HIGHER_IS_BETTER, METRICS, Gate
+from pipeline_runtime.spec.label import Task
 
 TITLES = {
     "log_loss": "log loss",

@@ -10,9 +10,9 @@ import datetime as dt
 import uuid
 from typing import Literal
 
-from pipeline_runtime.core import files
-from pipeline_runtime.core.frozen import Frozen
-from pipeline_runtime.core.store import Store, encode_document, read_document
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.store import files
+from pipeline_runtime.store.store import Store, encode_document, read_document
 
 Action = Literal["publish", "promote", "rollback"]
 

@@ -5,10 +5,10 @@ It holds measurements and no verdict, so a changed threshold needs no scoring.
 
 from typing import Literal, Self
 
-from pipeline_runtime.core.fingerprint import Work, work
-from pipeline_runtime.core.frozen import Frozen
-from pipeline_runtime.core.spec.gate import Gate
-from pipeline_runtime.core.store import Store
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec.gate import Gate
+from pipeline_runtime.store.fingerprint import Work, work
+from pipeline_runtime.store.store import Store
 
 # Raise it whenever the same models would now get other scores.
 ALGORITHM = 1

@@ -4,19 +4,20 @@ import os
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from pipeline_runtime.core import files, recipes
-from pipeline_runtime.core.dates import fill_date
-from pipeline_runtime.core.errors import HeadraceError
-from pipeline_runtime.core.frozen import Frozen
-from pipeline_runtime.core.inputs import InputFile, Partition
-from pipeline_runtime.core.plan import Plan
-from pipeline_runtime.core.recipes import RowSplit
-from pipeline_runtime.core.secrets import redact
-from pipeline_runtime.core.spec import Spec
-from pipeline_runtime.core.spec.columns import Column
-from pipeline_runtime.core.store import Store, encode_document, read_document
-from pipeline_runtime.core.user_code import code_digests
+from pipeline_runtime.artifacts.partitions import InputFile, Partition
+from pipeline_runtime.dates import fill_date
+from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.planning import recipes
+from pipeline_runtime.planning.plan import Plan
+from pipeline_runtime.planning.recipes import RowSplit
+from pipeline_runtime.secrets import redact
 from pipeline_runtime.sources import discovery
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.columns import Column
+from pipeline_runtime.store import files
+from pipeline_runtime.store.store import Store, encode_document, read_document
+from pipeline_runtime.user_code import code_digests
 
 State = Literal["unchanged", "rewritten", "gone", "added", "unknown"]
 

@@ -3,12 +3,12 @@
 import datetime as dt
 from typing import Any
 
-from pipeline_runtime.core import files
-from pipeline_runtime.core.runs import RunRecord
-from pipeline_runtime.core.spec import Spec
-from pipeline_runtime.core.store import Store
 from pipeline_runtime.registry import entries, history, lineage
 from pipeline_runtime.registry.entries import Entry, short
+from pipeline_runtime.runs.record import RunRecord
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.store import files
+from pipeline_runtime.store.store import Store
 
 
 def _time(moment: dt.datetime) -> str:

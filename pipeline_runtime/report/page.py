@@ -9,19 +9,19 @@ from typing import Any
 import jinja2
 import markupsafe
 
+from pipeline_runtime.artifacts.dataset import RowCounts
 from pipeline_runtime.checks.inspection import Inspection
-from pipeline_runtime.core.dataset import RowCounts
-from pipeline_runtime.core.plan import Plan
-from pipeline_runtime.core.runs import STEPS, RunRecord, RunResult, StepRecord
-from pipeline_runtime.core.secrets import redact
-from pipeline_runtime.core.spec import Spec
-from pipeline_runtime.core.spec.gate import METRICS
-from pipeline_runtime.core.store import Store
-from pipeline_runtime.core.version import __version__
+from pipeline_runtime.planning.plan import Plan
 from pipeline_runtime.registry import gate, history
 from pipeline_runtime.registry.entries import Verdict, short
 from pipeline_runtime.registry.judgement import Judgement
 from pipeline_runtime.report import charts, figures
+from pipeline_runtime.runs.record import STEPS, RunRecord, RunResult, StepRecord
+from pipeline_runtime.secrets import redact
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.gate import METRICS
+from pipeline_runtime.store.store import Store
+from pipeline_runtime.version import __version__
 
 _REJECTS_SHOWN, _REJECTS_OF_ONE, _SLICES_SHOWN = 20, 10, 15
 # Warnings whose subject has a part of the page to itself.

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline_runtime.rows.blocks import codes
+from pipeline_runtime.rows.tables import codes
 
 Hashes = NDArray[np.uint64]
 

@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline_runtime.core.errors import SpecError
-from pipeline_runtime.core.schema import LabelInfo
-from pipeline_runtime.core.spec.label import Label
-from pipeline_runtime.rows.blocks import column, plain
+from pipeline_runtime.errors import SpecError
+from pipeline_runtime.records.schema import LabelInfo
+from pipeline_runtime.rows.tables import column, plain
+from pipeline_runtime.spec.label import Label
 
 Mask = NDArray[np.bool_]
 _BOOLS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}

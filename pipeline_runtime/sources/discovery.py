@@ -8,14 +8,14 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from pipeline_runtime.core import files
-from pipeline_runtime.core.dates import DATE_FIELD, fill_date
-from pipeline_runtime.core.errors import DataError, SpecError
-from pipeline_runtime.core.fingerprint import digest
-from pipeline_runtime.core.inputs import UNDATED, InputFile, Partition
-from pipeline_runtime.core.plan import days_needed, window_days
-from pipeline_runtime.core.spec import Spec
-from pipeline_runtime.core.store import Store, encode_document, read_document
+from pipeline_runtime.artifacts.partitions import UNDATED, InputFile, Partition
+from pipeline_runtime.dates import DATE_FIELD, fill_date
+from pipeline_runtime.errors import DataError, SpecError
+from pipeline_runtime.planning.plan import days_needed, window_days
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.store import files
+from pipeline_runtime.store.fingerprint import digest
+from pipeline_runtime.store.store import Store, encode_document, read_document
 
 # A file can change again within one tick of the filesystem's clock and keep its stamp. So, as in
 # git, a digest is remembered only for a file that had been still for a while.

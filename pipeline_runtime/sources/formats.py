@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from pipeline_runtime.core.inputs import InputFile
+from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.sources import streams
 from pipeline_runtime.sources.pieces import Reading
 

@@ -9,11 +9,11 @@ from typing import Any
 import pyarrow as pa
 from PIL import Image
 
-from pipeline_runtime.core import files
-from pipeline_runtime.core.errors import DataError, SpecError
-from pipeline_runtime.core.inputs import InputFile
+from pipeline_runtime.artifacts.partitions import InputFile
+from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.sources import formats, limits, names
 from pipeline_runtime.sources.pieces import PIECE_BYTES, Raw, Reading, Span, numbered
+from pipeline_runtime.store import files
 
 _DECODABLE = ("JPEG", "PNG", "GIF", "BMP", "WEBP")  # by TensorFlow, in training and in the export
 # Pillow forgives a file that lacks its last bytes, and TensorFlow does not.

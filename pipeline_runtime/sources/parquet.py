@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from pipeline_runtime.core import files
-from pipeline_runtime.core.errors import DataError
-from pipeline_runtime.core.inputs import InputFile
+from pipeline_runtime.artifacts.partitions import InputFile
+from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources import names
 from pipeline_runtime.sources.pieces import Raw, Reading, Span, numbered
 from pipeline_runtime.sources.values.outcome import mask, whole
+from pipeline_runtime.store import files
 
 # Encodings can hide how large rows are, so a batch is capped by its cells too.
 _MOST_CELLS = 4_000_000

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pipeline_runtime.core.frozen import Frozen
-from pipeline_runtime.core.inputs import InputFile
-from pipeline_runtime.core.spec import Spec
-from pipeline_runtime.core.spec.columns import Column
-from pipeline_runtime.core.spec.source import Source
+from pipeline_runtime.artifacts.partitions import InputFile
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.columns import Column
+from pipeline_runtime.spec.source import Source
 
 PIECE_BYTES = 16 << 20
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from pipeline_runtime.core import files
-from pipeline_runtime.core.errors import SpecError
-from pipeline_runtime.core.inputs import InputFile, Partition
+from pipeline_runtime.artifacts.partitions import InputFile, Partition
+from pipeline_runtime.errors import SpecError
 from pipeline_runtime.sources import formats
 from pipeline_runtime.sources.discovery import match
 from pipeline_runtime.sources.pieces import PIECE_BYTES, Batch, Piece, Raw, Reading, Span
 from pipeline_runtime.sources.values.conventions import Conventions
 from pipeline_runtime.sources.values.rows import typed
+from pipeline_runtime.store import files
 
 __all__ = ["PIECE_BYTES", "Batch", "Piece", "Reading", "cut", "read", "read_file"]
 

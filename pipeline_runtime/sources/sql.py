@@ -15,14 +15,14 @@ from urllib.parse import quote
 import pyarrow as pa
 import sqlalchemy as sa
 
-from pipeline_runtime.core.dates import day_bounds
-from pipeline_runtime.core.errors import HeadraceError, SpecError
-from pipeline_runtime.core.inputs import UNDATED, InputFile
-from pipeline_runtime.core.secrets import redact
-from pipeline_runtime.core.spec import Spec
-from pipeline_runtime.core.spec.date_formats import EPOCHS, PER_SECOND
+from pipeline_runtime.artifacts.partitions import UNDATED, InputFile
+from pipeline_runtime.dates import day_bounds
+from pipeline_runtime.errors import HeadraceError, SpecError
+from pipeline_runtime.secrets import redact
 from pipeline_runtime.sources import names
 from pipeline_runtime.sources.pieces import Raw, Reading, Span, numbered
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.date_formats import EPOCHS, PER_SECOND
 
 _PREFIX = "sql:"
 _FIRST_FETCH, _MOST_ROWS = 200, 50_000

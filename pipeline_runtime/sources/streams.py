@@ -13,9 +13,9 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from pipeline_runtime.core import files
-from pipeline_runtime.core.errors import DataError
-from pipeline_runtime.core.inputs import InputFile
+from pipeline_runtime.artifacts.partitions import InputFile
+from pipeline_runtime.errors import DataError
+from pipeline_runtime.store import files
 
 _MAGIC = re.compile(
     rb"(?P<gzip>\x1f\x8b\x08)|(?P<zstd>\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18)|(?P<xz>\xfd7zXZ\x00)"

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline_runtime.core.errors import HeadraceError
-from pipeline_runtime.core.spec.split import SPLITS, SplitName
-from pipeline_runtime.core.store import Artifact, read_document
+from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.spec.split import SPLITS, SplitName
+from pipeline_runtime.store.store import Artifact, read_document
 from pipeline_runtime.summaries.numbers import Numbers
 
 FILE = "summary.json"

@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from pipeline_runtime.core.errors import DataError, SpecError
-from pipeline_runtime.core.spec import load_spec
 from pipeline_runtime.drafting.draft import draft, suggested_name
-from pipeline_runtime.sources.previewing import preview
+from pipeline_runtime.errors import DataError, SpecError
+from pipeline_runtime.sources.preview import preview
+from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import click_rows, headrace, write_csv
 
 ROWS = 400

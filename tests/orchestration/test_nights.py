@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline_runtime.core.dates import days_between
-from pipeline_runtime.core.errors import SpecError
+from pipeline_runtime.dates import days_between
+from pipeline_runtime.errors import SpecError
 from pipeline_runtime.orchestration import nights
 from pipeline_runtime.orchestration.nights import Night
 

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline_runtime.core.errors import DataError, SpecError
-from pipeline_runtime.core.jobs import Reporter
-from pipeline_runtime.core.runs import RunOptions, StepRecord
-from pipeline_runtime.core.spec import load_spec
+from pipeline_runtime.errors import DataError, SpecError
+from pipeline_runtime.jobs.children import Children
+from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.orchestration import description, tasks
 from pipeline_runtime.orchestration.specs import load_all
-from pipeline_runtime.running.children import Children
+from pipeline_runtime.runs.record import RunOptions, StepRecord
+from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import write_days, write_spec
 
 JUNE_4, JUNE_5 = dt.date(2024, 6, 4), dt.date(2024, 6, 5)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from pipeline_runtime.core.runs import RunRecord, RunResult
-from pipeline_runtime.core.spec import load_spec
 from pipeline_runtime.registry.judgement import Judgement
+from pipeline_runtime.runs.record import RunRecord, RunResult
+from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import write_days, write_spec
 
 

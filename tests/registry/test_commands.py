@@ -8,16 +8,16 @@ from pathlib import Path
 import pytest
 
 from pipeline_runtime.cli.explain import parse_row, print_accounts
-from pipeline_runtime.core.errors import DataError, SpecError
-from pipeline_runtime.core.fingerprint import work
-from pipeline_runtime.core.jobs import JobContext, Reporter
-from pipeline_runtime.core.leases import Lease
-from pipeline_runtime.core.runs import RunOptions
-from pipeline_runtime.core.spec import load_spec
-from pipeline_runtime.registry import serving, steering
-from pipeline_runtime.registry.collecting import collect
-from pipeline_runtime.running.run import Run
-from pipeline_runtime.running.steps import perform
+from pipeline_runtime.errors import DataError, SpecError
+from pipeline_runtime.gc.collector import collect
+from pipeline_runtime.jobs.context import JobContext, Reporter
+from pipeline_runtime.registry import promotion, serving_folder
+from pipeline_runtime.runner.execute import perform
+from pipeline_runtime.runs.record import RunOptions
+from pipeline_runtime.runs.run import Run
+from pipeline_runtime.spec import load_spec
+from pipeline_runtime.store.fingerprint import work
+from pipeline_runtime.store.leases import Lease
 from tests.support.pipelines import headrace
 
 pytestmark = pytest.mark.slow
@@ -113,13 +113,13 @@ def test_gc_spares_the_live_model_and_its_rollback_target(project, run_pipeline)
     assert gc(project) >= {"model", "dataset", "records", "rows", "run", "serving version"}
     kept = {each.fingerprint for each in store.artifacts("model")}
     assert kept == {project.fingerprint(each.model) for each in (project.second, third)}
-    assert serving.versions(store) == [2, 3]
+    assert serving_folder.versions(store) == [2, 3]
     assert gc(project) == set()
     again = run_pipeline(spec, "2024-06-06")
     assert {each.step for each in again.steps if each.action == "ran"} <= {"check"}
-    steering.rollback(store, None, actor="tester", reason="")
+    promotion.rollback(store, None, actor="tester", reason="")
     with pytest.raises(SpecError, match="have been removed"):
-        steering.rollback(store, None, actor="tester", reason="")
+        promotion.rollback(store, None, actor="tester", reason="")
 
 
 def test_gc_removes_abandoned_work_and_spares_a_running_jobs(project):

@@ -4,11 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from pipeline_runtime.core.spec.gate import Gate
-from pipeline_runtime.core.spec.label import Label
 from pipeline_runtime.registry.gate import rules
 from pipeline_runtime.registry.judgement import Judgement, Slice
-from training.judging.scores import Scores
+from pipeline_runtime.spec.gate import Gate
+from pipeline_runtime.spec.label import Label
+from training.evaluation.scores import Scores
 
 
 def scores(task, said, truth, classes=(), weights=None):

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipeline_runtime.core.errors import HeadraceError
-from pipeline_runtime.core.runs import RunRecord
-from pipeline_runtime.registry import entries, history, serving, steering
-from pipeline_runtime.running.children import Children
+from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.jobs.children import Children
+from pipeline_runtime.registry import entries, history, promotion, serving_folder
+from pipeline_runtime.runs.record import RunRecord
 from tests.support.pipelines import CLICKS, click_rows, write_csv
 
 pytestmark = pytest.mark.slow
@@ -30,7 +30,7 @@ def test_good_models_go_live_and_the_gate_scores_what_training_scored(project):
     assert judgement.comparison.rows == judgement.rows == second.rows.test
     assert judgement.metrics == pytest.approx(second.metrics["test"], abs=1e-3)
     assert sum(each.rows for each in judgement.slices) == judgement.rows
-    newest = Path(serving.version_path(project.store, 2), "saved_model.pb")
+    newest = Path(serving_folder.version_path(project.store, 2), "saved_model.pb")
     assert newest.read_bytes() == Path(second.model, "saved_model.pb").read_bytes()
     assert project.facts(second)["newly_live"]
 
@@ -43,9 +43,9 @@ def test_an_unchanged_rerun_starts_no_child_and_mends_the_serving_folder(
     assert (again.status, project.facts(again)["newly_live"]) == ("published", False)
     assert {each.action for each in again.steps} == {"reused"}
     assert "Candidate against live" in Path(again.report).read_text()
-    shutil.rmtree(serving.version_path(project.store, 2))
+    shutil.rmtree(serving_folder.version_path(project.store, 2))
     run_pipeline(project.spec(), FIFTH)
-    assert serving.versions(project.store) == [1, 2]
+    assert serving_folder.versions(project.store) == [1, 2]
     assert len(history.changes(project.store)) == 2
 
 
@@ -59,14 +59,14 @@ def test_an_old_date_and_a_run_that_is_not_offered_are_only_registered(project, 
 
 
 def test_a_run_that_loses_a_race_is_judged_against_the_winner(project, run_pipeline, monkeypatch):
-    switch, first = serving.switch, project.fingerprint(project.first.model)
+    switch, first = serving_folder.switch, project.fingerprint(project.first.model)
 
     def after_a_rival(store, change):
-        monkeypatch.setattr(serving, "switch", switch)
-        steering.rollback(store, None, **WHO)
+        monkeypatch.setattr(serving_folder, "switch", switch)
+        promotion.rollback(store, None, **WHO)
         return switch(store, change)
 
-    monkeypatch.setattr(serving, "switch", after_a_rival)
+    monkeypatch.setattr(serving_folder, "switch", after_a_rival)
     result = run_pipeline(project.spec(training={"seed": 1}), FIFTH)
     assert (result.status, project.facts(result)["verdict"]["against"]) == ("published", first)
     assert [c.action for c in history.changes(project.store)][2:] == ["rollback", "publish"]
@@ -74,7 +74,7 @@ def test_a_run_that_loses_a_race_is_judged_against_the_winner(project, run_pipel
 
 def test_a_rolled_back_model_is_neither_live_again_nor_a_warm_start(project, run_pipeline):
     good = project.fingerprint(project.first.model)
-    steering.rollback(project.store, None, **WHO)
+    promotion.rollback(project.store, None, **WHO)
     again = run_pipeline(project.spec(), FIFTH)
     assert (again.status, project.fingerprint(again.live)) == ("held", good)
     night = run_pipeline(project.spec(training={"warm_start": True}), SIXTH)
@@ -83,7 +83,7 @@ def test_a_rolled_back_model_is_neither_live_again_nor_a_warm_start(project, run
 
 
 def test_a_rerun_does_not_undo_a_promotion(project, run_pipeline):
-    steering.promote(project.store, FOURTH, **WHO)
+    promotion.promote(project.store, FOURTH, **WHO)
     again = run_pipeline(project.spec(), FIFTH)
     assert again.status == "registered"
     assert project.fingerprint(again.live) == project.fingerprint(project.first.model)
@@ -104,7 +104,7 @@ def test_a_model_of_shuffled_labels_is_held_with_no_live_model_to_beat(project, 
     result = run_pipeline(spec, FOURTH)
     assert (result.status, result.live) == ("held", None)
     assert failed_rules(project, result) == ["Beats a constant"]
-    assert serving.versions(project.store) == []
+    assert serving_folder.versions(project.store) == []
 
 
 def test_a_loss_that_becomes_nan_is_never_published(project, run_pipeline):
@@ -129,7 +129,7 @@ def test_each_model_is_scored_through_its_own_transform_and_columns(project, run
     assert result.status == "held"
     assert {each.action for each in run_pipeline(spec, FIFTH).steps} == {"reused"}
     # The advice in the reason works.
-    steering.promote(project.store, result.reason.split()[-1], **WHO)
+    promotion.promote(project.store, result.reason.split()[-1], **WHO)
     assert run_pipeline(spec, FIFTH).live == result.model
 
 

@@ -6,15 +6,15 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from pipeline_runtime.core.recipes import RowRule, RowSplit
-from pipeline_runtime.core.spec import load_spec
-from pipeline_runtime.core.spec.columns import Column
+from pipeline_runtime.planning.recipes import RowRule, RowSplit
 from pipeline_runtime.registry.lineage import Exposure
-from pipeline_runtime.rows.blocks import FILE, LINE
-from pipeline_runtime.rows.splitting import split_rows
+from pipeline_runtime.rows.splits import split_rows
+from pipeline_runtime.rows.tables import FILE, LINE
 from pipeline_runtime.sources.discovery import find_partitions
+from pipeline_runtime.spec import load_spec
+from pipeline_runtime.spec.columns import Column
 from tests.support.pipelines import write_csv, write_spec
-from training.judging.rival import Rival
+from training.evaluation.live_model import Rival
 
 OLD = {"old": Column(type="int")}
 HALF = RowSplit(key=("old",), test=RowRule(fraction=0.5))

@@ -9,14 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pipeline_runtime.core import files
-from pipeline_runtime.core.errors import HeadraceError, SpecError
-from pipeline_runtime.core.fingerprint import work
-from pipeline_runtime.core.spec import load_spec
-from pipeline_runtime.core.spec.label import Label
-from pipeline_runtime.core.store import Store
-from pipeline_runtime.registry import entries, history, overview, serving, steering
-from pipeline_runtime.registry.collecting import collect
+from pipeline_runtime.errors import HeadraceError, SpecError
+from pipeline_runtime.gc.collector import collect
+from pipeline_runtime.registry import entries, history, overview, promotion, serving_folder
+from pipeline_runtime.spec import load_spec
+from pipeline_runtime.spec.label import Label
+from pipeline_runtime.store import files
+from pipeline_runtime.store.fingerprint import work
+from pipeline_runtime.store.store import Store
 from tests.support.pipelines import write_spec
 
 FILES = ("saved_model.pb", "assets/tokens", "variables/variables.index")
@@ -55,8 +55,8 @@ def register(store, count):
 def served(store):
     """What a polling server would load: the model of each version, which must be whole."""
     found = []
-    for number in serving.versions(store):
-        folder = serving.version_path(store, number)
+    for number in serving_folder.versions(store):
+        folder = serving_folder.version_path(store, number)
         if files.is_local(folder) or files.exists(f"{folder}/saved_model.pb"):
             (content,) = {files.read_bytes(f"{folder}/{name}") for name in FILES}
             found.append(content.decode())
@@ -66,13 +66,13 @@ def served(store):
 def test_the_serving_folder_ends_in_the_live_model_after_rollbacks(store):
     a, b, c = models = register(store, 3)
     for model in models:
-        steering.promote(store, model[:6], **WHO)
-    assert steering.promote(store, "2024-06-03", **WHO) is None
-    assert steering.rollback(store, None, actor="night shift", reason="slow").live.model == b
-    assert steering.rollback(store, None, **WHO).live.model == a
+        promotion.promote(store, model[:6], **WHO)
+    assert promotion.promote(store, "2024-06-03", **WHO) is None
+    assert promotion.rollback(store, None, actor="night shift", reason="slow").live.model == b
+    assert promotion.rollback(store, None, **WHO).live.model == a
     assert served(store) == [a, b, c, b, a]
     with pytest.raises(SpecError, match="all have been rolled back"):
-        steering.rollback(store, None, **WHO)
+        promotion.rollback(store, None, **WHO)
     assert [m["status"] for m in overview.list_models(store)] == ["rolled back"] * 2 + ["live"]
     change = overview.list_changes(store)[1]
     assert (change["action"], change["actor"], change["reason"]) == (
@@ -80,38 +80,38 @@ def test_the_serving_folder_ends_in_the_live_model_after_rollbacks(store):
         "night shift",
         "slow",
     )
-    assert steering.promote(store, c, **WHO).withdrawn == (b,)
+    assert promotion.promote(store, c, **WHO).withdrawn == (b,)
 
 
 def test_a_rollback_to_a_model_withdraws_all_after_it(store):
     a, b, c, never = register(store, 4)
     with pytest.raises(SpecError, match="nothing to roll back"):
-        steering.rollback(store, None, **WHO)
+        promotion.rollback(store, None, **WHO)
     for model in (a, b, c):
-        steering.promote(store, model, **WHO)
+        promotion.promote(store, model, **WHO)
     with pytest.raises(SpecError, match="headrace promote"):
-        steering.rollback(store, never, **WHO)
-    assert set(steering.rollback(store, a, **WHO).withdrawn) == {b, c}
+        promotion.rollback(store, never, **WHO)
+    assert set(promotion.rollback(store, a, **WHO).withdrawn) == {b, c}
     with pytest.raises(SpecError, match="No model is 'beef'"):
-        steering.promote(store, "beef", **WHO)
+        promotion.promote(store, "beef", **WHO)
 
 
 def test_a_damaged_or_removed_export_never_goes_live(store):
     good, damaged, removed = register(store, 3)
-    steering.promote(store, good, **WHO)
+    promotion.promote(store, good, **WHO)
     files.write_bytes(store.get("model", damaged).path("saved_model/assets/tokens"), b"other")
     files.remove(store.path("model", removed))
     with pytest.raises(HeadraceError, match="assets/tokens"):
-        steering.promote(store, damaged, **WHO)
+        promotion.promote(store, damaged, **WHO)
     with pytest.raises(SpecError, match="have been removed"):
-        steering.promote(store, removed, **WHO)
+        promotion.promote(store, removed, **WHO)
     assert served(store) == [good] == [change.live.model for change in history.changes(store)]
 
 
 def test_concurrent_changes_form_one_chain(store):
     models = register(store, 8)
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda model: steering.promote(store, model, **WHO), models))
+        list(pool.map(lambda model: promotion.promote(store, model, **WHO), models))
     chain = history.changes(store)
     assert sorted(served(store)) == sorted(models)
     assert served(store) == [change.live.model for change in chain]
@@ -121,7 +121,7 @@ def test_concurrent_changes_form_one_chain(store):
 def test_gc_leaves_the_live_model_and_the_rollback_targets(store, tmp_path):
     models = register(store, 5)
     for model in models[:4]:
-        steering.promote(store, model, **WHO)
+        promotion.promote(store, model, **WHO)
     spec = load_spec(write_spec(tmp_path))
     removed = list(collect(spec, store, older_than=0, keep=2, dry_run=False))
     assert [each.kind for each in removed] == ["model", "model", "serving version"]
@@ -132,8 +132,8 @@ def test_gc_leaves_the_live_model_and_the_rollback_targets(store, tmp_path):
 
 KILLED_ROLLBACK = """
 import os, sys
-from pipeline_runtime.core.store import Store
-from pipeline_runtime.registry import steering
+from pipeline_runtime.store.store import Store
+from pipeline_runtime.registry import promotion
 
 left = int(sys.argv[2])
 def dying(write):
@@ -144,7 +144,7 @@ def dying(write):
         write(*arguments)
     return call
 os.rename, os.replace, os.link = map(dying, (os.rename, os.replace, os.link))
-steering.rollback(Store(sys.argv[1]), None, actor="tester", reason="")
+promotion.rollback(Store(sys.argv[1]), None, actor="tester", reason="")
 """
 
 
@@ -153,13 +153,13 @@ def test_a_switch_killed_at_any_write_shows_whole_versions_and_a_retry_ends_it(t
         store = Store(str(tmp_path / str(writes)))
         a, b, c = models = register(store, 3)
         for model in models:
-            steering.promote(store, model, **WHO)
+            promotion.promote(store, model, **WHO)
         command = [sys.executable, "-c", KILLED_ROLLBACK, store.root, str(writes)]
         if (status := subprocess.run(command).returncode) == 0:
             break
         assert status == 9
         assert served(store) == [a, b, c]
-        steering.rollback(store, None, **WHO)
+        promotion.rollback(store, None, **WHO)
         assert served(store) == [a, b, c, b]
     assert writes > len(FILES)
 
@@ -172,7 +172,7 @@ def test_on_an_object_store_the_mark_of_a_model_comes_last(s3, monkeypatch, copi
     copy, calls = files.copy, itertools.count()
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(files, "copy", lambda *a: copy(*a) if next(calls) < copies else sys.exit())
-        steering.promote(store, model, **WHO)
+        promotion.promote(store, model, **WHO)
     assert served(store) == []
-    assert serving.repair(store)
+    assert serving_folder.repair(store)
     assert served(store) == [model]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline_runtime.core.errors import DataError
+from pipeline_runtime.errors import DataError
 from tests.support.pipelines import click_rows, write_csv, write_spec
 
 pytestmark = pytest.mark.slow

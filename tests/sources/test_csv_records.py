@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline_runtime.core.errors import DataError
+from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources import limits
 from pipeline_runtime.sources.delimited.quotes import Quoting
 from tests.sources.readers import read_path

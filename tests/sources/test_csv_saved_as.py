@@ -5,7 +5,7 @@ import unicodedata
 
 import pytest
 
-from pipeline_runtime.core.errors import DataError
+from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources.text import GUESSED_WESTERN
 
 COLUMNS = {"city": "string", "unit_price": "float", "count": "int"}

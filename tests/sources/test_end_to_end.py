@@ -6,9 +6,9 @@ import sqlite3
 
 import pytest
 
-from pipeline_runtime.core.errors import DataError
-from pipeline_runtime.core.spec import load_spec
 from pipeline_runtime.drafting.draft import draft
+from pipeline_runtime.errors import DataError
+from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import (
     FIRST_DAY,
     click_rows,

@@ -5,10 +5,10 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from pipeline_runtime.core.errors import SpecError
-from pipeline_runtime.core.spec.source import Source
+from pipeline_runtime.errors import SpecError
 from pipeline_runtime.sources import images, limits
 from pipeline_runtime.sources.reading import Reading, input_files, read_file
+from pipeline_runtime.spec.source import Source
 from tests.sources.readers import gather, read_path
 
 CLASSES = {"image": "image", "label": "string"}

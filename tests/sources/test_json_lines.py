@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline_runtime.core.errors import DataError
+from pipeline_runtime.errors import DataError
 
 COLUMNS = {"id": "int", "user.city": "string", "price": "float", "tags": "list<string>"}
 RECORDS = [

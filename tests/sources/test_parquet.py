@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline_runtime.core.errors import DataError
+from pipeline_runtime.errors import DataError
 from tests.sources.readers import read_path
 
 NOON = dt.datetime(2024, 3, 25, 12)

@@ -14,13 +14,13 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from pipeline_runtime.core.errors import DataError, HeadraceError, SpecError
-from pipeline_runtime.core.inputs import Partition
-from pipeline_runtime.core.spec import load_spec
+from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.drafting.draft import draft
+from pipeline_runtime.errors import DataError, HeadraceError, SpecError
 from pipeline_runtime.sources import sql
 from pipeline_runtime.sources.pieces import Span
 from pipeline_runtime.sources.reading import Reading, cut, read
+from pipeline_runtime.spec import load_spec
 from tests.sources.readers import gather, read_path
 from tests.support.pipelines import write_spec
 

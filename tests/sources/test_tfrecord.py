@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline_runtime.core.errors import DataError
+from pipeline_runtime.errors import DataError
 from tests.sources.readers import read_path
 from tests.support.pipelines import _example_class, decode_records
 

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline_runtime.core.errors import DataError, SpecError
-from pipeline_runtime.core.spec.source import Source
+from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.sources import limits
+from pipeline_runtime.spec.source import Source
 
 
 def utc(*parts):

@@ -1,8 +1,8 @@
 """What must hold of a store at any moment, whatever was killed."""
 
-from pipeline_runtime.core import files
-from pipeline_runtime.core.store import checksum
-from pipeline_runtime.registry import history, serving
+from pipeline_runtime.registry import history, serving_folder
+from pipeline_runtime.store import files
+from pipeline_runtime.store.store import checksum
 
 KINDS = ("rows", "summary", "check", "transform", "records", "dataset", "model", "verification")
 
@@ -22,13 +22,13 @@ def assert_whole(store):
     artifacts = [artifact for kind in KINDS for artifact in store.artifacts(kind)]
     for artifact in artifacts:
         _assert_copy(artifact, artifact.folder)
-    versions = serving.versions(store)
+    versions = serving_folder.versions(store)
     changes = {change.number: change for change in history.changes(store)}
     for change in changes.values():
         verified = {each.facts["model"] for each in store.artifacts("verification")}
         assert change.live.model in verified
     for number in versions:
-        folder = serving.version_path(store, number)
+        folder = serving_folder.version_path(store, number)
         if files.is_local(folder) or files.exists(files.join(folder, "saved_model.pb")):
             _assert_copy(store.get("model", changes[number].live.model), folder, "saved_model/")
     return len(artifacts)

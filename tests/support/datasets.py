@@ -10,12 +10,12 @@ import pyarrow as pa
 from PIL import Image
 
 from beam_jobs.encoding.blocks import encode_blocks
-from pipeline_runtime.core import catalog
-from pipeline_runtime.core.dataset import Dataset, RowCounts, Shard
-from pipeline_runtime.core.fingerprint import work
-from pipeline_runtime.core.jobs import JobContext, Reporter
-from pipeline_runtime.core.schema import FeatureInfo, LabelInfo, Schema
-from pipeline_runtime.core.spec import load_spec
+from pipeline_runtime.artifacts.dataset import Dataset, RowCounts, Shard
+from pipeline_runtime.jobs.context import JobContext, Reporter
+from pipeline_runtime.planning import catalog
+from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, Schema
+from pipeline_runtime.spec import load_spec
+from pipeline_runtime.store.fingerprint import work
 from tests.support.pipelines import CLICKS, FIRST_DAY, write_spec
 
 

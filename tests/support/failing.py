@@ -8,7 +8,7 @@ import re
 import runpy
 import sys
 
-from pipeline_runtime.core import files
+from pipeline_runtime.store import files
 
 
 def failing_write(store, ledger):

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from pipeline_runtime.core import files
+from pipeline_runtime.store import files
 
 FIRST_DAY = dt.date(2024, 6, 1)
 CLICKS = {

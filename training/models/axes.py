@@ -5,7 +5,7 @@ from typing import Any
 
 import keras
 
-from pipeline_runtime.core.frozen import Frozen
+from pipeline_runtime.frozen import Frozen
 
 
 class Segment(Frozen):

@@ -8,9 +8,9 @@ import math
 from dataclasses import dataclass
 from typing import TypeVar
 
-from pipeline_runtime.core.frozen import Frozen
-from pipeline_runtime.core.schema import Schema
-from pipeline_runtime.core.spec import Spec
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.records.schema import Schema
+from pipeline_runtime.spec import Spec
 
 T = TypeVar("T", "Defaults", "Sizes")
 

@@ -12,8 +12,8 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from pipeline_runtime.core.schema import FeatureInfo
-from pipeline_runtime.core.spec.pipeline import MISSING_SUFFIX
+from pipeline_runtime.records.schema import FeatureInfo
+from pipeline_runtime.spec.pipeline import MISSING_SUFFIX
 from training.models.axes import Axis, Part, Segment
 from training.models.cnn import ImageTower
 from training.models.defaults import Sizes

@@ -7,10 +7,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from pipeline_runtime.core.dataset import Dataset
-from pipeline_runtime.core.errors import SpecError
-from pipeline_runtime.core.schema import LabelInfo, Schema
-from pipeline_runtime.core.spec import Spec
+from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.errors import SpecError
+from pipeline_runtime.records.schema import LabelInfo, Schema
+from pipeline_runtime.spec import Spec
 from training.models.axes import CLASSES, Axis, whole
 from training.models.custom import UserModel
 from training.models.dcn import Dcn

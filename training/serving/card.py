@@ -4,12 +4,12 @@ import datetime as dt
 import os
 from typing import Any
 
-from pipeline_runtime.core import files
-from pipeline_runtime.core.dataset import RowCounts
-from pipeline_runtime.core.errors import SpecError
-from pipeline_runtime.core.frozen import Frozen
-from pipeline_runtime.core.schema import Schema
-from pipeline_runtime.core.store import encode_document, read_document
+from pipeline_runtime.artifacts.dataset import RowCounts
+from pipeline_runtime.errors import SpecError
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.records.schema import Schema
+from pipeline_runtime.store import files
+from pipeline_runtime.store.store import encode_document, read_document
 
 CARD = os.path.join("assets.extra", "model_card.json")
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import pyarrow as pa
 import tensorflow as tf
 
-from pipeline_runtime.core.schema import RawInput
-from pipeline_runtime.graph.tensors import is_missing, missing_value, raw_tensors
+from pipeline_runtime.records.schema import RawInput
+from pipeline_runtime.transform.tensors import is_missing, missing_value, raw_tensors
 
 _LISTS = {"float32": "float_list", "int64": "int64_list", "string": "bytes_list"}
 

@@ -10,11 +10,11 @@ import pyarrow as pa
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from pipeline_runtime.core import files
-from pipeline_runtime.core.errors import HeadraceError
-from pipeline_runtime.core.schema import Schema
-from pipeline_runtime.graph.loading import load_saved_model
-from pipeline_runtime.graph.tensors import raw_tensors
+from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.records.schema import Schema
+from pipeline_runtime.store import files
+from pipeline_runtime.transform.saved_model import load_saved_model
+from pipeline_runtime.transform.tensors import raw_tensors
 from training.serving.card import Card
 
 Arrays = dict[str, NDArray]

@@ -9,11 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline_runtime.core.jobs import JobContext
-from pipeline_runtime.core.schema import Schema
-from pipeline_runtime.core.spec import Spec
+from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.records.schema import Schema
 from pipeline_runtime.sources.pieces import Reject
 from pipeline_runtime.sources.reading import Batch, Reading, read_file
+from pipeline_runtime.spec import Spec
 from training.serving.exported import Exported, open_export
 
 _BLOCK_BYTES = 2 << 20

@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pipeline_runtime.core import files
-from pipeline_runtime.core.errors import HeadraceError
-from pipeline_runtime.core.store import Artifact, encode_document, read_document
-from pipeline_runtime.rows.blocks import column, read_table
+from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.rows.tables import column, read_table
+from pipeline_runtime.store import files
+from pipeline_runtime.store.store import Artifact, encode_document, read_document
 
 _ROWS, _FEATURES, _INDEX = (
     f"reference/{name}" for name in ("rows.arrow", "features.arrow", "reference.json")

@@ -9,13 +9,13 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from pipeline_runtime.core import files
-from pipeline_runtime.core.errors import HeadraceError
-from pipeline_runtime.core.fingerprint import Work
-from pipeline_runtime.core.jobs import JobContext
-from pipeline_runtime.core.schema import LabelInfo
-from pipeline_runtime.core.store import Artifact, Store, checksum
-from pipeline_runtime.data.images import decode_images
+from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.input_pipeline.images import decode_images
+from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.records.schema import LabelInfo
+from pipeline_runtime.store import files
+from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.store import Artifact, Store, checksum
 from training.serving.card import Card
 from training.serving.examples import encode_examples
 from training.serving.exported import Arrays, Exported, pad_to

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline_runtime.core.errors import SpecError
+from pipeline_runtime.errors import SpecError
 
 HOST = "127.0.0.1"
 USER = "admin"

@@ -10,7 +10,7 @@ from typing import Self
 
 import psutil
 
-from pipeline_runtime.core.errors import HeadraceError
+from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.orchestration.local.home import Home
 
 # The scheduler has tasks to cancel. The API server can hang on after it has shut down.

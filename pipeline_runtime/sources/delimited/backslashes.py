@@ -3,8 +3,8 @@ r"""Spark and MySQL write a quote inside a quoted cell as \" where the standard 
 import functools
 import re
 
-from pipeline_runtime.core.errors import DataError
-from pipeline_runtime.core.inputs import InputFile
+from pipeline_runtime.artifacts.partitions import InputFile
+from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources.delimited.quotes import Quoting
 from pipeline_runtime.sources.pieces import Span
 from pipeline_runtime.sources.text import TextFile

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, takewhile
 
-from pipeline_runtime.core.errors import DataError
+from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources import limits, names
 from pipeline_runtime.sources.pieces import Dots, Reading
 from pipeline_runtime.sources.text import HEAD_BYTES, TextFile, count_lines, last_line_end

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from pipeline_runtime.core.errors import DataError
+from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources.delimited import backslashes
 from pipeline_runtime.sources.delimited import layout as layouts
 from pipeline_runtime.sources.delimited.quotes import QUOTE, SPACE, Quoting

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from pipeline_runtime.core.errors import DataError
+from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources import limits
 from pipeline_runtime.sources.pieces import Span
 from pipeline_runtime.sources.text import TextFile

@@ -9,10 +9,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from pipeline_runtime.core.inputs import InputFile
-from pipeline_runtime.core.spec.columns import Column
+from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.sources import limits, names
 from pipeline_runtime.sources.pieces import Reading
+from pipeline_runtime.spec.columns import Column
 
 Path = tuple[str, ...]
 _BROKEN = re.compile("[\ud800-\udfff]")

@@ -8,7 +8,7 @@ import google_crc32c
 import numpy as np
 import pyarrow as pa
 
-from pipeline_runtime.core.errors import DataError
+from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources import limits, names, streams
 from pipeline_runtime.sources.pieces import Raw, Reading, Span, numbered
 from pipeline_runtime.sources.tfrecord.examples import Examples

@@ -7,8 +7,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_runtime.core.spec.columns import Column
-from pipeline_runtime.core.spec.date_formats import NUMBERED
 from pipeline_runtime.sources.pieces import Dots, Reading
 from pipeline_runtime.sources.values import lists, numbers, strings, times
 from pipeline_runtime.sources.values.conventions import Conventions
@@ -21,6 +19,8 @@ from pipeline_runtime.sources.values.outcome import (
     only,
     whole,
 )
+from pipeline_runtime.spec.columns import Column
+from pipeline_runtime.spec.date_formats import NUMBERED
 
 _ELEMENTS = {
     "int": pa.int64(),

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_runtime.core.errors import DataError
-from pipeline_runtime.core.inputs import InputFile
+from pipeline_runtime.artifacts.partitions import InputFile
+from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources import names
 from pipeline_runtime.sources.pieces import Batch, Raw, Reading
 from pipeline_runtime.sources.values import rules, strings

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_runtime.core.errors import SpecError
+from pipeline_runtime.errors import SpecError
 from pipeline_runtime.sources.pieces import Reading
 from pipeline_runtime.sources.values.columns import Converter
 from pipeline_runtime.sources.values.conventions import Conventions

@@ -9,15 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_runtime.core.spec.date_formats import (
-    EPOCHS,
-    NUMBERED,
-    PER_SECOND,
-    SERIAL,
-    date_pattern,
-)
 from pipeline_runtime.sources.values.outcome import Converted, Mask, mask, matches, only, whole
 from pipeline_runtime.sources.values.strings import stripped
+from pipeline_runtime.spec.date_formats import EPOCHS, NUMBERED, PER_SECOND, SERIAL, date_pattern
 
 TIMESTAMP = pa.timestamp("us", "UTC")
 _NAIVE = pa.timestamp("us")

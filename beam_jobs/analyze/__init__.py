@@ -1,0 +1,1 @@
+"""The analyze job: summaries to statistics, vocabularies and one TFT graph."""

@@ -1,0 +1,145 @@
+"""Compiles the spec's features and their statistics into one TFT `preprocessing_fn`."""
+
+import keyword
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+import tensorflow_transform as tft
+from tensorflow_metadata.proto.v0 import schema_pb2
+
+from beam_jobs.analyze.vocabularies import VocabularyFile
+from beam_jobs.ops import fit_op
+from beam_jobs.ops.fitting import Fit, Fitted
+from pipeline_runtime.records.schema import FeatureInfo, RawInput
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.features import ListOp, Op
+from pipeline_runtime.spec.pipeline import LABEL, MISSING_SUFFIX, WEIGHT
+from pipeline_runtime.summaries.columns import TableSummary
+from pipeline_runtime.transform.tensors import missing_value
+
+_PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+
+
+def graph_keys(names: Iterable[str], taken: Iterable[str] = ()) -> dict[str, str]:
+    """A name that TensorFlow can take for each: its own where possible. Case is no difference."""
+    used, keys = {"self", *(key.lower() for key in taken)}, {}
+    for name in sorted(names, key=lambda name: (not _PLAIN.fullmatch(name), name)):
+        stem = name
+        if not _PLAIN.fullmatch(name):
+            letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+            stem = re.sub(r"[^A-Za-z0-9]+", "_", letters).strip("_")
+            stem = stem if stem[:1].isalpha() else f"x_{stem}".strip("_")
+        key, number = stem, 1
+        while key.lower() in used or keyword.iskeyword(key):
+            number += 1
+            key = f"{stem}_{number}"
+        used.add(key.lower())
+        keys[name] = key
+    return keys
+
+
+def feature_keys(spec: Spec) -> dict[str, str]:
+    names = [each for name in spec.features for each in (name, name + MISSING_SUFFIX)]
+    return graph_keys(names, (LABEL, WEIGHT))
+
+
+def raw_inputs(spec: Spec) -> tuple[RawInput, ...]:
+    keys = graph_keys(spec.input_columns)
+    return tuple(
+        RawInput(column=name, key=keys[name], type=spec.columns[name].type)
+        for name in spec.input_columns
+    )
+
+
+def raw_metadata(inputs: Iterable[RawInput]) -> tft.DatasetMetadata:
+    def feature(raw: RawInput) -> Any:
+        size = raw.declared.vector_size
+        if raw.declared.is_list:
+            return tf.io.VarLenFeature(tf.as_dtype(raw.dtype))
+        return tf.io.FixedLenFeature([size] if size else [], tf.as_dtype(raw.dtype))
+
+    return tft.DatasetMetadata.from_feature_spec({raw.key: feature(raw) for raw in inputs})
+
+
+def feature_metadata(features: Sequence[FeatureInfo]) -> tft.DatasetMetadata:
+    specs = {f.key: tf.io.FixedLenFeature(f.shape, tf.as_dtype(f.dtype)) for f in features}
+    ids = {
+        f.key: schema_pb2.IntDomain(min=0, max=f.cardinality - 1, is_categorical=True)
+        for f in features
+        if f.cardinality
+    }
+    return tft.DatasetMetadata.from_feature_spec(specs, ids)
+
+
+def type_specs(inputs: Iterable[RawInput]) -> dict[str, tf.TypeSpec]:
+    def spec(raw: RawInput) -> tf.TypeSpec:
+        size = raw.declared.vector_size
+        if raw.declared.is_list:
+            return tf.SparseTensorSpec([None, None], raw.dtype)
+        return tf.TensorSpec([None, size] if size else [None], raw.dtype)
+
+    return {raw.key: spec(raw) for raw in inputs}
+
+
+def _dense(values: Any, op: Op) -> tf.Tensor:
+    """A list as `max_length` values, padded at the end."""
+    if not (isinstance(values, tf.SparseTensor) and isinstance(op, ListOp)):
+        return values
+    lists = tf.RaggedTensor.from_value_rowids(
+        values.values, values.indices[:, 0], values.dense_shape[0], validate=False
+    )
+    kept = lists[:, -op.max_length :] if op.keep == "last" else lists
+    padding = tf.constant(missing_value(values.dtype.name), values.dtype)
+    return kept.to_tensor(padding, shape=[None, op.max_length])
+
+
+class BuiltIns:
+    """The spec's `features`. Calling it inside a `preprocessing_fn` gives their tensors."""
+
+    def __init__(
+        self, spec: Spec, training: TableSummary, vocabularies: Mapping[str, VocabularyFile]
+    ) -> None:
+        self.features: list[FeatureInfo] = []
+        self.warnings: list[str] = []
+        self._steps: list[tuple[Op, list[str], Fitted, list[FeatureInfo]]] = []
+        keys, inputs = feature_keys(spec), {raw.column: raw.key for raw in raw_inputs(spec)}
+        # Sorted, since the order of the spec's keys is not part of the fingerprint.
+        for name, op in sorted(spec.features.items()):
+            columns = op.columns_of(name)
+            declared, summary = spec.columns[columns[0]], training.columns[columns[0]]
+            fitted = fit_op(op, Fit(declared, summary, spec.timezone, vocabularies.get(name)))
+            length = op.max_length if declared.is_list and isinstance(op, ListOp) else None
+            size = length or declared.vector_size
+            shared: Any = {"op": op.op, "columns": columns, "is_list": declared.is_list}
+            outputs = [
+                FeatureInfo(
+                    name=name,
+                    key=keys[name],
+                    shape=(size,) if size else (),
+                    one_hot=getattr(op, "one_hot", False),
+                    **shared,
+                    **fitted.info,
+                )
+            ]
+            if outputs[0].kind == "number":
+                flag, shape = name + MISSING_SUFFIX, (length,) if length else ()
+                outputs += [
+                    FeatureInfo(name=flag, key=keys[flag], kind="flag", shape=shape, **shared)
+                ]
+            self.features += outputs
+            self._steps.append((op, [inputs[each] for each in columns], fitted, outputs))
+            empty = any(training.columns[c].missing == training.columns[c].rows for c in columns)
+            if warning := "is wholly missing in the training rows" if empty else fitted.warning:
+                self.warnings.append(f"Feature {name} {warning}.")
+
+    def __call__(self, raw: Mapping[str, Any]) -> dict[str, tf.Tensor]:
+        tensors = {}
+        for op, keys, fitted, outputs in self._steps:
+            values = fitted.apply(*(_dense(raw[key], op) for key in keys))
+            for feature, tensor in zip(outputs, values, strict=True):
+                tensor.set_shape([None, *feature.shape])
+                tensors[feature.key] = tensor
+        return tensors

@@ -1,0 +1,152 @@
+"""A window's summaries to a `transform` artifact: a standard TFT output, and its schema."""
+
+import json
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow_transform as tft
+from tensorflow_transform import impl_helper
+from tensorflow_transform.tf_metadata import metadata_io
+
+from beam_jobs.analyze.built_ins import (
+    BuiltIns,
+    feature_keys,
+    feature_metadata,
+    raw_inputs,
+    raw_metadata,
+    type_specs,
+)
+from beam_jobs.analyze.vocabularies import VocabularyFile, build_vocabularies
+from beam_jobs.execution.chain import scratch
+from pipeline_runtime.errors import DataError
+from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, Schema
+from pipeline_runtime.spec.label import Label
+from pipeline_runtime.store import files
+from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.store import Artifact
+from pipeline_runtime.summaries.columns import TableSummary, read_summary
+
+_MOST_CLASSES = 100_000
+_VALUES_SHOWN = 10
+
+
+def _training_rows(summaries: Sequence[Artifact]) -> TableSummary:
+    merged: list[TableSummary] = []
+    for start in range(0, len(summaries), 64):
+        parts = [read_summary(each, ["train"]) for each in summaries[start : start + 64]]
+        merged = [TableSummary.merge([*merged, *parts])]
+    return merged[0]
+
+
+def _label_info(label: Label, training: TableSummary) -> LabelInfo:
+    shared: Any = {"column": label.column, "task": label.task, "weighted": bool(label.weight)}
+    numbers, categories = training.label.numbers, training.label.categories
+    if numbers is None:
+        assert categories
+        classes = tuple(sorted(categories.counts))
+        if not 2 <= len(classes) <= _MOST_CLASSES:
+            raise DataError(
+                f"The training rows hold {len(classes):,} classes of {label.column}; a model "
+                f"needs 2 to {_MOST_CLASSES:,}. Check `label`."
+            )
+        counts = tuple(categories.counts[name] for name in classes)
+        return LabelInfo(classes=classes, counts=counts, **shared)
+    moments = numbers.moments
+    if label.task == "regression":
+        return LabelInfo(mean=moments.mean, deviation=moments.deviation or 1.0, **shared)
+    return LabelInfo(counts=(numbers.zeros, moments.count - numbers.zeros), **shared)
+
+
+def _negatives(training: TableSummary) -> list[str]:
+    """A misspelt positive would otherwise count as negative without a word."""
+    seen = training.negatives.categories
+    if not (seen and seen.counts):
+        return []
+    ranked = sorted(seen.counts.items(), key=lambda item: (-item[1], item[0]))
+    shown = ", ".join(f"{value!r} ({count:,})" for value, count in ranked[:_VALUES_SHOWN])
+    more = ", and others" if len(ranked) > _VALUES_SHOWN else ""
+    return [f"Label values taken as negative: {shown}{more}."]
+
+
+def _one_class(label: LabelInfo) -> list[str]:
+    if label.task != "binary" or all(label.counts):
+        return []
+    which = "positive" if label.counts[0] else "negative"
+    return [f"No training row has a {which} label. Check `label.positive` or `label.above`."]
+
+
+def _local_vocabularies(
+    context: JobContext, summaries: Sequence[Artifact], training: TableSummary, folder: str
+) -> dict[str, VocabularyFile]:
+    """Each is named after its feature, which is the name that it keeps as an asset."""
+    totals = {n: each.categories.total for n, each in training.columns.items() if each.categories}
+    keys, found = feature_keys(context.spec), {}
+    with scratch(context) as spill:
+        for name, file in build_vocabularies(context, summaries, totals, spill).items():
+            suffix = ".tfrecord.gz" if file.path.endswith(".tfrecord.gz") else ""
+            found[name] = VocabularyFile(os.path.join(folder, keys[name] + suffix), file.tokens)
+            files.download(file.path, found[name].path)
+    return found
+
+
+def _write_graph(built_ins: BuiltIns, inputs: dict[str, Any], output: str) -> None:
+    """TFT's `analyze_in_place`, without the second trace from which that infers the schema."""
+    graph = os.path.join(output, tft.TFTransformOutput.TRANSFORM_FN_DIR)
+    impl_helper._trace_and_write_transform_fn(graph, built_ins, inputs, None, None, None, None)
+    described = os.path.join(output, tft.TFTransformOutput.TRANSFORMED_METADATA_DIR)
+    metadata_io.write_metadata(feature_metadata(built_ins.features), described)
+
+
+def _name_vocabularies(output: str, features: Sequence[FeatureInfo]) -> None:
+    """So that `TFTransformOutput` finds each by its feature's name, whatever that holds."""
+    folder = os.path.join(output, tft.TFTransformOutput.TRANSFORMED_METADATA_DIR)
+    path = os.path.join(folder, tft.TFTransformOutput.ASSET_MAP)
+    known: Mapping[str, str] = json.loads(files.read_bytes(path)) if files.exists(path) else {}
+    ours = {feature.name: feature.vocabulary for feature in features if feature.vocabulary}
+    files.write_bytes(path, json.dumps({**known, **ours}).encode())
+
+
+def vet(context: JobContext) -> None:
+    from beam_jobs.analyze.user_function import UserFunction
+
+    UserFunction(context.spec).vet(context)
+
+
+def analyze(context: JobContext, work: dict[str, Any], summaries: list[str]) -> None:
+    spec, store = context.spec, context.store
+    fitted_on = [store.get("summary", fingerprint) for fingerprint in summaries]
+    training, inputs = _training_rows(fitted_on), raw_inputs(spec)
+    label, metadata = _label_info(spec.label, training), raw_metadata(inputs)
+    with tempfile.TemporaryDirectory(prefix="headrace-") as folder:
+        output = os.path.join(folder, "output")
+        vocabularies = _local_vocabularies(context, fitted_on, training, f"{folder}/vocabularies")
+        built_ins = BuiltIns(spec, training, vocabularies)
+        features, warnings = built_ins.features, [*built_ins.warnings, *_one_class(label)]
+        context.reporter.progress(0, 0, "writing the TFT graph")
+        if spec.preprocessing:
+            from beam_jobs.analyze.tft_analyzers import analyze_with_function
+
+            features += analyze_with_function(context, built_ins, fitted_on, output)
+            warnings += _missing_ints(context, training)
+        else:
+            _write_graph(built_ins, type_specs(inputs), output)
+        raw_folder = os.path.join(output, tft.TFTransformOutput.RAW_METADATA_DIR)
+        metadata_io.write_metadata(metadata, raw_folder)
+        _name_vocabularies(output, features)
+        schema = Schema(inputs=inputs, features=tuple(features), label=label)
+        draft = store.draft(Work(**work))
+        facts = {"schema": schema.model_dump(mode="json"), "notes": _negatives(training)}
+        draft.commit(draft.upload(output, "transform"), facts | {"warnings": warnings})
+
+
+def _missing_ints(context: JobContext, training: TableSummary) -> list[str]:
+    return [
+        f"`preprocessing` is given the missing values of {name} as the least int64, which TFT's "
+        "analyzers take for a number. Mask them there, or declare the column as float."
+        for name in context.spec.preprocessing_columns
+        if context.spec.columns[name].type in ("int", "bool", "timestamp")
+        and training.columns[name].missing
+    ]

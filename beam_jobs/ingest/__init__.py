@@ -1,0 +1,1 @@
+"""The ingest job: raw partitions to typed rows and their summaries. It needs no TensorFlow."""

@@ -1,0 +1,148 @@
+"""`rows` artifacts to `summary` artifacts: each row's part, statistics and token counts."""
+
+import functools
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from beam_jobs.execution.chain import Result, Task, run_tasks, scratch
+from beam_jobs.ingest import token_counts
+from beam_jobs.ingest.read import FIRST_REJECTS, reject_lines
+from pipeline_runtime.artifacts.dataset import RowCounts
+from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.planning.recipes import SummaryRecipe
+from pipeline_runtime.rows.splits import assign_parts
+from pipeline_runtime.rows.tables import Block, blocks_of, column, filtered, read_table
+from pipeline_runtime.spec.split import SPLITS
+from pipeline_runtime.store import files
+from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.store import Artifact, Draft, Outbox, StoredFile, encode_document
+from pipeline_runtime.summaries.columns import FILE, TableSummary
+from pipeline_runtime.summaries.describe import describe, value_counts
+
+_PARTS = (*SPLITS, "unlabelled", "rejected")
+_MERGED_AT_ONCE = 32
+
+
+def summarize_block(
+    path: str, block: Block, recipe: SummaryRecipe, outbox: Outbox, spill: str, key: str
+) -> Iterator[Result]:
+    """A second try writes the same bytes, so the names here need not be unique."""
+    table, stem = read_table(path), block.name.removesuffix(".arrow")
+    parts, rejects = assign_parts(table, recipe.label, recipe.split)
+    counts = dict(zip(_PARTS, np.bincount(parts, minlength=len(_PARTS)).tolist(), strict=True))
+    used = {*recipe.numbers, *recipe.categories, *recipe.others, recipe.label.column}
+    table, described = table.select(sorted(used)), {}
+    stored, tokens = [outbox.write(f"{stem}.parts", parts)], []
+    for code, name in enumerate(SPLITS):
+        if counts[name]:
+            rows = filtered(table, parts == code)
+            described[name] = describe(rows, recipe).to_json(whole=True)
+            if name == "train" and recipe.vocabularies:
+                tokens = [
+                    pa.table(list(value_counts(column(rows, each))), schema=token_counts.SCHEMA)
+                    for each in recipe.vocabularies
+                ]
+                stored.append(outbox.write(f"{stem}.tokens", token_counts.encode(tokens)))
+    spilled = files.join(spill, key, f"{stem}.json")
+    files.write_bytes(spilled, json.dumps({"parts": described, "rejects": rejects}).encode())
+    facts = {
+        "parts": stored[0].name,
+        "tokens": stored[1].name if tokens else None,
+        "counts": [counts[name] for name in SPLITS],
+    }
+    entries = [each.num_rows for each in tokens]
+    written = [each.model_dump() for each in stored]
+    yield (
+        key,
+        {"counts": counts, "files": written, "block": facts, "entries": entries}
+        | {"spilled": spilled},
+    )
+
+
+def _warnings(parts: Sequence[TableSummary]) -> list[str]:
+    names = list(parts[0].columns) if parts else []
+    empty = [n for n in names if all(p.columns[n].missing == p.columns[n].rows for p in parts)]
+    return [f"column {name} is wholly missing." for name in empty]
+
+
+def merge_blocks(
+    places: Mapping[str, tuple[Outbox, Sequence[str]]], key: str, blocks: list[Any]
+) -> Iterator[Result]:
+    """Write a partition's summary and rejects, holding few of its blocks' at a time."""
+    outbox, earlier_rejects = places[key]
+    merged: dict[str, list[TableSummary]] = {}
+    first_rejects: list[dict[str, Any]] = []
+    with outbox.open("rejects.jsonl") as rejects:
+        for path in earlier_rejects:
+            rejects.write(files.read_bytes(path))
+        for block in blocks:
+            spilled = json.loads(files.read_bytes(block["spilled"]))
+            rejects.write(reject_lines(spilled["rejects"]))
+            first_rejects += spilled["rejects"][: FIRST_REJECTS - len(first_rejects)]
+            for name, body in spilled["parts"].items():
+                waiting = merged.setdefault(name, [])
+                waiting.append(TableSummary.from_json(body))
+                if len(waiting) == _MERGED_AT_ONCE:
+                    merged[name] = [TableSummary.merge(waiting)]
+    whole = {
+        n: each[0] if len(each) == 1 else TableSummary.merge(each) for n, each in merged.items()
+    }
+    summary = outbox.write(
+        FILE, encode_document({n: each.to_json() for n, each in whole.items()}, indent=None)
+    )
+    written = [each.model_dump() for each in (summary, rejects.stored)]
+    entries = [block["entries"] for block in blocks if block["entries"]]
+    yield (
+        key,
+        {
+            "files": [*written, *(file for block in blocks for file in block["files"])],
+            "counts": {name: sum(block["counts"][name] for block in blocks) for name in _PARTS},
+            "blocks": [block["block"] for block in blocks],
+            "entries": [sum(each) for each in zip(*entries, strict=True)],
+            "first_rejects": first_rejects,
+            "warnings": _warnings(list(whole.values())),
+        },
+    )
+
+
+def _commit(draft: Draft, rows: Artifact, found: dict[str, Any]) -> None:
+    typed = sum(block.rows for block in blocks_of(rows))
+    if (seen := sum(found["counts"].values())) != typed:
+        raise HeadraceError(
+            f"Partition {draft.work.partition} has {typed:,} typed rows, but the runner "
+            f"summarised {seen:,}. Nothing was committed; run again."
+        )
+    counts = found["counts"] | {"rejected": found["counts"]["rejected"] + rows.facts["rejected"]}
+    vocabularies = draft.work.recipe["vocabularies"]
+    facts = {
+        "counts": RowCounts(read=sum(counts.values()), **counts).model_dump(),
+        "first_rejects": [*rows.facts["first_rejects"], *found["first_rejects"]][:FIRST_REJECTS],
+        "warnings": [*rows.facts["warnings"], *found["warnings"]],
+        "blocks": found["blocks"],
+        "token_entries": dict(zip(vocabularies, found["entries"], strict=False)),
+    }
+    draft.commit([StoredFile(**each) for each in found["files"]], facts)
+
+
+def summarize(context: JobContext, works: list[dict[str, Any]]) -> None:
+    planned, places, tasks = {}, {}, []
+    with scratch(context) as spill:
+        for body in works:
+            draft = context.store.draft(Work(**body))
+            key, recipe = str(draft.work.partition), SummaryRecipe(**draft.work.recipe)
+            rows = context.store.get("rows", recipe.rows)
+            planned[key] = (draft, rows)
+            places[key] = (draft.outbox, [rows.path(name) for name in rows.facts["rejects"]])
+            for block in blocks_of(rows):
+                arguments = (rows.path(block.name), block, recipe, draft.outbox, spill, key)
+                tasks.append(Task(functools.partial(summarize_block, *arguments), block.rows))
+        results = run_tasks(context, "summarize", tasks, functools.partial(merge_blocks, places))
+    for key, (draft, rows) in planned.items():
+        if key not in results:  # it has no typed rows, or `_commit` will notice their loss
+            results.update(merge_blocks(places, key, []))
+        _commit(draft, rows, results[key])

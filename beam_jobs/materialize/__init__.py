@@ -1,0 +1,1 @@
+"""The materialize job: typed rows through the TFT graph into TFRecord shards."""

@@ -1,0 +1,107 @@
+"""Decides which of a partition's rows go to which shard."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pipeline_runtime.records.block_layout import SIZES, stored_type
+from pipeline_runtime.records.schema import FeatureInfo
+from pipeline_runtime.rows.tables import blocks_of
+from pipeline_runtime.spec.records import Records
+from pipeline_runtime.spec.split import SPLITS, SplitName
+from pipeline_runtime.store.store import Artifact
+
+# A block's rows are cut this much finer than a shard, so that shards come out even.
+_CHUNKS_PER_SHARD = 4
+_TYPICAL_LIST = 16
+# Rows that would fit one shard are still cut into a few, to be written and read in parallel.
+_FEWEST_SHARDS, _SMALLEST_SHARD_ROWS = 4, 40_000
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """A stretch of the rows that a block has in one part."""
+
+    block: str
+    parts: str
+    part: SplitName
+    start: int
+    stop: int
+
+    @property
+    def rows(self) -> int:
+        return self.stop - self.start
+
+
+@dataclass(frozen=True)
+class ShardPlan:
+    partition: str
+    part: SplitName
+    number: int
+    chunks: Sequence[Chunk]
+
+    @property
+    def name(self) -> str:
+        return f"{self.part}-{self.number:05}"
+
+    @property
+    def key(self) -> str:
+        return f"{self.partition}/{self.name}"
+
+    @property
+    def rows(self) -> int:
+        return sum(chunk.rows for chunk in self.chunks)
+
+
+def _record_bytes(rows: Artifact, features: Sequence[FeatureInfo], layout: str) -> float:
+    """About what a row takes before compression."""
+    total: float = 32 if layout == "rows" else 1
+    for feature in features:
+        values = math.prod(size or _TYPICAL_LIST for size in feature.shape)
+        if layout == "blocks":
+            total += values * SIZES.get(stored_type(feature), 0)
+            continue
+        width = math.ceil(feature.cardinality.bit_length() / 7) if feature.cardinality else 4
+        total += values * width + len(feature.name.encode()) + 10
+    if any(feature.kind == "image" for feature in features):
+        typed = sum(block.rows for block in blocks_of(rows))
+        total += sum(file.size for file in rows.manifest.files) / max(typed, 1)
+    return total
+
+
+def _deal(
+    rows: Artifact, summary: Artifact, part: SplitName, rows_per_shard: float
+) -> list[list[Chunk]]:
+    """Training shards each draw on the whole partition; the others keep the source's order."""
+    described = summary.facts["blocks"]
+    held = [block["counts"][SPLITS.index(part)] for block in described]
+    if not (total := sum(held)):
+        return []
+    fewest = min(_FEWEST_SHARDS, total // _SMALLEST_SHARD_ROWS)
+    count = max(1, fewest, round(total / max(rows_per_shard, 1)))
+    longest = math.ceil(total / count / (_CHUNKS_PER_SHARD if count > 1 else 1))
+    shards: list[list[Chunk]] = [[] for _ in range(count)]
+    loads, placed = [0] * count, 0
+    for block, facts, size in zip(blocks_of(rows), described, held, strict=True):
+        paths, cuts = (
+            (rows.path(block.name), summary.path(facts["parts"])),
+            math.ceil(size / longest),
+        )
+        for n in range(cuts):
+            chunk = Chunk(*paths, part, size * n // cuts, size * (n + 1) // cuts)
+            shard = loads.index(min(loads)) if part == "train" else placed * count // total
+            shards[shard].append(chunk)
+            loads[shard] += chunk.rows
+            placed += chunk.rows
+    return [shard for shard in shards if shard]
+
+
+def plan_shards(
+    rows: Artifact, summary: Artifact, features: Sequence[FeatureInfo], records: Records
+) -> list[ShardPlan]:
+    size = records.shard_mb * 1e6 / _record_bytes(rows, features, records.layout)
+    return [
+        ShardPlan(str(rows.manifest.partition), part, number, chunks)
+        for part in SPLITS
+        for number, chunks in enumerate(_deal(rows, summary, part, size))
+    ]

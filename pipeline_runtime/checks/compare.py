@@ -1,0 +1,117 @@
+"""Runs every check on one day."""
+
+import datetime as dt
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from pipeline_runtime.checks import measures
+from pipeline_runtime.checks.findings import Day, Finding
+from pipeline_runtime.checks.measures import Reading
+from pipeline_runtime.checks.volume import check_volume
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.checks import CheckName
+from pipeline_runtime.summaries.columns import ColumnSummary
+
+# With fewer earlier days than this, nothing is known of how much a figure varies. Only breaks that
+# no variation explains can then stop a run.
+FEWEST_DAYS = 3
+_PLAIN_BREAKS = ("scale", "missing", "constant")
+_CALENDAR_NAME = re.compile(
+    r"(^|_)(date|year|quarter|month|week|day|weekday|dow|dayofweek|day_of_week)$", re.IGNORECASE
+)
+_FEW_VALUES = 3  # a day's rows may span up to three dates of another time zone
+
+
+def compare(spec: Spec, today: Day, earlier: Sequence[Day]) -> list[Finding]:
+    """The day's findings, those that stop the run first. `earlier` is oldest first."""
+    earlier = [day for day in earlier if day.counts.read]
+    if not earlier:
+        return []
+    found = [each for each in [check_volume(today, earlier, spec.checks)] if each]
+    if not today.counts.read and spec.source.missing_days == "skip":
+        return [_soften(each) for each in found]  # an empty file says what no file says
+    for name in (*spec.input_columns, spec.label.column):
+        found += _of_column(spec, name, today, earlier)
+    if len(earlier) < FEWEST_DAYS:
+        found = [each if each.check in _PLAIN_BREAKS else _soften(each) for each in found]
+    return sorted(found, key=lambda finding: finding.level != "stop")
+
+
+def _soften(finding: Finding) -> Finding:
+    return finding.model_copy(update={"level": "warn"})
+
+
+def _of_column(spec: Spec, name: str, today: Day, earlier: Sequence[Day]) -> list[Finding]:
+    is_label = name == spec.label.column
+    readings = (
+        _of_label(spec, today, earlier) if is_label else _of_input(spec, name, today, earlier)
+    )
+    found = []
+    for reading in readings:
+        warn, stop = spec.checks.limits(reading.check, name)
+        if level := reading.departure.level(warn, stop if reading.can_stop else math.inf):
+            message = f"{'The label' if is_label else 'Column'} {name} {reading.words}."
+            found.append(Finding(check=reading.check, column=name, level=level, message=message))
+    # One fault moves many figures. Its lesser effects would only bury it.
+    return [each for each in found if each.level == "stop"] or found
+
+
+def _of_input(spec: Spec, name: str, today: Day, earlier: Sequence[Day]) -> Iterator[Reading]:
+    own = today.table.columns.get(name)
+    past = {
+        day.date: column
+        for day in earlier
+        if (column := day.table.columns.get(name)) and column.rows
+    }
+    if not (own and own.rows and past):
+        return
+    missing = {day: each.missing / each.rows for day, each in past.items()}
+    share = own.missing / own.rows
+    yield measures.share_reading("missing", "is missing in", share, own.rows, missing, today.date)
+    if spec.columns[name].type == "timestamp":
+        return
+    distinct = [count for each in past.values() if (count := _distinct(each))]
+    if _CALENDAR_NAME.search(name) and max(distinct, default=0) <= _FEW_VALUES:
+        return
+    # A column with one value a day describes the day, and a new day may bring any value.
+    is_daily = max(distinct, default=0) == 1
+    for reading in _of_values(own, past, today.date, is_label=False):
+        can_stop = not is_daily or reading.check == "scale"
+        yield Reading(reading.check, reading.departure, reading.words, can_stop)
+
+
+def _distinct(column: ColumnSummary) -> int:
+    if column.numbers:
+        return len(column.numbers.sketch.values)
+    return len(column.categories.counts) if column.categories else 0
+
+
+def _of_values(
+    own: ColumnSummary, past: Mapping[dt.date, ColumnSummary], date: dt.date, *, is_label: bool
+) -> Iterator[Reading]:
+    numbers = {day: e.numbers for day, e in past.items() if e.numbers and e.numbers.moments.count}
+    tokens = {day: e.categories for day, e in past.items() if e.categories and e.categories.total}
+    if own.numbers and own.numbers.moments.count and numbers:
+        yield from measures.of_numbers(own.numbers, numbers, date)
+    if own.categories and own.categories.total and tokens:
+        balance: CheckName = "balance" if is_label else "shift"
+        for reading in measures.of_categories(own.categories, tokens, date, balance):
+            if not own.numbers or reading.check == "categories":  # the others are said above
+                yield reading
+
+
+def _of_label(spec: Spec, today: Day, earlier: Sequence[Day]) -> Iterator[Reading]:
+    if today.counts.read:
+        missing = {day.date: day.counts.unlabelled / day.counts.read for day in earlier}
+        rows, share = today.counts.read, today.counts.unlabelled / today.counts.read
+        yield measures.share_reading("missing", "is missing in", share, rows, missing, today.date)
+    own = today.table.label
+    past = {day.date: day.table.label for day in earlier if day.table.label.rows}
+    if not (own.rows and past):
+        return
+    if spec.label.task != "binary":
+        yield from _of_values(own, past, today.date, is_label=True)
+    elif own.numbers:
+        numbers = {day: each.numbers for day, each in past.items() if each.numbers}
+        yield from measures.of_positives(own.numbers, numbers, today.date)

@@ -1,0 +1,177 @@
+"""The figures of one column that are compared from day to day."""
+
+import collections
+import datetime as dt
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline_runtime.checks import baseline
+from pipeline_runtime.checks.baseline import Departure
+from pipeline_runtime.spec.checks import CheckName
+from pipeline_runtime.summaries.columns import Categories
+from pipeline_runtime.summaries.numbers import Numbers, Sketch
+
+_GRID = np.linspace(0, 1, 65)
+_COMMON_SHARE = 0.02
+_DOMINANT_SHARE = 0.8
+_FEWEST_EXPECTED = 20
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One figure against its past, and the words for it, should it be out of line."""
+
+    check: CheckName
+    departure: Departure
+    words: str
+    can_stop: bool = True
+
+
+def percent(share: float) -> str:
+    return f"{share:.0%}" if share in (0, 1) or 0.095 < share < 0.99 else f"{share:.1%}"
+
+
+def quoted(token: str) -> str:
+    return repr(token if len(token) <= 40 else f"{token[:39]}…")
+
+
+def _listed(tokens: list[str]) -> str:
+    more = f" and {len(tokens) - 3:,} more" if len(tokens) > 3 else ""
+    return ", ".join(map(quoted, tokens[:3])) + more
+
+
+def share_reading(
+    check: CheckName, what: str, share: float, rows: int, past: baseline.Series, date: dt.date
+) -> Reading:
+    departure = baseline.of_share(share, rows, past, date)
+    words = f"{what} {percent(share)} of the rows, against {percent(departure.usual)} as a rule"
+    return Reading(check, departure, words)
+
+
+def shares_up_to(sketch: Sketch, points: NDArray[np.float64]) -> NDArray[np.float64]:
+    ranks = np.concatenate([[0], np.cumsum(sketch.weights)])
+    return np.asarray(ranks[np.searchsorted(sketch.values, points, "right")] / ranks[-1])
+
+
+def _magnitude(sketch: Sketch) -> tuple[float, float] | None:
+    """The mean logarithm of the sizes that are not zero, and its standard error.
+
+    A change of unit moves it by the factor's logarithm, whatever the column's signs and tails.
+    """
+    kept = sketch.values != 0
+    if not kept.any():
+        return None
+    logs, weights = np.log(np.abs(sketch.values[kept])), sketch.weights[kept]
+    mean = float(np.average(logs, weights=weights))
+    # A handful of values says little of their own spread.
+    variance = float(np.average(np.square(logs - mean), weights=weights)) + 4 / weights.sum()
+    return mean, math.sqrt(variance / weights.sum())
+
+
+def of_numbers(today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -> Iterator[Reading]:
+    sketch, rows = today.sketch, today.moments.count
+    top = float(sketch.values[sketch.weights.argmax()])
+    tops = {day: each.sketch.weights.max() / each.moments.count for day, each in past.items()}
+    yield share_reading("constant", f"is {top:g} in", sketch.weights.max() / rows, rows, tops, date)
+
+    own = _magnitude(sketch)
+    sizes = {day: size[0] for day, each in past.items() if (size := _magnitude(each.sketch))}
+    if own and sizes:
+        moved = baseline.of_figure(*own, sizes, date, both_ways=True)
+        factor = math.exp(moved.size)
+        words = (
+            f"has values {factor:,.{0 if factor >= 10 else 1}f} times "
+            f"{'larger' if own[0] > moved.usual else 'smaller'} than usual: "
+            f"typically {math.exp(own[0]):,.4g}, against {math.exp(moved.usual):,.4g}"
+        )
+        yield Reading("scale", Departure(moved.usual, factor, moved.surprise), words)
+
+    # The greatest gap between two cumulative distributions: the day's, and the median day's.
+    points = np.unique([each.sketch.quantiles(_GRID) for each in (today, *past.values())])
+    curves = np.array([shares_up_to(each.sketch, points) for each in past.values()])
+    middle = np.median(curves, axis=0)
+    gaps = dict(zip(past, np.abs(curves - middle).max(axis=1).tolist(), strict=True))
+    gap = float(np.abs(shares_up_to(sketch, points) - middle).max())
+    median = points[min(int(np.searchsorted(middle, 0.5)), len(points) - 1)]
+    words = (
+        f"has shifted by {percent(gap)} of the rows: its median is "
+        f"{sketch.quantiles([0.5])[0]:,.6g}, against {median:,.6g} as a rule"
+    )
+    # A counter or an age moves on every day, so the last day is its best guide.
+    step = float(np.abs(shares_up_to(sketch, points) - curves[-1]).max())
+    steps = np.abs(np.diff(curves, axis=0)).max(axis=1)
+    is_moving = len(steps) > 0 and np.median(steps) > step / 2 and np.median(steps) > 0.2
+    if not is_moving:
+        yield Reading("shift", baseline.of_figure(gap, 0.6 / math.sqrt(rows), gaps, date), words)
+
+
+def _share_outside(day: Categories, known: set[str]) -> float:
+    return sum(n for token, n in day.counts.items() if token not in known) / sum(
+        day.counts.values()
+    )
+
+
+def of_categories(
+    today: Categories, past: Mapping[dt.date, Categories], date: dt.date, balance: CheckName
+) -> Iterator[Reading]:
+    """`balance` is the check that a changed mix of known values falls under."""
+    counts, pooled = collections.Counter(today.counts), Categories.merge(list(past.values()))
+    top, most = counts.most_common(1)[0]
+    tops = {day: max(each.counts.values()) / each.total for day, each in past.items()}
+    # Rare tokens come in bursts, so a day may well have none. A flag that is never set is news.
+    if top == "0" or pooled.counts.get(top, 0) < _DOMINANT_SHARE * pooled.total:
+        what = f"is {quoted(top)} in"
+        yield share_reading("constant", what, most / today.total, today.total, tops, date)
+
+    # Each earlier day is held against the days before it, as today is.
+    known: set[str] = set()
+    novelty = {}
+    for day, each in past.items():
+        if known:
+            novelty[day] = _share_outside(each, known)
+        known.update(each.counts)
+    if novelty and (new := [token for token, _ in counts.most_common() if token not in known]):
+        what = f"has new values ({_listed(new)}) in"
+        share = _share_outside(today, known)
+        yield share_reading("categories", what, share, counts.total(), novelty, date)
+
+    common = [token for token, n in pooled.counts.items() if n >= _COMMON_SHARE * pooled.total]
+    if not common:
+        return
+    table = np.array(
+        [[e.counts.get(token, 0) / e.total for token in common] for e in past.values()]
+    )
+    middle = np.median(table, axis=0)
+    own = np.array([counts[token] / today.total for token in common])
+    is_gone = (own == 0) & (table.min(axis=0) * today.total >= _FEWEST_EXPECTED + today.slack)
+    if is_gone.any():
+        lost, gone = float(middle[is_gone].sum()), [common[at] for at in np.flatnonzero(is_gone)]
+        words = f"has lost {_listed(gone)}, as a rule {percent(min(lost, 1))} of the rows"
+        yield Reading("categories", Departure(0, lost, math.inf), words)
+
+    def distance(shares: NDArray[np.float64]) -> float:
+        return float(np.abs(shares - middle).sum() + abs(shares.sum() - middle.sum())) / 2
+
+    distances = {day: distance(shares) for day, shares in zip(past, table, strict=True)}
+    at = int(np.abs(own - middle).argmax())
+    words = (
+        f"has another mix of values: {quoted(common[at])} is {percent(own[at])} of the rows, "
+        f"against {percent(middle[at])} as a rule"
+    )
+    noise = 0.5 * math.sqrt(len(common) / today.total)
+    yield Reading(balance, baseline.of_figure(distance(own), noise, distances, date), words)
+
+
+def of_positives(today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -> list[Reading]:
+    """A binary label, whose numbers are 0 and 1."""
+    rows = today.moments.count
+    zeros = {day: each.zeros / each.moments.count for day, each in past.items()}
+    ones = {day: 1 - share for day, share in zeros.items()}
+    return [
+        share_reading("balance", "is negative in", today.zeros / rows, rows, zeros, date),
+        share_reading("balance", "is positive in", 1 - today.zeros / rows, rows, ones, date),
+    ]

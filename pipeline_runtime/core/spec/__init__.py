@@ -1,6 +1,0 @@
-"""The YAML spec, parsed once into frozen types."""
-
-from pipeline_runtime.core.spec.loader import load_spec, parse_spec
-from pipeline_runtime.core.spec.pipeline import Spec
-
-__all__ = ["Spec", "load_spec", "parse_spec"]

@@ -1,0 +1,41 @@
+"""What a job in a child process is given, and how anything reports on its work."""
+
+from dataclasses import dataclass
+
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.store.store import Store
+
+
+class Reporter:
+    """Receives news of a run. This one drops it; subclasses show or forward it."""
+
+    def step_started(self, step: str) -> None:
+        """A step of the run begins."""
+
+    def step_finished(self, step: str, ran: int, reused: int, seconds: float) -> None:
+        """The step ended well, having made `ran` artifacts and found `reused`."""
+
+    def progress(self, done: float, total: float, detail: str = "") -> None:
+        """How far the current step is."""
+
+    def info(self, message: str) -> None:
+        """Something that a user wants to read."""
+
+    def warn(self, message: str) -> None:
+        """Something that may be wrong. It also goes into the run's record."""
+
+    def output(self, text: str) -> None:
+        """A part of the command's result, for standard output."""
+
+    def log(self, line: str) -> None:
+        """A line that a child process printed: mostly its libraries' noise."""
+
+
+@dataclass(frozen=True)
+class JobContext:
+    """The first argument of every job. The rest are JSON values, passed by keyword."""
+
+    spec: Spec
+    store: Store
+    reporter: Reporter
+    beam_flags: tuple[str, ...] = ()

@@ -1,0 +1,1 @@
+"""Decides which artifacts a run needs, and says why."""

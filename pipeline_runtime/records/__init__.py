@@ -1,0 +1,1 @@
+"""What TFRecords hold: their schema, and the byte format of both layouts."""

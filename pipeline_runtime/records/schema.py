@@ -1,0 +1,86 @@
+"""What a fitted transform takes and gives. Training and serving are built from this alone."""
+
+from typing import Literal
+
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec.columns import Column
+from pipeline_runtime.spec.label import Task
+
+MISSING_INT = -(2**63)
+
+
+class RawInput(Frozen):
+    column: str
+    key: str  # the tensor's name: the column's own, unless TensorFlow can't take that
+    type: str
+
+    @property
+    def declared(self) -> Column:
+        return Column(type=self.type)
+
+    @property
+    def dtype(self) -> str:
+        """Bools and timestamps (microseconds) travel as int64, and images as bytes."""
+        kinds = {"float": "float32", "string": "string", "image": "string"}
+        return kinds.get(self.declared.element, "int64")
+
+
+class FeatureInfo(Frozen):
+    """One output of the transform, and one key of the records.
+
+    `kind` says how a model should take it:
+    number  float32
+    flag    float32, 1 where the number of the same name was missing (or is a list's padding)
+    id      int64 from 0 up to `cardinality` (excluded); `padding` fills short lists
+    image   encoded bytes, to be decoded to `image_size`
+    """
+
+    name: str
+    key: str  # its name in the graph and in the `transform` signature
+    kind: Literal["number", "flag", "id", "image"]
+    op: str  # "preprocessing" for an output of the user's function
+    columns: tuple[str, ...]
+    shape: tuple[int | None, ...] = ()  # of one row; None is a length that varies, padded by batch
+    is_list: bool = False  # a list to pool, not a vector
+    packed: bool = False  # stored as the little-endian bytes of the row's values
+    cardinality: int | None = None
+    padding: int = 0
+    one_hot: bool = False
+    vocabulary: str | None = None  # a file in the transform's `transform_fn/assets`
+    oov_buckets: int = 0  # token n of the vocabulary has the id 1 + oov_buckets + n
+    low: float | None = None  # the raw column's range in the training rows
+    high: float | None = None
+    image_size: tuple[int, int] | None = None
+    image_method: str | None = None
+
+    @property
+    def dtype(self) -> str:
+        return {"id": "int64", "image": "string"}.get(self.kind, "float32")
+
+
+class LabelInfo(Frozen):
+    """The records' `label`: 0 or 1, an index into `classes`, or a float32 in its own units.
+
+    A class that the training rows did not hold is -1. With `weighted`, records also hold a
+    float32 `label_weight`.
+    """
+
+    column: str
+    task: Task
+    classes: tuple[str, ...] = ()  # multiclass only, sorted
+    counts: tuple[int, ...] = ()  # training rows per class; negative then positive for binary
+    mean: float = 0.0
+    deviation: float = 1.0
+    weighted: bool = False
+
+    @property
+    def dtype(self) -> str:
+        return "float32" if self.task == "regression" else "int64"
+
+
+class Schema(Frozen):
+    """The `schema` fact of a transform artifact, whose TFT output is its `transform` folder."""
+
+    inputs: tuple[RawInput, ...]
+    features: tuple[FeatureInfo, ...]
+    label: LabelInfo

@@ -1,0 +1,64 @@
+"""Changes of the live model that a person asks for."""
+
+from pipeline_runtime.errors import HeadraceError, SpecError
+from pipeline_runtime.registry import entries, history, serving_folder
+from pipeline_runtime.registry.entries import short
+from pipeline_runtime.registry.history import Change, Release
+from pipeline_runtime.secrets import redact
+from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.leases import Lease
+from pipeline_runtime.store.store import Store
+
+
+def _switch(store: Store, change: Change) -> bool:
+    # The lease keeps gc away from the model until the history does.
+    with Lease(store, [Work(kind="model", fingerprint=change.live.model, recipe={})]):
+        entries.export_of(store, entries.resolve(store, change.live.model))
+        return serving_folder.switch(store, change)
+
+
+def promote(store: Store, name: str, *, actor: str, reason: str) -> Change | None:
+    """Make a registered model live, whatever the gate said. None if it is live already."""
+    entry = entries.resolve(store, name)
+    release = Release(model=entry.model, date=entry.date)
+    while True:
+        last = history.latest(store)
+        if last and last.live.model == entry.model:
+            serving_folder.repair(store)
+            return None
+        change = history.following(last, "promote", release, actor=actor, reason=redact(reason))
+        if _switch(store, change):
+            return change
+
+
+def rollback(store: Store, to: str | None, *, actor: str, reason: str) -> Change:
+    """Return to an earlier live model. Those that came after it are withdrawn."""
+    last = history.latest(store)
+    if last is None:
+        raise SpecError(f"No model is live in {store.root}, so there is nothing to roll back.")
+    # A retry of a rollback that was killed must finish it, and not go back one more.
+    if last.action == "rollback" and to is None and serving_folder.repair(store):
+        return last
+    if not last.earlier and to is None:
+        raise SpecError(
+            f"No model was live before {short(last.live.model)}, or all have been rolled back. "
+            "Choose one from `headrace models`, and `headrace promote` it."
+        )
+    wanted = entries.resolve(store, to).model if to else last.earlier[0].model
+    if wanted == last.live.model and last.action == "rollback":
+        serving_folder.repair(store)
+        return last
+    target = next((each for each in last.earlier if each.model == wanted), None)
+    if target is None:
+        earlier = ", ".join(short(each.model) for each in last.earlier[:5]) or "none"
+        raise SpecError(
+            f"{short(wanted)} is not a model that was live before this one (those are: {earlier}). "
+            "To make any model live, use `headrace promote`."
+        )
+    change = history.following(last, "rollback", target, actor=actor, reason=redact(reason))
+    if not _switch(store, change):
+        raise HeadraceError(
+            "The live model changed during the rollback, so nothing was rolled back. "
+            "Look at `headrace models --history`, then try again."
+        )
+    return change

@@ -1,0 +1,101 @@
+"""The files of a `rows` artifact: blocks of typed rows, as Arrow IPC.
+
+A block holds the declared columns, strings as dictionaries, and each row's source file and line.
+A summary holds one byte per row of each block: the part that the row fell into.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pipeline_runtime.artifacts.dataset import DatasetPartition
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec.split import SPLITS, SplitName
+from pipeline_runtime.store import files
+from pipeline_runtime.store.store import Artifact, Outbox, Store, StoredFile
+
+FILE, LINE = "__file__", "__line__"
+# A row's part is its split's index in SPLITS, or one of these.
+UNLABELLED, REJECTED = 3, 4
+
+
+class Block(Frozen):
+    name: str
+    rows: int
+
+
+def blocks_of(rows: Artifact) -> list[Block]:
+    """In the order of the source."""
+    return [Block(**each) for each in rows.facts["blocks"]]
+
+
+def write_table(outbox: Outbox, name: str, table: pa.Table) -> StoredFile:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_file(sink, table.schema) as writer:
+        writer.write_table(table.combine_chunks())
+    return outbox.write(name, sink.getvalue())
+
+
+def open_arrow(path: str) -> pa.ipc.RecordBatchFileReader:
+    """Local files are mapped, so only the columns that are used are read."""
+    source = pa.memory_map(path) if files.is_local(path) else pa.py_buffer(files.read_bytes(path))
+    return pa.ipc.open_file(source)
+
+
+def read_table(path: str) -> pa.Table:
+    return open_arrow(path).read_all()
+
+
+def column(table: pa.Table, name: str) -> pa.Array:
+    chunked = table.column(name)
+    return chunked.chunk(0) if chunked.num_chunks == 1 else chunked.combine_chunks()
+
+
+def codes(array: pa.DictionaryArray) -> NDArray[np.intp]:
+    """Each row's place in the dictionary, or the dictionary's length where it is missing."""
+    indices = array.indices
+    filled = indices.fill_null(len(array.dictionary)) if indices.null_count else indices
+    return np.asarray(filled.to_numpy(), np.intp)
+
+
+def plain(array: pa.Array) -> pa.Array:
+    """The array without dictionary encoding."""
+    return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+
+
+def plain_table(table: pa.Table) -> pa.Table:
+    return pa.table({name: plain(column(table, name)) for name in table.column_names})
+
+
+def filtered(table: pa.Table, wanted: NDArray[np.bool_]) -> pa.Table:
+    """`Table.filter` moves values one by one. A column's own filter copies whole runs."""
+    if wanted.all():
+        return table
+    if wanted.mean() < 0.5:
+        return table.take(np.flatnonzero(wanted))
+    mask = pa.array(wanted)
+    return pa.table({name: column(table, name).filter(mask) for name in table.column_names})
+
+
+def read_parts(path: str) -> NDArray[np.uint8]:
+    return np.frombuffer(files.read_bytes(path), np.uint8)
+
+
+def read_split(
+    store: Store,
+    partition: DatasetPartition,
+    split: SplitName,
+    columns: Sequence[str] | None = None,
+) -> Iterator[pa.Table]:
+    """A partition's typed raw rows in one split of a dataset, a block at a time."""
+    if partition.role not in ("train", split):
+        return
+    rows, summary = store.get("rows", partition.rows), store.get("summary", partition.summary)
+    for block, described in zip(blocks_of(rows), summary.facts["blocks"], strict=True):
+        parts = read_parts(summary.path(described["parts"]))
+        wanted = parts == SPLITS.index(split) if partition.role == "train" else parts < UNLABELLED
+        if wanted.any():
+            table = read_table(rows.path(block.name))
+            yield plain_table(table.select(columns or table.column_names).filter(wanted))

@@ -1,0 +1,57 @@
+"""Sums up a run, from the store alone."""
+
+from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.runs.record import STEPS, Outcome, RunResult, Status, StepRecord
+from pipeline_runtime.runs.run import Run, describe
+from pipeline_runtime.spec.split import SPLITS
+from pipeline_runtime.steps import materialize, publish
+
+
+def finish(run: Run, error: BaseException | None = None) -> RunResult:
+    """Record the result and write the report. A step whose last try failed fails the run."""
+    store, plan, steps = run.store, run.plan, run.record.steps()
+    last_tries = {each.step: each for each in steps}
+    failures = [each.error for each in last_tries.values() if each.error]
+    verdict = run.record.facts("publish")
+    status: Status = verdict.get("status", "partial")
+    reason = verdict.get("reason")
+    if error or failures:
+        status, reason = "failed", describe(error) if error else failures[0]
+
+    done = {step for step, record in last_tries.items() if not record.error}
+    transform = store.find("transform", plan.transform.fingerprint) if "analyze" in done else None
+    model = store.find("model", plan.model.fingerprint) if "train" in done else None
+    shards = Dataset.open(store, plan.dataset.fingerprint).shards if "materialize" in done else {}
+    result = RunResult(
+        name=run.spec.name,
+        date=plan.date,
+        status=status,
+        steps=_outcomes(run, steps),
+        rows=materialize.count_rows(store, plan),
+        records={name: [store.path(s.path) for s in shards.get(name, ())] for name in SPLITS},
+        transform=transform.path("transform") if transform else None,
+        model=model.path("saved_model") if model else None,
+        live=publish.live_model_path(store),
+        report=run.record.path("report.html"),
+        metrics=model.facts["metrics"] if model else {},
+        run=run.record.id,
+        reason=reason,
+        warnings=tuple(dict.fromkeys(w for each in steps for w in each.warnings)),
+    )
+    publish.write_report(run, result)
+    run.record.finish(result)
+    return result
+
+
+def _outcomes(run: Run, steps: list[StepRecord]) -> tuple[Outcome, ...]:
+    """One per step and partition. Work done by any try counts as run."""
+    found = {
+        ("ingest", each.key): Outcome(step="ingest", partition=each.key, action="reused")
+        for each in run.plan.ingests
+        if run.store.has(each.summary)
+    }
+    for outcome in (outcome for each in steps for outcome in each.outcomes):
+        key = (outcome.step, outcome.partition or "")
+        if key not in found or outcome.action == "ran":
+            found[key] = outcome
+    return tuple(sorted(found.values(), key=lambda o: (STEPS.index(o.step), o.partition or "")))

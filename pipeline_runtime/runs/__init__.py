@@ -1,0 +1,1 @@
+"""One run: its record in the store, its log, and what its steps work with."""

@@ -1,0 +1,151 @@
+"""The record of a run, under STORE/NAME/runs/ID: what was asked, what each step did, the result.
+
+The tasks of one Airflow run share nothing else.
+"""
+
+import datetime as dt
+import getpass
+import json
+import re
+import time
+import uuid
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from pipeline_runtime.artifacts.dataset import RowCounts
+from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.store import files
+from pipeline_runtime.store.fingerprint import digest
+from pipeline_runtime.store.store import Store, encode_document, read_document
+
+Step = Literal["ingest", "check", "analyze", "materialize", "train", "verify", "publish"]
+STEPS: tuple[Step, ...] = get_args(Step)
+Status = Literal["published", "held", "registered", "partial", "failed"]
+
+
+class RunOptions(Frozen):
+    date: dt.date
+    until: Step = "publish"
+    publish: bool = True  # offer the model to the gate; otherwise it is only registered
+    force: bool = False  # go on past data checks that fail; the override is recorded
+    backfill: bool = False  # the result must not depend on other runs, so no warm start
+    beam_flags: tuple[str, ...] = ()
+
+    def includes(self, step: Step) -> bool:
+        return STEPS.index(step) <= STEPS.index(self.until)
+
+
+class RunRequest(Frozen):
+    """Everything that is fixed when a run starts."""
+
+    id: str
+    started: dt.datetime
+    actor: str  # who or what started it
+    options: RunOptions
+    spec_text: str  # redacted
+    partitions: tuple[Partition, ...]
+    warm_start: str | None = None  # a model's fingerprint
+
+
+class Outcome(Frozen):
+    step: Step
+    partition: str | None = None
+    action: Literal["ran", "reused"]
+    seconds: float = 0.0
+
+
+class StepRecord(Frozen):
+    """One try at a step. `facts` is the step's own, such as the check's findings."""
+
+    step: Step
+    outcomes: tuple[Outcome, ...] = ()
+    seconds: float = 0.0
+    warnings: tuple[str, ...] = ()
+    facts: dict[str, Any] = {}  # noqa: RUF012
+    error: str | None = None
+
+
+class RunResult(Frozen):
+    """What `headrace run --json` prints."""
+
+    name: str
+    date: dt.date
+    status: Status
+    steps: tuple[Outcome, ...]
+    rows: RowCounts
+    records: dict[str, list[str]]
+    transform: str | None = None
+    model: str | None = None
+    live: str | None = None
+    report: str | None = None
+    metrics: dict[str, dict[str, float | None]] = {}  # noqa: RUF012
+    run: str
+    reason: str | None = None  # why the model was held or only registered, or the run failed
+    warnings: tuple[str, ...] = ()
+
+
+def current_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
+
+
+def new_run_id(now: dt.datetime) -> str:
+    return f"{now.astimezone(dt.UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:6]}"
+
+
+def run_id_for(label: str) -> str:
+    """An id that is safe as a folder's name, for a run that another system has named."""
+    return f"{re.sub(r'[^A-Za-z0-9_]+', '-', label)[:60].strip('-')}-{digest(label)[:8]}"
+
+
+def _encode(value: Frozen) -> bytes:
+    return encode_document(json.loads(value.model_dump_json()))
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    store: Store
+    id: str
+
+    @classmethod
+    def every(cls, store: Store) -> list["RunRecord"]:
+        return [cls(store, name) for name in files.names(store.path("runs"))]
+
+    def path(self, *parts: str) -> str:
+        return self.store.path("runs", self.id, *parts)
+
+    def begin(self, request: RunRequest) -> None:
+        """Start the record afresh, dropping what an earlier try under this id left."""
+        files.remove(self.path("steps"))
+        files.remove(self.path("result.json"))
+        files.write_bytes(self.path("request.json"), _encode(request))
+
+    def request(self) -> RunRequest:
+        body = read_document(self.path("request.json"))
+        if body is None:
+            raise HeadraceError(f"{self.store.root} holds no run {self.id}. Start a new run.")
+        return RunRequest.model_validate(body)
+
+    def add(self, record: StepRecord) -> None:
+        name = f"{time.time_ns()}-{record.step}-{uuid.uuid4().hex[:6]}.json"
+        files.write_bytes(self.path("steps", name), _encode(record))
+
+    def steps(self) -> list[StepRecord]:
+        """Oldest first. A step appears once per try, and ingest once per task."""
+        names = [name for name in files.names(self.path("steps")) if name.endswith(".json")]
+        return [StepRecord.model_validate(read_document(self.path("steps", n))) for n in names]
+
+    def facts(self, step: Step) -> dict[str, Any]:
+        """The facts of the step's latest try."""
+        return next((each.facts for each in reversed(self.steps()) if each.step == step), {})
+
+    def finish(self, result: RunResult) -> None:
+        files.write_bytes(self.path("result.json"), _encode(result))
+
+    def result(self) -> RunResult | None:
+        body = read_document(self.path("result.json"))
+        return None if body is None else RunResult.model_validate(body)

@@ -1,0 +1,88 @@
+"""`checks`: when a day's data stops a run."""
+
+import math
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, field_validator, model_validator
+
+from pipeline_runtime.frozen import Frozen
+
+CheckName = Literal["volume", "missing", "scale", "shift", "constant", "categories", "balance"]
+
+# (warn, stop). `scale` is a factor, and the others are shares of the rows.
+_DEFAULTS: dict[CheckName, tuple[float, float]] = {
+    "volume": (0.25, 0.4),
+    "missing": (0.1, 0.4),
+    "scale": (2.0, 5.0),
+    "shift": (0.25, 0.8),
+    "constant": (0.25, 0.5),
+    "categories": (0.1, 0.6),
+    "balance": (0.1, 0.4),
+}
+
+
+def _is_off(value: Any) -> bool:
+    return value is False or (isinstance(value, str) and value.lower() in ("off", "false"))
+
+
+class Switchable(Frozen):
+    """A section that `off` turns off."""
+
+    enabled: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short_form(cls, value: Any) -> Any:
+        return {"enabled": False} if _is_off(value) else value
+
+
+class Limit(Switchable):
+    """How large a change warns, and how large a change stops the run."""
+
+    warn: NonNegativeFloat | Literal["off"] | None = None
+    stop: NonNegativeFloat | Literal["off"] | None = None
+
+    @field_validator("warn", "stop", mode="before")
+    @classmethod
+    def _number_or_off(cls, value: Any) -> Any:
+        if value is None or _is_off(value):
+            return None if value is None else "off"
+        try:
+            if 0 <= float(value) < math.inf:
+                return float(value)
+        except (TypeError, ValueError):
+            pass
+        raise ValueError(f"{value!r} is not a threshold. Give a number of 0 or more, or `off`")
+
+
+class ColumnChecks(Switchable):
+    missing: Limit = Limit()
+    scale: Limit = Limit()
+    shift: Limit = Limit()
+    constant: Limit = Limit()
+    categories: Limit = Limit()
+    balance: Limit = Limit()
+
+
+class Checks(ColumnChecks):
+    days: NonNegativeInt | None = Field(None, le=366)
+    volume: Limit = Limit()
+    columns: dict[str, ColumnChecks] = Field(default_factory=dict)
+
+    def baseline_days(self, window: int) -> int:
+        """How many days before the run's own it is compared with."""
+        if not self.enabled:
+            return 0
+        return min(max(window - 1, 14), 27) if self.days is None else self.days
+
+    def limits(self, check: CheckName, column: str | None = None) -> tuple[float, float]:
+        """(warn, stop): the column's, else the pipeline's, else the default. Off is infinite."""
+        found = list(_DEFAULTS[check])
+        for section in filter(None, (self, self.columns.get(column or ""))):
+            limit: Limit = getattr(section, check)
+            for at, value in enumerate((limit.warn, limit.stop)):
+                if value == "off" or not (section.enabled and limit.enabled):
+                    found[at] = math.inf
+                elif value is not None:
+                    found[at] = float(value)
+        return found[0], found[1]

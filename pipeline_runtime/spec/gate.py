@@ -1,0 +1,23 @@
+"""`gate`: what a model must show to go live."""
+
+from pydantic import Field, FiniteFloat, PositiveInt
+
+from pipeline_runtime.spec.checks import Switchable
+from pipeline_runtime.spec.label import Task
+
+# The first metric of each task is the one that models are compared by.
+METRICS: dict[Task, tuple[str, ...]] = {
+    "binary": ("log_loss", "auc", "accuracy"),
+    "multiclass": ("log_loss", "accuracy"),
+    "regression": ("rmse", "mae"),
+}
+HIGHER_IS_BETTER = ("auc", "accuracy")
+
+
+class Gate(Switchable):
+    tolerance: float = Field(0.02, ge=0)  # how much worse than the live model, as a share
+    confidence: float = Field(0.95, ge=0.5, lt=1)
+    floors: dict[str, FiniteFloat] = Field(default_factory=dict)  # the worst value of a metric
+    slices: tuple[str, ...] = ()
+    slice_floors: dict[str, FiniteFloat] = Field(default_factory=dict)
+    min_slice_rows: PositiveInt = 100

@@ -1,0 +1,229 @@
+"""The whole spec, and the rules that span its sections."""
+
+import difflib
+import os
+from typing import Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, PositiveInt, PrivateAttr, field_validator, model_validator
+
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec.airflow import Airflow
+from pipeline_runtime.spec.checks import Checks
+from pipeline_runtime.spec.columns import SCALARS, Column
+from pipeline_runtime.spec.execution import Beam, Interpreters
+from pipeline_runtime.spec.features import Feature, Preprocessing
+from pipeline_runtime.spec.gate import METRICS, Gate
+from pipeline_runtime.spec.label import Label
+from pipeline_runtime.spec.model import Model
+from pipeline_runtime.spec.paths import SpecPath
+from pipeline_runtime.spec.records import Records
+from pipeline_runtime.spec.source import Source
+from pipeline_runtime.spec.split import Split
+from pipeline_runtime.spec.training import Augment, Training
+from pipeline_runtime.store import files
+from pipeline_runtime.store.store import Store
+
+LABEL = "label"
+WEIGHT = "label_weight"
+MISSING_SUFFIX = "_missing"
+
+_LABEL_TYPES = {
+    "binary": ("int", "float", "bool", "string"),
+    "multiclass": ("int", "bool", "string"),
+    "regression": ("int", "float"),
+}
+
+
+class KeyFault(ValueError):
+    """A fault that belongs to the key at `where`, so that its line can be given."""
+
+    def __init__(self, where: tuple[str, ...], message: str) -> None:
+        super().__init__(message)
+        self.where = where
+
+
+class Spec(Frozen):
+    version: Literal["1"] = "1"
+    name: str
+    store: SpecPath = Field("headrace-store", validate_default=True)
+    schedule: str | None = None
+    timezone: str = "UTC"
+    source: Source
+    columns: dict[str, Column] = Field(min_length=1)
+    window: int = Field(1, ge=1, le=36_500)
+    refit_every: PositiveInt = 1
+    split: Split = Split()
+    features: dict[str, Feature] = Field(default_factory=dict)
+    preprocessing: Preprocessing | None = None
+    label: Label
+    records: Records = Records()
+    model: Model = Model()
+    training: Training = Training()
+    checks: Checks = Checks()
+    gate: Gate = Gate()
+    beam: Beam = Beam()
+    interpreters: Interpreters = Interpreters()
+    airflow: Airflow = Airflow()
+
+    _text: str = PrivateAttr("")
+    _path: str = PrivateAttr("")
+
+    @property
+    def text(self) -> str:
+        """The YAML as written, with `${NAME}` unexpanded. Redact it before it is stored."""
+        return self._text
+
+    @property
+    def path(self) -> str:
+        return self._path
+
+    @property
+    def folder(self) -> str:
+        return os.path.dirname(self._path)
+
+    def open_store(self, override: str | os.PathLike[str] | None = None) -> Store:
+        """The store given by `override`, else by HEADRACE_STORE, else by the spec."""
+        chosen = os.fspath(override or os.environ.get("HEADRACE_STORE") or self.store)
+        return Store(files.join(files.resolve(chosen, os.getcwd()), self.name))
+
+    @property
+    def split_key(self) -> tuple[str, ...]:
+        """The columns that fractions hash."""
+        return self.split.key or tuple(sorted(set(self.columns) - {self.label.column}))
+
+    @property
+    def preprocessing_columns(self) -> tuple[str, ...]:
+        if self.preprocessing is None:
+            return ()
+        held_back = (self.label.column, self.label.weight)
+        return self.preprocessing.columns or tuple(c for c in self.columns if c not in held_back)
+
+    @property
+    def input_columns(self) -> tuple[str, ...]:
+        """The raw columns that features use, sorted."""
+        used = {c for name, op in self.features.items() for c in op.columns_of(name)}
+        return tuple(sorted(used.union(self.preprocessing_columns)))
+
+    @field_validator("name")
+    @classmethod
+    def _plain_name(cls, name: str) -> str:
+        if not name[:1].isalnum() or not all(c.isalnum() or c in "_-." for c in name):
+            raise ValueError("use letters, digits, `_`, `-` and `.`, starting with no symbol")
+        return name
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str) -> str:
+        try:
+            ZoneInfo(zone)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"{zone!r} is unknown; use a name such as Europe/Paris") from None
+        return zone
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> Self:
+        self._check_label()
+        self._check_split()
+        self._check_training()
+        if not self.features and self.preprocessing is None:
+            raise KeyFault(("features",), "give at least one feature, or `preprocessing`")
+        for name in self.features:
+            self._check_feature(name)
+        for name in self.preprocessing_columns:
+            self._input(name, ("preprocessing", "columns"))
+        for name in self.checks.columns:
+            self._column(name, ("checks", "columns", name))
+        self._check_gate()
+        return self
+
+    def _check_gate(self) -> None:
+        gate, metrics = self.gate, METRICS[self.label.task]
+        for name in gate.slices:
+            if (kind := self._column(name, ("gate", "slices")).type) not in SCALARS:
+                raise KeyFault(("gate", "slices"), f"{name!r} is {kind}, which can't be sliced by")
+        for key, floors in (("floors", gate.floors), ("slice_floors", gate.slice_floors)):
+            for name in sorted(set(floors) - set(metrics)):
+                fix = f"Use one of: {', '.join(metrics)}"
+                raise KeyFault(("gate", key, name), f"not a {self.label.task} metric. {fix}")
+        if gate.slice_floors and not gate.slices:
+            raise KeyFault(("gate", "slice_floors"), "needs `slices`: the columns to slice by")
+
+    def _column(self, name: str, where: tuple[str, ...]) -> Column:
+        if name not in self.columns:
+            near = difflib.get_close_matches(name, self.columns, 1)
+            fix = f"Did you mean {near[0]!r}?" if near else "Declare it there."
+            raise KeyFault(where, f"{name!r} is not in `columns`. {fix}")
+        return self.columns[name]
+
+    def _input(self, name: str, where: tuple[str, ...]) -> Column:
+        if name == self.label.column:
+            raise KeyFault(where, f"{name!r} is the label, so it can't be a feature")
+        return self._column(name, where)
+
+    def _check_feature(self, name: str) -> None:
+        where, op = ("features", name), self.features[name]
+        columns = {c: self._input(c, where) for c in op.columns_of(name)}
+        if name in (LABEL, WEIGHT) or name.endswith(MISSING_SUFFIX):
+            raise KeyFault(
+                where,
+                f"`{LABEL}`, `{WEIGHT}` and the suffix `{MISSING_SUFFIX}` are reserved. "
+                f"Rename the feature, and point at its column with `column`",
+            )
+        for key, column in columns.items():
+            shape_fits = op.takes_lists if column.is_list else op.takes_vectors
+            is_scalar = not (column.is_list or column.vector_size)
+            if column.element not in op.takes or not (is_scalar or shape_fits):
+                raise KeyFault(
+                    where,
+                    f"`{op.op}` takes {', '.join(op.takes)}, but {key!r} is {column.type}. "
+                    "Change the op or the column's type",
+                )
+
+    def _check_label(self) -> None:
+        label = self.label
+        kind = self._column(label.column, ("label", "column")).type
+        if kind not in _LABEL_TYPES[label.task]:
+            choices = ", ".join(_LABEL_TYPES[label.task])
+            raise KeyFault(("label",), f"a {label.task} label is one of {choices}, not {kind}")
+        if label.task == "binary" and kind == "string" and not label.positive:
+            raise KeyFault(("label",), "a binary label that is a string needs `positive: [..]`")
+        if label.above is not None and kind not in ("int", "float"):
+            raise KeyFault(("label", "above"), f"`above` needs a number, not {kind}")
+        where = ("label", "weight")
+        if label.weight and self._column(label.weight, where).type not in ("int", "float"):
+            raise KeyFault(where, "the weight column must be int or float")
+
+    def _check_training(self) -> None:
+        training = self.training
+        images = {name for name, op in self.features.items() if op.op == "image"}
+        if training.class_weights and self.label.task == "regression":
+            raise KeyFault(("training", "class_weights"), "needs classes; use `label.weight`")
+        if training.augment != Augment() and not images:
+            raise KeyFault(("training", "augment"), "needs a feature with `op: image`")
+        for name in training.feature_masking if isinstance(training.feature_masking, dict) else ():
+            if name not in self.features or name in images:
+                choices = ", ".join(sorted(set(self.features) - images)) or "none"
+                message = f"{name!r} is not a feature that can be masked. Those are: {choices}"
+                raise KeyFault(("training", "feature_masking"), message)
+
+    def _check_split(self) -> None:
+        for name in self.split.key or ():
+            self._column(name, ("split", "key"))
+        if self.window > 1 and not self.source.is_dated:
+            raise KeyFault(("window",), "needs a dated source: put {date} in `source.path`")
+        for name, part in self.split.holdouts.items():
+            where = ("split", name)
+            if part.days and not self.source.is_dated:
+                raise KeyFault(where, "`days` needs {date} in `source.path`; use `fraction`")
+            if part.path and self.source.is_sql:
+                raise KeyFault(where, "`path` needs a source of files")
+            if part.column and self._column(part.column, where).type != "timestamp":
+                raise KeyFault(where, f"{part.column!r} must be a timestamp")
+        held = sum(part.days or 0 for part in self.split.holdouts.values())
+        if held >= self.window and held:
+            raise KeyFault(
+                ("window",),
+                f"{self.window} leaves no training day, as `split` holds out {held}. "
+                "Raise `window`, or lower `days`",
+            )

@@ -1,0 +1,18 @@
+"""`records`: how TFRecords are laid out."""
+
+from typing import Any, Literal
+
+from pydantic import PositiveFloat, field_validator
+
+from pipeline_runtime.frozen import Frozen
+
+
+class Records(Frozen):
+    layout: Literal["rows", "blocks"] = "rows"
+    compression: Literal["none", "gzip", "zlib"] = "none"
+    shard_mb: PositiveFloat = 150
+
+    @field_validator("compression", mode="before")
+    @classmethod
+    def _any_case(cls, value: Any) -> Any:
+        return value.lower() if isinstance(value, str) else value

@@ -1,0 +1,95 @@
+"""`training`: how the model is fitted, and how its input is read."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PositiveInt, field_validator, model_validator
+
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec.paths import SpecPath
+
+# Keys that say where or how fast training runs. They stay out of the model's fingerprint.
+# So does `warm_start`, because the recipe names the model that it chose.
+NOT_RESULT = {"cache_dir", "cache_mb", "checkpoint_seconds", "data_service", "device", "warm_start"}
+
+_Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+_Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_Rate = Annotated[float, Field(ge=0, lt=1)]
+
+
+def service_address(address: str) -> str:
+    found = re.fullmatch(r"(?:grpc://)?([^/\s]+:\d{1,5})", address)
+    if not found:
+        raise ValueError("give the dispatcher's host and port, as in grpc://HOST:5050")
+    return f"grpc://{found[1]}"
+
+
+class Augment(Frozen):
+    """Random changes to training images. The numbers are the largest change either way."""
+
+    flip: bool = False
+    brightness: float = Field(default=0, ge=0, le=1)
+    contrast: float = Field(default=0, ge=0, le=1)
+
+
+class Training(Frozen):
+    # The model chooses those of these four that are left out.
+    epochs: PositiveInt | None = None
+    batch_size: PositiveInt | None = None  # over all devices and workers
+    learning_rate: _Positive | None = None
+    patience: PositiveInt | None = None
+
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    warm_start: bool = False
+    class_weights: Literal["balanced"] | dict[str, _Weight] | None = None
+    feature_masking: _Rate | dict[str, _Rate] = 0.0
+    augment: Augment = Augment()
+
+    # Its pools are under 32 MB, above which the allocator maps fresh pages for each one.
+    shuffle_mb: _Positive = 90
+    drop_remainder: bool = False
+    cache: Literal["auto", "none", "memory", "disk"] = "auto"
+    cache_dir: SpecPath | None = None
+    cache_mb: _Positive = 8192
+    data_service: str | None = None
+
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    precision: Literal["float32", "mixed_float16", "mixed_bfloat16"] = "float32"
+    xla: bool = False
+    deterministic: bool = False
+    checkpoint_seconds: float = Field(60, ge=0)
+
+    @field_validator("class_weights", "feature_masking", mode="wrap")
+    @classmethod
+    def _one_message(cls, value: Any, parse: Any, info: Any) -> Any:
+        """A union's own errors name each of its branches."""
+        try:
+            return parse(value)
+        except ValueError:
+            raise ValueError(
+                "give `balanced`, or weights of 0 or more by class, as in {1: 5}"
+                if info.field_name == "class_weights"
+                else "give a rate from 0 to below 1, or rates by feature, as in {user_id: 0.1}"
+            ) from None
+
+    @field_validator("cache_dir")
+    @classmethod
+    def _local_folder(cls, folder: str | None) -> str | None:
+        if folder and "://" in folder:
+            raise ValueError("must be a folder on the trainer's own disk")
+        return folder
+
+    @field_validator("data_service")
+    @classmethod
+    def _dispatcher(cls, address: str | None) -> str | None:
+        return address and service_address(address)
+
+    @model_validator(mode="after")
+    def _service_fits(self) -> Self:
+        if self.data_service and self.deterministic:
+            raise ValueError(
+                "`data_service` gives rows in no fixed order; drop it or `deterministic`"
+            )
+        if self.data_service and self.cache in ("memory", "disk"):
+            raise ValueError("with `data_service` the trainer reads no shards; drop it or `cache`")
+        return self

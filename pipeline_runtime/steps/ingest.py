@@ -1,0 +1,102 @@
+"""The ingest step: typed rows and a summary for each partition, held to `max_rejected`."""
+
+from collections.abc import Sequence
+
+from pipeline_runtime.artifacts.dataset import RowCounts
+from pipeline_runtime.errors import DataError
+from pipeline_runtime.planning.plan import Ingest
+from pipeline_runtime.runs.record import Outcome
+from pipeline_runtime.runs.run import Run
+from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.store import Artifact
+
+_REJECTS_SHOWN = 5
+
+
+def pending(run: Run) -> list[str]:
+    """The keys of the partitions that are still to be ingested."""
+    return [each.key for each in run.plan.ingests if not _is_done(run, each)]
+
+
+def _is_done(run: Run, ingest: Ingest) -> bool:
+    return run.store.has(ingest.rows) and run.store.has(ingest.summary)
+
+
+def ingest(run: Run, keys: Sequence[str] | None = None) -> None:
+    """Ingest the plan's partitions, or those of them that `keys` names."""
+    chosen = [each for each in run.plan.ingests if keys is None or each.key in keys]
+    outcomes, refused = produce(run, chosen)
+    run.outcomes += [outcome for outcome in outcomes if outcome.partition not in refused]
+    run.plan_again()
+    if refused:
+        others = f" ({len(refused) - 1} more partitions were refused.)" if len(refused) > 1 else ""
+        raise DataError(f"{refused[min(refused)]}{others}")
+    fresh = {outcome.partition for outcome in outcomes if outcome.action == "ran"}
+    hold_to_limit(run, chosen)
+    _tell(run, [each for each in chosen if each.key in fresh])
+
+
+def produce(run: Run, ingests: Sequence[Ingest]) -> tuple[list[Outcome], dict[str, str]]:
+    """Make what the store lacks. Returns an outcome per partition, and why any was refused."""
+    by_key = {each.key: each for each in ingests}
+    refused: dict[str, str] = {}
+
+    def read(works: list[Work]) -> None:
+        partitions = [by_key[str(w.partition)].partition.model_dump(mode="json") for w in works]
+        arguments = {"works": [w.model_dump() for w in works], "partitions": partitions}
+        refused.update(run.call("ingest", "ingest", **arguments))
+
+    def summarize(works: list[Work]) -> None:
+        run.call("ingest", "summarize", works=[w.model_dump() for w in works])
+
+    outcomes = {o.partition: o for o in run.ensure([each.rows for each in ingests], read)}
+    summaries = [each.summary for each in ingests if each.key not in refused]
+    for second in run.ensure(summaries, summarize):
+        if second.action == "ran":
+            seconds = round(outcomes[second.partition].seconds + second.seconds, 3)
+            outcomes[second.partition] = second.model_copy(update={"seconds": seconds})
+    return list(outcomes.values()), refused
+
+
+def hold_to_limit(run: Run, ingests: Sequence[Ingest]) -> None:
+    """Stop the run if a partition has too many rejected rows, however long ago it was read."""
+    for each in ingests:
+        summary = run.store.get("summary", each.summary.fingerprint)
+        counts = RowCounts(**summary.facts["counts"])
+        allowed = run.spec.source.allowed_rejects(counts.read)
+        if counts.rejected > allowed:
+            raise DataError(
+                f"Partition {each.key}: {counts.rejected:,} of {counts.read:,} rows were rejected, "
+                f"and {allowed:,} are allowed.\n{_rejects(summary)}\n"
+                "Mend the data or the column's type, or raise `source.max_rejected`."
+            )
+
+
+def _rejects(summary: Artifact) -> str:
+    lines = []
+    for reject in summary.facts["first_rejects"][:_REJECTS_SHOWN]:
+        column = f", column {reject['column']}" if reject["column"] else ""
+        lines.append(f"  {reject['file']}, line {reject['line']}{column}: {reject['reason']}")
+    return "\n".join([*lines, f"  All of them: {summary.path('rejects.jsonl')}"])
+
+
+def _tell(run: Run, fresh: Sequence[Ingest]) -> None:
+    """Pass on what ingest noticed, once for all the partitions that it concerns."""
+    concerned: dict[str, list[str]] = {}
+    rejected = []
+    for each in fresh:
+        summary = run.store.get("summary", each.summary.fingerprint)
+        for warning in summary.facts["warnings"]:
+            concerned.setdefault(warning, []).append(each.key)
+        if count := summary.facts["counts"]["rejected"]:
+            rows = "1 row was" if count == 1 else f"{count:,} rows were"
+            rejected.append(f"Partition {each.key}: {rows} rejected.\n{_rejects(summary)}")
+    for warning, keys in concerned.items():
+        more = f" and {len(keys) - 1} more" if len(keys) > 1 else ""
+        run.reporter.warn(f"Partition {keys[0]}{more}: {warning}")
+    for message in rejected[:3]:
+        run.reporter.warn(message)
+    if len(rejected) > 3:
+        run.reporter.warn(
+            f"{len(rejected) - 3} more partitions have rejected rows; see the report."
+        )

@@ -1,0 +1,128 @@
+"""Signs of life in the store: who is working, what they need, and what they have claimed.
+
+Claims only save work. Correctness rests on the conditional write of each manifest, so two runs
+that both believe they hold a claim still end with one artifact.
+"""
+
+import contextlib
+import os
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterable
+from types import TracebackType
+from typing import Any, Self
+
+from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.store import files
+from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.store import Store, encode_document, read_document
+
+BEAT_SECONDS = 5.0
+SILENCE_SECONDS = 60.0  # a holder that has not beaten for this long is taken to be dead
+
+
+def _machine() -> str:
+    """Equal for two processes only if each can see the other's process id."""
+    with contextlib.suppress(OSError):
+        return f"{socket.gethostname()}/{os.readlink('/proc/self/ns/pid')}"
+    return socket.gethostname()
+
+
+def _has_exited(lease: dict[str, Any]) -> bool:
+    if lease["machine"] != _machine():
+        return False
+    try:
+        os.kill(lease["pid"], 0)
+    except ProcessLookupError:
+        return True
+    except PermissionError:
+        pass
+    return False
+
+
+def _read(path: str) -> dict[str, Any] | None:
+    try:
+        return read_document(path)
+    except HeadraceError:  # left empty by a power cut
+        return None
+
+
+def needed_by_running_jobs(store: Store, now: float) -> set[tuple[str, str]]:
+    """The (kind, fingerprint) of every artifact that a live process has said it needs."""
+    needed: set[tuple[str, str]] = set()
+    for name in files.names(store.path("leases")):
+        lease = _read(store.path("leases", name)) if name.endswith(".json") else None
+        # Ten times the usual patience, since `now` and the beat come from different clocks.
+        if lease and not _has_exited(lease) and now - lease["beat"] < 10 * SILENCE_SECONDS:
+            needed.update((kind, fingerprint) for kind, fingerprint in lease["needs"])
+    return needed
+
+
+class Lease:
+    """While it is open, a thread keeps telling the store that this process is alive."""
+
+    def __init__(self, store: Store, needs: Iterable[Work] = ()) -> None:
+        self._store = store
+        self._id = uuid.uuid4().hex
+        self._needs = [(each.kind, each.fingerprint) for each in needs]
+        self._claims: set[str] = set()
+        self._heard: dict[str, tuple[float, float]] = {}
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._keep_beating, daemon=True)
+
+    def __enter__(self) -> Self:
+        self._beat()
+        self._thread.start()
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._closing.set()
+        self._thread.join()
+        with contextlib.suppress(OSError):  # what is left behind expires by itself
+            self.release()
+            files.remove(self._path(self._id))
+
+    def claim(self, work: Work) -> bool:
+        """Take the work, unless a live process has."""
+        path = self._store.path("claims", f"{work.kind}-{work.fingerprint}.json")
+        mine = encode_document({"lease": self._id})
+        if not files.create(path, mine):
+            claim = _read(path)
+            if claim and self._is_alive(claim["lease"]):
+                return False
+            files.remove(path)
+            if not files.create(path, mine):
+                return False
+        self._claims.add(path)
+        return True
+
+    def release(self) -> None:
+        while self._claims:
+            files.remove(self._claims.pop())
+
+    def _is_alive(self, holder: str) -> bool:
+        lease = _read(self._path(holder))
+        if lease is None or _has_exited(lease):
+            return False
+        # Silence is timed on our own clock, so that machines need not agree on the time.
+        beat, since = self._heard.get(holder, (None, 0.0))
+        if beat != lease["beat"]:
+            self._heard[holder] = (lease["beat"], time.monotonic())
+            return True
+        return time.monotonic() - since < SILENCE_SECONDS
+
+    def _path(self, lease: str) -> str:
+        return self._store.path("leases", f"{lease}.json")
+
+    def _beat(self) -> None:
+        lease = {"machine": _machine(), "pid": os.getpid(), "beat": time.time()}
+        files.write_bytes(self._path(self._id), encode_document({**lease, "needs": self._needs}))
+
+    def _keep_beating(self) -> None:
+        while not self._closing.wait(BEAT_SECONDS):
+            with contextlib.suppress(Exception):  # a missed beat costs duplicate work at worst
+                self._beat()

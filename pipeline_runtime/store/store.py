@@ -1,0 +1,233 @@
+"""Immutable artifacts, each committed by one conditional write of its manifest.
+
+    STORE/NAME/KIND/FINGERPRINT/manifest.json     written last, and only if there is none
+    STORE/NAME/KIND/FINGERPRINT/ATTEMPT/...       the files of one attempt
+
+Readers open only what a manifest lists, so an attempt that died is never seen.
+"""
+
+import contextlib
+import datetime as dt
+import json
+import os
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import IO, Any
+
+from zlib_ng import zlib_ng
+
+from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.store import files
+from pipeline_runtime.store.fingerprint import Work
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+
+def encode_document(body: dict[str, Any], *, indent: int | None = 1) -> bytes:
+    """Any JSON document that the store holds, with the format's version."""
+    return json.dumps({"format": FORMAT, **body}, indent=indent).encode()
+
+
+def read_document(path: str) -> dict[str, Any] | None:
+    """What `encode_document` was given, or None if there is no such file."""
+    try:
+        body = json.loads(files.read_bytes(path))
+        version = int(body.pop("format"))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise HeadraceError(f"{path} is damaged. Delete it, then run again.") from None
+    if version > FORMAT:
+        raise HeadraceError(
+            f"{path} has format {version}, and this release reads up to {FORMAT}. Upgrade Headrace."
+        )
+    return dict(body)
+
+
+class StoredFile(Frozen):
+    name: str
+    size: int
+    crc32: int
+
+
+class Manifest(Frozen):
+    kind: str
+    fingerprint: str
+    partition: str | None
+    attempt: str
+    created: dt.datetime
+    recipe: dict[str, Any]
+    files: tuple[StoredFile, ...]
+    facts: dict[str, Any]
+
+
+def checksum(path: str) -> int:
+    crc = 0
+    with files.open_read(path) as file:
+        while chunk := file.read(4 << 20):
+            crc = zlib_ng.crc32(chunk, crc)
+    return crc
+
+
+@dataclass(frozen=True)
+class Artifact:
+    manifest: Manifest
+    folder: str
+
+    @property
+    def fingerprint(self) -> str:
+        return self.manifest.fingerprint
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return self.manifest.facts
+
+    def path(self, name: str) -> str:
+        return files.join(self.folder, name)
+
+    def download(self, subfolder: str, target: str) -> None:
+        """Copy the listed files below `subfolder` into a local folder."""
+        for file in self.manifest.files:
+            if file.name.startswith(f"{subfolder}/"):
+                below = file.name.removeprefix(f"{subfolder}/")
+                files.download(self.path(file.name), os.path.join(target, below))
+
+    @contextlib.contextmanager
+    def local(self, subfolder: str) -> Iterator[str]:
+        """A subfolder on local disk, for TensorFlow, which can't read object stores."""
+        if files.is_local(self.folder):
+            yield self.path(subfolder)
+            return
+        with tempfile.TemporaryDirectory(prefix="headrace-") as target:
+            self.download(subfolder, target)
+            yield target
+
+
+class CountingWriter:
+    """Passes bytes on to a file, keeping their size and checksum."""
+
+    closed = False
+
+    def __init__(self, name: str, file: IO[bytes]) -> None:
+        self._name, self._file, self._size, self._crc = name, file, 0, 0
+
+    def write(self, data: Any) -> int:
+        size = memoryview(data).nbytes
+        self._size += size
+        self._crc = zlib_ng.crc32(data, self._crc)
+        self._file.write(data)
+        return size
+
+    @property
+    def stored(self) -> StoredFile:
+        return StoredFile(name=self._name, size=self._size, crc32=self._crc)
+
+
+@dataclass(frozen=True)
+class Outbox:
+    """A folder whose files are measured as they are written. It can be sent to other machines."""
+
+    folder: str
+
+    def path(self, name: str) -> str:
+        return files.join(self.folder, name)
+
+    @contextlib.contextmanager
+    def open(self, name: str) -> Iterator[CountingWriter]:
+        with files.open_write(self.path(name)) as file:
+            yield CountingWriter(name, file)
+
+    def write(self, name: str, data: Any) -> StoredFile:
+        with self.open(name) as file:
+            file.write(data)
+        return file.stored
+
+    def upload(self, local: str, subfolder: str) -> list[StoredFile]:
+        """Copy a local folder in. `saved_model.pb` goes last, as it marks a whole model."""
+        stored = []
+        for entry in sorted(files.walk(local), key=lambda e: e.path.endswith("/saved_model.pb")):
+            name = files.join(subfolder, os.path.relpath(entry.path, local))
+            files.upload(self.path(name), entry.path)
+            stored.append(StoredFile(name=name, size=entry.size, crc32=checksum(entry.path)))
+        return stored
+
+
+@dataclass(frozen=True)
+class Draft(Outbox):
+    """A fresh place for one attempt at an artifact."""
+
+    work: Work
+    home: str
+    attempt: str
+
+    @property
+    def outbox(self) -> Outbox:
+        """For workers, which have no use for a recipe that may name a million files."""
+        return Outbox(self.folder)
+
+    def commit(self, stored: Iterable[StoredFile], facts: dict[str, Any]) -> Artifact:
+        """Publish this attempt. If another got there first, that one is kept and returned."""
+        manifest = Manifest(
+            **self.work.model_dump(),
+            attempt=self.attempt,
+            created=dt.datetime.now(dt.UTC),
+            files=tuple(stored),
+            facts=facts,
+        )
+        body = json.loads(manifest.model_dump_json())
+        if not files.create(files.join(self.home, MANIFEST), encode_document(body)):
+            self.discard()
+        artifact = _open(self.home)
+        if artifact is None:
+            raise HeadraceError(f"{self.home} was removed while it was written. Run again.")
+        return artifact
+
+    def discard(self) -> None:
+        files.remove(self.folder)
+
+
+def _open(home: str) -> Artifact | None:
+    body = read_document(files.join(home, MANIFEST))
+    if body is None:
+        return None
+    manifest = Manifest.model_validate(body)
+    return Artifact(manifest, files.join(home, manifest.attempt))
+
+
+@dataclass(frozen=True)
+class Store:
+    """One pipeline's part of a store: `root` is STORE/NAME."""
+
+    root: str
+
+    def path(self, *parts: str) -> str:
+        return files.join(self.root, *parts)
+
+    def find(self, kind: str, fingerprint: str) -> Artifact | None:
+        return _open(self.path(kind, fingerprint))
+
+    def has(self, work: Work) -> bool:
+        return files.exists(self.path(work.kind, work.fingerprint, MANIFEST))
+
+    def get(self, kind: str, fingerprint: str) -> Artifact:
+        artifact = self.find(kind, fingerprint)
+        if artifact is None:
+            raise HeadraceError(
+                f"{self.root} holds no {kind} artifact {fingerprint[:12]}. It was removed, or the "
+                "spec changed during the run. Run the pipeline again from its first step."
+            )
+        return artifact
+
+    def artifacts(self, kind: str) -> Iterator[Artifact]:
+        """Every committed artifact of a kind."""
+        for fingerprint in files.names(self.path(kind)):
+            if artifact := self.find(kind, fingerprint):
+                yield artifact
+
+    def draft(self, work: Work) -> Draft:
+        home, attempt = self.path(work.kind, work.fingerprint), uuid.uuid4().hex[:12]
+        return Draft(files.join(home, attempt), work, home, attempt)

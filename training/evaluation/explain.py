@@ -1,0 +1,136 @@
+"""Follows one raw row through exported models: raw values, features and the score."""
+
+import datetime as dt
+import json
+import os
+import tempfile
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline_runtime.errors import DataError, SpecError
+from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.records.schema import FeatureInfo
+from pipeline_runtime.registry import lineage
+from pipeline_runtime.rows.tables import column, plain, plain_table
+from pipeline_runtime.sources.reading import Batch, read_file
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.columns import Column
+from pipeline_runtime.store import files
+from training.evaluation.rereading import reading_for
+from training.serving.exported import Exported
+
+
+def explain(
+    context: JobContext,
+    models: list[str],
+    values: dict[str, Any] | None,
+    file: str | None,
+    line: int | None,
+) -> list[dict[str, Any]]:
+    """One account for each model. The row is `values`, or the one at `line` of `file`."""
+    accounts, known = [], set(context.spec.columns)
+    for model in models:
+        with context.store.get("model", model).local("saved_model") as folder:
+            exported = Exported(folder)
+            declared = lineage.read(context.store, model).columns
+            types = {raw.column: declared[raw.column] for raw in exported.schema.inputs}
+            known.update(types)
+            if values is not None:
+                row = _given_row(context.spec, types, values)
+            else:
+                row = _pick(read_file(reading_for(context.spec, types), str(file)), line, str(file))
+            accounts.append({"model": model, **_account(exported, row)})
+    if unknown := sorted(set(values or ()) - known):
+        context.reporter.warn(f"Ignored, as they are not in `columns`: {', '.join(unknown)}.")
+    return accounts
+
+
+def _given_row(spec: Spec, types: dict[str, Column], values: dict[str, Any]) -> pa.Table:
+    """Typed by the JSON Lines reader, so that a value means what it would mean in a file."""
+    row = {name: values.get(name) for name in types}
+    for name, kind in types.items():
+        if kind.type == "image" and isinstance(path := row[name], str):
+            row[name] = files.resolve(path, os.getcwd())
+    source = spec.source.model_copy(update={"header": True, "encoding": None})
+    reading = reading_for(spec.model_copy(update={"source": source}), types)
+    with tempfile.TemporaryDirectory(prefix="headrace-") as folder:
+        path = os.path.join(folder, "row.jsonl")
+        files.write_bytes(path, f"{json.dumps(row)}\n".encode())
+        return _pick(read_file(reading, path), None, "The row")
+
+
+def _pick(batches: Iterable[Batch], line: int | None, where: str) -> pa.Table:
+    """The row that starts at `line`, or the first."""
+    for batch in batches:
+        lines = [*batch.lines[:1].tolist(), *(each["line"] for each in batch.rejects[:1])]
+        wanted = min(lines) if line is None else line
+        for reject in (each for each in batch.rejects if each["line"] == wanted):
+            place = f", column {reject['column']}" if reject["column"] else ""
+            raise DataError(f"{where}{place}: {reject['reason']}")
+        if len(at := np.flatnonzero(batch.lines == wanted)):
+            return plain_table(batch.table.slice(at[0], 1))
+    if line is None:
+        raise DataError(f"{where} has no rows.")
+    raise SpecError(f"No row starts at line {line} of {where}. A header counts as a line.")
+
+
+def _account(exported: Exported, row: pa.Table) -> dict[str, Any]:
+    answers, features = exported.predict(row), exported.features(row)
+    account = {key: _plain(values[0]) for key, values in answers.items()}
+    if exported.schema.label.task == "multiclass":
+        classes = exported.schema.label.classes
+        account["probability"] = dict(zip(classes, account["probability"], strict=True))
+    account["features"] = {
+        feature.name: {
+            "op": feature.op,
+            "raw": {name: _plain(column(row, name)[0].as_py()) for name in feature.columns},
+            "value": _value(feature, features[feature.name][0]),
+            "flags": _flags(feature, row, features[feature.name][0]),
+        }
+        for feature in exported.schema.features
+        if feature.kind != "flag"
+    }
+    return account
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it. Floats are 32 bits wide here, and get no more digits than that."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list):
+        return [_plain(each) for each in value]
+    if isinstance(value, float):
+        return float(str(np.float32(value)))
+    if isinstance(value, bytes):
+        return f"{len(value):,} bytes"
+    return value.isoformat() if isinstance(value, dt.datetime) else value
+
+
+def _value(feature: FeatureInfo, value: Any) -> Any:
+    if feature.kind == "image":
+        return f"{' x '.join(map(str, np.shape(value)))} pixels"
+    return _plain(value)
+
+
+def _flags(feature: FeatureInfo, row: pa.Table, value: Any) -> list[str]:
+    cells = [plain(column(row, name)) for name in feature.columns]
+    cells = [(c.flatten() if pa.types.is_list(c.type) else c).drop_null() for c in cells]
+    flags = ["missing"] if not all(len(cell) for cell in cells) else []
+    if feature.vocabulary and np.any((value >= 1) & (value <= feature.oov_buckets)):
+        flags.append("unseen")
+    if feature.low is not None and feature.high is not None and not flags:
+        kind = cells[0].type
+        numbers = (cells[0] if pa.types.is_floating(kind) else cells[0].cast("int64")).to_numpy()
+        if numbers.min() < feature.low or numbers.max() > feature.high:
+            ends = [feature.low, feature.high]
+            if pa.types.is_timestamp(kind):
+                shown = [
+                    f"{dt.datetime.fromtimestamp(e / 1e6, dt.UTC):%Y-%m-%d %H:%M}" for e in ends
+                ]
+            else:
+                shown = [f"{end:,.6g}" for end in ends]
+            flags.append(f"out of range ({shown[0]} to {shown[1]})")
+    return flags

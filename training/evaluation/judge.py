@@ -1,0 +1,176 @@
+"""Scores a candidate, and the live model beside it, on the same raw held-out rows."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.registry import lineage
+from pipeline_runtime.registry.judgement import Judgement, Slice
+from pipeline_runtime.rows import labels
+from pipeline_runtime.rows.tables import column, read_split
+from pipeline_runtime.runs.record import RunRecord
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.split import SplitName
+from pipeline_runtime.store.fingerprint import Work
+from training.evaluation.live_model import Rival
+from training.evaluation.scores import Scores
+from training.evaluation.slices import slices
+from training.serving.exported import Exported
+
+# Rows stream past, but about 100 bytes of each are kept. More rows would add little certainty.
+MOST_ROWS = 1_000_000
+_ROWS_AT_ONCE = 8192
+
+
+def judge(context: JobContext, work: dict[str, Any], run: str) -> None:
+    """Commit the `judgement` artifact."""
+    store, wanted = context.store, Work.model_validate(work)
+    model = store.get("model", wanted.recipe["model"])
+    dataset = Dataset.open(store, model.facts["dataset"])
+    with contextlib.ExitStack() as stack:
+        trial = _Trial(context.spec, Exported(stack.enter_context(model.local("saved_model"))))
+        if live := wanted.recipe["live"]:
+            try:
+                folder = stack.enter_context(store.get("model", live).local("saved_model"))
+                trial.against(Exported(folder), lineage.read(store, live))
+            except HeadraceError as error:
+                trial.obstacle = f"The live model can't be compared. {error}"
+        split: SplitName = "test" if dataset.counts.test else "validation"
+        for partition, table in _held_out(context, dataset, split, run):
+            trial.add(partition, table)
+    store.draft(wanted).commit([], trial.judgement(split).model_dump(mode="json"))
+
+
+def _held_out(
+    context: JobContext, dataset: Dataset, split: SplitName, run: str
+) -> Iterator[tuple[Partition, pa.Table]]:
+    """The split's raw rows, evenly thinned to MOST_ROWS. Rows of weight 0 count for nothing."""
+    partitions = {each.key: each for each in RunRecord(context.store, run).request().partitions}
+    total, seen, weight = getattr(dataset.counts, split), 0, context.spec.label.weight
+    stride = math.ceil(total / MOST_ROWS)
+    for each in dataset.partitions:
+        for block in read_split(context.store, each, split):
+            kept = np.arange(seen, seen + block.num_rows) % stride == 0
+            if weight:
+                kept &= labels.mask(pc.greater(column(block, weight), 0))
+            seen += block.num_rows
+            table = block.filter(kept)
+            for start in range(0, table.num_rows, _ROWS_AT_ONCE):
+                yield partitions[each.key], table.slice(start, _ROWS_AT_ONCE)
+            context.reporter.progress(seen, total, f"scoring the {split} rows")
+
+
+class _Trial:
+    def __init__(self, spec: Spec, candidate: Exported) -> None:
+        self._spec, self._candidate = spec, candidate
+        self._live: tuple[Exported, Rival] | None = None
+        self._own: list[Scores] = []
+        self._theirs: list[Scores] = []
+        self._fair: list[NDArray[np.bool_]] = []
+        self._sliced: dict[str, list[pa.Array]] = {name: [] for name in spec.gate.slices}
+        self._notes: list[str] = []
+        self.obstacle: str | None = None
+
+    def against(self, live: Exported, origin: lineage.Lineage) -> None:
+        inputs = {raw.column: origin.columns[raw.column] for raw in live.schema.inputs}
+        self._live = live, Rival(self._spec, inputs, origin.exposures)
+
+    def _score(self, model: Exported, inputs: pa.Table, table: pa.Table) -> Scores:
+        return Scores.of(model.predict(inputs), table, self._spec.label, model.schema.label.classes)
+
+    def add(self, partition: Partition, table: pa.Table) -> None:
+        self._own.append(self._score(self._candidate, table, table))
+        for name, parts in self._sliced.items():
+            parts.append(column(table, name))
+        fair = np.zeros(table.num_rows, bool)
+        if self._live:
+            fair, inputs = self._live[1].view(partition, table)
+            if fair.any():
+                self._theirs.append(self._score(self._live[0], inputs, table.filter(fair)))
+        self._fair.append(fair)
+
+    def judgement(self, split: Any) -> Judgement:
+        every = Scores.join(self._own) if self._own else None
+        if every is None or not (every.group >= 0).any():
+            return Judgement(obstacle=self.obstacle)
+        if not every.is_finite:
+            return Judgement(is_finite=False)
+        own, fair = every[every.group >= 0], np.concatenate(self._fair)
+        if split != "test":
+            self._notes.append(
+                "There is no test split, so the gate used the validation rows. They chose when "
+                "training stopped, so they flatter the model."
+            )
+        if unknown := len(every) - len(own):
+            self._notes.append(
+                f"{unknown:,} {split} rows have a class that no training row has. They count only "
+                "in the comparison with the live model."
+            )
+        live = self._live_scores(fair, split)
+        found: dict[str, Any] = {}
+        if live is not None and self._live:
+            found["comparison"] = every[fair].compared_with(live)
+            found["live_curves"] = live.curves(self._live[0].schema.label.classes)
+        return Judgement(
+            split=split,
+            rows=len(own),
+            metrics=own.metrics(),
+            constant=own.constant(),
+            evidence=own.evidence(),
+            obstacle=self.obstacle,
+            notes=tuple(self._notes),
+            slices=tuple(self._slices(every, fair, live)),
+            curves=own.curves(self._candidate.schema.label.classes),
+            **found,
+        )
+
+    def _live_scores(self, fair: NDArray[np.bool_], split: str) -> Scores | None:
+        if not self._live:
+            return None
+        if not fair.any():
+            self.obstacle = (
+                f"The live model trained on all of the {split} rows, as `split` or `columns` has "
+                "changed, so the two can't be compared fairly."
+            )
+            return None
+        if not fair.all():
+            self._notes.append(
+                f"The live model trained on {(~fair).sum():,} of the {len(fair):,} {split} rows. "
+                "The two are compared on the others."
+            )
+        for name, rows in self._live[1].unavailable.items():
+            self._notes.append(
+                f"The live model takes the column {name}, which the source can't give as it did. "
+                f"It was scored with that column missing in {rows:,} rows."
+            )
+        live = Scores.join(self._theirs)
+        if not live.is_finite:
+            self._notes.append("The live model gives NaN or infinity, so any sound model beats it.")
+            return None
+        return live
+
+    def _slices(
+        self, every: Scores, fair: NDArray[np.bool_], live: Scores | None
+    ) -> Iterator[Slice]:
+        place = np.cumsum(fair) - 1  # of each fair row, among the live model's scores
+        for name, parts in self._sliced.items():
+            for value, rows in slices(self._spec, name, pa.concat_arrays(parts)):
+                own, shared = every[rows[every.group[rows] >= 0]], rows[fair[rows]]
+                both = None
+                if live is not None and len(shared):
+                    both = every[shared].compared_with(live[place[shared]])
+                if len(own):
+                    metrics = own.metrics()
+                    yield Slice(
+                        column=name, value=value, rows=len(own), metrics=metrics, comparison=both
+                    )

@@ -1,0 +1,1 @@
+"""Writes the SavedModel, and the sample of rows that verify holds it to."""

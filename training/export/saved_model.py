@@ -1,0 +1,141 @@
+"""Writes a trained network and its transform as one SavedModel that needs TensorFlow alone."""
+
+import datetime as dt
+import os
+import platform
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.input_pipeline.images import decode_images
+from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.records.schema import LabelInfo, Schema
+from pipeline_runtime.secrets import redact
+from pipeline_runtime.store import files
+from pipeline_runtime.store.store import encode_document
+from pipeline_runtime.transform.graph import Transform
+from pipeline_runtime.transform.tensors import tensor_spec
+from pipeline_runtime.version import __version__
+from training.export.sample import probe
+from training.export.tft_assets import exportable
+from training.models import Network
+from training.models.axes import named_weights
+from training.models.custom import input_spec
+from training.serving.card import Card
+from training.serving.examples import parse_examples
+from training.serving.reference import Reference
+
+# Beside the export: the names and axes of its weights, in the order of `weight_key`.
+WEIGHTS = "weights.json"
+
+Tensors = Mapping[str, tf.Tensor]
+
+
+def weight_key(place: int) -> str:
+    """A weight's name in the export's checkpoint."""
+    return f"weights/{place}/.ATTRIBUTES/VARIABLE_VALUE"
+
+
+def _model_inputs(features: Mapping[str, Any], schema: Schema) -> Tensors:
+    return {
+        f.key: decode_images(features[f.name], f) if f.kind == "image" else features[f.name]
+        for f in schema.features
+    }
+
+
+def _answers(scores: tf.Tensor, label: LabelInfo) -> Tensors:
+    if label.task == "regression":
+        return {"prediction": scores}
+    if label.task == "binary":
+        return {"prediction": tf.cast(scores > 0.5, tf.int64), "probability": scores}
+    return {"prediction": tf.gather(label.classes, tf.argmax(scores, 1)), "probability": scores}
+
+
+def _save(network: Network, transform: Transform, score: Any, folder: str) -> None:
+    schema = transform.schema
+    raw_specs = {raw.key: tensor_spec(raw) for raw in schema.inputs}
+
+    @tf.function(input_signature=[raw_specs], autograph=False)
+    def features(raw: Tensors) -> Tensors:
+        return _model_inputs(transform(raw), schema)
+
+    @tf.function(input_signature=[raw_specs], autograph=False)
+    def serving_default(raw: Tensors) -> Tensors:
+        return _answers(score(features(raw)), schema.label)
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
+    def serve_examples(examples: tf.Tensor) -> Tensors:
+        return serving_default(parse_examples(examples, schema.inputs))
+
+    # Bare variables are tracked, not the Keras model: nothing is then stored twice, and no
+    # optimizer state or training graph comes along.
+    root = tf.Module()
+    root.weights = [variable.value for _, variable in named_weights(network.model)]
+    root.lookups = [
+        value
+        for layer in network.model._flatten_layers()
+        for value in vars(layer).values()
+        if isinstance(value, tf.saved_model.experimental.TrackableResource)
+    ]
+    root.fitted = exportable(transform.loaded)
+    signatures = {
+        "serving_default": serving_default,
+        "serve_examples": serve_examples,
+        "transform": features,
+    }
+    options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+    tf.saved_model.save(root, folder, signatures, options)
+
+
+def export_model(
+    context: JobContext,
+    network: Network,
+    dataset: Dataset,
+    dataset_fingerprint: str,
+    date: dt.date | str,
+    metrics: dict[str, Any],
+    local_folder: str,
+) -> None:
+    """Fill `local_folder` with `saved_model`, and what verify and a warm start need beside it.
+
+    The network must be in float32, and outside any strategy.
+    """
+    schema, folder = dataset.record_schema, os.path.join(local_folder, "saved_model")
+    specs = {feature.key: input_spec(feature) for feature in schema.features}
+
+    @tf.function(input_signature=[specs], autograph=network.kind == "custom")
+    def score(inputs: Tensors) -> tf.Tensor:
+        return network.scores(network.model(inputs, training=False))
+
+    with context.store.get("transform", dataset.transform).local("transform") as fitted:
+        transform = Transform(fitted, schema)
+        _save(network, transform, score, folder)
+        with tf.device("/CPU:0"):
+            rows, origins, features = probe(context.store, dataset, transform)
+            scores = score(_model_inputs(features, schema)).numpy()
+    Reference(rows, origins, features, scores).write(local_folder)
+    weights = [each.model_dump(exclude_none=True) for each, _ in named_weights(network.model)]
+    files.write_bytes(os.path.join(local_folder, WEIGHTS), encode_document({"weights": weights}))
+    Card(
+        name=context.spec.name,
+        date=dt.date.fromisoformat(str(date)),
+        kind=network.kind,
+        inputs={raw.column: raw.key for raw in schema.inputs},
+        classes=schema.label.classes,
+        metrics=metrics,
+        dataset=dataset_fingerprint,
+        transform=dataset.transform,
+        partitions=tuple(partition.key for partition in dataset.partitions),
+        rows=dataset.counts,
+        spec=redact(context.spec.text),
+        versions={
+            "headrace": __version__,
+            "python": platform.python_version(),
+            "tensorflow": tf.__version__,
+            "keras": keras.__version__,
+        },
+        record_schema=schema,
+    ).write(folder)

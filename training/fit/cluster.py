@@ -1,0 +1,94 @@
+"""The devices and workers that train one model together."""
+
+import contextlib
+import functools
+import ipaddress
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import ArrayLike, NDArray
+
+from pipeline_runtime.errors import SpecError
+from pipeline_runtime.input_pipeline.open_ports import confine_to_loopback
+from pipeline_runtime.jobs.tf_config import Task, this_task
+
+
+@dataclass(frozen=True)
+class Cluster:
+    strategy: tf.distribute.Strategy
+    device: str  # the first of this worker's
+    worker: int = 0  # the chief is 0
+    workers: int = 1
+
+    @property
+    def replicas(self) -> int:
+        return int(self.strategy.num_replicas_in_sync)
+
+    def distribute(self, batches: tf.data.Dataset) -> Any:
+        """Deal this worker's batches to its devices, and copy them there ahead of the step."""
+        if self.replicas == 1 and "CPU" in self.device:
+            return batches
+        options = tf.distribute.InputOptions(experimental_per_replica_buffer_size=2)
+        return self.strategy.distribute_datasets_from_function(lambda _: batches, options)
+
+    def total(self, values: ArrayLike) -> NDArray[np.float64]:
+        """The sum over workers. Each of them must make the same calls, in the same order."""
+        mine = np.asarray(values, np.float64)
+        if self.workers == 1:
+            return mine
+        devices = self.replicas // self.workers
+        once = self.strategy.experimental_distribute_values_from_function(
+            lambda place: tf.constant(mine * (place.replica_id_in_sync_group % devices == 0))
+        )
+        return np.asarray(self.strategy.reduce("SUM", once, axis=None))
+
+    def from_chief(self, value: Any) -> Any:
+        """The JSON value that the chief passes."""
+        text = b"" if self.worker else json.dumps(value).encode()
+        size = int(self.total([len(text)])[0])
+        codes = self.total(np.frombuffer(text.ljust(size, b"\0"), np.uint8))
+        return json.loads(codes.astype(np.uint8).tobytes())
+
+
+def open_cluster(device: str) -> Cluster:
+    """Use every GPU, or else the CPU, and the workers that TF_CONFIG lists."""
+    gpus = tf.config.list_physical_devices("GPU")
+    if device == "gpu" and not gpus:
+        raise SpecError(
+            "`training.device` is gpu, but TensorFlow sees none. Check `nvidia-smi`, "
+            "CUDA_VISIBLE_DEVICES and that `tensorflow[and-cuda]` is installed, or set it to auto."
+        )
+    with contextlib.suppress(RuntimeError, ValueError):  # an earlier job, or the user, has chosen
+        for gpu in gpus:
+            tf.config.experimental.set_memory_growth(gpu, True)
+    return _cluster("GPU" if gpus and device != "cpu" else "CPU", this_task())
+
+
+# A process keeps its strategies: a second one would reuse the keys of the first's collectives.
+@functools.cache
+def _cluster(kind: str, task: Task | None) -> Cluster:
+    if task:
+        if kind == "CPU":
+            tf.config.set_visible_devices([], "GPU")
+        strategy = tf.distribute.MultiWorkerMirroredStrategy()
+        if all(_is_loopback(address.rpartition(":")[0]) for address in task.addresses):
+            confine_to_loopback(int(task.addresses[task.index].rpartition(":")[2]))
+        return Cluster(
+            strategy, strategy.extended.worker_devices[0], task.index, len(task.addresses)
+        )
+    devices = [device.name for device in tf.config.list_logical_devices(kind)]
+    if len(devices) > 1:
+        return Cluster(tf.distribute.MirroredStrategy(devices), devices[0])
+    if tf.config.list_logical_devices("GPU"):
+        return Cluster(tf.distribute.OneDeviceStrategy(devices[0]), devices[0])
+    return Cluster(tf.distribute.get_strategy(), devices[0])
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,119 @@
+"""Sets a process up to train one model, and puts it back afterwards."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import tensorflow as tf
+from tensorflow.python.framework.config import disable_op_determinism
+
+from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.input_pipeline.datasets import Feed
+from pipeline_runtime.input_pipeline.service import require_dispatcher
+from pipeline_runtime.input_pipeline.shards import check_shards
+from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
+from pipeline_runtime.spec.split import SPLITS
+from training.fit.checkpoints import Checkpoints
+from training.fit.cluster import Cluster, open_cluster
+from training.fit.loop import Fitting, diverged
+from training.fit.steps import Scorer, model_inputs
+from training.models import Network, build_network
+
+_HIGH_WAIT, _NOTABLE_SECONDS = 0.2, 10
+
+
+@dataclass(frozen=True)
+class Session:
+    """`network` is float32, on the CPU. `trained` is itself, or its twin for the cluster."""
+
+    network: Network
+    trained: Network
+    fitting: Fitting
+    feed: Feed
+    cluster: Cluster
+
+
+@contextlib.contextmanager
+def _precision(policy: str) -> Iterator[None]:
+    keras.config.set_dtype_policy(policy)
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy("float32")
+
+
+@contextlib.contextmanager
+def open_session(
+    context: JobContext, dataset: Dataset, warm_start: str | None = None
+) -> Iterator[Session]:
+    spec, store, settings = context.spec, context.store, context.spec.training
+    cluster = open_cluster(settings.device)
+    check_shards(store, dataset, SPLITS, context.reporter)
+    if settings.data_service:
+        require_dispatcher(settings.data_service)
+        context.reporter.info(f"Reading through the data service at {settings.data_service}.")
+    keras.backend.clear_session(free_memory=False)  # so that layers' names start over
+    with contextlib.ExitStack() as stack:
+        if settings.deterministic:
+            tf.config.experimental.enable_op_determinism()
+            stack.callback(disable_op_determinism)
+        keras.utils.set_random_seed(settings.seed)
+        feed = stack.enter_context(Feed(context, dataset, cluster.worker, cluster.workers))
+        rows = feed.sample()
+        sample = model_inputs(rows, dataset.record_schema) | {LABEL: rows[LABEL]}
+        with tf.device("/CPU:0"):
+            network = trained = build_network(spec, dataset, sample)
+        if warm_start:
+            from training.warm_start.transfer import warm_start as carry_over
+
+            carry_over(context, network, dataset, warm_start)
+        if cluster.strategy is not tf.distribute.get_strategy() or settings.precision != "float32":
+            with cluster.strategy.scope(), _precision(settings.precision):
+                trained = dataclasses.replace(network, model=network.build_model())
+            trained.model.set_weights(network.model.get_weights())
+        mean_weight = float(rows[WEIGHT].mean()) if WEIGHT in rows else 1.0
+        fitting = Fitting(context, trained, dataset, feed, cluster, mean_weight or 1.0)
+        yield Session(network, trained, fitting, feed, cluster)
+
+
+def fit(
+    context: JobContext,
+    dataset: Dataset,
+    warm_start: str | None = None,
+    checkpoints: Checkpoints | None = None,
+    on_epoch: Callable[[dict[str, Any]], None] | None = None,
+) -> tuple[Network, dict[str, Any]]:
+    """Train and test a model here. Gives it, with its `metrics`, `history` and `training`."""
+    with open_session(context, dataset, warm_start) as session:
+        network, fitting, cluster = session.network, session.fitting, session.cluster
+        progress = fitting.run(checkpoints, on_epoch)
+        scorer = fitting.scorer
+        if session.trained is not network:  # the metrics are those of the model that is exported
+            network.model.set_weights(session.trained.model.get_weights())
+            scorer = Scorer(network, dataset.record_schema, cluster.device)
+        metrics = {
+            split: fitting.evaluate(split, scorer).result() for split in ("test", "validation")
+        }
+    if not all(abs(value) < float("inf") for each in metrics.values() for value in each.values()):
+        raise diverged("on the held-out rows")
+    wait = progress.waited / progress.seconds
+    line = (
+        f"Trained {len(progress.history)} epochs and kept epoch {progress.best_epoch}; "
+        f"{wait:.1%} of step time was spent waiting for input."
+    )
+    slow = wait > _HIGH_WAIT and progress.waited > _NOTABLE_SECONDS
+    context.reporter.info(f"{line} `headrace profile` shows why." if slow else line)
+    summary = {
+        "epochs": len(progress.history),
+        "best_epoch": progress.best_epoch,
+        "steps": progress.steps,
+        "batch_size": fitting.batching.batch_size,
+        "devices": cluster.replicas,
+        "seconds": round(progress.seconds, 3),
+        "input_wait": round(wait, 4),
+    }
+    return network, {"metrics": metrics, "history": list(progress.history), "training": summary}

@@ -1,0 +1,1 @@
+"""Starts a network from an earlier model's weights."""
