@@ -4,7 +4,7 @@ READY := .venv/.ready
 
 .PHONY: setup demo test quick lint format lock
 
-setup: $(READY)
+setup: $(READY) $(if $(filter 1,$(GPU)),$(READY)-gpu)
 
 $(READY): pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Headrace needs Python 3.11 or newer: make PYTHON=python3.11")'
@@ -13,6 +13,10 @@ $(READY): pyproject.toml requirements.lock
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --editable .
 	$(BIN)/python -m compileall -q beam_jobs pipeline_runtime training
+	touch $@
+
+$(READY)-gpu: $(READY) requirements-gpu.lock
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -r requirements-gpu.lock
 	touch $@
 
 demo: setup
@@ -37,3 +41,7 @@ format: setup
 lock:
 	$(BIN)/uv pip compile pyproject.toml --extra all --group dev --universal --python-version 3.11 \
 		--no-header --no-annotate --quiet --output-file requirements.lock
+	$(BIN)/uv pip compile pyproject.toml --extra gpu --constraint requirements.lock \
+		--constraint requirements-gpu.lock --python-version 3.11 --python-platform x86_64-manylinux_2_28 \
+		--no-header --no-annotate --quiet > gpu.lock.tmp
+	grep '^nvidia-' gpu.lock.tmp > requirements-gpu.lock && rm gpu.lock.tmp

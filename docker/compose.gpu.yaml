@@ -1,6 +1,8 @@
 # Gives the training worker a GPU. It needs NVIDIA's driver and Container Toolkit on the host.
 services:
   gpu-worker:
+    environment:
+      HEADRACE_DEVICE: gpu  # training fails, rather than fall back to the CPU
     deploy:
       resources:
         reservations:

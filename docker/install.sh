@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: install.sh airflow|beam|gpu FOLDER
-# Makes an image's virtual environment. Every version comes from the two lock files.
+# Makes an image's virtual environment. Every version comes from the lock files.
 set -eu
 image=$1 folder=$2
 cd "$(dirname "$0")/.."
@@ -9,7 +9,7 @@ celery="apache-airflow-providers-celery celery[redis] asyncpg"
 case $image in
     airflow) packages=".[airflow,beam,dask,s3,postgres,demo] $celery" ;;
     beam) packages=".[beam,dask,s3,postgres]" ;;
-    gpu) packages=".[airflow,train,s3,postgres] $celery tensorflow[and-cuda]" ;;
+    gpu) packages=".[airflow,gpu,s3,postgres] $celery" ;;
     *) echo "install.sh: the images are airflow, beam and gpu" >&2; exit 2 ;;
 esac
 
@@ -17,4 +17,5 @@ python3 -m venv "$folder"
 "$folder/bin/python" -m pip install --quiet "$(grep '^uv==' requirements.lock)"
 set -f  # the brackets are extras, not patterns
 "$folder/bin/uv" pip install --quiet --python "$folder/bin/python" --reinstall-package headrace \
-    --constraint requirements.lock --constraint docker/extra.lock $packages
+    --constraint requirements.lock --constraint requirements-gpu.lock \
+    --constraint docker/extra.lock $packages

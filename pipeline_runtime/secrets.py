@@ -6,6 +6,7 @@ _MASK = "***"
 _SECRET_NAME = re.compile(r"pass|pwd|secret|token|credential|(^|_)(key|pw)$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)(?!\$\{\w+\}@)[^\s/]+(@)")
 _URL_OPTION = re.compile(r"([?&;]\w*(?:password|pwd|secret|token)=)(?!\$\{)[^&;\s\"']+", re.I)
+_FOLDERS = ("PWD", "OLDPWD")  # the shell's, and no passwords
 _SHORTEST = 4  # masking a shorter value would garble ordinary text
 
 _values: set[str] = set()
@@ -13,7 +14,7 @@ _values: set[str] = set()
 
 def remember(name: str, value: str) -> None:
     """Note an environment variable that a spec has read, if its name says that it is secret."""
-    if _SECRET_NAME.search(name) and len(value) >= _SHORTEST:
+    if _SECRET_NAME.search(name) and name not in _FOLDERS and len(value) >= _SHORTEST:
         _values.add(value)
 
 

@@ -6,20 +6,15 @@ import glob as globbing
 import os
 import shutil
 import tempfile
-import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import IO, Any, ParamSpec, TypeVar
+from typing import IO, Any
 
-from pipeline_runtime.errors import SpecError
+from pipeline_runtime.errors import DataError
+from pipeline_runtime.store import disk, remote
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
-# Seconds between tries at an object store: enough to outlast a restart of its server.
-_PAUSES = (0.5, 1, 2, 4, 8, 15, 30)
-_LASTING = (FileNotFoundError, FileExistsError, PermissionError, IsADirectoryError)
+_Place = Callable[[str, str], None]  # gives a finished draft its name
 
 
 @dataclass(frozen=True)
@@ -48,43 +43,6 @@ def resolve(path: str, folder: str) -> str:
     return os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
 
 
-def _remote(path: str) -> Any:
-    import fsspec
-
-    protocol = path.split("://")[0]
-    options: dict[str, Any] = {"use_listings_cache": False} if protocol != "memory" else {}
-    try:
-        return fsspec.filesystem(protocol, **options)
-    except (ImportError, ValueError) as error:
-        fix = "Install Headrace's `s3` extra." if protocol == "s3" else str(error)
-        raise SpecError(f"Can't open {protocol}:// paths. {fix}") from None
-
-
-def _is_passing(error: Exception) -> bool:
-    library = type(error).__module__.split(".")[0]
-    if library in ("botocore", "aiobotocore", "aiohttp"):
-        return "Credential" not in type(error).__name__
-    return isinstance(error, OSError) and not isinstance(error, _LASTING)
-
-
-def _retried(action: Callable[P, T]) -> Callable[P, T]:
-    """Try again after an object store's passing errors. Local errors are final."""
-
-    @functools.wraps(action)
-    def attempt(*args: P.args, **kwargs: P.kwargs) -> T:
-        if not is_local(str(args[0])):
-            for pause in _PAUSES:
-                try:
-                    return action(*args, **kwargs)
-                except Exception as error:
-                    if not _is_passing(error):
-                        raise
-                    time.sleep(pause)
-        return action(*args, **kwargs)
-
-    return attempt
-
-
 def _local_entry(path: str) -> Entry:
     found = os.stat(path)
     # The change time moves on any write, even one that restores the size and modification time.
@@ -92,44 +50,58 @@ def _local_entry(path: str) -> Entry:
     return Entry(path, found.st_size, stamp, found.st_ctime)
 
 
-def _remote_entry(like: str, info: dict[str, Any]) -> Entry:
-    when = info.get("LastModified") or info.get("mtime") or info.get("created") or 0.0
-    changed = when.timestamp() if hasattr(when, "timestamp") else float(when)
+def _remote_entry(place: remote.Location, info: dict[str, Any]) -> Entry:
+    changed, size = remote.modified(info), info["size"]
+    if size is None:
+        raise DataError(f"The server of {info['name']} does not give its size. Download it first.")
     tag = str(info.get("ETag") or info.get("etag") or changed).strip('"')
-    path = f"{like.split('://')[0]}://{info['name']}"
-    return Entry(path, info["size"], f"{info['size']}-{tag}", changed)
+    return Entry(place.uri(info["name"]), size, f"{size}-{tag}", changed)
 
 
-@_retried
 def stat(path: str) -> Entry:
-    return _local_entry(path) if is_local(path) else _remote_entry(path, _remote(path).info(path))
+    if is_local(path):
+        return _local_entry(path)
+    return remote.call(path, lambda at: _remote_entry(at, at.system.info(at.path)))
 
 
-@_retried
 def exists(path: str) -> bool:
-    return os.path.exists(path) if is_local(path) else bool(_remote(path).exists(path))
+    if is_local(path):
+        return os.path.exists(path)
+    if remote.scheme(path) in remote.WEB:  # fsspec would take any failure for a no
+        return bool(walk(path))
+    return bool(remote.call(path, lambda at: at.system.exists(at.path)))
 
 
-@_retried
 def names(folder: str) -> list[str]:
     """The names of a folder's files and folders, sorted. None if it does not exist."""
     try:
-        found = os.listdir(folder) if is_local(folder) else _remote(folder).ls(folder, detail=False)
+        if is_local(folder):
+            return sorted(os.listdir(folder))
+        found = remote.call(folder, lambda at: at.system.ls(at.path, detail=False))
     except (FileNotFoundError, NotADirectoryError):
         return []
     return sorted(name.rstrip("/").rsplit("/", 1)[-1] for name in found)
 
 
-@_retried
+def _remote_walk(path: str, at: remote.Location) -> list[Entry]:
+    # FTP lists a file as if it were a folder that holds it, and HTTP would search it for links.
+    if remote.scheme(path) not in remote.STORE_EXTRAS:
+        info = at.system.info(at.path)
+        if info["type"] == "file":
+            return [_remote_entry(at, info)]
+    infos = at.system.find(at.path, detail=True).values()
+    return [_remote_entry(at, info) for info in infos if info["type"] == "file"]
+
+
 def walk(path: str) -> list[Entry]:
     """Every file at or below `path`, sorted."""
+    entries = []
     if not is_local(path):
-        infos = _remote(path).find(path, detail=True).values()
-        entries = [_remote_entry(path, info) for info in infos if info["type"] == "file"]
+        with contextlib.suppress(FileNotFoundError):
+            entries = remote.call(path, functools.partial(_remote_walk, path))
     elif os.path.isfile(path):
         entries = [_local_entry(path)]
     else:
-        entries = []
         for folder, _, found in os.walk(path, followlinks=True):
             for name in found:
                 with contextlib.suppress(FileNotFoundError):
@@ -137,52 +109,75 @@ def walk(path: str) -> list[Entry]:
     return sorted(entries, key=lambda entry: entry.path)
 
 
-@_retried
 def glob(pattern: str) -> list[str]:
     """The files and folders that match, sorted. A path that exists is taken literally."""
     if exists(pattern):
         return [pattern]
     if not globbing.has_magic(pattern):
         return []
-    if is_local(pattern):
-        # A folder such as "exports [old]" is a name, not a pattern.
-        root = os.path.dirname(pattern)
-        while root.strip("/") and not os.path.isdir(root):
-            root = os.path.dirname(root)
-        return sorted(globbing.glob(globbing.escape(root) + pattern[len(root) :], recursive=True))
-    protocol = pattern.split("://")[0]
-    return sorted(f"{protocol}://{path}" for path in _remote(pattern).glob(pattern))
+    if not is_local(pattern):
+        return remote.call(pattern, lambda at: sorted(map(at.uri, at.system.glob(at.path))))
+    # A folder such as "exports [old]" is a name, not a pattern.
+    root = os.path.dirname(pattern)
+    while root.strip("/") and not os.path.isdir(root):
+        root = os.path.dirname(root)
+    return sorted(globbing.glob(globbing.escape(root) + pattern[len(root) :], recursive=True))
 
 
-@_retried
 def read_bytes(path: str) -> bytes:
     if not is_local(path):
-        return bytes(_remote(path).cat_file(path))
+        return bytes(remote.call(path, lambda at: at.system.cat_file(at.path)))
     with open(path, "rb") as file:
         return file.read()
 
 
-@_retried
 def open_read(path: str) -> IO[bytes]:
     """A seekable binary file."""
+    if is_local(path):
+        return open(path, "rb")
     # s3fs would read 50 MB ahead, though a worker wants only a file's header and its own piece.
-    return open(path, "rb") if is_local(path) else _remote(path).open(path, "rb", 4 << 20)
+    return remote.call(path, lambda at: at.system.open(at.path, "rb", 4 << 20))
 
 
-@_retried
 def read_range(path: str, start: int, end: int) -> bytes:
-    if not is_local(path):
-        return bytes(_remote(path).cat_file(path, start=start, end=end))
-    with open(path, "rb") as file:
-        file.seek(start)
-        return file.read(end - start)
+    if is_local(path):
+        with open(path, "rb") as file:
+            file.seek(start)
+            return file.read(end - start)
+    data = bytes(remote.call(path, lambda at: at.system.cat_file(at.path, start=start, end=end)))
+    # A web server that knows no ranges sends the whole file.
+    is_whole = remote.scheme(path) in remote.WEB and len(data) == stat(path).size
+    return data[start:end] if is_whole else data
+
+
+def sync(paths: Iterable[str]) -> None:
+    """Make finished files, and the folders above them, outlast a power cut."""
+    local = [path for path in paths if is_local(path)]  # an object store's reply promises that
+    for path in local:
+        disk.fsync(path)
+    disk.sync_names(local)
+
+
+def _place_synced(place: _Place, draft: str, path: str) -> None:
+    disk.fsync(draft)
+    try:
+        place(draft, path)
+    finally:  # whoever lost a race is about to rely on the winner's file
+        disk.sync_names([path])
+
+
+def _placing(place: _Place, sync: bool) -> _Place:
+    return functools.partial(_place_synced, place) if sync else place
 
 
 @contextlib.contextmanager
-def open_write(path: str) -> Iterator[IO[bytes]]:
-    """Write a file that appears whole or not at all, replacing any that is there."""
+def open_write(path: str, *, sync: bool = False) -> Iterator[IO[bytes]]:
+    """Write a file that appears whole or not at all, replacing any that is there.
+
+    Without `sync`, a power cut may leave it empty: what commits the file must sync it first.
+    """
     if is_local(path):
-        with _local_write(path, os.replace) as file:
+        with _local_write(path, _placing(os.replace, sync)) as file:
             yield file
         return
     # Spooled to disk, so that an upload that fails can be repeated.
@@ -193,7 +188,7 @@ def open_write(path: str) -> Iterator[IO[bytes]]:
 
 
 @contextlib.contextmanager
-def _local_write(path: str, place: Callable[[str, str], None]) -> Iterator[IO[bytes]]:
+def _local_write(path: str, place: _Place) -> Iterator[IO[bytes]]:
     folder = os.path.dirname(path) or "."
     os.makedirs(folder, exist_ok=True)
     draft = os.path.join(folder, f".{uuid.uuid4().hex}.tmp")
@@ -206,18 +201,26 @@ def _local_write(path: str, place: Callable[[str, str], None]) -> Iterator[IO[by
             os.unlink(draft)
 
 
-@_retried
-def write_bytes(path: str, data: bytes) -> None:
-    """Write or replace a file in one step."""
+def write_bytes(path: str, data: bytes, *, sync: bool = True) -> None:
+    """Write or replace a file in one step. Scratch files, leases and logs need no `sync`."""
     if not is_local(path):
-        _remote(path).pipe_file(path, data)
+        remote.call(path, lambda at: at.system.pipe_file(at.path, data))
         return
-    with _local_write(path, os.replace) as file:
+    with open_write(path, sync=sync) as file:
         file.write(data)
 
 
-@_retried
-def create(path: str, data: bytes) -> bool:
+def _create_remote(data: bytes, at: remote.Location) -> None:
+    try:
+        at.system.pipe_file(at.path, data, mode="create")
+    except OSError as error:
+        # s3fs knows a lost race only by a detail that servers other than Amazon's leave out.
+        if "PreconditionFailed" in str(error.__cause__):
+            raise FileExistsError(at.path) from None
+        raise
+
+
+def create(path: str, data: bytes, *, sync: bool = True) -> bool:
     """Write a whole file only if none exists, and say whether the file is ours.
 
     Racing callers must pass different bytes: that is how a write whose reply was lost is told
@@ -225,49 +228,49 @@ def create(path: str, data: bytes) -> bool:
     """
     try:
         if is_local(path):
-            with _local_write(path, os.link) as file:
+            with _local_write(path, _placing(disk.place_new, sync)) as file:
                 file.write(data)
         else:
-            _remote(path).pipe_file(path, data, mode="create")
-    except OSError as error:
-        # s3fs knows a lost race only by a detail that servers other than Amazon's leave out.
-        if not (isinstance(error, FileExistsError) or "PreconditionFailed" in str(error.__cause__)):
-            raise
+            remote.require_atomic_create(path)
+            remote.call(path, functools.partial(_create_remote, data))
+    except FileExistsError:
         with contextlib.suppress(FileNotFoundError):
             return read_bytes(path) == data
         return False
     return True
 
 
-@_retried
 def upload(path: str, local: str) -> None:
     """Copy the local file to `path`."""
-    if not is_local(path):
-        _remote(path).put_file(local, path)
-        return
-    with open(local, "rb") as source, open_write(path) as target:
-        shutil.copyfileobj(source, target, 1 << 20)
+    if is_local(path):
+        copy(local, path)
+    else:
+        remote.call(path, lambda at: at.system.put_file(local, at.path))
 
 
-@_retried
 def download(path: str, local: str) -> None:
     """Copy `path` to a local file, which appears whole or not at all."""
-    with open_read(path) as source, _local_write(local, os.replace) as target:
-        shutil.copyfileobj(source, target, 8 << 20)
+    copy(path, local)
 
 
 def copy(source: str, target: str) -> None:
     """Copy one file between any two places."""
-    with open_read(source) as reader, open_write(target) as writer:
-        shutil.copyfileobj(reader, writer, 8 << 20)
+
+    def transfer(_: object = None) -> None:
+        with open_read(source) as reader, open_write(target) as writer:
+            shutil.copyfileobj(reader, writer, 8 << 20)
+
+    if is_local(source):
+        transfer()
+    else:
+        remote.call(source, transfer)
 
 
-@_retried
 def remove(path: str) -> None:
     """Remove a file or a whole folder, if it is there."""
     with contextlib.suppress(FileNotFoundError):
         if not is_local(path):
-            _remote(path).rm(path, recursive=True)
+            remote.call(path, lambda at: at.system.rm(at.path, recursive=True))
         elif os.path.isdir(path) and not os.path.islink(path):
             shutil.rmtree(path)
         else:
