@@ -12,6 +12,8 @@ from pipeline_runtime.runs.record import RunOptions
 from pipeline_runtime.spec import load_spec
 from tests.support.services import S3Server
 
+pytest_plugins = ["pytester", "tests.support.no_skips"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
