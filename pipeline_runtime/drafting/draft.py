@@ -23,6 +23,7 @@ _SETTINGS = {
     "encoding": "a guess: check the accents in `headrace preview`",
     "null_values": "found among numbers",
 }
+_FIXED_KEY = "hashed to choose a row's split; a change here moves rows"
 
 
 @dataclass
@@ -104,6 +105,7 @@ def _image_folder(found: origin.Origin, held_out: dict[str, str]) -> list[str]:
         line("image", "image", depth=1),
         line("label", "string", f"the name of the file's folder: {len(classes)} classes", 1),
         *_holdouts(held_out, {"fraction": 0.15}),
+        *[line("key", ["image"], _FIXED_KEY, 1)] * (len(held_out) < 2),
         "features:",
         line("image", {"op": "image", "size": [96, 96]}, "height and width, after resizing", 1),
         line("label", {"column": "label", "task": "multiclass"}),
@@ -181,6 +183,8 @@ class _Table:
         lines += _holdouts(self._held_out, {"fraction": 0.1 if rows >= 500 else 0.2})
         if len(self._held_out) < 2 and (key := choices.split_key(self._inputs)):
             lines.append(line("key", [key], "keeps each one's rows in one part", 1))
+        elif len(self._held_out) < 2:
+            lines.append(line("key", sorted(self._inputs), _FIXED_KEY, 1))
         for name, column in self._inputs.items():
             if column.type == "timestamp" and not self._window:
                 times = column.values.drop_null().sort()

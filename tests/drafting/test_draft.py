@@ -149,7 +149,10 @@ def test_a_column_that_gives_the_label_away_is_named(from_columns):
 
 def test_a_persons_rows_stay_in_one_split(from_columns):
     assert from_columns(user_id=range(80)).spec.split.key == ("user_id",)
-    assert from_columns(user_id=range(5)).spec.split.key is None
+
+
+def test_the_key_is_written_so_that_declaring_another_column_moves_no_row(from_columns):
+    assert from_columns(user_id=range(5)).spec.split.key == ("noise", "user_id")
 
 
 def test_any_column_name_stays_text(from_columns):
