@@ -12,6 +12,7 @@ from beam_jobs.execution.chain import Result, Task, run_tasks
 from beam_jobs.execution.graph_cache import load_once
 from pipeline_runtime.artifacts.partitions import UNDATED, Partition
 from pipeline_runtime.errors import SpecError
+from pipeline_runtime.jobs.commands import PredictOnBeam, Scored
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.sources.reading import (
     Batch,
@@ -92,12 +93,11 @@ def _check(context: JobContext, keys: Sequence[str], output: str) -> None:
         raise SpecError(f"{output} is not empty. Remove it, or give --output a new folder.")
 
 
-def predict(
-    context: JobContext, model: str, path: str, output: str, keys: list[str]
-) -> dict[str, int]:
+def predict(context: JobContext, job: PredictOnBeam) -> Scored:
     """The folder is whole once it holds `_SUCCESS`."""
+    model, keys, output = job.model, job.keys, job.output
     _check(context, keys, output)
-    found = input_files(path)
+    found = input_files(job.path)
     reading = for_files(reading_for(context.spec, Card.read(model).record_schema, keys), found)
     tasks = []
     for number, piece in enumerate(cut(reading, Partition(key=UNDATED, files=tuple(found)))):
@@ -108,4 +108,4 @@ def predict(
     for warning in sorted({warning for each in results for warning in each["warnings"]}):
         context.reporter.warn(warning)
     files.write_bytes(files.join(output, _DONE), b"")
-    return {name: sum(each[name] for each in results) for name in ("scored", "rejected")}
+    return Scored(**{name: sum(each[name] for each in results) for name in Scored.model_fields})

@@ -20,11 +20,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from pipeline_runtime import demo
-from pipeline_runtime.artifacts.dataset import RowCounts
 from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.artifacts.summary import SUMMARY, RowCounts
 from pipeline_runtime.checks.compare import compare
-from pipeline_runtime.checks.findings import Day
-from pipeline_runtime.planning import recipes
+from pipeline_runtime.checks.day import Day
 from pipeline_runtime.planning.plan import plan_ingest
 from pipeline_runtime.spec import Spec, load_spec, parse_spec
 from pipeline_runtime.summaries.describe import describe
@@ -67,7 +66,7 @@ def summarize(spec: Spec, date: dt.date, table: pa.Table) -> Day:
     work = plan_ingest(spec, Partition(key=str(date), date=date, files=())).summary
     labelled = table.filter(table[spec.label.column].is_valid())
     counts = RowCounts(read=len(table), unlabelled=len(table) - len(labelled), train=len(labelled))
-    return Day(date, counts, describe(labelled, recipes.SummaryRecipe(**work.recipe)))
+    return Day(date, counts, describe(labelled, SUMMARY.recipe_of(work)))
 
 
 def faults(spec: Spec, table: pa.Table, halve: bool) -> Iterator[tuple[str, str | None, pa.Table]]:

@@ -24,8 +24,9 @@ import psutil
 
 from benchmarks.measuring import HEADRACE
 from pipeline_runtime.registry import history, serving_folder
-from pipeline_runtime.runs.record import STEPS, RunResult
+from pipeline_runtime.runs.record import RunResult
 from pipeline_runtime.spec import load_spec
+from pipeline_runtime.steps.table import STEPS
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
 from tests.support.audit import assert_whole
@@ -117,7 +118,8 @@ def _kill_once(bench: Bench, store: Store, step: str) -> str | RunResult:
     """Kill a run once it has reached `step`, at a random time or on a random write."""
     earlier, rng = set(files.names(store.path("runs"))), bench.random
     run = bench.start(store)
-    while run.poll() is None and _current_step(store, earlier) not in STEPS[STEPS.index(step) :]:
+    reached = list(STEPS)[list(STEPS).index(step) :]
+    while run.poll() is None and _current_step(store, earlier) not in reached:
         time.sleep(0.004)
     if rng.random() < 0.5:
         deadline, writes = time.monotonic() + rng.uniform(0, rng.choice([0.1, 1, 6])), 10**9

@@ -21,6 +21,7 @@ import yaml
 
 from benchmarks import click_logs
 from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.input_pipeline.datasets import Feed
 from pipeline_runtime.jobs.context import JobContext, Reporter
 from pipeline_runtime.planning.catalog import find_dataset
@@ -59,7 +60,7 @@ def changed(stored: Stored, **training: Any) -> Stored:
 def from_csv(stored: Stored, folder: Path) -> tf.data.Dataset:
     """Each line through `decode_csv`, the lookups and the scaling, then into a batch."""
     context, dataset = stored
-    fitted = context.store.get("transform", dataset.transform).path("transform")
+    fitted = context.store.get(TRANSFORM, dataset.transform).path("transform")
     tables = {}
     for feature in dataset.record_schema.features:
         if tokens := read_tokens(fitted, feature):

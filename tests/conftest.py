@@ -8,6 +8,7 @@ from hypothesis import settings
 from pipeline_runtime.dates import parse_date
 from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.runner.start import start_run
 from pipeline_runtime.runs.record import RunOptions
 from pipeline_runtime.spec import load_spec
 from tests.support.services import S3Server
@@ -58,12 +59,11 @@ def run_pipeline(children):
 
     def run(spec_path, date=None, *, store=None, reporter=None, **options):
         from pipeline_runtime.runner.execute import execute
-        from pipeline_runtime.runs.run import Run
 
         spec = load_spec(spec_path)
         chosen = RunOptions(date=parse_date(date or dt.date(2024, 6, 4)), **options)
         return execute(
-            Run.start(spec, spec.open_store(store), chosen, reporter or Reporter(), children)
+            start_run(spec, spec.open_store(store), chosen, reporter or Reporter(), children)
         )
 
     return run

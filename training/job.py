@@ -11,13 +11,14 @@ import keras
 import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.model import MODEL, ModelFacts, plan_model
 from pipeline_runtime.errors import SpecError
+from pipeline_runtime.jobs.commands import Assist
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.jobs.tf_config import require_chief
-from pipeline_runtime.planning import recipes
+from pipeline_runtime.steps.train import Train
 from pipeline_runtime.store import files
-from pipeline_runtime.store.fingerprint import Work
-from pipeline_runtime.store.store import Draft, StoredFile, checksum
+from pipeline_runtime.store.store import Outbox, StoredFile, checksum
 from pipeline_runtime.version import __version__
 from training.export.saved_model import export_model
 from training.fit.checkpoints import Checkpoints
@@ -43,12 +44,12 @@ def _scalars(folder: str) -> Iterator[Callable[[dict[str, Any]], None]]:
         yield write
 
 
-def train(
-    context: JobContext, work: dict[str, Any], dataset: str, date: str, warm_start: str | None
-) -> None:
+def train(context: JobContext, job: Train) -> None:
     require_chief()
-    store, model = context.store, Work.model_validate(work)
-    data, draft = Dataset.open(store, dataset), store.draft(model)
+    store, model, date = context.store, job.work, job.date
+    draft = store.draft(MODEL, model)
+    dataset, warm_start = draft.recipe.dataset, draft.recipe.warm_start
+    data = Dataset.open(store, dataset)
     checkpoints = Checkpoints(store, model.fingerprint)
     cluster = open_cluster(context.spec.training.device)
     cluster.from_chief([model.fingerprint, dataset, warm_start])
@@ -76,25 +77,24 @@ def train(
         "tensorflow": tf.__version__,
         "keras": keras.__version__,
     }
-    draft.commit(stored, {**facts, "dataset": dataset, "date": date, "versions": versions})
+    draft.commit(stored, ModelFacts(**facts, dataset=dataset, date=date, versions=versions))
     checkpoints.remove()
 
 
-def _upload(draft: Draft, local: str, name: str) -> list[StoredFile]:
+def _upload(draft: Outbox, local: str, name: str) -> list[StoredFile]:
     if os.path.isdir(local):
         return draft.upload(local, name)
     files.upload(draft.path(name), local)
     return [StoredFile(name=name, size=os.path.getsize(local), crc32=checksum(local))]
 
 
-def assist(context: JobContext) -> str:
+def assist(context: JobContext, job: Assist) -> str:
     """Train the chief's next model with it, storing nothing. Gives that model's fingerprint."""
     spec, store = context.spec, context.store
     context.reporter.progress(0, 1, "waiting for the chief")
     cluster = open_cluster(spec.training.device)
     model, dataset, warm_start = cluster.from_chief(None)
-    data = Work(kind="dataset", fingerprint=dataset, recipe={})
-    if recipes.model(spec, data, warm_start).fingerprint != model:
+    if plan_model(spec, dataset, warm_start).fingerprint != model:
         raise SpecError(
             f"{spec.path} trains another model than the chief's spec. Use the same one."
         )

@@ -20,20 +20,21 @@ from beam_jobs.analyze.built_ins import (
 )
 from beam_jobs.analyze.vocabularies import VocabularyFile, build_vocabularies
 from beam_jobs.execution.chain import scratch
+from pipeline_runtime.artifacts.summary import SUMMARY, SummaryArtifact
+from pipeline_runtime.artifacts.transform import TRANSFORM, TransformFacts
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, Schema
 from pipeline_runtime.spec.label import Label
+from pipeline_runtime.steps.analyze import Analyze, CheckUserFunction
 from pipeline_runtime.store import files
-from pipeline_runtime.store.fingerprint import Work
-from pipeline_runtime.store.store import Artifact
 from pipeline_runtime.summaries.columns import TableSummary, read_summary
 
 _MOST_CLASSES = 100_000
 _VALUES_SHOWN = 10
 
 
-def _training_rows(summaries: Sequence[Artifact]) -> TableSummary:
+def _training_rows(summaries: Sequence[SummaryArtifact]) -> TableSummary:
     merged: list[TableSummary] = []
     for start in range(0, len(summaries), 64):
         parts = [read_summary(each, ["train"]) for each in summaries[start : start + 64]]
@@ -79,7 +80,7 @@ def _one_class(label: LabelInfo) -> list[str]:
 
 
 def _local_vocabularies(
-    context: JobContext, summaries: Sequence[Artifact], training: TableSummary, folder: str
+    context: JobContext, summaries: Sequence[SummaryArtifact], training: TableSummary, folder: str
 ) -> dict[str, VocabularyFile]:
     """Each is named after its feature, which is the name that it keeps as an asset."""
     totals = {n: each.categories.total for n, each in training.columns.items() if each.categories}
@@ -109,15 +110,16 @@ def _name_vocabularies(output: str, features: Sequence[FeatureInfo]) -> None:
     files.write_bytes(path, json.dumps({**known, **ours}).encode())
 
 
-def vet(context: JobContext) -> None:
+def check_user_function(context: JobContext, job: CheckUserFunction) -> None:
     from beam_jobs.analyze.user_function import UserFunction
 
     UserFunction(context.spec).vet(context)
 
 
-def analyze(context: JobContext, work: dict[str, Any], summaries: list[str]) -> None:
+def analyze(context: JobContext, job: Analyze) -> None:
     spec, store = context.spec, context.store
-    fitted_on = [store.get("summary", fingerprint) for fingerprint in summaries]
+    draft = store.draft(TRANSFORM, job.work)
+    fitted_on = [store.get(SUMMARY, each) for each in draft.recipe.summaries.values()]
     training, inputs = _training_rows(fitted_on), raw_inputs(spec)
     label, metadata = _label_info(spec.label, training), raw_metadata(inputs)
     with tempfile.TemporaryDirectory(prefix="headrace-") as folder:
@@ -137,9 +139,9 @@ def analyze(context: JobContext, work: dict[str, Any], summaries: list[str]) -> 
         metadata_io.write_metadata(metadata, raw_folder)
         _name_vocabularies(output, features)
         schema = Schema(inputs=inputs, features=tuple(features), label=label)
-        draft = store.draft(Work(**work))
-        facts = {"schema": schema.model_dump(mode="json"), "notes": _negatives(training)}
-        draft.commit(draft.upload(output, "transform"), facts | {"warnings": warnings})
+        notes = tuple(_negatives(training))
+        facts = TransformFacts(record_schema=schema, notes=notes, warnings=tuple(warnings))
+        draft.commit(draft.upload(output, "transform"), facts)
 
 
 def _missing_ints(context: JobContext, training: TableSummary) -> list[str]:

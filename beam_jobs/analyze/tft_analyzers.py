@@ -21,12 +21,15 @@ from tfx_bsl.tfxio import tensor_adapter, tensor_representation_util
 from beam_jobs.analyze.built_ins import BuiltIns, raw_inputs, raw_metadata, type_specs
 from beam_jobs.analyze.user_function import UserFunction
 from beam_jobs.execution.runners import Runner
+from pipeline_runtime.artifacts.analyzer_cache import ANALYZER_CACHE, AnalyzerCacheRecipe
+from pipeline_runtime.artifacts.summary import SummaryArtifact
+from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.records.schema import FeatureInfo, RawInput
-from pipeline_runtime.rows.tables import blocks_of, column, plain, read_parts, read_table
+from pipeline_runtime.rows.tables import column, plain, read_parts, read_table, row_files
 from pipeline_runtime.store import files
-from pipeline_runtime.store.fingerprint import Work, work
-from pipeline_runtime.store.store import Artifact, encode_document, read_document
+from pipeline_runtime.store.documents import encode_document, read_document
+from pipeline_runtime.store.fingerprint import Work
 from pipeline_runtime.transform.tensors import missing_value
 from pipeline_runtime.user_code import code_digests
 
@@ -65,16 +68,16 @@ def _adapter(inputs: Sequence[RawInput]) -> tensor_adapter.TensorAdapterConfig:
     )
 
 
-def _cache_work(context: JobContext, summary: Artifact) -> Work:
+def _cache_work(context: JobContext, summary: SummaryArtifact) -> Work:
     function = context.spec.preprocessing
     assert function
-    recipe = {
-        "summary": summary.fingerprint,
-        "code": code_digests(function.file),
-        "function": function.function,
-        "tft": tft.__version__,
-    }
-    return work("analyzer_cache", recipe, summary.manifest.partition)
+    recipe = AnalyzerCacheRecipe(
+        summary=summary.fingerprint,
+        code=code_digests(function.file),
+        function=function.function,
+        tft=tft.__version__,
+    )
+    return ANALYZER_CACHE.work(recipe, summary.manifest.partition)
 
 
 def _is_pickle(value: bytes) -> bool:
@@ -83,7 +86,7 @@ def _is_pickle(value: bytes) -> bool:
 
 
 def _read_cache(context: JobContext, wanted: Work) -> dict[bytes, list[bytes]]:
-    artifact = context.store.find(wanted.kind, wanted.fingerprint)
+    artifact = context.store.find(ANALYZER_CACHE, wanted.fingerprint)
     body = read_document(artifact.path(_ENTRIES)) if artifact else None
     entries = {
         base64.b64decode(key): [base64.b64decode(value) for value in values]
@@ -101,23 +104,25 @@ def _spill_entry(values: list[bytes], key: bytes, path: str) -> None:
 def _commit_cache(context: JobContext, wanted: Work, folder: str) -> None:
     spilled = [json.loads(files.read_bytes(entry.path)) for entry in files.walk(folder)]
     if spilled and not context.store.has(wanted):
-        draft = context.store.draft(wanted)
+        draft = context.store.draft(ANALYZER_CACHE, wanted)
         body = encode_document({"entries": {key: values for key, *values in spilled}})
-        draft.commit([draft.write(_ENTRIES, body)], {})
+        draft.commit([draft.write(_ENTRIES, body)], Frozen())
 
 
 def _run_analyzers(
-    context: JobContext, function: Any, summaries: Sequence[Artifact], output: str, folder: str
+    context: JobContext,
+    function: Any,
+    summaries: Sequence[SummaryArtifact],
+    output: str,
+    folder: str,
 ) -> None:
     inputs, data, cache = raw_inputs(context.spec), {}, {}
     works = {analyzer_cache.DatasetKey(s.fingerprint): _cache_work(context, s) for s in summaries}
     pipeline = beam.Pipeline(options=Runner.of(context).options(1))
     read = functools.partial(_training_batches, inputs=inputs)
     for n, (key, summary) in enumerate(zip(works, summaries, strict=True)):
-        rows = context.store.get("rows", summary.manifest.recipe["rows"])
-        blocks = zip(blocks_of(rows), summary.facts["blocks"], strict=True)
-        paths = [(rows.path(block.name), summary.path(facts["parts"])) for block, facts in blocks]
-        listed = pipeline | f"blocks {n}" >> beam.Create(paths, reshuffle=False)
+        paths = row_files(context.store, summary)
+        listed = pipeline | f"files {n}" >> beam.Create(paths, reshuffle=False)
         data[key] = listed | f"read {n}" >> beam.FlatMap(read).with_output_types(pa.RecordBatch)
         entries = {
             entry: pipeline | f"cache {n}.{m}" >> beam.Create(values, reshuffle=False)
@@ -146,7 +151,7 @@ def _run_analyzers(
 def analyze_with_function(
     context: JobContext,
     built_ins: BuiltIns,
-    summaries: Sequence[Artifact],
+    summaries: Sequence[SummaryArtifact],
     output: str,
 ) -> list[FeatureInfo]:
     """Write the TFT output of the built-in features and the user's. Returns the user's."""

@@ -1,6 +1,6 @@
 """Merges a window's token counts into exact vocabularies, in bounded memory.
 
-count   a column's counts from some blocks are summed, and spilled by a hash of the token
+count   a column's counts from some files are summed, and spilled by a hash of the token
 cut     one hash bucket's counts are summed, and its rare tokens dropped
 rank    what is left of a column is sorted, and each of its features' files is written
 """
@@ -19,13 +19,13 @@ import pyarrow.compute as pc
 from beam_jobs.encoding.framing import frame
 from beam_jobs.execution.chain import Result, Task, run_tasks, unique
 from beam_jobs.ingest import token_counts
+from pipeline_runtime.artifacts.summary import SummaryArtifact
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.rows.hashing import hash_values
 from pipeline_runtime.rows.tables import column
 from pipeline_runtime.spec.features import Vocabulary
 from pipeline_runtime.store import files
-from pipeline_runtime.store.store import Artifact
 
 # The (token, count) pairs that one task sums at once: about 300 MB for short tokens.
 ENTRIES_PER_TASK = 3_000_000
@@ -112,14 +112,16 @@ def _rank(wanted: Mapping[str, _Wanted], name: str, buckets: list[Any]) -> Itera
     yield name, {"features": written, "total": sum(each["total"] for each in buckets)}
 
 
-def _sources(summaries: Sequence[Artifact], name: str) -> list[tuple[list[tuple[str, int]], float]]:
+def _sources(
+    summaries: Sequence[SummaryArtifact], name: str
+) -> list[tuple[list[tuple[str, int]], float]]:
     """A column's token files, in groups that fit a task, each with its number of entries."""
     groups: list[tuple[list[tuple[str, int]], float]] = [([], 0.0)]
     for summary in summaries:
-        index = summary.manifest.recipe["vocabularies"].index(name)
-        held = [block["tokens"] for block in summary.facts["blocks"] if block["tokens"]]
+        index = summary.recipe.vocabularies.index(name)
+        held = [each.tokens for each in summary.facts.row_files if each.tokens]
         for file in held:
-            entries = summary.facts["token_entries"][name] / len(held)
+            entries = summary.facts.token_entries[name] / len(held)
             if groups[-1][0] and groups[-1][1] + entries > ENTRIES_PER_TASK:
                 groups.append(([], 0.0))
             groups[-1][0].append((summary.path(file), index))
@@ -128,7 +130,10 @@ def _sources(summaries: Sequence[Artifact], name: str) -> list[tuple[list[tuple[
 
 
 def build_vocabularies(
-    context: JobContext, summaries: Sequence[Artifact], totals: Mapping[str, int], folder: str
+    context: JobContext,
+    summaries: Sequence[SummaryArtifact],
+    totals: Mapping[str, int],
+    folder: str,
 ) -> dict[str, VocabularyFile]:
     """The file, below `folder`, of each vocabulary that has tokens.
 

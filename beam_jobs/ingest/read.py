@@ -1,4 +1,4 @@
-"""Raw partitions to `rows` artifacts: blocks of typed rows, and the rows that were rejected."""
+"""Raw partitions to `rows` artifacts: files of typed rows, and the rows that were rejected."""
 
 import functools
 import json
@@ -10,15 +10,15 @@ import pyarrow as pa
 
 from beam_jobs.execution.chain import Result, Task, run_tasks, unique
 from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.artifacts.rows import FIRST_REJECTS, ROWS, RowFile, RowsFacts, RowsRecipe
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.rows.tables import FILE, LINE, Block, column, write_table
+from pipeline_runtime.rows.tables import FILE, LINE, column, write_table
 from pipeline_runtime.sources.discovery import has_changed
 from pipeline_runtime.sources.reading import PIECE_BYTES, Batch, Piece, Reading, cut, read
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.steps.ingest import ReadRows
 from pipeline_runtime.store.store import Draft, Outbox, StoredFile
 
-FIRST_REJECTS = 20
 _REJECT_BYTES = 300
 
 
@@ -27,7 +27,7 @@ def reject_lines(rejects: Sequence[Mapping[str, Any]]) -> bytes:
 
 
 def _gathered(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
-    """Runs of batches that are worth a block. Each image file, for one, is a batch of its own."""
+    """Runs of batches that are worth a file. Each image file, for one, is a batch of its own."""
     held, size = [], 0
     for batch in batches:
         held.append(batch)
@@ -39,7 +39,7 @@ def _gathered(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
         yield held
 
 
-def _block(batches: Sequence[Batch]) -> pa.Table:
+def _joined(batches: Sequence[Batch]) -> pa.Table:
     """With strings as dictionaries, later steps hash and count each distinct value once."""
     table = pa.concat_tables(batch.table for batch in batches)
     arrays = {name: column(table, name) for name in table.column_names}
@@ -52,15 +52,17 @@ def _block(batches: Sequence[Batch]) -> pa.Table:
 def read_piece(reading: Reading, piece: Piece, outbox: Outbox, key: str) -> Iterator[Result]:
     stem = unique(key.rsplit("/", 1)[-1])
     found: dict[str, Any] = {"rejected": 0}
-    found |= {name: [] for name in ("files", "blocks", "rejects", "first_rejects", "warnings")}
+    found |= {name: [] for name in ("files", "row_files", "rejects", "first_rejects", "warnings")}
     try:
         for number, batches in enumerate(_gathered(read(reading, piece))):
             found["warnings"] += dict.fromkeys(w for batch in batches for w in batch.warnings)
             if any(len(batch.lines) for batch in batches):
-                table = _block(batches)
+                table = _joined(batches)
                 stored = write_table(outbox, f"{stem}-{number}.arrow", table)
                 found["files"].append(stored.model_dump())
-                found["blocks"].append(Block(name=stored.name, rows=table.num_rows).model_dump())
+                found["row_files"].append(
+                    RowFile(name=stored.name, rows=table.num_rows).model_dump()
+                )
             if rejects := [reject for batch in batches for reject in batch.rejects]:
                 stored = outbox.write(f"{stem}-{number}.jsonl", reject_lines(rejects))
                 found["files"].append(stored.model_dump())
@@ -72,17 +74,17 @@ def read_piece(reading: Reading, piece: Piece, outbox: Outbox, key: str) -> Iter
     yield key, found
 
 
-def _commit(draft: Draft, pieces: Sequence[dict[str, Any]]) -> None:
+def _commit(draft: Draft[RowsRecipe, RowsFacts], pieces: Sequence[dict[str, Any]]) -> None:
     def gathered(name: str) -> list[Any]:
         return [each for piece in pieces for each in piece[name]]
 
-    facts = {
-        "blocks": gathered("blocks"),
-        "rejected": sum(piece["rejected"] for piece in pieces),
-        "rejects": gathered("rejects"),
-        "first_rejects": gathered("first_rejects")[:FIRST_REJECTS],
-        "warnings": list(dict.fromkeys(gathered("warnings"))),
-    }
+    facts = RowsFacts(
+        row_files=tuple(gathered("row_files")),
+        rejected=sum(piece["rejected"] for piece in pieces),
+        rejects=tuple(gathered("rejects")),
+        first_rejects=tuple(gathered("first_rejects")[:FIRST_REJECTS]),
+        warnings=tuple(dict.fromkeys(gathered("warnings"))),
+    )
     draft.commit([StoredFile(**each) for each in gathered("files")], facts)
 
 
@@ -98,14 +100,12 @@ def _require_unchanged(context: JobContext, partition: Partition) -> None:
         )
 
 
-def ingest(
-    context: JobContext, works: list[dict[str, Any]], partitions: list[dict[str, Any]]
-) -> dict[str, str]:
-    """Commits each partition that can be read, and returns why each other one was refused."""
+def read_rows(context: JobContext, job: ReadRows) -> dict[str, str]:
+    """Commits each partition that can be read."""
     reading, tasks, refused = Reading.of(context.spec), [], {}
     planned: list[tuple[Partition, Draft, list[str]]] = []
-    for work, body in zip(works, partitions, strict=True):
-        partition, draft = Partition(**body), context.store.draft(Work(**work))
+    for work, partition in zip(job.works, job.partitions, strict=True):
+        draft = context.store.draft(ROWS, work)
         try:
             pieces = cut(reading, partition)
         except DataError as error:

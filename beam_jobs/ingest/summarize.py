@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,17 +11,24 @@ import pyarrow as pa
 
 from beam_jobs.execution.chain import Result, Task, run_tasks, scratch
 from beam_jobs.ingest import token_counts
-from beam_jobs.ingest.read import FIRST_REJECTS, reject_lines
-from pipeline_runtime.artifacts.dataset import RowCounts
+from beam_jobs.ingest.read import reject_lines
+from pipeline_runtime.artifacts.rows import FIRST_REJECTS, ROWS, RowsArtifact
+from pipeline_runtime.artifacts.summary import (
+    REJECTS,
+    SUMMARY,
+    RowCounts,
+    SummaryFacts,
+    SummaryRecipe,
+)
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.planning.recipes import SummaryRecipe
 from pipeline_runtime.rows.splits import assign_parts
-from pipeline_runtime.rows.tables import Block, blocks_of, column, filtered, read_table
+from pipeline_runtime.rows.tables import column, filtered, read_table
 from pipeline_runtime.spec.split import SPLITS
+from pipeline_runtime.steps.ingest import Summarize
 from pipeline_runtime.store import files
-from pipeline_runtime.store.fingerprint import Work
-from pipeline_runtime.store.store import Artifact, Draft, Outbox, StoredFile, encode_document
+from pipeline_runtime.store.documents import encode_document
+from pipeline_runtime.store.store import Draft, Outbox, StoredFile
 from pipeline_runtime.summaries.columns import FILE, TableSummary
 from pipeline_runtime.summaries.describe import describe, value_counts
 
@@ -28,11 +36,11 @@ _PARTS = (*SPLITS, "unlabelled", "rejected")
 _MERGED_AT_ONCE = 32
 
 
-def summarize_block(
-    path: str, block: Block, recipe: SummaryRecipe, outbox: Outbox, spill: str, key: str
+def summarize_file(
+    path: str, recipe: SummaryRecipe, outbox: Outbox, spill: str, key: str
 ) -> Iterator[Result]:
     """A second try writes the same bytes, so the names here need not be unique."""
-    table, stem = read_table(path), block.name.removesuffix(".arrow")
+    table, stem = read_table(path), os.path.basename(path).removesuffix(".arrow")
     parts, rejects = assign_parts(table, recipe.label, recipe.split)
     counts = dict(zip(_PARTS, np.bincount(parts, minlength=len(_PARTS)).tolist(), strict=True))
     used = {*recipe.numbers, *recipe.categories, *recipe.others, recipe.label.column}
@@ -59,7 +67,7 @@ def summarize_block(
     written = [each.model_dump() for each in stored]
     yield (
         key,
-        {"counts": counts, "files": written, "block": facts, "entries": entries}
+        {"counts": counts, "files": written, "facts": facts, "entries": entries}
         | {"spilled": spilled},
     )
 
@@ -70,18 +78,18 @@ def _warnings(parts: Sequence[TableSummary]) -> list[str]:
     return [f"column {name} is wholly missing." for name in empty]
 
 
-def merge_blocks(
-    places: Mapping[str, tuple[Outbox, Sequence[str]]], key: str, blocks: list[Any]
+def merge_files(
+    places: Mapping[str, tuple[Outbox, Sequence[str]]], key: str, results: list[Any]
 ) -> Iterator[Result]:
-    """Write a partition's summary and rejects, holding few of its blocks' at a time."""
+    """Write a partition's summary and rejects, holding few of its files' at a time."""
     outbox, earlier_rejects = places[key]
     merged: dict[str, list[TableSummary]] = {}
     first_rejects: list[dict[str, Any]] = []
-    with outbox.open("rejects.jsonl") as rejects:
+    with outbox.open(REJECTS) as rejects:
         for path in earlier_rejects:
             rejects.write(files.read_bytes(path))
-        for block in blocks:
-            spilled = json.loads(files.read_bytes(block["spilled"]))
+        for result in results:
+            spilled = json.loads(files.read_bytes(result["spilled"]))
             rejects.write(reject_lines(spilled["rejects"]))
             first_rejects += spilled["rejects"][: FIRST_REJECTS - len(first_rejects)]
             for name, body in spilled["parts"].items():
@@ -96,13 +104,13 @@ def merge_blocks(
         FILE, encode_document({n: each.to_json() for n, each in whole.items()}, indent=None)
     )
     written = [each.model_dump() for each in (summary, rejects.stored)]
-    entries = [block["entries"] for block in blocks if block["entries"]]
+    entries = [result["entries"] for result in results if result["entries"]]
     yield (
         key,
         {
-            "files": [*written, *(file for block in blocks for file in block["files"])],
-            "counts": {name: sum(block["counts"][name] for block in blocks) for name in _PARTS},
-            "blocks": [block["block"] for block in blocks],
+            "files": [*written, *(file for result in results for file in result["files"])],
+            "counts": {name: sum(result["counts"][name] for result in results) for name in _PARTS},
+            "row_files": [result["facts"] for result in results],
             "entries": [sum(each) for each in zip(*entries, strict=True)],
             "first_rejects": first_rejects,
             "warnings": _warnings(list(whole.values())),
@@ -110,39 +118,40 @@ def merge_blocks(
     )
 
 
-def _commit(draft: Draft, rows: Artifact, found: dict[str, Any]) -> None:
-    typed = sum(block.rows for block in blocks_of(rows))
+def _commit(
+    draft: Draft[SummaryRecipe, SummaryFacts], rows: RowsArtifact, found: dict[str, Any]
+) -> None:
+    typed = rows.facts.typed
     if (seen := sum(found["counts"].values())) != typed:
         raise HeadraceError(
             f"Partition {draft.work.partition} has {typed:,} typed rows, but the runner "
             f"summarised {seen:,}. Nothing was committed; run again."
         )
-    counts = found["counts"] | {"rejected": found["counts"]["rejected"] + rows.facts["rejected"]}
-    vocabularies = draft.work.recipe["vocabularies"]
-    facts = {
-        "counts": RowCounts(read=sum(counts.values()), **counts).model_dump(),
-        "first_rejects": [*rows.facts["first_rejects"], *found["first_rejects"]][:FIRST_REJECTS],
-        "warnings": [*rows.facts["warnings"], *found["warnings"]],
-        "blocks": found["blocks"],
-        "token_entries": dict(zip(vocabularies, found["entries"], strict=False)),
-    }
+    counts = found["counts"] | {"rejected": found["counts"]["rejected"] + rows.facts.rejected}
+    facts = SummaryFacts(
+        counts=RowCounts(read=sum(counts.values()), **counts),
+        first_rejects=(*rows.facts.first_rejects, *found["first_rejects"])[:FIRST_REJECTS],
+        warnings=(*rows.facts.warnings, *found["warnings"]),
+        row_files=found["row_files"],
+        token_entries=dict(zip(draft.recipe.vocabularies, found["entries"], strict=False)),
+    )
     draft.commit([StoredFile(**each) for each in found["files"]], facts)
 
 
-def summarize(context: JobContext, works: list[dict[str, Any]]) -> None:
+def summarize(context: JobContext, job: Summarize) -> None:
     planned, places, tasks = {}, {}, []
     with scratch(context) as spill:
-        for body in works:
-            draft = context.store.draft(Work(**body))
-            key, recipe = str(draft.work.partition), SummaryRecipe(**draft.work.recipe)
-            rows = context.store.get("rows", recipe.rows)
+        for work in job.works:
+            draft = context.store.draft(SUMMARY, work)
+            key, recipe = str(work.partition), draft.recipe
+            rows = context.store.get(ROWS, recipe.rows)
             planned[key] = (draft, rows)
-            places[key] = (draft.outbox, [rows.path(name) for name in rows.facts["rejects"]])
-            for block in blocks_of(rows):
-                arguments = (rows.path(block.name), block, recipe, draft.outbox, spill, key)
-                tasks.append(Task(functools.partial(summarize_block, *arguments), block.rows))
-        results = run_tasks(context, "summarize", tasks, functools.partial(merge_blocks, places))
+            places[key] = (draft.outbox, [rows.path(name) for name in rows.facts.rejects])
+            for file in rows.facts.row_files:
+                arguments = (rows.path(file.name), recipe, draft.outbox, spill, key)
+                tasks.append(Task(functools.partial(summarize_file, *arguments), file.rows))
+        results = run_tasks(context, "summarize", tasks, functools.partial(merge_files, places))
     for key, (draft, rows) in planned.items():
         if key not in results:  # it has no typed rows, or `_commit` will notice their loss
-            results.update(merge_blocks(places, key, []))
+            results.update(merge_files(places, key, []))
         _commit(draft, rows, results[key])

@@ -1,4 +1,5 @@
-"""The file that holds a block's exact count of each training token, for several columns.
+"""The file that holds the exact count of each training token in one file of rows,
+for several columns.
 
 It starts with the offset of each column's part, so that a reader fetches only the one it wants.
 """

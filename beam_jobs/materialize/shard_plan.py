@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pipeline_runtime.artifacts.rows import RowsArtifact
+from pipeline_runtime.artifacts.summary import SummaryArtifact
 from pipeline_runtime.records.block_layout import SIZES, stored_type
 from pipeline_runtime.records.schema import FeatureInfo
-from pipeline_runtime.rows.tables import blocks_of
 from pipeline_runtime.spec.records import Records
 from pipeline_runtime.spec.split import SPLITS, SplitName
-from pipeline_runtime.store.store import Artifact
 
-# A block's rows are cut this much finer than a shard, so that shards come out even.
+# A file's rows are cut this much finer than a shard, so that shards come out even.
 _CHUNKS_PER_SHARD = 4
 _TYPICAL_LIST = 16
 # Rows that would fit one shard are still cut into a few, to be written and read in parallel.
@@ -20,9 +20,9 @@ _FEWEST_SHARDS, _SMALLEST_SHARD_ROWS = 4, 40_000
 
 @dataclass(frozen=True)
 class Chunk:
-    """A stretch of the rows that a block has in one part."""
+    """A stretch of the rows that one file has in one part."""
 
-    block: str
+    path: str
     parts: str
     part: SplitName
     start: int
@@ -53,7 +53,7 @@ class ShardPlan:
         return sum(chunk.rows for chunk in self.chunks)
 
 
-def _record_bytes(rows: Artifact, features: Sequence[FeatureInfo], layout: str) -> float:
+def _record_bytes(rows: RowsArtifact, features: Sequence[FeatureInfo], layout: str) -> float:
     """About what a row takes before compression."""
     total: float = 32 if layout == "rows" else 1
     for feature in features:
@@ -64,17 +64,16 @@ def _record_bytes(rows: Artifact, features: Sequence[FeatureInfo], layout: str) 
         width = math.ceil(feature.cardinality.bit_length() / 7) if feature.cardinality else 4
         total += values * width + len(feature.name.encode()) + 10
     if any(feature.kind == "image" for feature in features):
-        typed = sum(block.rows for block in blocks_of(rows))
-        total += sum(file.size for file in rows.manifest.files) / max(typed, 1)
+        total += sum(file.size for file in rows.manifest.files) / max(rows.facts.typed, 1)
     return total
 
 
 def _deal(
-    rows: Artifact, summary: Artifact, part: SplitName, rows_per_shard: float
+    rows: RowsArtifact, summary: SummaryArtifact, part: SplitName, rows_per_shard: float
 ) -> list[list[Chunk]]:
     """Training shards each draw on the whole partition; the others keep the source's order."""
-    described = summary.facts["blocks"]
-    held = [block["counts"][SPLITS.index(part)] for block in described]
+    described = summary.facts.row_files
+    held = [each.counts[SPLITS.index(part)] for each in described]
     if not (total := sum(held)):
         return []
     fewest = min(_FEWEST_SHARDS, total // _SMALLEST_SHARD_ROWS)
@@ -82,11 +81,8 @@ def _deal(
     longest = math.ceil(total / count / (_CHUNKS_PER_SHARD if count > 1 else 1))
     shards: list[list[Chunk]] = [[] for _ in range(count)]
     loads, placed = [0] * count, 0
-    for block, facts, size in zip(blocks_of(rows), described, held, strict=True):
-        paths, cuts = (
-            (rows.path(block.name), summary.path(facts["parts"])),
-            math.ceil(size / longest),
-        )
+    for file, own, size in zip(rows.facts.row_files, described, held, strict=True):
+        paths, cuts = (rows.path(file.name), summary.path(own.parts)), math.ceil(size / longest)
         for n in range(cuts):
             chunk = Chunk(*paths, part, size * n // cuts, size * (n + 1) // cuts)
             shard = loads.index(min(loads)) if part == "train" else placed * count // total
@@ -97,7 +93,7 @@ def _deal(
 
 
 def plan_shards(
-    rows: Artifact, summary: Artifact, features: Sequence[FeatureInfo], records: Records
+    rows: RowsArtifact, summary: SummaryArtifact, features: Sequence[FeatureInfo], records: Records
 ) -> list[ShardPlan]:
     size = records.shard_mb * 1e6 / _record_bytes(rows, features, records.layout)
     return [

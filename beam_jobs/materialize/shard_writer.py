@@ -18,6 +18,7 @@ from beam_jobs.execution.chain import Result, unique
 from beam_jobs.execution.graph_cache import load_once
 from beam_jobs.materialize.features import feature_columns
 from beam_jobs.materialize.shard_plan import Chunk, ShardPlan
+from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.records.row_layout import varint_widths
 from pipeline_runtime.records.schema import Schema
 from pipeline_runtime.rows import labels
@@ -70,9 +71,9 @@ def _raw_rows(chunk: Chunk, columns: Sequence[str]) -> pa.Table:
     in_part = read_parts(chunk.parts) == SPLITS.index(chunk.part)
     first, last = np.flatnonzero(in_part)[[chunk.start, chunk.stop - 1]]
     table = filtered(
-        read_table(chunk.block).select(columns)[first : last + 1], in_part[first : last + 1]
+        read_table(chunk.path).select(columns)[first : last + 1], in_part[first : last + 1]
     )
-    # Joining tables with dictionaries would merge those, which are as large as their blocks'.
+    # Joining tables with dictionaries would merge those, which are as large as their files'.
     return plain_table(table) if chunk.rows < _CALL_ROWS else table
 
 
@@ -153,9 +154,9 @@ def _write(
 
 @contextlib.contextmanager
 def _open_transform(job: ShardJob) -> Iterator[Transform]:
-    artifact = job.store.get("transform", job.transform)
+    artifact = job.store.get(TRANSFORM, job.transform)
     with artifact.local("transform") as folder:
-        yield Transform(folder, Schema.model_validate(artifact.facts["schema"]))
+        yield Transform(folder, artifact.facts.record_schema)
 
 
 def write_shards(job: ShardJob, shards: Sequence[Placed]) -> Iterator[Result]:

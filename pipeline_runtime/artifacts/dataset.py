@@ -1,36 +1,22 @@
-"""A dataset: the shards of each split for one run, and where they came from."""
+"""`dataset`: the shards of each split for one run, and where they came from."""
 
 import datetime as dt
 from collections.abc import Iterable
 from typing import Literal
 
+from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.records.schema import Schema
 from pipeline_runtime.spec.split import SplitName
+from pipeline_runtime.store.fingerprint import Kind, Recipe, Work
 from pipeline_runtime.store.store import Store
 
 
-class RowCounts(Frozen):
-    """read = rejected + unlabelled + train + validation + test."""
+class DatasetRecipe(Recipe):
+    partitions: dict[str, tuple[str, SplitName]]  # each one's records and role
 
-    read: int = 0
-    rejected: int = 0
-    unlabelled: int = 0
-    train: int = 0
-    validation: int = 0
-    test: int = 0
-
-    def under(self, role: SplitName) -> "RowCounts":
-        """The counts of a partition that has this role. A held-out one is held out whole."""
-        if role == "train":
-            return self
-        labelled = self.train + self.validation + self.test
-        return self.model_copy(update={"train": 0, "validation": 0, "test": 0, role: labelled})
-
-    @classmethod
-    def total(cls, counts: Iterable["RowCounts"]) -> "RowCounts":
-        each = list(counts)
-        return cls(**{name: sum(getattr(c, name) for c in each) for name in cls.model_fields})
+    def made_from(self) -> Iterable[str]:
+        return (records for records, _ in self.partitions.values())
 
 
 class Shard(Frozen):
@@ -60,8 +46,6 @@ class DatasetPartition(Frozen):
 
 
 class Dataset(Frozen):
-    """The facts of a `dataset` artifact."""
-
     transform: str
     layout: Literal["rows", "blocks"]
     compression: Literal["none", "gzip", "zlib"]
@@ -70,6 +54,14 @@ class Dataset(Frozen):
     partitions: tuple[DatasetPartition, ...]
     counts: RowCounts
 
-    @classmethod
-    def open(cls, store: Store, fingerprint: str) -> "Dataset":
-        return cls.model_validate(store.get("dataset", fingerprint).facts)
+    @staticmethod
+    def open(store: Store, fingerprint: str) -> "Dataset":
+        return store.get(DATASET, fingerprint).facts
+
+
+DATASET = Kind("dataset", DatasetRecipe, Dataset, algorithm=1)
+
+
+def plan_dataset(members: Iterable[tuple[Work, SplitName]]) -> Work:
+    partitions = {str(each.partition): (each.fingerprint, role) for each, role in members}
+    return DATASET.work(DatasetRecipe(partitions=partitions))

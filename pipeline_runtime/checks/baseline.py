@@ -10,7 +10,7 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from pipeline_runtime.checks.findings import Level
+from pipeline_runtime.artifacts.check import Level
 
 WARN_SPREADS, STOP_SPREADS = 3.0, 4.0
 # A share that reaches 100% is a break once this many rows were expected to lie outside it.

@@ -5,8 +5,9 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from pipeline_runtime.artifacts.check import Finding
 from pipeline_runtime.checks import measures
-from pipeline_runtime.checks.findings import Day, Finding
+from pipeline_runtime.checks.day import Day
 from pipeline_runtime.checks.measures import Reading
 from pipeline_runtime.checks.volume import check_volume
 from pipeline_runtime.spec import Spec

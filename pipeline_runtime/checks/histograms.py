@@ -5,25 +5,13 @@ import math
 
 import numpy as np
 
+from pipeline_runtime.artifacts.check import Histogram
 from pipeline_runtime.checks.measures import shares_up_to
-from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.summaries.columns import Categories, ColumnSummary
 from pipeline_runtime.summaries.numbers import Sketch
 
 _BINS = 20
 _TOKENS = 8
-
-
-class Histogram(Frozen):
-    """`own` and `earlier` are shares of the values, or empty where there are none."""
-
-    column: str
-    is_ordered: bool
-    labels: tuple[str, ...]
-    own: tuple[float, ...]
-    earlier: tuple[float, ...]
-    missing: float | None
-    missing_earlier: float | None
 
 
 def round_step(least: float) -> float:

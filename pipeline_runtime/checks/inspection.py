@@ -1,38 +1,20 @@
-"""The `check` artifact: a day's findings and histograms, made from summaries in the store."""
+"""A day's findings and histograms, made from summaries in the store."""
 
 import datetime as dt
 from collections.abc import Sequence
-from typing import Self
 
-from pipeline_runtime.artifacts.dataset import RowCounts
+from pipeline_runtime.artifacts.check import CHECK, CheckRecipe, Finding, Inspection
+from pipeline_runtime.artifacts.summary import SUMMARY
 from pipeline_runtime.checks import overrides
 from pipeline_runtime.checks.compare import compare
-from pipeline_runtime.checks.findings import Day, Finding
-from pipeline_runtime.checks.histograms import Histogram, histogram
+from pipeline_runtime.checks.day import Day
+from pipeline_runtime.checks.histograms import histogram
 from pipeline_runtime.checks.overrides import Override
-from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.planning.plan import Ingest, Plan
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.store.fingerprint import Work, settings, work
+from pipeline_runtime.store.fingerprint import Work, settings
 from pipeline_runtime.store.store import Store
 from pipeline_runtime.summaries.columns import ColumnSummary, TableSummary, read_summary
-
-# Raise it whenever the same summaries would now give other findings.
-ALGORITHM = 1
-
-
-class Inspection(Frozen):
-    """The facts of a `check` artifact."""
-
-    findings: tuple[Finding, ...] = ()
-    histograms: tuple[Histogram, ...] = ()
-    volumes: dict[dt.date, int] = {}  # noqa: RUF012
-    compared_days: int = 0
-
-    @classmethod
-    def find(cls, store: Store, fingerprint: str | None) -> Self | None:
-        artifact = store.find("check", fingerprint) if fingerprint else None
-        return cls.model_validate(artifact.facts) if artifact else None
 
 
 def own_ingest(plan: Plan) -> Ingest | None:
@@ -47,23 +29,21 @@ def _overrides(store: Store, plan: Plan) -> list[Override]:
 
 def check_work(spec: Spec, store: Store, plan: Plan) -> Work:
     own = own_ingest(plan)
-    recipe = {
-        "algorithm": ALGORITHM,
-        "summary": own and own.summary.fingerprint,
-        "summaries": {each.key: each.summary.fingerprint for each in plan.baseline if own},
-        "checks": settings(spec.checks),
-        "missing_days": spec.source.missing_days,
-        "overrides": {str(o.date): [f.key for f in o.findings] for o in _overrides(store, plan)},
-    }
-    return work("check", recipe)
+    recipe = CheckRecipe(
+        summary=own.summary.fingerprint if own else None,
+        summaries={each.key: each.summary.fingerprint for each in plan.baseline if own},
+        checks=settings(spec.checks),
+        missing_days=spec.source.missing_days,
+        overrides={str(o.date): [f.key for f in o.findings] for o in _overrides(store, plan)},
+    )
+    return CHECK.work(recipe)
 
 
 def _read_day(store: Store, ingest: Ingest, date: dt.date) -> Day | None:
-    summary = store.find("summary", ingest.summary.fingerprint)
+    summary = store.find(SUMMARY, ingest.summary.fingerprint)
     if summary is None:  # ingest refused the day
         return None
-    counts = RowCounts(**summary.facts["counts"])
-    return Day(ingest.partition.date or date, counts, read_summary(summary))
+    return Day(ingest.partition.date or date, summary.facts.counts, read_summary(summary))
 
 
 def findings_after(

@@ -7,11 +7,13 @@ STORE/NAME/overrides/DATE.json    who accepted it
 import datetime as dt
 from collections.abc import Iterable, Sequence
 
-from pipeline_runtime.checks.findings import Finding
+from pipeline_runtime.artifacts.check import Finding
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.planning.plan import Ingest
+from pipeline_runtime.runs.record import StepFacts
 from pipeline_runtime.store import files
-from pipeline_runtime.store.store import Store, encode_document, read_document
+from pipeline_runtime.store.documents import encode_document, read_document
+from pipeline_runtime.store.store import Store
 
 
 class Override(Frozen):
@@ -22,8 +24,15 @@ class Override(Frozen):
     findings: tuple[Finding, ...]
 
 
+class CheckFacts(StepFacts):
+    step = "check"
+
+    check: str  # the artifact with the findings for the run's own day
+    override: Override | None = None
+
+
 def record(store: Store, override: Override) -> None:
-    body = encode_document(override.model_dump(mode="json"))
+    body = encode_document(override)
     files.write_bytes(store.path("overrides", f"{override.date}.json"), body)
 
 
@@ -47,7 +56,7 @@ def record_stop(store: Store, day: Ingest, findings: Sequence[Finding]) -> None:
 
 
 def still_stopped(store: Store, days: Iterable[Ingest]) -> dict[str, str]:
-    """Why each of these days failed, if it has been neither mended nor accepted since."""
+    """Why each of these days failed, if it has been neither fixed nor accepted since."""
     names, found = set(files.names(store.path("stopped"))), {}
     for day in (each for each in days if f"{each.key}.json" in names):
         stop = read_document(store.path("stopped", f"{day.key}.json"))

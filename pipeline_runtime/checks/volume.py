@@ -4,8 +4,9 @@ import math
 import statistics
 from collections.abc import Sequence
 
+from pipeline_runtime.artifacts.check import Finding
 from pipeline_runtime.checks import baseline
-from pipeline_runtime.checks.findings import Day, Finding
+from pipeline_runtime.checks.day import Day
 from pipeline_runtime.spec.checks import Checks
 
 _SATURDAY = 5

@@ -65,4 +65,4 @@ def main() -> None:
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        _fail(error, f"{error}. Finished work is kept; mend the cause and run again.", 1)
+        _fail(error, f"{error}. Finished work is kept; fix the cause and run again.", 1)

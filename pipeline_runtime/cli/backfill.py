@@ -12,7 +12,6 @@ from pipeline_runtime.cli.options import (
     SpecArgument,
     StoreOption,
     UntilOption,
-    step_named,
 )
 from pipeline_runtime.dates import days_between, parse_date
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
@@ -23,7 +22,7 @@ def backfill(
     first: Annotated[str, typer.Option("--from", metavar="YYYY-MM-DD", help="The first date.")],
     last: Annotated[str, typer.Option("--to", metavar="YYYY-MM-DD", help="The last date.")],
     beam_flags: BeamFlags = None,
-    until: UntilOption = "publish",
+    until: UntilOption = None,
     publish: Annotated[
         bool, typer.Option("--publish", help="Offer each model to the gate.")
     ] = False,
@@ -34,7 +33,7 @@ def backfill(
     """Run a range of dates. Models are registered, and the live one is left alone."""
     from pipeline_runtime.cli.console import ConsoleReporter
     from pipeline_runtime.jobs.children import Children
-    from pipeline_runtime.runner import backfill
+    from pipeline_runtime.runner.backfill import run_backfill
     from pipeline_runtime.runs.record import RunOptions
     from pipeline_runtime.spec import load_spec
 
@@ -43,32 +42,32 @@ def backfill(
         raise SpecError(f"--from {first} is after --to {last}. Swap them.")
     if not loaded.source.is_dated:
         raise SpecError("A backfill needs a dated source: put {date} in `source.path`.")
-    shared: dict[str, Any] = {"until": step_named(until), "publish": publish, "force": force}
+    shared: dict[str, Any] = {"until": until, "publish": publish, "force": force}
     runs = [
         RunOptions(date=date, backfill=True, beam_flags=tuple(beam_flags or ()), **shared)
         for date in dates
     ]
     failed = []
     with ConsoleReporter(brief=True) as reporter, Children(keep=True) as children:
-        results = backfill.backfill(loaded, loaded.open_store(store), runs, reporter, children)
+        results = run_backfill(loaded, loaded.open_store(store), runs, reporter, children)
         for number, (date, result) in enumerate(results, 1):
             if isinstance(result, HeadraceError):
                 failed.append(str(date))
-                news = f"failed: {result}"
+                outcome = f"failed: {result}"
                 line = json.dumps({"date": str(date), "status": "failed", "reason": str(result)})
             else:
                 ran = dict.fromkeys(each.step for each in result.steps if each.action == "ran")
-                news, line = (
+                outcome, line = (
                     f"{result.status}; ran {', '.join(ran) or 'nothing'}",
                     result.model_dump_json(),
                 )
-            reporter.info(f"[{number}/{len(dates)}] {date} {news}")
+            reporter.info(f"[{number}/{len(dates)}] {date} {outcome}")
             if as_json:
                 reporter.output(f"{line}\n")
     if failed:
         raise DataError(
             f"{len(failed)} of {len(dates)} dates failed: {', '.join(failed)}. The others are "
-            "done. Mend the cause and repeat the command; finished work is reused."
+            "done. Fix the cause and repeat the command; finished work is reused."
         )
 
 

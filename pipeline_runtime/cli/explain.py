@@ -45,6 +45,7 @@ def explain(
     """Show what a model makes of one row: raw values, features and the score."""
     from pipeline_runtime.cli.console import ConsoleReporter
     from pipeline_runtime.jobs.children import Children
+    from pipeline_runtime.jobs.commands import Explain
     from pipeline_runtime.jobs.context import JobContext
     from pipeline_runtime.registry import entries, history
     from pipeline_runtime.spec import load_spec
@@ -56,7 +57,7 @@ def explain(
     models = [entries.export_of(opened, entry).fingerprint for entry in chosen]
     with ConsoleReporter() as reporter, Children() as children:
         context = JobContext(spec, opened, reporter)
-        accounts = children.call(context, "verify", "explain", models=models, **place)
+        accounts = children.call(context, Explain(models=tuple(models), **place))
     for account, entry in zip(accounts, chosen, strict=True):
         account.update(model=entries.short(entry.model), date=str(entry.date))
     if as_json:

@@ -1,15 +1,11 @@
 """Arguments and flags that several commands share."""
 
 import datetime as dt
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from pipeline_runtime.dates import day_before, parse_date
-from pipeline_runtime.errors import SpecError
-
-if TYPE_CHECKING:
-    from pipeline_runtime.runs.record import Step
 
 SpecArgument = Annotated[str, typer.Argument(metavar="SPEC", help="The pipeline's YAML file.")]
 StoreOption = Annotated[
@@ -22,10 +18,10 @@ DateOption = Annotated[
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 UntilOption = Annotated[
-    str,
+    str | None,
     typer.Option(
         metavar="STEP",
-        help="The last step: ingest, check, analyze, materialize, train, verify or publish.",
+        help="Stop after this step, such as check, materialize or train.",
     ),
 ]
 ForceOption = Annotated[
@@ -47,12 +43,3 @@ BeamFlags = Annotated[
 
 def run_date(text: str | None, timezone: str) -> dt.date:
     return parse_date(text) if text else day_before(dt.datetime.now(dt.UTC), timezone)
-
-
-def step_named(name: str) -> "Step":
-    from pipeline_runtime.runs.record import STEPS
-
-    for step in STEPS:
-        if step == name:
-            return step
-    raise SpecError(f"{name!r} is not a step. Give --until one of: {', '.join(STEPS)}.")

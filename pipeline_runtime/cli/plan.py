@@ -22,7 +22,7 @@ def plan(
     loaded = load_spec(spec)
     opened = loaded.open_store(store)
     made = plan_run(loaded, opened, RunOptions(date=run_date(date, loaded.timezone)))
-    planned = list(intents(opened, made))
+    planned = list(intents(loaded, opened, made))
     roles = {role: [m.ingest.key for m in made.members if m.role == role] for role in SPLITS}
     if as_json:
         dates = {"date": str(made.date), "fit_date": str(made.fit_date)}
@@ -41,7 +41,7 @@ def plan(
     for step in dict.fromkeys(each.step for each in planned):
         due = [each for each in planned if each.step == step and each.action == "run"]
         reused = sum(each.step == step for each in planned) - len(due)
-        if step not in ("ingest", "materialize"):
+        if not any(each.partition for each in planned if each.step == step):
             print(f"{step:<14}{f'run: {due[0].reason}' if due else 'reuse'}")
             continue
         print(f"{step:<14}run {len(due)}, reuse {reused}")

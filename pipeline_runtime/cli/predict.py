@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def find_export(store: "Store", model: str | None) -> str:
     """The folder that holds saved_model.pb, for what was given as `--model`."""
     from pipeline_runtime.registry import entries
-    from pipeline_runtime.steps.publish import live_model_path
+    from pipeline_runtime.registry.live import live_model_path
 
     if model is None:
         if live := live_model_path(store):
@@ -63,6 +63,7 @@ def predict(
     """Score a file: one JSON line for each row, in order, or Parquet with --output."""
     from pipeline_runtime.cli.console import ConsoleReporter
     from pipeline_runtime.jobs.children import Children
+    from pipeline_runtime.jobs.commands import Predict, PredictOnBeam
     from pipeline_runtime.jobs.context import JobContext
     from pipeline_runtime.sources.reading import input_files
     from pipeline_runtime.spec import load_spec
@@ -76,16 +77,17 @@ def predict(
     with ConsoleReporter() as reporter, Children() as children:
         context = JobContext(spec, opened, reporter, tuple(beam_flags or ()))
         if output is None:
-            children.call(context, "verify", "predict", model=export, path=path)
+            children.call(context, Predict(model=export, path=path))
             return
         # A column's name may hold a comma.
         names = [
             n for key in keys or () for n in ([key] if key in spec.columns else key.split(","))
         ]
-        job = {"model": export, "path": path, "output": files.resolve(output, os.getcwd())}
+        folder, wanted = files.resolve(output, os.getcwd()), tuple(dict.fromkeys(names))
         reporter.step_started("predict")
-        rows = children.call(context, "beam", "predict", keys=list(dict.fromkeys(names)), **job)
-    print(f"{rows['scored']:,} rows scored and {rows['rejected']:,} rejected: {job['output']}")
+        job = PredictOnBeam(model=export, path=path, output=folder, keys=wanted)
+        rows = children.call(context, job)
+    print(f"{rows.scored:,} rows scored and {rows.rejected:,} rejected: {folder}")
 
 
 def register(app: typer.Typer) -> None:

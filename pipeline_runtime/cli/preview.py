@@ -38,13 +38,14 @@ def preview(
     with ConsoleReporter(brief=True) as reporter:
         if batch:
             from pipeline_runtime.jobs.children import Children
+            from pipeline_runtime.jobs.commands import ShowBatch
             from pipeline_runtime.jobs.context import JobContext
             from pipeline_runtime.planning.catalog import find_dataset
 
             context = JobContext(spec, spec.open_store(store), reporter)
             find_dataset(spec, context.store, day)  # fail before TensorFlow takes seconds to load
             with Children() as children:
-                children.call(context, "train", "batch", date=day and day.isoformat(), limit=limit)
+                children.call(context, ShowBatch(date=day, limit=limit))
             return
         with _without_pandas():
             from pipeline_runtime.sources.preview import preview as show

@@ -45,13 +45,15 @@ def profile(
     from pipeline_runtime.cli.console import ConsoleReporter
     from pipeline_runtime.dates import parse_date
     from pipeline_runtime.jobs.children import Children
+    from pipeline_runtime.jobs.commands import Profile
     from pipeline_runtime.jobs.context import JobContext
     from pipeline_runtime.planning.catalog import find_dataset
     from pipeline_runtime.spec import load_spec
 
     parsed = load_spec(spec)
     opened = parsed.open_store(store)
-    find_dataset(parsed, opened, parse_date(date) if date else None)  # before any slow import
+    day = parse_date(date) if date else None
+    find_dataset(parsed, opened, day)  # before any slow import
     if trace:
         trace = os.path.abspath(trace)
         os.makedirs(trace, exist_ok=True)
@@ -59,7 +61,7 @@ def profile(
     with ConsoleReporter(brief=True) as reporter, Children() as children:
         reporter.step_started("profile")
         context = JobContext(parsed, opened, reporter)
-        found = children.call(context, "train", "profile", date=date, seconds=seconds, trace=trace)
+        found = children.call(context, Profile(date=day, seconds=seconds, trace=trace))
     print(json.dumps(found) if as_json else as_text(found))
 
 

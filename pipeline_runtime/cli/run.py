@@ -13,7 +13,6 @@ from pipeline_runtime.cli.options import (
     StoreOption,
     UntilOption,
     run_date,
-    step_named,
 )
 
 if TYPE_CHECKING:
@@ -56,7 +55,7 @@ def run(
     spec: SpecArgument,
     beam_flags: BeamFlags = None,
     date: DateOption = None,
-    until: UntilOption = "publish",
+    until: UntilOption = None,
     publish: Annotated[
         bool, typer.Option(help="Offer the model to the gate, or only register it.")
     ] = True,
@@ -71,7 +70,7 @@ def run(
     loaded = load_spec(spec)
     options = RunOptions(
         date=run_date(date, loaded.timezone),
-        until=step_named(until),
+        until=until,
         publish=publish,
         force=force,
         beam_flags=tuple(beam_flags or ()),

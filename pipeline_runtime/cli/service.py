@@ -58,6 +58,7 @@ def assist(spec: SpecArgument, store: StoreOption = None) -> None:
     """Train as one of the workers in TF_CONFIG, while the chief does `headrace run`."""
     from pipeline_runtime.cli.console import ConsoleReporter
     from pipeline_runtime.jobs.children import Children
+    from pipeline_runtime.jobs.commands import Assist
     from pipeline_runtime.jobs.context import JobContext
     from pipeline_runtime.jobs.tf_config import this_task
     from pipeline_runtime.spec import load_spec
@@ -71,9 +72,7 @@ def assist(spec: SpecArgument, store: StoreOption = None) -> None:
     with ConsoleReporter(brief=True) as reporter, Children() as children:
         reporter.step_started("assist")
         reporter.info(f"Worker {task.index}: waiting for the chief at {task.addresses[0]}.")
-        model = children.call(
-            JobContext(parsed, parsed.open_store(store), reporter), "train", "assist"
-        )
+        model = children.call(JobContext(parsed, parsed.open_store(store), reporter), Assist())
         reporter.info(f"Done. The chief stores model {model[:12]}.")
 
 

@@ -6,18 +6,14 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from pipeline_runtime.artifacts.table import KINDS
 from pipeline_runtime.gc.needs import PATIENCE_SECONDS, Needs, last_change
 from pipeline_runtime.registry import entries, serving_folder
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.store import files
 from pipeline_runtime.store.leases import SILENCE_SECONDS
-from pipeline_runtime.store.store import MANIFEST, Manifest, Store
+from pipeline_runtime.store.store import MANIFEST, Store
 
-# Each goes before what it was made from, so a gc that is killed leaves no dangling reference.
-_KINDS = (
-    "judgement", "verification", "model", "dataset", "records", "transform", "check",
-    "analyzer_cache", "summary", "rows",
-)  # fmt: skip
 _DAY = 86_400
 _DEAD_SECONDS = 10 * SILENCE_SECONDS
 
@@ -50,13 +46,14 @@ class _Collector:
         self._store, self._keep, self._dry_run = store, keep, dry_run
         self._began = time.time()
         self._cutoff = self._began - older_than * _DAY
-        self._manifests: dict[str, Manifest] = {
-            each.fingerprint: each.manifest for kind in _KINDS for each in store.artifacts(kind)
+        self._stored = {
+            each.fingerprint: each for kind in KINDS.values() for each in store.artifacts(kind)
         }
-        self._needs = Needs(spec, store, self._manifests, self._cutoff, keep)
+        self._needs = Needs(spec, store, self._stored, self._cutoff, keep)
 
     def everything(self) -> Iterator[Garbage]:
-        for kind in _KINDS:
+        # Each goes before what it was made from, so a killed gc leaves no dangling reference.
+        for kind in reversed(KINDS):
             for fingerprint in files.names(self._store.path(kind)):
                 yield from self._artifact(kind, fingerprint)
         yield from self._runs()
@@ -79,7 +76,8 @@ class _Collector:
         return fingerprint in by
 
     def _artifact(self, kind: str, fingerprint: str) -> Iterator[Garbage]:
-        home, manifest = self._store.path(kind, fingerprint), self._manifests.get(fingerprint)
+        home, stored = self._store.path(kind, fingerprint), self._stored.get(fingerprint)
+        manifest = stored.manifest if stored else None
         for name in files.names(home):
             path = files.join(home, name)
             if (
@@ -89,7 +87,7 @@ class _Collector:
                 continue
             # The manifest is read last, as its writer may have finished a moment ago.
             if not self._is_needed(fingerprint, self._needs.in_work):
-                committed = self._store.find(kind, fingerprint)
+                committed = self._store.find(KINDS[kind], fingerprint)
                 if not (committed and committed.manifest.attempt == name):
                     yield self._remove("abandoned attempt", path)
         if manifest and not self._is_needed(fingerprint, self._needs.artifacts):
@@ -114,7 +112,7 @@ class _Collector:
         needs.refresh()
         for name in files.names(store.path("checkpoints")):
             path = store.path("checkpoints", name)
-            is_spent = name in self._manifests or (
+            is_spent = name in self._stored or (
                 name not in needs.artifacts and last_change(path) < self._cutoff
             )
             if is_spent and name not in needs.in_work:

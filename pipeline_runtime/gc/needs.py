@@ -1,35 +1,19 @@
 """Which artifacts are still needed, so that gc spares them."""
 
-import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
 
+from pipeline_runtime.checks.overrides import CheckFacts
 from pipeline_runtime.planning.plan import make_plan
 from pipeline_runtime.registry import history
 from pipeline_runtime.runs.record import RunRecord
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.store import files
 from pipeline_runtime.store.leases import needed_by_running_jobs
-from pipeline_runtime.store.store import Manifest, Store
+from pipeline_runtime.store.store import Artifact, Store
 
 # A run with no result may be waiting between two Airflow tasks. After this long it is abandoned.
 PATIENCE_SECONDS = 7 * 86_400
-_FINGERPRINT = re.compile(r"[0-9a-f]{64}")
-# What a model started from or was compared with is not needed to keep it.
-_NOT_INPUTS = ("warm_start", "live")
-# Kinds that stay as long as the artifact that they are about, and the key that names it.
-_SUBJECTS = {"verification": "model", "judgement": "model", "analyzer_cache": "summary"}
-
-
-def _fingerprints(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        value = [each for key, each in value.items() if key not in _NOT_INPUTS]
-    if isinstance(value, list):
-        for each in value:
-            yield from _fingerprints(each)
-    elif isinstance(value, str) and _FINGERPRINT.fullmatch(value):
-        yield value
 
 
 def last_change(path: str) -> float:
@@ -40,19 +24,21 @@ class Needs:
     """Call `refresh` before each removal: a job may have started since the last look."""
 
     def __init__(
-        self, spec: Spec, store: Store, manifests: Mapping[str, Manifest], cutoff: float, keep: int
+        self, spec: Spec, store: Store, stored: Mapping[str, Artifact], cutoff: float, keep: int
     ) -> None:
-        self._spec, self._store, self._manifests = spec, store, manifests
+        self._spec, self._store, self._stored = spec, store, stored
         self._cutoff, self._keep = cutoff, keep
         self._seen_runs: set[str] = set()
         self._about: dict[str, list[str]] = {}
-        for fingerprint, manifest in manifests.items():
-            if subject := manifest.recipe.get(_SUBJECTS.get(manifest.kind, "")):
+        for fingerprint, artifact in stored.items():
+            if subject := artifact.recipe.subject():
                 self._about.setdefault(subject, []).append(fingerprint)
         self.artifacts: set[str] = set()
         self.in_work: set[str] = set()  # named by the lease of a live process
         self.open_runs: set[str] = set()
-        self._add(key for key, each in manifests.items() if each.created.timestamp() >= cutoff)
+        self._add(
+            key for key, each in stored.items() if each.manifest.created.timestamp() >= cutoff
+        )
         self.refresh()
 
     def refresh(self) -> None:
@@ -80,7 +66,8 @@ class Needs:
         date, start = request.options.date, request.warm_start
         plan = make_plan(self._spec, date, request.partitions, self._store, start)
         yield from (each.fingerprint for each in plan.works)
-        yield from filter(None, (start, record.facts("check").get("check")))
+        checked = record.facts(CheckFacts)
+        yield from filter(None, (start, checked.check if checked else None))
 
     def _add(self, roots: Iterable[str]) -> None:
         """These, all that they were made from, and what is on record about each."""
@@ -90,5 +77,5 @@ class Needs:
             if fingerprint not in self.artifacts:
                 self.artifacts.add(fingerprint)
                 pending += self._about.get(fingerprint, ())
-                if manifest := self._manifests.get(fingerprint):
-                    pending += _fingerprints(manifest.recipe)
+                if artifact := self._stored.get(fingerprint):
+                    pending += artifact.recipe.made_from()

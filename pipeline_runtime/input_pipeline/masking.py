@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.input_pipeline.parsing import Tensors
 from pipeline_runtime.spec.pipeline import MISSING_SUFFIX
 from pipeline_runtime.store.store import Store
@@ -16,7 +17,7 @@ def _missing_row(store: Store, dataset: Dataset) -> Tensors:
     for each in schema.inputs:
         shape = [size or 1 for size in tensor_spec(each).shape]
         raw[each.key] = tf.constant(missing_value(each.dtype), each.dtype, shape)
-    with store.get("transform", dataset.transform).local("transform") as folder:
+    with store.get(TRANSFORM, dataset.transform).local("transform") as folder:
         return Transform(folder, schema)(raw)
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from pipeline_runtime.artifacts.dataset import Dataset
-from pipeline_runtime.dates import parse_date
 from pipeline_runtime.input_pipeline.datasets import Feed
 from pipeline_runtime.input_pipeline.shards import check_shards
+from pipeline_runtime.jobs.commands import ShowBatch
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.planning.catalog import find_dataset
 from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
@@ -24,15 +24,15 @@ def _shown(values: np.ndarray, is_image: bool) -> Any:
     return (values.astype(str).astype(float) if values.dtype == np.float32 else values).tolist()
 
 
-def show_batch(context: JobContext, date: str | None = None, limit: int = 0) -> None:
-    """Write `limit` rows of a finished training batch as JSON Lines. With 0, a whole batch."""
+def show_batch(context: JobContext, job: ShowBatch) -> None:
+    """Write rows of a finished training batch as JSON Lines."""
     spec, store = context.spec, context.store
-    dataset = Dataset.open(store, find_dataset(spec, store, parse_date(date) if date else None))
+    dataset = Dataset.open(store, find_dataset(spec, store, job.date))
     check_shards(store, dataset, ["train"], context.reporter)
     local = {"cache": "none", "data_service": None, "drop_remainder": False}
     plain = spec.model_copy(update={"training": spec.training.model_copy(update=local)})
     with Feed(JobContext(plain, store, context.reporter), dataset) as feed:
-        batches = feed.shuffled(limit or spec.training.batch_size or _BATCH_SIZE)
+        batches = feed.shuffled(job.limit or spec.training.batch_size or _BATCH_SIZE)
         batch = next(batches.as_numpy_iterator())
     kinds = {feature.name: feature.kind for feature in dataset.record_schema.features}
     names = [name for name in (*kinds, LABEL, WEIGHT) if name in batch]

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from pipeline_runtime.artifacts.dataset import Dataset, Shard
+from pipeline_runtime.artifacts.records import RECORDS
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.spec.split import SplitName
@@ -79,7 +80,7 @@ def check_shards(
             folder + entry.path.rpartition(folder)[2]: entry.size
             for entry in files.walk(store.path(folder))
         }
-        records = store.find("records", folder.split("/")[1])
+        records = store.find(RECORDS, folder.split("/")[1])
         listed = {f"{folder}/{file.name}" for file in records.manifest.files} if records else found
         return found, set(found).difference(listed)
 

@@ -5,17 +5,20 @@ at once when its parent closes the pipe or dies.
 """
 
 import gc
-import importlib
 import json
 import os
+import pkgutil
 import queue
 import shutil
 import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Mapping
+import typing
+from collections.abc import Callable
 from typing import IO, Any, NoReturn
+
+from pydantic_core import to_jsonable_python
 
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.jobs.context import JobContext, Reporter
@@ -53,12 +56,11 @@ class _PipeReporter(Reporter):
         self.send("output", text)
 
 
-def serve(jobs: Mapping[str, str], prepare: Callable[[str], None] | None = None) -> NoReturn:
+def serve(load: Callable[[str], Any] = pkgutil.resolve_name) -> NoReturn:
     """Run jobs until the parent goes away.
 
-    `jobs` maps a name to "module:function". The function takes a JobContext and keyword
-    arguments, and returns a JSON value. `prepare` does a job's imports. It is called before
-    each job, and earlier when the parent announces one.
+    `load` imports a job's function. It is called before each job, and earlier when the parent
+    announces one.
     """
     # Imports make millions of lasting objects, and the default collector spends a second on them.
     gc.set_threshold(200_000, 20, 100)
@@ -71,13 +73,13 @@ def serve(jobs: Mapping[str, str], prepare: Callable[[str], None] | None = None)
     while True:
         request = requests.get()
         try:
-            (prepare or (lambda job: _load(jobs[job])))(request["job"])
+            load(request["function"])
         except Exception:  # the job itself will meet the same error, and report it
             traceback.print_exc()
-        if "arguments" not in request:
+        if "job" not in request:
             continue
         try:
-            reporter.send("done", _run(jobs, request, reporter))
+            reporter.send("done", _run(load(request["function"]), request, reporter))
         except Exception as error:
             if not isinstance(error, HeadraceError):
                 traceback.print_exc()
@@ -96,16 +98,12 @@ def _listen(descriptor: int, requests: queue.SimpleQueue[dict[str, Any]]) -> Non
     os._exit(0)
 
 
-def _load(target: str) -> Any:
-    module, function = target.split(":")
-    return getattr(importlib.import_module(module), function)
-
-
-def _run(jobs: Mapping[str, str], request: dict[str, Any], reporter: Reporter) -> Any:
+def _run(function: Any, request: dict[str, Any], reporter: Reporter) -> Any:
     os.environ.update(request["variables"])
     spec = parse_spec(request["spec_text"], request["spec_path"])
     context = JobContext(spec, Store(request["store"]), reporter, tuple(request["beam_flags"]))
-    return _load(jobs[request["job"]])(context, **request["arguments"])
+    job = typing.get_type_hints(function)["job"].model_validate(request["job"])
+    return to_jsonable_python(function(context, job))
 
 
 def _describe(error: Exception) -> tuple[int, str]:

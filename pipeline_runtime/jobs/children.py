@@ -1,4 +1,4 @@
-"""The parent's side of a step: starts child processes, sends them jobs and relays their news."""
+"""The parent's side of a step: starts child processes, sends them jobs, relays their progress."""
 
 import collections
 import contextlib
@@ -11,25 +11,24 @@ import subprocess
 import sys
 import tempfile
 import threading
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pipeline_runtime.errors import HeadraceError, SpecError, error_for
 from pipeline_runtime.jobs.child import TEMPORARY
 from pipeline_runtime.jobs.context import JobContext, Reporter
+from pipeline_runtime.jobs.job import ChildKind, Job, T
 from pipeline_runtime.secrets import redact
 from pipeline_runtime.spec import Spec
+from pipeline_runtime.store.documents import as_json
 
-# Ingest has a process of its own, without TensorFlow, so that it works while the other imports.
-Kind = Literal["ingest", "beam", "train", "verify"]
-
-_MODULES: dict[Kind, str] = {
+_MODULES: dict[ChildKind, str] = {
     "ingest": "beam_jobs.worker",
     "beam": "beam_jobs.worker",
     "train": "training.worker",
-    "verify": "training.serving_worker",
+    "verify": "training.worker",
 }
 # oneDNN reorders float sums by batch size, so a row's score would depend on its neighbours.
-_ENVIRONMENTS: dict[Kind, dict[str, str]] = {
+_ENVIRONMENTS: dict[ChildKind, dict[str, str]] = {
     "ingest": {"CUDA_VISIBLE_DEVICES": "-1"},
     "beam": {"CUDA_VISIBLE_DEVICES": "-1", "TF_ENABLE_ONEDNN_OPTS": "0"},
     "train": {"KERAS_BACKEND": "tensorflow", "TF_USE_LEGACY_KERAS": "0"},
@@ -37,18 +36,18 @@ _ENVIRONMENTS: dict[Kind, dict[str, str]] = {
 }
 
 
-def _setting(kind: Kind) -> str:
+def _setting(kind: ChildKind) -> str:
     return "beam" if kind == "ingest" else kind
 
 
-def _interpreter(spec: Spec, kind: Kind) -> str:
+def _interpreter(spec: Spec, kind: ChildKind) -> str:
     fallback = spec.interpreters.train if kind == "verify" else None
     chosen = getattr(spec.interpreters, _setting(kind)) or fallback or sys.executable
     return os.path.join(spec.folder, os.path.expanduser(chosen)) if "/" in chosen else chosen
 
 
 class _Child:
-    def __init__(self, kind: Kind, python: str) -> None:
+    def __init__(self, kind: ChildKind, python: str) -> None:
         self.kind = kind
         self._reporter: Reporter | None = None
         self._unread: collections.deque[str] = collections.deque(maxlen=1000)
@@ -92,7 +91,7 @@ class _Child:
             self.process.stdin.flush()
 
     def answer(self, reporter: Reporter) -> tuple[str, list[Any]]:
-        """Relay news until the job ends, and return its last event."""
+        """Relay progress until the job ends, and return its last event."""
         assert self.process.stdout
         while self._unread:
             reporter.log(self._unread.popleft())
@@ -134,7 +133,7 @@ class Children:
 
     def __init__(self, *, keep: bool = False) -> None:
         self._keep = keep
-        self._running: dict[tuple[Kind, str], _Child] = {}
+        self._running: dict[tuple[ChildKind, str], _Child] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -143,7 +142,7 @@ class Children:
         while self._running:
             self._running.popitem()[1].end()
 
-    def _child(self, spec: Spec, kind: Kind) -> _Child:
+    def _child(self, spec: Spec, kind: ChildKind) -> _Child:
         key = (kind, _interpreter(spec, kind))
         if key in self._running and self._running[key].process.poll() is not None:
             self._running.pop(key).end()
@@ -151,23 +150,23 @@ class Children:
             self._running[key] = _Child(*key)
         return self._running[key]
 
-    def prepare(self, spec: Spec, kind: Kind, job: str) -> None:
+    def prepare(self, spec: Spec, job: type[Job[Any]]) -> None:
         """Have a child do a job's imports now, while other work goes on."""
-        self._child(spec, kind).send({"job": job})
+        self._child(spec, job.child).send({"function": job.function})
 
-    def retire(self, spec: Spec, kind: Kind) -> None:
+    def retire(self, spec: Spec, kind: ChildKind) -> None:
         """Free the memory of a child that this run needs no more."""
         if not self._keep and (child := self._running.pop((kind, _interpreter(spec, kind)), None)):
             child.end()
 
-    def call(self, context: JobContext, kind: Kind, job: str, **arguments: Any) -> Any:
+    def call(self, context: JobContext, job: Job[T]) -> T:
         """Run a job to its end, and return its result or raise its error."""
-        spec, child = context.spec, self._child(context.spec, kind)
+        spec, child = context.spec, self._child(context.spec, job.child)
         names = re.findall(r"\$\{(\w+)\}", spec.text)
         child.send(
             {
-                "job": job,
-                "arguments": arguments,
+                "function": job.function,
+                "job": as_json(job),
                 "spec_text": spec.text,
                 "spec_path": spec.path,
                 "variables": {name: os.environ[name] for name in names if name in os.environ},
@@ -182,4 +181,4 @@ class Children:
             raise
         if event == "failed":
             raise error_for(values[0], redact(values[1]))
-        return values[0]
+        return job.parse_result(values[0])

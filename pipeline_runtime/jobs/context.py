@@ -7,7 +7,7 @@ from pipeline_runtime.store.store import Store
 
 
 class Reporter:
-    """Receives news of a run. This one drops it; subclasses show or forward it."""
+    """Receives a run's progress and messages. This one drops it; subclasses show or forward it."""
 
     def step_started(self, step: str) -> None:
         """A step of the run begins."""
@@ -28,12 +28,12 @@ class Reporter:
         """A part of the command's result, for standard output."""
 
     def log(self, line: str) -> None:
-        """A line that a child process printed: mostly its libraries' noise."""
+        """A line that a child process printed: mostly its libraries' own logs."""
 
 
 @dataclass(frozen=True)
 class JobContext:
-    """The first argument of every job. The rest are JSON values, passed by keyword."""
+    """The first argument of every job. The second is the job itself."""
 
     spec: Spec
     store: Store

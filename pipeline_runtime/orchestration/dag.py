@@ -15,8 +15,8 @@ from pipeline_runtime.orchestration.operators import (
 )
 from pipeline_runtime.orchestration.specs import Location, dag_id, load_all, load_for_airflow
 from pipeline_runtime.orchestration.timetable import DayBeforeTimetable
-from pipeline_runtime.runs.record import STEPS
 from pipeline_runtime.spec import Spec
+from pipeline_runtime.steps.table import steps_of
 
 # Runs are safe side by side, and one that waits for its data must not hold up the rest.
 _ACTIVE_RUNS = 4
@@ -41,7 +41,8 @@ def check_specs(*specs: Location) -> None:
         raise SpecError("\n".join(faults))
 
 
-def _params() -> dict[str, Param]:
+def _params(spec: Spec) -> dict[str, Param]:
+    steps = [step.name for step in steps_of(spec)]
     return {
         "date": Param(
             None,
@@ -51,7 +52,7 @@ def _params() -> dict[str, Param]:
             description="The last day to read. Empty: yesterday. A backfill has its own dates.",
         ),
         "until": Param(
-            STEPS[-1], type="string", enum=list(STEPS), title="Until", description="The last step."
+            steps[-1], type="string", enum=steps, title="Until", description="The last step."
         ),
         # It has no plain default, or a backfill that is sent the form's defaults would publish.
         "publish": Param(
@@ -91,7 +92,7 @@ def _build(spec: Spec, options: dict[str, Any]) -> DAG:
         "max_active_runs": _ACTIVE_RUNS,
         **options,
         "default_args": {**default_args, **options.get("default_args", {})},
-        "params": {**_params(), **options.get("params", {})},
+        "params": {**_params(spec), **options.get("params", {})},
     }
     timetable = DayBeforeTimetable(spec.schedule, spec.timezone)
     with DAG(dag_id(spec), schedule=timetable, **arguments) as dag:
@@ -100,13 +101,13 @@ def _build(spec: Spec, options: dict[str, Any]) -> DAG:
 
 
 def _add_tasks(spec: Spec) -> None:
+    described = description.tasks(spec)
+
     def named(task: str) -> dict[str, Any]:
-        return {"task_id": task, "spec_path": spec.path, "doc_md": description.TASKS[task]}
+        return {"task_id": task, "spec_path": spec.path, "doc_md": described[task]}
 
     placement = {"queue": spec.airflow.train_queue, "pool": spec.airflow.train_pool}
     particulars: dict[str, dict[str, Any]] = {
-        # Ingest is skipped when no partition needs it, and the run must then go on.
-        "check": {"trigger_rule": "none_failed_min_one_success"},
         "materialize": {"outlets": [_asset(spec, "records")]},
         "train": {key: value for key, value in placement.items() if value},
     }
@@ -114,7 +115,10 @@ def _add_tasks(spec: Spec) -> None:
     ingest = PerformStep.partial(**named("ingest"), map_index_template="{{ task.label }}").expand(
         partitions=wait.output
     )
-    later = [PerformStep(**named(step), **particulars.get(step, {})) for step in STEPS[1:]]
+    names = [step.name for step in steps_of(spec)[1:]]
+    # Ingest is skipped when no partition needs it, and the run must then go on.
+    particulars[names[0]] = {"trigger_rule": "none_failed_min_one_success"}
+    later = [PerformStep(**named(step), **particulars.get(step, {})) for step in names]
     announce = AnnounceModel(**named("announce"), outlets=[_asset(spec, "model")])
     report = WriteReport(**named("report"), trigger_rule="all_done")
     # A run takes its state from its last tasks. `report` succeeds after a failure, so it is

@@ -4,23 +4,21 @@ import re
 
 from pipeline_runtime.secrets import redact
 from pipeline_runtime.spec import Spec
+from pipeline_runtime.steps.table import steps_of
 
-TASKS = {
-    "wait": "Waits for the day's data without holding a worker, then fixes the run's date, spec "
-    "and input files. After mending any of them, clear the run from here.",
-    "ingest": "Reads the partitions that are new or changed into typed rows and summaries. "
-    "Skipped when there are none.",
-    "check": "Compares the run's own day with the days before it. A gross break stops the run, "
-    "unless `force` is set.",
-    "analyze": "Fits statistics and vocabularies on the training rows, as a TFT graph.",
-    "materialize": "Writes TFRecords through that graph, and emits the records asset.",
-    "train": "Trains the model, and exports it with the graph inside.",
-    "verify": "Proves, in a new process, that the export serves what training saw.",
-    "publish": "Registers the model, and makes it live if it passes the gate. A model that is "
-    "held is no failure.",
-    "report": "Writes the run's report, after a failure too. The Report link opens it.",
-    "announce": "Emits the model asset. Skipped unless this run changed the live model.",
-}
+_WAIT = (
+    "Waits for the day's data without holding a worker, then fixes the run's date, spec and input "
+    "files. After changing any of them, clear the run from here."
+)
+
+
+def tasks(spec: Spec) -> dict[str, str]:
+    return {
+        "wait": _WAIT,
+        **{step.name: step.description for step in steps_of(spec)},
+        "report": "Writes the run's report, after a failure too. The Report link opens it.",
+        "announce": "Emits the model asset. Skipped unless this run changed the live model.",
+    }
 
 
 def headline(spec: Spec) -> str:
@@ -33,7 +31,7 @@ def page(spec: Spec) -> str:
     """Markdown. Whatever the user wrote is inside a code block, where it stays text."""
     text = f"# {spec.path}\n{redact(spec.text).rstrip()}"
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
-    tasks = "\n".join(f"| `{task}` | {what} |" for task, what in TASKS.items())
+    table = "\n".join(f"| `{task}` | {what} |" for task, what in tasks(spec).items())
     return f"""\
 Turns dated raw data into a verified model, and redoes only the work that changed.
 
@@ -45,7 +43,7 @@ Turns dated raw data into a verified model, and redoes only the work that change
 
 | Task | What it does |
 |---|---|
-{tasks}
+{table}
 
 {fence}yaml
 {text}

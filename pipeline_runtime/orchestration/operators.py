@@ -14,11 +14,13 @@ from pipeline_runtime.orchestration import nights, tasks
 from pipeline_runtime.orchestration.report_link import REPORT_KEY, ReportLink
 from pipeline_runtime.orchestration.specs import load_for_airflow
 from pipeline_runtime.orchestration.task_log import TaskLog
-from pipeline_runtime.runner import execute
+from pipeline_runtime.registry.entries import PublishFacts
+from pipeline_runtime.registry.live import live_model_path
+from pipeline_runtime.runner.execute import perform
 from pipeline_runtime.runner.start import reporting_absent_data
-from pipeline_runtime.runs.record import STEPS, RunOptions, StepRecord, run_id_for
+from pipeline_runtime.runs.record import RunOptions, StepRecord, run_id_for
 from pipeline_runtime.secrets import redact
-from pipeline_runtime.steps import publish
+from pipeline_runtime.steps.table import STEPS, steps_of
 
 if TYPE_CHECKING:
     from pipeline_runtime.runs.run import Run
@@ -37,7 +39,7 @@ def _airflow_outcomes(log: Any) -> Iterator[TaskLog]:
     except (SpecError, DataError) as error:
         log.error("%s", redact("\n".join([str(error), *getattr(error, "__notes__", ())])))
         raise AirflowFailException(
-            redact(f"{error}\nA retry can't help. Mend the cause, then clear the run from `wait`.")
+            redact(f"{error}\nA retry can't help. Fix the cause, then clear the run from `wait`.")
         ) from None
     except Exception:
         reporter.show_noise()
@@ -87,11 +89,11 @@ class WaitForData(BaseSensorOperator):
             options = _options(context, spec.timezone)
             waited = now - (dag_run.start_date or now)
             actor = f"{dag_run.triggering_user_name or 'scheduler'} (Airflow, {_run_type(context)})"
-            identity = {"run_id": run_id_for(dag_run.run_id), "actor": actor}
-            with reporting_absent_data(spec, spec.open_store(), options, **identity):
+            run_id = run_id_for(dag_run.run_id)
+            with reporting_absent_data(spec, spec.open_store(), options, run_id, actor):
                 if not tasks.is_ready(spec, options, waited, reporter):
                     return PokeReturnValue(False)
-                shares = tasks.start(spec, options, dag_run.run_id, actor, reporter)
+            shares = tasks.start(spec, options, dag_run.run_id, actor, reporter)
             return PokeReturnValue(True, shares)
 
 
@@ -135,12 +137,13 @@ class PerformStep(_RunTask):
         return tasks.describe(self.partitions or ())
 
     def execute(self, context: Context) -> None:
-        step = next(step for step in STEPS if step == self.task_id)
+        step = self.task_id
         with self._resumed(context) as run:
-            if not run.options.includes(step):
+            if STEPS[step] not in steps_of(run.spec, run.options.until):
                 raise tasks.NothingToDo(f"This run stops after {run.options.until}.")
+            run.share = self.partitions
             try:
-                execute.perform(run, step, self.partitions)
+                perform(run, STEPS[step])
             except AirflowTaskTimeout:
                 message = f"The {step} step ran out of time. Raise `airflow.timeout_hours`."
                 run.record.add(StepRecord(step=step, error=message))
@@ -156,13 +159,13 @@ class PerformStep(_RunTask):
 class AnnounceModel(_RunTask):
     def execute(self, context: Context) -> None:
         with self._resumed(context) as run:
-            verdict = run.record.facts("publish")
-            if not verdict.get("newly_live"):
-                reason = verdict.get("reason") or "This model was live already."
+            published = run.record.facts(PublishFacts)
+            if not (published and published.newly_live):
+                reason = (published and published.reason) or "This model was live already."
                 raise tasks.NothingToDo(f"The live model is unchanged. {reason}")
             context["outlet_events"][self.outlets[0]].extra = {
                 "date": run.options.date.isoformat(),
-                "model": publish.live_model_path(run.store),
+                "model": live_model_path(run.store),
             }
 
 

@@ -7,6 +7,7 @@ from pipeline_runtime.errors import DataError, HeadraceError, SpecError
 from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.runner import results
+from pipeline_runtime.runner.start import start_run
 from pipeline_runtime.runs.record import RunOptions, RunRecord, RunResult, run_id_for
 from pipeline_runtime.runs.run import Run
 from pipeline_runtime.secrets import redact
@@ -51,13 +52,13 @@ def start(
     """Fix the run's inputs. Returns the partitions for each ingest task."""
     store, run_id = spec.open_store(), run_id_for(label)
     with Children() as children:
-        run = Run.start(spec, store, options, reporter, children, run_id=run_id, actor=actor)
+        run = start_run(spec, store, options, reporter, children, run_id=run_id, actor=actor)
         keys, pending = [each.key for each in run.plan.ingests], ingest.pending(run)
     reporter.info(
         f"Date {options.date}. Reads {describe(keys)}; {len(pending)} of {len(keys)} to ingest."
     )
     # The check holds old partitions to `max_rejected`. A run that stops before it must do so here.
-    if not (pending or options.includes("check")):
+    if not pending and options.until == "ingest":
         return [keys]
     return share_out(pending, spec.airflow.ingest_tasks)
 

@@ -5,9 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pipeline_runtime import dates
-from pipeline_runtime.artifacts.dataset import RowCounts
+from pipeline_runtime.artifacts.dataset import plan_dataset
+from pipeline_runtime.artifacts.model import plan_model
 from pipeline_runtime.artifacts.partitions import Partition
-from pipeline_runtime.planning import recipes
+from pipeline_runtime.artifacts.records import plan_records
+from pipeline_runtime.artifacts.rows import plan_rows
+from pipeline_runtime.artifacts.summary import SUMMARY, RowCounts, plan_summary
+from pipeline_runtime.artifacts.transform import plan_transform
+from pipeline_runtime.artifacts.verification import plan_verification
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.split import SplitName
 from pipeline_runtime.store.fingerprint import Work
@@ -35,6 +40,10 @@ class Member:
     role: SplitName
     records: Work
 
+    def count_rows(self, store: Store) -> RowCounts:
+        summary = store.find(SUMMARY, self.ingest.summary.fingerprint)
+        return summary.facts.counts.under(self.role) if summary else RowCounts()
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -58,6 +67,10 @@ class Plan:
         records = [member.records for member in self.members]
         return [*ingested, self.transform, *records, self.dataset, self.model, self.verification]
 
+    def count_rows(self, store: Store) -> RowCounts:
+        """Of the partitions that have been ingested."""
+        return RowCounts.total(member.count_rows(store) for member in self.members)
+
 
 def window_days(spec: Spec, date: dt.date) -> list[dt.date]:
     return dates.days_ending(date, spec.window)
@@ -77,8 +90,8 @@ def days_needed(spec: Spec, date: dt.date) -> list[dt.date]:
 
 
 def plan_ingest(spec: Spec, partition: Partition) -> Ingest:
-    rows = recipes.rows(spec, partition)
-    return Ingest(partition, rows, recipes.summary(spec, partition, rows))
+    rows = plan_rows(spec, partition)
+    return Ingest(partition, rows, plan_summary(spec, partition, rows))
 
 
 def make_plan(
@@ -115,14 +128,14 @@ def make_plan(
     fit_date, fitted_on = dates.refit_date(date, spec.refit_every), training(fit_window)
     if not fitted_on or not spec.source.is_dated:
         fit_date, fitted_on = date, training(window)
-    transform = recipes.transform(spec, [each.summary for each in fitted_on])
+    transform = plan_transform(spec, [each.summary for each in fitted_on])
     members = [
-        Member(each, roles[each.key], recipes.records(spec, each.summary, transform))
+        Member(each, roles[each.key], plan_records(spec, each.summary, transform))
         for each in window
         if each.key in roles
     ]
-    dataset = recipes.dataset([(member.records, member.role) for member in members])
-    model = recipes.model(spec, dataset, warm_start)
+    dataset = plan_dataset([(member.records, member.role) for member in members])
+    model = plan_model(spec, dataset.fingerprint, warm_start)
     return Plan(
         date=date,
         fit_date=fit_date,
@@ -133,13 +146,13 @@ def make_plan(
         transform=transform,
         dataset=dataset,
         model=model,
-        verification=recipes.verification(model),
+        verification=plan_verification(model),
     )
 
 
 def _counts(store: Store, ingest: Ingest) -> RowCounts:
-    summary = store.find("summary", ingest.summary.fingerprint)
-    return RowCounts(**summary.facts["counts"]) if summary else RowCounts(read=1, train=1)
+    summary = store.find(SUMMARY, ingest.summary.fingerprint)
+    return summary.facts.counts if summary else RowCounts(read=1, train=1)
 
 
 def _roles(spec: Spec, window: list[Ingest], counts: dict[str, RowCounts]) -> dict[str, SplitName]:

@@ -3,35 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
+from pipeline_runtime.artifacts.table import KINDS
 from pipeline_runtime.store import files
+from pipeline_runtime.store.documents import encode_document, read_document
 from pipeline_runtime.store.fingerprint import Work
-from pipeline_runtime.store.store import Store, encode_document, read_document
+from pipeline_runtime.store.store import Store
 
 _SHOWN = 3
-# Parts of a recipe that are a map: how one entry is named.
-_ENTRIES = {
-    "files": "{}",
-    "code": "{}",
-    "source": "source.{}",
-    "columns": "column {}",
-    "features": "feature {}",
-    "label": "label.{}",
-    "split": "split.{}",
-    "records": "records.{}",
-    "model": "model.{}",
-    "training": "training.{}",
-    "summaries": "training partition {}",
-}
-_WHOLES = {
-    "algorithm": "Headrace's method",
-    "rows": "its typed rows",
-    "summary": "its rows, label or split",
-    "transform": "the transform",
-    "dataset": "the records",
-    "model": "the model",
-    "warm_start": "the model to start from",
-    "order": "the order of the columns",
-} | dict.fromkeys(("numbers", "categories", "vocabularies", "others"), "what features need")
 
 
 def _pointer(store: Store, work: Work) -> str:
@@ -47,23 +25,24 @@ def why(store: Store, work: Work) -> str:
     previous = read_document(_pointer(store, work))
     if previous is None:
         return "new"
-    changes = list(dict.fromkeys(_changes(previous["recipe"], work.recipe)))
+    changes = list(dict.fromkeys(_changes(previous["recipe"], work)))
     if not changes:
         return "no longer in the store"
     more = f", and {len(changes) - _SHOWN} more" if len(changes) > _SHOWN else ""
     return ", ".join(changes[:_SHOWN]) + more
 
 
-def _changes(old: dict[str, Any], new: dict[str, Any]) -> Iterable[str]:
-    # Summaries change whenever features do, so they come after the likelier cause.
-    for part in sorted({**new, **old}, key=lambda part: part == "summaries"):
-        before, after = old.get(part, {}), new.get(part, {})
+def _changes(old: dict[str, Any], work: Work) -> Iterable[str]:
+    fields = KINDS[work.kind].recipe.model_fields
+    titles = {name: field.title or name for name, field in fields.items()}
+    for part, title in {"algorithm": "Headrace's method", **titles}.items():
+        before, after = old.get(part, {}), work.recipe.get(part, {})
         if before == after:
             continue
-        if not (part in _ENTRIES and isinstance(before, dict) and isinstance(after, dict)):
-            yield f"{_WHOLES.get(part, part)} changed"
+        if "{}" not in title:
+            yield f"{title} changed"
             continue
         for key in sorted({*before, *after}):
             if before.get(key) != after.get(key):
                 verb = "added" if key not in before else "changed" if key in after else "removed"
-                yield f"{_ENTRIES[part].format(key)} {verb}"
+                yield f"{title.format(key)} {verb}"

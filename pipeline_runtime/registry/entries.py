@@ -7,13 +7,16 @@ STORE/NAME/registry/verdicts/FINGERPRINT.json    what the gate last said of it
 import datetime as dt
 from typing import Literal
 
+from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
 from pipeline_runtime.checks.overrides import Override
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.registry import history
+from pipeline_runtime.runs.record import StepFacts
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.store import files
-from pipeline_runtime.store.store import Artifact, Store, encode_document, read_document
+from pipeline_runtime.store.documents import encode_document, read_as
+from pipeline_runtime.store.store import Store
 
 _SHORTEST_PREFIX = 4
 
@@ -51,18 +54,25 @@ class Verdict(Frozen):
     against: str | None = None  # the model that was live then
 
 
+class PublishFacts(StepFacts):
+    step = "publish"
+
+    status: Literal["published", "held", "registered"]
+    reason: str | None
+    newly_live: bool
+    verdict: Verdict
+
+
 def _path(store: Store, folder: str, model: str) -> str:
     return store.path("registry", folder, f"{model}.json")
 
 
 def find(store: Store, model: str) -> Entry | None:
-    body = read_document(_path(store, "models", model))
-    return None if body is None else Entry.model_validate(body)
+    return read_as(Entry, _path(store, "models", model))
 
 
 def add(store: Store, entry: Entry) -> None:
-    body = encode_document(entry.model_dump(mode="json"))
-    files.create(_path(store, "models", entry.model), body)
+    files.create(_path(store, "models", entry.model), encode_document(entry))
 
 
 def _fingerprints(store: Store) -> list[str]:
@@ -77,13 +87,11 @@ def every(store: Store) -> list[Entry]:
 
 
 def verdict_of(store: Store, model: str) -> Verdict | None:
-    body = read_document(_path(store, "verdicts", model))
-    return None if body is None else Verdict.model_validate(body)
+    return read_as(Verdict, _path(store, "verdicts", model))
 
 
 def record_verdict(store: Store, model: str, verdict: Verdict) -> None:
-    body = encode_document(verdict.model_dump(mode="json"))
-    files.write_bytes(_path(store, "verdicts", model), body)
+    files.write_bytes(_path(store, "verdicts", model), encode_document(verdict))
 
 
 def resolve(store: Store, name: str) -> Entry:
@@ -118,8 +126,8 @@ def _matches(store: Store, name: str) -> list[str]:
     return [m for m in known if len(name) >= _SHORTEST_PREFIX and m.startswith(name.lower())]
 
 
-def export_of(store: Store, entry: Entry) -> Artifact:
-    artifact = store.find("model", entry.model)
+def export_of(store: Store, entry: Entry) -> ModelArtifact:
+    artifact = store.find(MODEL, entry.model)
     if artifact is None:
         raise SpecError(
             f"The files of model {short(entry.model)} have been removed. Choose another from "

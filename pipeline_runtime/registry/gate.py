@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from statistics import NormalDist
 
+from pipeline_runtime.artifacts.judgement import Judgement
 from pipeline_runtime.registry.entries import Rule
-from pipeline_runtime.registry.judgement import Judgement
 from pipeline_runtime.spec.gate import HIGHER_IS_BETTER, METRICS, Gate
 from pipeline_runtime.spec.label import Task
 
@@ -117,5 +117,5 @@ def _matches_live(judgement: Judgement, gate: Gate, metric: str) -> Iterator[Rul
     )
     if both.candidate_loss > both.live_loss:
         tolerance = f"the tolerance of {gate.tolerance * 100:g}%"
-        words += f": {'within' if passed else 'beyond'} {tolerance} and the noise"
+        words += f": {'within' if passed else 'beyond'} {tolerance} and the standard error"
     yield Rule(name=LIVE_RULE, passed=passed, words=f"{words}.")

@@ -12,7 +12,8 @@ from typing import Literal
 
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.store import files
-from pipeline_runtime.store.store import Store, encode_document, read_document
+from pipeline_runtime.store.documents import encode_document, read_document
+from pipeline_runtime.store.store import Store
 
 Action = Literal["publish", "promote", "rollback"]
 
@@ -96,5 +97,4 @@ def following(
 
 def append(store: Store, change: Change) -> bool:
     """Record the change, unless another has taken its number."""
-    body = encode_document(change.model_dump(mode="json"))
-    return files.create(_path(store, change.number), body)
+    return files.create(_path(store, change.number), encode_document(change))

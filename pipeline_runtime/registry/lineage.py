@@ -4,19 +4,20 @@ import os
 from collections.abc import Iterator
 from typing import Any, Literal
 
+from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.artifacts.partitions import InputFile, Partition
+from pipeline_runtime.artifacts.summary import RowSplit, row_split
 from pipeline_runtime.dates import fill_date
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.frozen import Frozen
-from pipeline_runtime.planning import recipes
 from pipeline_runtime.planning.plan import Plan
-from pipeline_runtime.planning.recipes import RowSplit
 from pipeline_runtime.secrets import redact
 from pipeline_runtime.sources import discovery
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.store import files
-from pipeline_runtime.store.store import Store, encode_document, read_document
+from pipeline_runtime.store.documents import encode_document, read_document
+from pipeline_runtime.store.store import Store
 from pipeline_runtime.user_code import code_digests
 
 State = Literal["unchanged", "rewritten", "gone", "added", "unknown"]
@@ -62,7 +63,7 @@ def _exposures(spec: Spec, store: Store, plan: Plan) -> Iterator[Exposure]:
     for member in plan.members:
         partition = member.ingest.partition
         if member.role == "train":
-            split = recipes.row_split(spec, partition)
+            split = row_split(spec, partition)
             read_by_split = filter(None, (*split.key, split.validation.column, split.test.column))
             yield Exposure(
                 key=partition.key,
@@ -71,7 +72,7 @@ def _exposures(spec: Spec, store: Store, plan: Plan) -> Iterator[Exposure]:
                 columns={name: spec.columns[name] for name in read_by_split},
             )
     # Days that have left the window are dropped, or a chain of warm starts would grow for ever.
-    if (parent := plan.model.recipe["warm_start"]) and files.exists(_path(store, parent)):
+    if (parent := MODEL.recipe_of(plan.model).warm_start) and files.exists(_path(store, parent)):
         keys = {member.ingest.key for member in plan.members}
         yield from (each for each in read(store, parent).exposures if each.key in keys)
 
@@ -104,7 +105,7 @@ def record(spec: Spec, store: Store, plan: Plan) -> None:
             for file in user_files
             for name, sha256 in code_digests(file).items()
         },
-        versions=store.get("model", plan.model.fingerprint).facts["versions"],
+        versions=store.get(MODEL, plan.model.fingerprint).facts.versions,
         exposures=tuple({e.model_dump_json(): e for e in _exposures(spec, store, plan)}.values()),
     )
     files.create(

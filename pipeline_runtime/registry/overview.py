@@ -3,6 +3,7 @@
 import datetime as dt
 from typing import Any
 
+from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.registry import entries, history, lineage
 from pipeline_runtime.registry.entries import Entry, short
 from pipeline_runtime.runs.record import RunRecord
@@ -29,7 +30,7 @@ def _standing(store: Store) -> dict[str, tuple[str, str]]:
 
 
 def _model(store: Store, entry: Entry, standing: dict[str, tuple[str, str]]) -> dict[str, Any]:
-    verdict, artifact = entries.verdict_of(store, entry.model), store.find("model", entry.model)
+    verdict, artifact = entries.verdict_of(store, entry.model), store.find(MODEL, entry.model)
     # A model that passed, in a run that died before the switch, is still only registered.
     was_held = verdict is not None and verdict.status == "held"
     judged = ("held" if was_held else "registered", verdict.reason if verdict else "")

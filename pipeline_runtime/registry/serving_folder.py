@@ -10,6 +10,7 @@ import os
 import uuid
 from collections.abc import Iterator
 
+from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.registry import history
 from pipeline_runtime.registry.history import Change
@@ -38,7 +39,7 @@ def is_served(store: Store, change: Change) -> bool:
 
 def switch(store: Store, change: Change) -> bool:
     """Make the change and serve its model. False if another change got there first."""
-    with _staged(store, store.get("model", change.live.model)) as copy:
+    with _staged(store, store.get(MODEL, change.live.model)) as copy:
         if not history.append(store, change):
             return False
         _place(store, copy, change.number)
@@ -50,7 +51,7 @@ def repair(store: Store) -> bool:
     last = history.latest(store)
     if last is None or is_served(store, last):
         return False
-    with _staged(store, store.get("model", last.live.model)) as copy:
+    with _staged(store, store.get(MODEL, last.live.model)) as copy:
         _place(store, copy, last.number)
     return True
 
@@ -77,7 +78,7 @@ def _aside(store: Store) -> str:
     return os.path.join(inside if is_apart else beside, f".serving-{uuid.uuid4().hex}")
 
 
-def _require_intact(model: Artifact, file: StoredFile) -> None:
+def _require_intact(model: ModelArtifact, file: StoredFile) -> None:
     with contextlib.suppress(FileNotFoundError):
         if checksum(model.path(file.name)) == file.crc32:
             return
@@ -88,7 +89,7 @@ def _require_intact(model: Artifact, file: StoredFile) -> None:
 
 
 @contextlib.contextmanager
-def _staged(store: Store, model: Artifact) -> Iterator[str | Artifact]:
+def _staged(store: Store, model: ModelArtifact) -> Iterator[str | ModelArtifact]:
     """Check the export and, on a local disk, copy it to where one rename will publish it."""
     export = [file for file in model.manifest.files if file.name.startswith(_EXPORT)]
     for file in export:
@@ -104,7 +105,7 @@ def _staged(store: Store, model: Artifact) -> Iterator[str | Artifact]:
         files.remove(copy)
 
 
-def _place(store: Store, copy: str | Artifact, number: int) -> None:
+def _place(store: Store, copy: str | ModelArtifact, number: int) -> None:
     target = version_path(store, number)
     if isinstance(copy, Artifact):
         # An object store has no rename. A loader takes a folder for a model once it has the mark.

@@ -4,11 +4,10 @@ import datetime as dt
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pipeline_runtime.checks.histograms import Histogram
-from pipeline_runtime.checks.inspection import Inspection
+from pipeline_runtime.artifacts.check import Histogram, Inspection
+from pipeline_runtime.artifacts.judgement import Judgement
 from pipeline_runtime.checks.measures import percent
 from pipeline_runtime.dates import days_between
-from pipeline_runtime.registry.judgement import Judgement
 from pipeline_runtime.report.charts import Chart, compact, with_bars, with_lines
 from pipeline_runtime.spec.label import Task
 

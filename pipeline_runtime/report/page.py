@@ -9,14 +9,16 @@ from typing import Any
 import jinja2
 import markupsafe
 
-from pipeline_runtime.artifacts.dataset import RowCounts
-from pipeline_runtime.checks.inspection import Inspection
+from pipeline_runtime.artifacts.check import CHECK
+from pipeline_runtime.artifacts.judgement import JUDGEMENT, Judgement
+from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.artifacts.summary import REJECTS, SUMMARY
+from pipeline_runtime.checks.overrides import CheckFacts
 from pipeline_runtime.planning.plan import Plan
 from pipeline_runtime.registry import gate, history
-from pipeline_runtime.registry.entries import Verdict, short
-from pipeline_runtime.registry.judgement import Judgement
+from pipeline_runtime.registry.entries import PublishFacts, short
 from pipeline_runtime.report import charts, figures
-from pipeline_runtime.runs.record import STEPS, RunRecord, RunResult, StepRecord
+from pipeline_runtime.runs.record import RunRecord, RunResult, StepRecord
 from pipeline_runtime.secrets import redact
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.gate import METRICS
@@ -59,12 +61,12 @@ def _template() -> jinja2.Template:
 def render(spec: Spec, record: RunRecord, plan: Plan, result: RunResult) -> str:
     """Whatever the run did not get to is left out."""
     store, steps = record.store, record.steps()
-    facts = {each.step: each.facts for each in steps}
-    inspection = Inspection.find(store, facts.get("check", {}).get("check"))
-    decided = facts.get("publish", {}).get("verdict")
-    verdict = Verdict.model_validate(decided) if decided else None
-    judgement = Judgement.find(store, verdict.judgement) if verdict else None
-    model = store.get("model", plan.model.fingerprint) if result.model else None
+    checked, published = record.facts(CheckFacts), record.facts(PublishFacts)
+    verdict = published.verdict if published else None
+    check = store.find(CHECK, checked.check if checked else None)
+    judged = store.find(JUDGEMENT, verdict.judgement if verdict else None)
+    inspection, judgement = check.facts if check else None, judged.facts if judged else None
+    model = store.get(MODEL, plan.model.fingerprint) if result.model else None
     partitions, rejects = _partitions(store, plan)
     findings = tuple(finding.message for finding in inspection.findings) if inspection else ()
     forced = f"Overridden by {record.request().actor} with --force: "
@@ -82,7 +84,7 @@ def render(spec: Spec, record: RunRecord, plan: Plan, result: RunResult) -> str:
         metric_names=METRICS[spec.label.task],
         metrics=metrics,
         inspection=inspection,
-        override=facts.get("check", {}).get("override"),
+        override=checked.override if checked else None,
         warnings=[
             w
             for w in result.warnings
@@ -91,7 +93,7 @@ def render(spec: Spec, record: RunRecord, plan: Plan, result: RunResult) -> str:
         partitions=partitions,
         rejects=rejects,
         model_charts=figures.model_charts(
-            spec.label.task, model.facts["history"] if model else (), judgement
+            spec.label.task, model.facts.history if model else (), judgement
         ),
         data_charts=figures.data_charts(inspection, plan.date) if inspection else [],
         slices=list(_slices(spec, judgement)) if judgement else [],
@@ -103,11 +105,13 @@ def _partitions(store: Store, plan: Plan) -> tuple[list[Any], list[Any]]:
     """The rows of each partition that was read, and the first rejects, the newest day first."""
     partitions, rejects = [], []
     for member in reversed(plan.members):
-        if summary := store.find("summary", member.ingest.summary.fingerprint):
-            counts = RowCounts(**summary.facts["counts"]).under(member.role)
+        if summary := store.find(SUMMARY, member.ingest.summary.fingerprint):
+            counts = summary.facts.counts.under(member.role)
             partitions.append((member.ingest.key, counts))
-            whole = {"partition": member.ingest.key, "all": summary.path("rejects.jsonl")}
-            rejects += [each | whole for each in summary.facts["first_rejects"][:_REJECTS_OF_ONE]]
+            whole = {"partition": member.ingest.key, "all": summary.path(REJECTS)}
+            rejects += [
+                dict(each) | whole for each in summary.facts.first_rejects[:_REJECTS_OF_ONE]
+            ]
     return partitions, rejects[:_REJECTS_SHOWN]
 
 
@@ -126,7 +130,7 @@ def _slices(spec: Spec, judgement: Judgement) -> Iterator[dict[str, Any]]:
 
 
 def _times(steps: list[StepRecord], result: RunResult) -> Iterator[dict[str, Any]]:
-    for step in STEPS:
+    for step in dict.fromkeys(each.step for each in steps):
         if tries := [each for each in steps if each.step == step]:
             actions = [each.action for each in result.steps if each.step == step]
             counts = {action: actions.count(action) for action in ("ran", "reused")}

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline_runtime.planning.recipes import RowSplit
+from pipeline_runtime.artifacts.summary import RowSplit
 from pipeline_runtime.rows import labels
 from pipeline_runtime.rows.hashing import unit_interval
 from pipeline_runtime.rows.tables import FILE, LINE, REJECTED, UNLABELLED, column

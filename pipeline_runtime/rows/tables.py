@@ -1,7 +1,7 @@
-"""The files of a `rows` artifact: blocks of typed rows, as Arrow IPC.
+"""The files of a `rows` artifact: typed rows, as Arrow IPC.
 
-A block holds the declared columns, strings as dictionaries, and each row's source file and line.
-A summary holds one byte per row of each block: the part that the row fell into.
+A file holds the declared columns, strings as dictionaries, and each row's source file and line.
+A summary holds one byte per row of each file: the part that the row fell into.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,24 +11,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline_runtime.artifacts.dataset import DatasetPartition
-from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.artifacts.rows import ROWS
+from pipeline_runtime.artifacts.summary import SUMMARY, SummaryArtifact
 from pipeline_runtime.spec.split import SPLITS, SplitName
 from pipeline_runtime.store import files
-from pipeline_runtime.store.store import Artifact, Outbox, Store, StoredFile
+from pipeline_runtime.store.store import Outbox, Store, StoredFile
 
 FILE, LINE = "__file__", "__line__"
 # A row's part is its split's index in SPLITS, or one of these.
 UNLABELLED, REJECTED = 3, 4
-
-
-class Block(Frozen):
-    name: str
-    rows: int
-
-
-def blocks_of(rows: Artifact) -> list[Block]:
-    """In the order of the source."""
-    return [Block(**each) for each in rows.facts["blocks"]]
 
 
 def write_table(outbox: Outbox, name: str, table: pa.Table) -> StoredFile:
@@ -83,19 +74,25 @@ def read_parts(path: str) -> NDArray[np.uint8]:
     return np.frombuffer(files.read_bytes(path), np.uint8)
 
 
+def row_files(store: Store, summary: SummaryArtifact) -> list[tuple[str, str]]:
+    """The path of each file of typed rows behind a summary, and of the file with their parts."""
+    rows = store.get(ROWS, summary.recipe.rows)
+    pairs = zip(rows.facts.row_files, summary.facts.row_files, strict=True)
+    return [(rows.path(file.name), summary.path(own.parts)) for file, own in pairs]
+
+
 def read_split(
     store: Store,
     partition: DatasetPartition,
     split: SplitName,
     columns: Sequence[str] | None = None,
 ) -> Iterator[pa.Table]:
-    """A partition's typed raw rows in one split of a dataset, a block at a time."""
+    """A partition's typed raw rows in one split of a dataset, a file at a time."""
     if partition.role not in ("train", split):
         return
-    rows, summary = store.get("rows", partition.rows), store.get("summary", partition.summary)
-    for block, described in zip(blocks_of(rows), summary.facts["blocks"], strict=True):
-        parts = read_parts(summary.path(described["parts"]))
+    for path, parts_path in row_files(store, store.get(SUMMARY, partition.summary)):
+        parts = read_parts(parts_path)
         wanted = parts == SPLITS.index(split) if partition.role == "train" else parts < UNLABELLED
         if wanted.any():
-            table = read_table(rows.path(block.name))
+            table = read_table(path)
             yield plain_table(table.select(columns or table.column_names).filter(wanted))

@@ -1,44 +1,52 @@
 """Sums up a run, from the store alone."""
 
 from pipeline_runtime.artifacts.dataset import Dataset
-from pipeline_runtime.runs.record import STEPS, Outcome, RunResult, Status, StepRecord
+from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.artifacts.transform import TRANSFORM
+from pipeline_runtime.registry.entries import PublishFacts
+from pipeline_runtime.registry.live import live_model_path
+from pipeline_runtime.runs.record import Outcome, RunResult, Status, StepRecord
 from pipeline_runtime.runs.run import Run, describe
 from pipeline_runtime.spec.split import SPLITS
-from pipeline_runtime.steps import materialize, publish
+from pipeline_runtime.steps.table import STEPS
+from pipeline_runtime.store import files
 
 
 def finish(run: Run, error: BaseException | None = None) -> RunResult:
     """Record the result and write the report. A step whose last try failed fails the run."""
+    from pipeline_runtime.report.page import render  # Jinja is not needed before the end
+
     store, plan, steps = run.store, run.plan, run.record.steps()
     last_tries = {each.step: each for each in steps}
     failures = [each.error for each in last_tries.values() if each.error]
-    verdict = run.record.facts("publish")
-    status: Status = verdict.get("status", "partial")
-    reason = verdict.get("reason")
+    published = run.record.facts(PublishFacts)
+    status: Status = published.status if published else "partial"
+    reason = published.reason if published else None
     if error or failures:
         status, reason = "failed", describe(error) if error else failures[0]
 
     done = {step for step, record in last_tries.items() if not record.error}
-    transform = store.find("transform", plan.transform.fingerprint) if "analyze" in done else None
-    model = store.find("model", plan.model.fingerprint) if "train" in done else None
+    transform = store.find(TRANSFORM, plan.transform.fingerprint) if "analyze" in done else None
+    model = store.find(MODEL, plan.model.fingerprint) if "train" in done else None
     shards = Dataset.open(store, plan.dataset.fingerprint).shards if "materialize" in done else {}
     result = RunResult(
         name=run.spec.name,
         date=plan.date,
         status=status,
         steps=_outcomes(run, steps),
-        rows=materialize.count_rows(store, plan),
+        rows=plan.count_rows(store),
         records={name: [store.path(s.path) for s in shards.get(name, ())] for name in SPLITS},
         transform=transform.path("transform") if transform else None,
         model=model.path("saved_model") if model else None,
-        live=publish.live_model_path(store),
+        live=live_model_path(store),
         report=run.record.path("report.html"),
-        metrics=model.facts["metrics"] if model else {},
+        metrics=model.facts.metrics if model else {},
         run=run.record.id,
         reason=reason,
         warnings=tuple(dict.fromkeys(w for each in steps for w in each.warnings)),
     )
-    publish.write_report(run, result)
+    page = render(run.spec, run.record, plan, result)
+    files.write_bytes(str(result.report), page.encode(errors="replace"))
     run.record.finish(result)
     return result
 
@@ -54,4 +62,5 @@ def _outcomes(run: Run, steps: list[StepRecord]) -> tuple[Outcome, ...]:
         key = (outcome.step, outcome.partition or "")
         if key not in found or outcome.action == "ran":
             found[key] = outcome
-    return tuple(sorted(found.values(), key=lambda o: (STEPS.index(o.step), o.partition or "")))
+    order = list(STEPS)
+    return tuple(sorted(found.values(), key=lambda o: (order.index(o.step), o.partition or "")))

@@ -1,30 +1,65 @@
 """Starts a run. One whose data is not there still leaves a record and a report."""
 
 import contextlib
-from collections.abc import Iterator
+import datetime as dt
+from collections.abc import Iterator, Sequence
 
+from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.registry.live import warm_start_model
 from pipeline_runtime.runner import results
-from pipeline_runtime.runs.record import RunOptions
+from pipeline_runtime.runs.record import (
+    RunOptions,
+    RunRecord,
+    RunRequest,
+    current_user,
+    new_run_id,
+)
 from pipeline_runtime.runs.run import Run
+from pipeline_runtime.secrets import redact
 from pipeline_runtime.sources.discovery import Finder
 from pipeline_runtime.spec import Spec
+from pipeline_runtime.steps.table import steps_of
 from pipeline_runtime.store.store import Store
+
+
+def _begin(
+    spec: Spec,
+    store: Store,
+    options: RunOptions,
+    partitions: Sequence[Partition],
+    run_id: str | None,
+    actor: str | None,
+) -> RunRecord:
+    now = dt.datetime.now(dt.UTC)
+    request = RunRequest(
+        id=run_id or new_run_id(now),
+        started=now,
+        actor=actor or current_user(),
+        options=options,
+        spec_text=redact(spec.text),
+        partitions=tuple(partitions),
+        warm_start=warm_start_model(spec, store, options),
+    )
+    record = RunRecord(store, request.id)
+    record.begin(request)
+    return record
 
 
 @contextlib.contextmanager
 def reporting_absent_data(
-    spec: Spec, store: Store, options: RunOptions, **identity: str
+    spec: Spec, store: Store, options: RunOptions, run_id: str | None, actor: str | None
 ) -> Iterator[None]:
-    """Around a search for a run's data. `identity` is the run's `run_id` and `actor`."""
+    """Around a search for a run's data."""
     try:
         yield
     except DataError as error:
         with contextlib.suppress(Exception):  # the first error is the one to show
-            run = Run.start(spec, store, options, Reporter(), Children(), partitions=(), **identity)
-            error.add_note(f"Report: {results.finish(run, error).report}")
+            record = _begin(spec, store, options, (), run_id, actor)
+            result = results.finish(Run(spec, record, Reporter(), Children()), error)
+            error.add_note(f"Report: {result.report}")
         raise
 
 
@@ -34,9 +69,16 @@ def start_run(
     options: RunOptions,
     reporter: Reporter,
     children: Children,
+    *,
     finder: Finder | None = None,
+    run_id: str | None = None,
+    actor: str | None = None,
 ) -> Run:
-    """Several runs that share a `finder` look at each day once."""
-    with reporting_absent_data(spec, store, options):
+    """Fix the run's inputs and record it. Another process goes on with `Run(spec, record)`.
+
+    Several runs that share a `finder` look at each day once.
+    """
+    steps_of(spec, options.until)  # a misspelt step is refused before any file is read
+    with reporting_absent_data(spec, store, options, run_id, actor):
         partitions = (finder or Finder(spec, store)).partitions(options.date)
-    return Run.start(spec, store, options, reporter, children, partitions=partitions)
+    return Run(spec, _begin(spec, store, options, partitions, run_id, actor), reporter, children)

@@ -1,4 +1,4 @@
-"""Keeps a run's log and warnings, and passes its news on to whoever is watching."""
+"""Keeps a run's log and warnings, and passes its progress on to whoever is watching."""
 
 import threading
 import uuid
@@ -8,7 +8,7 @@ from pipeline_runtime.runs.record import RunRecord
 from pipeline_runtime.store import files
 
 
-class Journal(Reporter):
+class RunLog(Reporter):
     def __init__(self, watcher: Reporter, record: RunRecord) -> None:
         self._watcher = watcher
         self._warnings: list[str] = []

@@ -5,36 +5,31 @@ The tasks of one Airflow run share nothing else.
 
 import datetime as dt
 import getpass
-import json
 import re
 import time
 import uuid
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, ClassVar, Literal, TypeVar
 
-from pipeline_runtime.artifacts.dataset import RowCounts
 from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.store import files
+from pipeline_runtime.store.documents import encode_document, read_as, read_document
 from pipeline_runtime.store.fingerprint import digest
-from pipeline_runtime.store.store import Store, encode_document, read_document
+from pipeline_runtime.store.store import Store
 
-Step = Literal["ingest", "check", "analyze", "materialize", "train", "verify", "publish"]
-STEPS: tuple[Step, ...] = get_args(Step)
 Status = Literal["published", "held", "registered", "partial", "failed"]
 
 
 class RunOptions(Frozen):
     date: dt.date
-    until: Step = "publish"
+    until: str | None = None  # the last step, if not all are wanted
     publish: bool = True  # offer the model to the gate; otherwise it is only registered
     force: bool = False  # go on past data checks that fail; the override is recorded
     backfill: bool = False  # the result must not depend on other runs, so no warm start
     beam_flags: tuple[str, ...] = ()
-
-    def includes(self, step: Step) -> bool:
-        return STEPS.index(step) <= STEPS.index(self.until)
 
 
 class RunRequest(Frozen):
@@ -50,16 +45,25 @@ class RunRequest(Frozen):
 
 
 class Outcome(Frozen):
-    step: Step
+    step: str
     partition: str | None = None
     action: Literal["ran", "reused"]
     seconds: float = 0.0
 
 
-class StepRecord(Frozen):
-    """One try at a step. `facts` is the step's own, such as the check's findings."""
+class StepFacts(Frozen):
+    """What one step leaves for the later ones and for the report."""
 
-    step: Step
+    step: ClassVar[str]
+
+
+S = TypeVar("S", bound=StepFacts)
+
+
+class StepRecord(Frozen):
+    """One try at a step. `facts` holds its StepFacts, if it has any."""
+
+    step: str
     outcomes: tuple[Outcome, ...] = ()
     seconds: float = 0.0
     warnings: tuple[str, ...] = ()
@@ -102,10 +106,6 @@ def run_id_for(label: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9_]+', '-', label)[:60].strip('-')}-{digest(label)[:8]}"
 
 
-def _encode(value: Frozen) -> bytes:
-    return encode_document(json.loads(value.model_dump_json()))
-
-
 @dataclass(frozen=True)
 class RunRecord:
     store: Store
@@ -122,30 +122,30 @@ class RunRecord:
         """Start the record afresh, dropping what an earlier try under this id left."""
         files.remove(self.path("steps"))
         files.remove(self.path("result.json"))
-        files.write_bytes(self.path("request.json"), _encode(request))
+        files.write_bytes(self.path("request.json"), encode_document(request))
 
     def request(self) -> RunRequest:
-        body = read_document(self.path("request.json"))
-        if body is None:
+        request = read_as(RunRequest, self.path("request.json"))
+        if request is None:
             raise HeadraceError(f"{self.store.root} holds no run {self.id}. Start a new run.")
-        return RunRequest.model_validate(body)
+        return request
 
     def add(self, record: StepRecord) -> None:
         name = f"{time.time_ns()}-{record.step}-{uuid.uuid4().hex[:6]}.json"
-        files.write_bytes(self.path("steps", name), _encode(record))
+        files.write_bytes(self.path("steps", name), encode_document(record))
 
     def steps(self) -> list[StepRecord]:
         """Oldest first. A step appears once per try, and ingest once per task."""
         names = [name for name in files.names(self.path("steps")) if name.endswith(".json")]
         return [StepRecord.model_validate(read_document(self.path("steps", n))) for n in names]
 
-    def facts(self, step: Step) -> dict[str, Any]:
-        """The facts of the step's latest try."""
-        return next((each.facts for each in reversed(self.steps()) if each.step == step), {})
+    def facts(self, kind: type[S]) -> S | None:
+        """Of the step's latest try, if that got far enough."""
+        found = next((e.facts for e in reversed(self.steps()) if e.step == kind.step), None)
+        return kind.model_validate(found) if found else None
 
     def finish(self, result: RunResult) -> None:
-        files.write_bytes(self.path("result.json"), _encode(result))
+        files.write_bytes(self.path("result.json"), encode_document(result))
 
     def result(self) -> RunResult | None:
-        body = read_document(self.path("result.json"))
-        return None if body is None else RunResult.model_validate(body)
+        return read_as(RunResult, self.path("result.json"))

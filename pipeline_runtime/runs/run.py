@@ -1,41 +1,33 @@
 """One run of a pipeline. The command line takes it through every step, and Airflow one per task."""
 
 import contextlib
-import datetime as dt
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
-from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.jobs.children import Children, Kind
+from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.jobs.context import JobContext, Reporter
+from pipeline_runtime.jobs.job import Job, T
 from pipeline_runtime.planning import reasons
 from pipeline_runtime.planning.plan import Plan, make_plan
-from pipeline_runtime.runs.log import Journal
+from pipeline_runtime.runs.log import RunLog
 from pipeline_runtime.runs.record import (
     Outcome,
-    RunOptions,
     RunRecord,
-    RunRequest,
-    Step,
+    StepFacts,
     StepRecord,
-    current_user,
-    new_run_id,
 )
 from pipeline_runtime.secrets import redact
-from pipeline_runtime.sources.discovery import find_partitions
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.steps import publish
+from pipeline_runtime.store.documents import as_json
 from pipeline_runtime.store.fingerprint import Work
 from pipeline_runtime.store.leases import Lease
-from pipeline_runtime.store.store import Store
 
 _POLL_SECONDS = 0.5
 
 
 class Run:
-    """What the steps work with. `steps.perform` and `steps.execute` drive it."""
+    """What the steps work with. `runner.execute` drives it."""
 
     def __init__(
         self, spec: Spec, record: RunRecord, reporter: Reporter, children: Children
@@ -46,42 +38,13 @@ class Run:
         self.request = record.request()
         self.options = self.request.options
         self.children = children
-        self.reporter = Journal(reporter, record)
+        self.reporter = RunLog(reporter, record)
         # What the current step has done so far. A step may add facts, even if it then fails.
         self.outcomes: list[Outcome] = []
-        self.facts: dict[str, Any] = {}
+        self.facts: StepFacts | None = None
+        self.share: Sequence[str] | None = None  # the partitions to ingest, if not all
         self._plan: Plan | None = None
-        self._step: tuple[Step, Lease] | None = None
-
-    @classmethod
-    def start(
-        cls,
-        spec: Spec,
-        store: Store,
-        options: RunOptions,
-        reporter: Reporter,
-        children: Children,
-        *,
-        run_id: str | None = None,
-        actor: str | None = None,
-        partitions: Sequence[Partition] | None = None,
-    ) -> "Run":
-        """Fix the run's inputs and record it. Another process goes on with `Run(spec, record)`."""
-        now = dt.datetime.now(dt.UTC)
-        if partitions is None:
-            partitions = find_partitions(spec, options.date, store)
-        request = RunRequest(
-            id=run_id or new_run_id(now),
-            started=now,
-            actor=actor or current_user(),
-            options=options,
-            spec_text=redact(spec.text),
-            partitions=tuple(partitions),
-            warm_start=publish.warm_start_model(spec, store, options),
-        )
-        record = RunRecord(store, request.id)
-        record.begin(request)
-        return cls(spec, record, reporter, children)
+        self._step: tuple[str, Lease] | None = None
 
     @property
     def plan(self) -> Plan:
@@ -95,10 +58,10 @@ class Run:
     def plan_again(self) -> None:
         self._plan = None
 
-    def call(self, kind: Kind, job: str, **arguments: Any) -> Any:
+    def call(self, job: Job[T]) -> T:
         """Run a job in the child process of its kind."""
         context = JobContext(self.spec, self.store, self.reporter, self.options.beam_flags)
-        return self.children.call(context, kind, job, **arguments)
+        return self.children.call(context, job)
 
     def ensure(self, works: Sequence[Work], make: Callable[[list[Work]], object]) -> list[Outcome]:
         """Have `make` produce those of `works` that the store lacks and no other run has claimed.
@@ -134,9 +97,9 @@ class Run:
         ]
 
     @contextlib.contextmanager
-    def stepping(self, step: Step) -> Iterator[None]:
+    def stepping(self, step: str) -> Iterator[None]:
         """Hold a lease for a step, and record how it ends."""
-        self.outcomes, self.facts, began = [], {}, time.monotonic()
+        self.outcomes, self.facts, began = [], None, time.monotonic()
         self.reporter.step_started(step)
 
         def record(error: str | None) -> None:
@@ -146,7 +109,7 @@ class Run:
                     outcomes=tuple(self.outcomes),
                     seconds=round(time.monotonic() - began, 3),
                     warnings=self.reporter.take_warnings(),
-                    facts=self.facts,
+                    facts=as_json(self.facts) if self.facts else {},
                     error=error,
                 )
             )

@@ -38,7 +38,8 @@ def parse_spec(text: str, path: str) -> Spec:
     """Parse `text` as though it had been read from `path`."""
     document = _Document(text, path)
     try:
-        spec = Spec.model_validate(document.value, context={"folder": os.path.dirname(path)})
+        context = {"folder": os.path.dirname(path)}
+        spec = Spec.model_validate(document.value, extra="forbid", context=context)
     except pydantic.ValidationError as error:
         faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
         lines = [document.explain(fault) for fault in faults[:_MOST_FAULTS]]

@@ -2,15 +2,34 @@
 
 from collections.abc import Sequence
 
-from pipeline_runtime.artifacts.dataset import RowCounts
+from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.artifacts.summary import REJECTS, SUMMARY, SummaryArtifact
 from pipeline_runtime.errors import DataError
+from pipeline_runtime.jobs.job import Job
 from pipeline_runtime.planning.plan import Ingest
 from pipeline_runtime.runs.record import Outcome
 from pipeline_runtime.runs.run import Run
+from pipeline_runtime.steps.step import Step
 from pipeline_runtime.store.fingerprint import Work
-from pipeline_runtime.store.store import Artifact
 
 _REJECTS_SHOWN = 5
+
+
+class ReadRows(Job[dict[str, str]]):
+    """Gives the reason why each partition that could not be read was refused."""
+
+    child = "ingest"
+    function = "beam_jobs.ingest.read:read_rows"
+
+    works: list[Work]
+    partitions: list[Partition]
+
+
+class Summarize(Job[None]):
+    child = "ingest"
+    function = "beam_jobs.ingest.summarize:summarize"
+
+    works: list[Work]
 
 
 def pending(run: Run) -> list[str]:
@@ -22,9 +41,8 @@ def _is_done(run: Run, ingest: Ingest) -> bool:
     return run.store.has(ingest.rows) and run.store.has(ingest.summary)
 
 
-def ingest(run: Run, keys: Sequence[str] | None = None) -> None:
-    """Ingest the plan's partitions, or those of them that `keys` names."""
-    chosen = [each for each in run.plan.ingests if keys is None or each.key in keys]
+def ingest(run: Run) -> None:
+    chosen = [each for each in run.plan.ingests if run.share is None or each.key in run.share]
     outcomes, refused = produce(run, chosen)
     run.outcomes += [outcome for outcome in outcomes if outcome.partition not in refused]
     run.plan_again()
@@ -42,16 +60,12 @@ def produce(run: Run, ingests: Sequence[Ingest]) -> tuple[list[Outcome], dict[st
     refused: dict[str, str] = {}
 
     def read(works: list[Work]) -> None:
-        partitions = [by_key[str(w.partition)].partition.model_dump(mode="json") for w in works]
-        arguments = {"works": [w.model_dump() for w in works], "partitions": partitions}
-        refused.update(run.call("ingest", "ingest", **arguments))
-
-    def summarize(works: list[Work]) -> None:
-        run.call("ingest", "summarize", works=[w.model_dump() for w in works])
+        partitions = [by_key[str(work.partition)].partition for work in works]
+        refused.update(run.call(ReadRows(works=works, partitions=partitions)))
 
     outcomes = {o.partition: o for o in run.ensure([each.rows for each in ingests], read)}
     summaries = [each.summary for each in ingests if each.key not in refused]
-    for second in run.ensure(summaries, summarize):
+    for second in run.ensure(summaries, lambda works: run.call(Summarize(works=works))):
         if second.action == "ran":
             seconds = round(outcomes[second.partition].seconds + second.seconds, 3)
             outcomes[second.partition] = second.model_copy(update={"seconds": seconds})
@@ -61,23 +75,23 @@ def produce(run: Run, ingests: Sequence[Ingest]) -> tuple[list[Outcome], dict[st
 def hold_to_limit(run: Run, ingests: Sequence[Ingest]) -> None:
     """Stop the run if a partition has too many rejected rows, however long ago it was read."""
     for each in ingests:
-        summary = run.store.get("summary", each.summary.fingerprint)
-        counts = RowCounts(**summary.facts["counts"])
+        summary = run.store.get(SUMMARY, each.summary.fingerprint)
+        counts = summary.facts.counts
         allowed = run.spec.source.allowed_rejects(counts.read)
         if counts.rejected > allowed:
             raise DataError(
                 f"Partition {each.key}: {counts.rejected:,} of {counts.read:,} rows were rejected, "
                 f"and {allowed:,} are allowed.\n{_rejects(summary)}\n"
-                "Mend the data or the column's type, or raise `source.max_rejected`."
+                "Fix the data or the column's type, or raise `source.max_rejected`."
             )
 
 
-def _rejects(summary: Artifact) -> str:
+def _rejects(summary: SummaryArtifact) -> str:
     lines = []
-    for reject in summary.facts["first_rejects"][:_REJECTS_SHOWN]:
-        column = f", column {reject['column']}" if reject["column"] else ""
-        lines.append(f"  {reject['file']}, line {reject['line']}{column}: {reject['reason']}")
-    return "\n".join([*lines, f"  All of them: {summary.path('rejects.jsonl')}"])
+    for reject in summary.facts.first_rejects[:_REJECTS_SHOWN]:
+        column = f", column {reject.column}" if reject.column else ""
+        lines.append(f"  {reject.file}, line {reject.line}{column}: {reject.reason}")
+    return "\n".join([*lines, f"  All of them: {summary.path(REJECTS)}"])
 
 
 def _tell(run: Run, fresh: Sequence[Ingest]) -> None:
@@ -85,10 +99,10 @@ def _tell(run: Run, fresh: Sequence[Ingest]) -> None:
     concerned: dict[str, list[str]] = {}
     rejected = []
     for each in fresh:
-        summary = run.store.get("summary", each.summary.fingerprint)
-        for warning in summary.facts["warnings"]:
+        summary = run.store.get(SUMMARY, each.summary.fingerprint)
+        for warning in summary.facts.warnings:
             concerned.setdefault(warning, []).append(each.key)
-        if count := summary.facts["counts"]["rejected"]:
+        if count := summary.facts.counts.rejected:
             rows = "1 row was" if count == 1 else f"{count:,} rows were"
             rejected.append(f"Partition {each.key}: {rows} rejected.\n{_rejects(summary)}")
     for warning, keys in concerned.items():
@@ -100,3 +114,13 @@ def _tell(run: Run, fresh: Sequence[Ingest]) -> None:
         run.reporter.warn(
             f"{len(rejected) - 3} more partitions have rejected rows; see the report."
         )
+
+
+STEP = Step(
+    "ingest",
+    "Reads the partitions that are new or changed into typed rows and summaries. Skipped when "
+    "there are none.",
+    ingest,
+    ReadRows,
+    makes=lambda plan: [[each.rows, each.summary] for each in plan.ingests],
+)

@@ -2,77 +2,63 @@
 
 import datetime as dt
 import shlex
-from typing import TYPE_CHECKING
 
+from pipeline_runtime.artifacts.judgement import JUDGEMENT, Judgement, plan_judgement
+from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.artifacts.verification import VERIFICATION
+from pipeline_runtime.checks.overrides import CheckFacts
+from pipeline_runtime.jobs.job import Job
 from pipeline_runtime.registry import entries, gate, history, lineage, serving_folder
-from pipeline_runtime.registry.entries import Entry, Rule, Verdict, short
+from pipeline_runtime.registry.entries import Entry, PublishFacts, Rule, Verdict, short
 from pipeline_runtime.registry.history import Change, Release
-from pipeline_runtime.registry.judgement import Judgement, judgement_work
-from pipeline_runtime.runs.record import Outcome, RunOptions, RunResult
-from pipeline_runtime.spec import Spec
-from pipeline_runtime.store import files
+from pipeline_runtime.runs.record import Outcome
+from pipeline_runtime.runs.run import Run
+from pipeline_runtime.steps.step import Step
 from pipeline_runtime.store.fingerprint import Work
-from pipeline_runtime.store.store import Store
-
-if TYPE_CHECKING:
-    from pipeline_runtime.runs.run import Run
 
 
-def live_model_path(store: Store) -> str | None:
-    last = history.latest(store)
-    model = store.find("model", last.live.model) if last else None
-    return model.path("saved_model") if model else None
+class Judge(Job[None]):
+    child = "verify"
+    function = "training.evaluation.judge:judge"
+
+    work: Work
+    run: str
 
 
-def warm_start_model(spec: Spec, store: Store, options: RunOptions) -> str | None:
-    """The last model of an earlier date that has been live, and was not rolled back."""
-    last = history.latest(store) if spec.training.warm_start and not options.backfill else None
-    for release in (last.live, *last.earlier) if last else ():
-        if release.date < options.date and store.find("model", release.model):
-            return release.model
-    return None
-
-
-def write_report(run: "Run", result: RunResult) -> None:
-    from pipeline_runtime.report.page import render
-
-    page = render(run.spec, run.record, run.plan, result)
-    files.write_bytes(str(result.report), page.encode(errors="replace"))
-
-
-def publish(run: "Run") -> None:
+def publish(run: Run) -> None:
     publisher = _Publisher(run)
     verdict = None
     while verdict is None:  # another run changed the live model, so judge against the new one
         verdict = publisher.attempt()
-    run.facts.update(
+    run.facts = PublishFacts(
         status=verdict.status,
         reason=None if verdict.status == "published" else verdict.reason,
         newly_live=publisher.newly_live,
-        verdict=verdict.model_dump(mode="json"),
+        verdict=verdict,
     )
     run.outcomes.append(Outcome(step="publish", action="ran" if publisher.worked else "reused"))
 
 
 class _Publisher:
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: Run) -> None:
         self._run, self._store, self._model = run, run.store, run.plan.model.fingerprint
         self.worked = self.newly_live = False
         self._register()
 
     def _register(self) -> None:
         run, store = self._run, self._store
-        store.get("verification", run.plan.verification.fingerprint)
+        store.get(VERIFICATION, run.plan.verification.fingerprint)
         if entries.find(store, self._model):
             return
         lineage.record(run.spec, store, run.plan)
+        checked = run.record.facts(CheckFacts)
         entry = Entry(
             model=self._model,
             date=run.plan.date,
             label=run.spec.label,
-            metrics=store.get("model", self._model).facts["metrics"],
+            metrics=store.get(MODEL, self._model).facts.metrics,
             warm_start=run.request.warm_start,
-            override=run.record.facts("check").get("override"),
+            override=checked.override if checked else None,
             run=run.record.id,
             actor=run.request.actor,
             time=dt.datetime.now(dt.UTC),
@@ -84,14 +70,14 @@ class _Publisher:
         """None if the live model changed meanwhile."""
         run, store = self._run, self._store
         last, earlier = history.latest(store), entries.verdict_of(store, self._model)
-        if run.options.publish and last and store.find("model", last.live.model):
+        if run.options.publish and last and store.find(MODEL, last.live.model):
             self.worked |= serving_folder.repair(store)
         if run.options.publish and last and last.live.model == self._model:
             # A retry of the step that made the change must still announce it.
             self.newly_live = last.run == run.record.id
             kept = earlier or Verdict(status="published", reason="")
-            news = {"status": "published", "reason": _since(last)}
-            return kept.model_copy(update={**news, "judgement": self._for_report(earlier)})
+            update = {"status": "published", "reason": _since(last)}
+            return kept.model_copy(update={**update, "judgement": self._for_report(earlier)})
         if verdict := self._not_offered(last):
             verdict = verdict.model_copy(update={"judgement": self._for_report(earlier)})
             if earlier is None:
@@ -135,7 +121,7 @@ class _Publisher:
         if live and live.label.task != label.task:
             obstacle = f"The live model's task is {live.label.task} and its own is {label.task}, "
             obstacle += "so they can't be compared, and clients would get another kind of answer."
-        elif live and not self._store.find("model", live.model):
+        elif live and not self._store.find(MODEL, live.model):
             obstacle = "The live model's files are gone from the store, so it can't be compared."
         elif live and live.label != label.model_copy(update={"weight": live.label.weight}):
             self._run.reporter.warn(
@@ -162,21 +148,17 @@ class _Publisher:
     def _for_report(self, earlier: Verdict | None) -> str:
         """Scores that decide nothing: the last ones, unless the spec asks for other slices."""
         store, scored = self._store, earlier.judgement if earlier else None
-        artifact = store.find("judgement", scored) if scored else None
-        live = artifact.manifest.recipe["live"] if artifact else None
-        is_known = store.has(judgement_work(self._model, live, self._run.spec.gate))
-        return self._judge(live if is_known or (live and store.find("model", live)) else None)[0]
+        artifact = store.find(JUDGEMENT, scored)
+        live = artifact.recipe.live if artifact else None
+        is_known = store.has(plan_judgement(self._model, live, self._run.spec.gate))
+        return self._judge(live if is_known or (live and store.find(MODEL, live)) else None)[0]
 
     def _judge(self, live: str | None) -> tuple[str, Judgement]:
         run = self._run
-        work = judgement_work(self._model, live, run.spec.gate)
-
-        def score(_: list[Work]) -> None:
-            run.call("verify", "judge", work=work.model_dump(), run=run.record.id)
-
-        self.worked |= run.ensure([work], score)[0].action == "ran"
-        facts = self._store.get("judgement", work.fingerprint).facts
-        judgement = Judgement.model_validate(facts)
+        work = plan_judgement(self._model, live, run.spec.gate)
+        job = Judge(work=work, run=run.record.id)
+        self.worked |= run.ensure([work], lambda _: run.call(job))[0].action == "ran"
+        judgement = self._store.get(JUDGEMENT, work.fingerprint).facts
         for note in judgement.notes:
             run.reporter.warn(note)
         return work.fingerprint, judgement
@@ -184,3 +166,12 @@ class _Publisher:
 
 def _since(last: Change) -> str:
     return f"It has been live since {last.time:%Y-%m-%d %H:%M} UTC ({last.action} by {last.actor})."
+
+
+STEP = Step(
+    "publish",
+    "Registers the model, and makes it live if it passes the gate. A model that is held is no "
+    "failure.",
+    publish,
+    Judge,
+)

@@ -2,18 +2,58 @@
 
 import hashlib
 import json
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 from pipeline_runtime.frozen import Frozen
 
 
 class Work(Frozen):
-    """One artifact that a run needs. `recipe` is all that determines its contents."""
+    """One artifact that a run needs, whether or not it is in the store yet."""
 
     kind: str
     fingerprint: str
     recipe: dict[str, Any]
     partition: str | None = None
+
+
+class Recipe(Frozen):
+    """All that determines an artifact's contents.
+
+    A field's `title` is what `headrace plan` calls it when it has changed. For a map, `{}` stands
+    for the entry that has.
+    """
+
+    def made_from(self) -> Iterable[str]:
+        """The artifacts that gc keeps for as long as it keeps this one."""
+        return ()
+
+    def subject(self) -> str | None:
+        """The artifact that this one is about. gc keeps this one for as long as that."""
+        return None
+
+
+R = TypeVar("R", bound=Recipe)
+F = TypeVar("F", bound=Frozen)
+
+
+@dataclass(frozen=True)
+class Kind(Generic[R, F]):
+    """A kind of artifact. `facts` is what its manifest says of its contents."""
+
+    name: str
+    recipe: type[R]
+    facts: type[F]
+    algorithm: int  # raise it whenever the same recipe would now give other contents
+
+    def work(self, recipe: R, partition: str | None = None) -> Work:
+        body = {"algorithm": self.algorithm, **settings(recipe)}
+        fingerprint = digest([self.name, body])
+        return Work(kind=self.name, fingerprint=fingerprint, recipe=body, partition=partition)
+
+    def recipe_of(self, work: Work) -> R:
+        return self.recipe.model_validate(work.recipe)
 
 
 def digest(value: Any) -> str:
@@ -22,14 +62,10 @@ def digest(value: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def work(kind: str, recipe: dict[str, Any], partition: str | None = None) -> Work:
-    return Work(kind=kind, fingerprint=digest([kind, recipe]), recipe=recipe, partition=partition)
-
-
 def settings(section: Frozen, *, without: set[str] | None = None) -> dict[str, Any]:
-    """A part of the spec as it enters a recipe.
+    """A value as it enters a recipe.
 
     Defaults are left out, so a release that adds a key keeps every stored artifact valid. A
-    release that changes a default must raise the algorithm version in the recipe.
+    release that changes a default must raise the kind's `algorithm`.
     """
     return section.model_dump(mode="json", exclude_defaults=True, exclude=without)

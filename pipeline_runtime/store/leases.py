@@ -16,8 +16,9 @@ from typing import Any, Self
 
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.store import files
+from pipeline_runtime.store.documents import encode_document, read_document
 from pipeline_runtime.store.fingerprint import Work
-from pipeline_runtime.store.store import Store, encode_document, read_document
+from pipeline_runtime.store.store import Store
 
 BEAT_SECONDS = 5.0
 SILENCE_SECONDS = 60.0  # a holder that has not beaten for this long is taken to be dead

@@ -8,44 +8,23 @@ Readers open only what a manifest lists, so an attempt that died is never seen.
 
 import contextlib
 import datetime as dt
-import json
+import functools
 import os
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, Generic
 
 from zlib_ng import zlib_ng
 
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.store import files
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.documents import as_json, encode_document, read_as, read_document  # noqa: F401
+from pipeline_runtime.store.fingerprint import F, Kind, R, Work
 
-FORMAT = 1
 MANIFEST = "manifest.json"
-
-
-def encode_document(body: dict[str, Any], *, indent: int | None = 1) -> bytes:
-    """Any JSON document that the store holds, with the format's version."""
-    return json.dumps({"format": FORMAT, **body}, indent=indent).encode()
-
-
-def read_document(path: str) -> dict[str, Any] | None:
-    """What `encode_document` was given, or None if there is no such file."""
-    try:
-        body = json.loads(files.read_bytes(path))
-        version = int(body.pop("format"))
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except (ValueError, KeyError, TypeError, AttributeError):
-        raise HeadraceError(f"{path} is damaged. Delete it, then run again.") from None
-    if version > FORMAT:
-        raise HeadraceError(
-            f"{path} has format {version}, and this release reads up to {FORMAT}. Upgrade Headrace."
-        )
-    return dict(body)
 
 
 class StoredFile(Frozen):
@@ -74,7 +53,8 @@ def checksum(path: str) -> int:
 
 
 @dataclass(frozen=True)
-class Artifact:
+class Artifact(Generic[R, F]):
+    kind: Kind[R, F]
     manifest: Manifest
     folder: str
 
@@ -82,9 +62,13 @@ class Artifact:
     def fingerprint(self) -> str:
         return self.manifest.fingerprint
 
-    @property
-    def facts(self) -> dict[str, Any]:
-        return self.manifest.facts
+    @functools.cached_property
+    def recipe(self) -> R:
+        return self.kind.recipe.model_validate(self.manifest.recipe)
+
+    @functools.cached_property
+    def facts(self) -> F:
+        return self.kind.facts.model_validate(self.manifest.facts)
 
     def path(self, name: str) -> str:
         return files.join(self.folder, name)
@@ -157,31 +141,35 @@ class Outbox:
 
 
 @dataclass(frozen=True)
-class Draft(Outbox):
+class Draft(Outbox, Generic[R, F]):
     """A fresh place for one attempt at an artifact."""
 
+    kind: Kind[R, F]
     work: Work
     home: str
     attempt: str
+
+    @functools.cached_property
+    def recipe(self) -> R:
+        return self.kind.recipe_of(self.work)
 
     @property
     def outbox(self) -> Outbox:
         """For workers, which have no use for a recipe that may name a million files."""
         return Outbox(self.folder)
 
-    def commit(self, stored: Iterable[StoredFile], facts: dict[str, Any]) -> Artifact:
+    def commit(self, stored: Iterable[StoredFile], facts: F) -> Artifact[R, F]:
         """Publish this attempt. If another got there first, that one is kept and returned."""
         manifest = Manifest(
             **self.work.model_dump(),
             attempt=self.attempt,
             created=dt.datetime.now(dt.UTC),
             files=tuple(stored),
-            facts=facts,
+            facts=as_json(facts),
         )
-        body = json.loads(manifest.model_dump_json())
-        if not files.create(files.join(self.home, MANIFEST), encode_document(body)):
+        if not files.create(files.join(self.home, MANIFEST), encode_document(manifest)):
             self.discard()
-        artifact = _open(self.home)
+        artifact = _open(self.kind, self.home)
         if artifact is None:
             raise HeadraceError(f"{self.home} was removed while it was written. Run again.")
         return artifact
@@ -190,12 +178,9 @@ class Draft(Outbox):
         files.remove(self.folder)
 
 
-def _open(home: str) -> Artifact | None:
-    body = read_document(files.join(home, MANIFEST))
-    if body is None:
-        return None
-    manifest = Manifest.model_validate(body)
-    return Artifact(manifest, files.join(home, manifest.attempt))
+def _open(kind: Kind[R, F], home: str) -> Artifact[R, F] | None:
+    manifest = read_as(Manifest, files.join(home, MANIFEST))
+    return Artifact(kind, manifest, files.join(home, manifest.attempt)) if manifest else None
 
 
 @dataclass(frozen=True)
@@ -207,27 +192,27 @@ class Store:
     def path(self, *parts: str) -> str:
         return files.join(self.root, *parts)
 
-    def find(self, kind: str, fingerprint: str) -> Artifact | None:
-        return _open(self.path(kind, fingerprint))
+    def find(self, kind: Kind[R, F], fingerprint: str | None) -> Artifact[R, F] | None:
+        return _open(kind, self.path(kind.name, fingerprint)) if fingerprint else None
 
     def has(self, work: Work) -> bool:
         return files.exists(self.path(work.kind, work.fingerprint, MANIFEST))
 
-    def get(self, kind: str, fingerprint: str) -> Artifact:
+    def get(self, kind: Kind[R, F], fingerprint: str) -> Artifact[R, F]:
         artifact = self.find(kind, fingerprint)
         if artifact is None:
             raise HeadraceError(
-                f"{self.root} holds no {kind} artifact {fingerprint[:12]}. It was removed, or the "
-                "spec changed during the run. Run the pipeline again from its first step."
+                f"{self.root} holds no {kind.name} artifact {fingerprint[:12]}. It was removed, or "
+                "the spec changed during the run. Run the pipeline again from its first step."
             )
         return artifact
 
-    def artifacts(self, kind: str) -> Iterator[Artifact]:
+    def artifacts(self, kind: Kind[R, F]) -> Iterator[Artifact[R, F]]:
         """Every committed artifact of a kind."""
-        for fingerprint in files.names(self.path(kind)):
+        for fingerprint in files.names(self.path(kind.name)):
             if artifact := self.find(kind, fingerprint):
                 yield artifact
 
-    def draft(self, work: Work) -> Draft:
+    def draft(self, kind: Kind[R, F], work: Work) -> Draft[R, F]:
         home, attempt = self.path(work.kind, work.fingerprint), uuid.uuid4().hex[:12]
-        return Draft(files.join(home, attempt), work, home, attempt)
+        return Draft(files.join(home, attempt), kind, work, home, attempt)

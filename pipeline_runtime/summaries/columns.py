@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pipeline_runtime.artifacts.summary import SummaryArtifact
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.spec.split import SPLITS, SplitName
-from pipeline_runtime.store.store import Artifact, read_document
+from pipeline_runtime.store.documents import read_document
 from pipeline_runtime.summaries.numbers import Numbers
 
 FILE = "summary.json"
@@ -72,7 +73,7 @@ class ColumnSummary:
             body["rows"],
             body["missing"],
             numbers and Numbers.from_json(numbers),
-            categories and Categories(**categories),
+            categories and Categories(*(categories[key] for key in ("counts", "total", "slack"))),
         )
 
 
@@ -117,9 +118,9 @@ class TableSummary:
         )
 
 
-def read_summary(folder: Artifact | str, parts: Iterable[SplitName] = SPLITS) -> TableSummary:
+def read_summary(summary: SummaryArtifact, parts: Iterable[SplitName] = SPLITS) -> TableSummary:
     """A summary artifact's description of its labelled rows, or of some parts of them."""
-    path = folder.path(FILE) if isinstance(folder, Artifact) else f"{folder}/{FILE}"
+    path = summary.path(FILE)
     body = read_document(path)
     if body is None:
         raise HeadraceError(f"{path} is missing. Delete its artifact's folder, and run again.")

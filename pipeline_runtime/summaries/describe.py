@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline_runtime.planning.recipes import SummaryRecipe
+from pipeline_runtime.artifacts.summary import SummaryRecipe
 from pipeline_runtime.rows import labels
 from pipeline_runtime.rows.tables import codes, column
 from pipeline_runtime.summaries.columns import COMMONEST, Categories, ColumnSummary, TableSummary

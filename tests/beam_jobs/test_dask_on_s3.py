@@ -9,8 +9,8 @@ from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.registry import serving_folder
 from pipeline_runtime.runner.execute import execute
+from pipeline_runtime.runner.start import start_run
 from pipeline_runtime.runs.record import RunOptions
-from pipeline_runtime.runs.run import Run
 from pipeline_runtime.spec import load_spec
 from pipeline_runtime.store import files
 from tests.support.audit import assert_whole
@@ -59,7 +59,7 @@ def on_cluster(s3, cluster, embedded):
     def run(name, until):
         store = spec.open_store(f"{s3.bucket}/{name}")
         options = RunOptions(date=DATE, until=until)
-        return execute(Run.start(spec, store, options, Reporter(), children)), store
+        return execute(start_run(spec, store, options, Reporter(), children)), store
 
     with Children(keep=True) as children:
         yield run

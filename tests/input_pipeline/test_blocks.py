@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from beam_jobs.encoding import blocks
-from pipeline_runtime.artifacts.dataset import Dataset, RowCounts
+from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, Schema
 

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from beam_jobs.encoding.examples import encode_examples
-from pipeline_runtime.artifacts.dataset import Dataset, RowCounts
+from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.records.row_layout import varint_widths
 from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, Schema
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from pipeline_runtime import demo
-from pipeline_runtime.runs.record import STEPS, RunRecord
+from pipeline_runtime.runs.record import RunRecord
 from pipeline_runtime.spec import load_spec
+from pipeline_runtime.steps.table import STEPS
 from tests.support.airflow import in_airflow
 
 pytestmark = pytest.mark.slow

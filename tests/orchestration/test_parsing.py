@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline_runtime.runs.record import STEPS
+from pipeline_runtime.steps.table import STEPS
 from tests.support.airflow import in_airflow
 from tests.support.pipelines import write_spec
 

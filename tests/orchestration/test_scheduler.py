@@ -11,9 +11,9 @@ from zoneinfo import ZoneInfo
 import psutil
 import pytest
 
+from pipeline_runtime.registry.live import live_model_path
 from pipeline_runtime.runs.record import RunRecord, run_id_for
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.steps.publish import live_model_path
 from tests.support.airflow import LocalAirflow, eventually, free_port
 from tests.support.pipelines import headrace, write_days, write_spec
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from pipeline_runtime.registry.judgement import Judgement
+from pipeline_runtime.artifacts.judgement import JUDGEMENT
+from pipeline_runtime.registry.entries import PublishFacts
 from pipeline_runtime.runs.record import RunRecord, RunResult
 from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import write_days, write_spec
@@ -34,10 +35,10 @@ class Project:
         return load_spec(self.folder / "spec.yaml").open_store()
 
     def facts(self, result):
-        return RunRecord(self.store, result.run).facts("publish")
+        return RunRecord(self.store, result.run).facts(PublishFacts)
 
     def judgement(self, result):
-        return Judgement.find(self.store, self.facts(result)["verdict"]["judgement"])
+        return self.store.get(JUDGEMENT, self.facts(result).verdict.judgement).facts
 
     @staticmethod
     def fingerprint(path):

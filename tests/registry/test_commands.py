@@ -7,16 +7,20 @@ from pathlib import Path
 
 import pytest
 
+from pipeline_runtime.artifacts.check import CHECK
+from pipeline_runtime.artifacts.model import MODEL, plan_model
+from pipeline_runtime.checks.overrides import CheckFacts
 from pipeline_runtime.cli.explain import parse_row, print_accounts
 from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.gc.collector import collect
+from pipeline_runtime.jobs.commands import Explain
 from pipeline_runtime.jobs.context import JobContext, Reporter
 from pipeline_runtime.registry import promotion, serving_folder
 from pipeline_runtime.runner.execute import perform
+from pipeline_runtime.runner.start import start_run
 from pipeline_runtime.runs.record import RunOptions
-from pipeline_runtime.runs.run import Run
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.store.fingerprint import work
+from pipeline_runtime.steps.table import STEPS
 from pipeline_runtime.store.leases import Lease
 from tests.support.pipelines import headrace
 
@@ -65,7 +69,7 @@ def test_lineage_names_the_inputs_and_tells_which_have_changed(project):
 def explain(project, children):
     models = [project.fingerprint(each.model) for each in (project.second, project.first)]
     context = JobContext(load_spec(project.spec()), project.store, Reporter())
-    return lambda row: children.call(context, "verify", "explain", models=models, **parse_row(row))
+    return lambda row: children.call(context, Explain(models=models, **parse_row(row)))
 
 
 def test_explain_flags_missing_unseen_and_out_of_range_for_two_models(explain, capsys):
@@ -111,7 +115,7 @@ def test_gc_spares_the_live_model_and_its_rollback_target(project, run_pipeline)
     assert everything(project) == before
 
     assert gc(project) >= {"model", "dataset", "records", "rows", "run", "serving version"}
-    kept = {each.fingerprint for each in store.artifacts("model")}
+    kept = {each.fingerprint for each in store.artifacts(MODEL)}
     assert kept == {project.fingerprint(each.model) for each in (project.second, third)}
     assert serving_folder.versions(store) == [2, 3]
     assert gc(project) == set()
@@ -124,9 +128,9 @@ def test_gc_spares_the_live_model_and_its_rollback_target(project, run_pipeline)
 
 def test_gc_removes_abandoned_work_and_spares_a_running_jobs(project):
     store = project.store
-    mine, dead = (work("model", {"name": name}) for name in ("mine", "dead"))
+    mine, dead = (plan_model(load_spec(project.spec()), name, None) for name in ("mine", "dead"))
     for each in (mine, dead):
-        store.draft(each).write("half", b"x")
+        store.draft(MODEL, each).write("half", b"x")
         Path(store.path("checkpoints", each.fingerprint)).mkdir(parents=True)
         Path(store.path("checkpoints", each.fingerprint, "state.npz")).write_bytes(b"x")
     Path(store.path("scratch", "left")).write_bytes(b"x")
@@ -140,9 +144,9 @@ def test_gc_removes_abandoned_work_and_spares_a_running_jobs(project):
 
 def test_gc_spares_a_run_that_is_between_two_tasks(project, children):
     spec, options = load_spec(project.spec()), RunOptions(date=dt.date(2024, 6, 6))
-    run = Run.start(spec, project.store, options, Reporter(), children)
+    run = start_run(spec, project.store, options, Reporter(), children)
     for step in ("ingest", "check"):
-        perform(run, step)
+        perform(run, STEPS[step])
     gc(project)
     assert all(project.store.has(each.rows) for each in run.plan.ingests)
-    assert project.store.find("check", run.record.facts("check")["check"])
+    assert project.store.find(CHECK, run.record.facts(CheckFacts).check)

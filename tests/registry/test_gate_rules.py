@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from pipeline_runtime.artifacts.judgement import Judgement, Slice
 from pipeline_runtime.registry.gate import rules
-from pipeline_runtime.registry.judgement import Judgement, Slice
 from pipeline_runtime.spec.gate import Gate
 from pipeline_runtime.spec.label import Label
 from training.evaluation.scores import Scores

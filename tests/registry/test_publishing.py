@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from pipeline_runtime.artifacts.dataset import DATASET
+from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.registry import entries, history, promotion, serving_folder
@@ -20,7 +22,7 @@ WHO = {"actor": "tester", "reason": ""}
 
 
 def failed_rules(project, result):
-    return [r["name"] for r in project.facts(result)["verdict"]["rules"] if not r["passed"]]
+    return [r.name for r in project.facts(result).verdict.rules if not r.passed]
 
 
 def test_good_models_go_live_and_the_gate_scores_what_training_scored(project):
@@ -32,7 +34,7 @@ def test_good_models_go_live_and_the_gate_scores_what_training_scored(project):
     assert sum(each.rows for each in judgement.slices) == judgement.rows
     newest = Path(serving_folder.version_path(project.store, 2), "saved_model.pb")
     assert newest.read_bytes() == Path(second.model, "saved_model.pb").read_bytes()
-    assert project.facts(second)["newly_live"]
+    assert project.facts(second).newly_live
 
 
 def test_an_unchanged_rerun_starts_no_child_and_mends_the_serving_folder(
@@ -40,7 +42,7 @@ def test_an_unchanged_rerun_starts_no_child_and_mends_the_serving_folder(
 ):
     monkeypatch.setattr(Children, "_child", lambda *_: pytest.fail("a child was started"))
     again = run_pipeline(project.spec(), FIFTH)
-    assert (again.status, project.facts(again)["newly_live"]) == ("published", False)
+    assert (again.status, project.facts(again).newly_live) == ("published", False)
     assert {each.action for each in again.steps} == {"reused"}
     assert "Candidate against live" in Path(again.report).read_text()
     shutil.rmtree(serving_folder.version_path(project.store, 2))
@@ -68,7 +70,7 @@ def test_a_run_that_loses_a_race_is_judged_against_the_winner(project, run_pipel
 
     monkeypatch.setattr(serving_folder, "switch", after_a_rival)
     result = run_pipeline(project.spec(training={"seed": 1}), FIFTH)
-    assert (result.status, project.facts(result)["verdict"]["against"]) == ("published", first)
+    assert (result.status, project.facts(result).verdict.against) == ("published", first)
     assert [c.action for c in history.changes(project.store)][2:] == ["rollback", "publish"]
 
 
@@ -137,9 +139,9 @@ def test_the_live_model_is_never_scored_on_rows_that_it_trained_on(project, run_
     """It trained on 85% of 4 June, which is now a test day."""
     split = {"validation": {"fraction": 0.15}, "test": {"days": 2}}
     result = run_pipeline(project.spec(split=split), FIFTH)
-    model = project.store.get("model", project.fingerprint(project.second.model))
-    partitions = project.store.get("dataset", model.facts["dataset"]).facts["partitions"]
-    trained = next(each["counts"]["train"] for each in partitions if each["key"] == FOURTH)
+    model = project.store.get(MODEL, project.fingerprint(project.second.model))
+    partitions = project.store.get(DATASET, model.facts.dataset).facts.partitions
+    trained = next(each.counts.train for each in partitions if each.key == FOURTH)
     assert project.judgement(result).comparison.rows == result.rows.test - trained
     assert f"trained on {trained} of the 1,200 test rows" in result.warnings[0]
 

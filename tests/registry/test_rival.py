@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from pipeline_runtime.planning.recipes import RowRule, RowSplit
+from pipeline_runtime.artifacts.summary import RowRule, RowSplit
 from pipeline_runtime.registry.lineage import Exposure
 from pipeline_runtime.rows.splits import split_rows
 from pipeline_runtime.rows.tables import FILE, LINE

@@ -9,13 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from pipeline_runtime.artifacts.model import MODEL, ModelRecipe
 from pipeline_runtime.errors import HeadraceError, SpecError
+from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.gc.collector import collect
 from pipeline_runtime.registry import entries, history, overview, promotion, serving_folder
 from pipeline_runtime.spec import load_spec
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.store import files
-from pipeline_runtime.store.fingerprint import work
 from pipeline_runtime.store.store import Store
 from tests.support.pipelines import write_spec
 
@@ -29,13 +30,18 @@ def store(request, tmp_path):
     return Store(f"{root}/{uuid.uuid4().hex}")
 
 
+NO_SETTINGS = {"model": {}, "training": {}, "warm_start": None}
+
+
 def register(store, count):
     """Models for 1 June on. Every file of one holds its fingerprint."""
     models = []
     for n in range(count):
-        draft = store.draft(work("model", {"n": n}))
+        draft = store.draft(MODEL, MODEL.work(ModelRecipe(dataset=str(n), **NO_SETTINGS)))
         model = draft.work.fingerprint
-        draft.commit([draft.write(f"saved_model/{name}", model.encode()) for name in FILES], {})
+        draft.commit(
+            [draft.write(f"saved_model/{name}", model.encode()) for name in FILES], Frozen()
+        )
         entry = entries.Entry(
             model=model,
             date=dt.date(2024, 6, 1 + n),
@@ -99,7 +105,7 @@ def test_a_rollback_to_a_model_withdraws_all_after_it(store):
 def test_a_damaged_or_removed_export_never_goes_live(store):
     good, damaged, removed = register(store, 3)
     promotion.promote(store, good, **WHO)
-    files.write_bytes(store.get("model", damaged).path("saved_model/assets/tokens"), b"other")
+    files.write_bytes(store.get(MODEL, damaged).path("saved_model/assets/tokens"), b"other")
     files.remove(store.path("model", removed))
     with pytest.raises(HeadraceError, match="assets/tokens"):
         promotion.promote(store, damaged, **WHO)
@@ -125,7 +131,7 @@ def test_gc_leaves_the_live_model_and_the_rollback_targets(store, tmp_path):
     spec = load_spec(write_spec(tmp_path))
     removed = list(collect(spec, store, older_than=0, keep=2, dry_run=False))
     assert [each.kind for each in removed] == ["model", "model", "serving version"]
-    assert {each.fingerprint for each in store.artifacts("model")} == set(models[1:4])
+    assert {each.fingerprint for each in store.artifacts(MODEL)} == set(models[1:4])
     assert not files.walk(store.path("model", models[0]))
     assert served(store) == models[1:4]
 

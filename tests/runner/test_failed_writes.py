@@ -9,8 +9,8 @@ from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.registry import serving_folder
 from pipeline_runtime.runner.execute import execute
+from pipeline_runtime.runner.start import start_run
 from pipeline_runtime.runs.record import RunOptions
-from pipeline_runtime.runs.run import Run
 from pipeline_runtime.spec import load_spec
 from pipeline_runtime.store import files
 from tests.support import failing
@@ -39,7 +39,7 @@ def test_a_failure_at_every_store_write_loses_nothing(tmp_path, run_pipeline, mo
         while result is None:
             failed = len(list(ledger.iterdir()))
             try:
-                result = execute(Run.start(spec, store, options, Reporter(), children))
+                result = execute(start_run(spec, store, options, Reporter(), children))
             except (HeadraceError, OSError) as error:
                 assert len(list(ledger.iterdir())) > failed, error
                 assert "No space left on device" in str(error)

@@ -7,13 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from pipeline_runtime.artifacts.rows import ROWS
+from pipeline_runtime.cli.backfill import backfill
 from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.jobs.context import Reporter
-from pipeline_runtime.runner.backfill import backfill
 from pipeline_runtime.runner.dry_run import intents, plan_run
 from pipeline_runtime.runner.execute import execute
+from pipeline_runtime.runner.start import start_run
 from pipeline_runtime.runs.record import RunOptions
-from pipeline_runtime.runs.run import Run
 from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import (
     CLICKS,
@@ -103,13 +104,13 @@ def test_a_changed_model_or_feature_redoes_only_its_part(folder, night):
         "train",
         "verify",
     }
-    typed = [each.folder for each in store.artifacts("rows")]
+    typed = [each.folder for each in store.artifacts(ROWS)]
     spec = spec_in(folder, features=CLICKS["features"] | {"user": {"op": "vocabulary"}})
     why = reasons(spec, 4)
     assert "raw data is not read again" in why["ingest", "2024-06-01"]
     assert "feature user added" in why["analyze", None]
     assert len(ran(night(spec, 4), "materialize")) == 4
-    assert [each.folder for each in store.artifacts("rows")] == typed
+    assert [each.folder for each in store.artifacts(ROWS)] == typed
 
 
 def test_plan_writes_nothing(folder):
@@ -152,7 +153,7 @@ def test_two_runs_at_once_share_the_work(folder, children):
     spec, options = load_spec(spec_in(folder)), RunOptions(date=day(4), until="check")
     with Children() as others, ThreadPoolExecutor(2) as pool:
         runs = [
-            Run.start(spec, spec.open_store(), options, Reporter(), c) for c in (children, others)
+            start_run(spec, spec.open_store(), options, Reporter(), c) for c in (children, others)
         ]
         first, second = pool.map(execute, runs)
     assert sorted(ran(first, "ingest") + ran(second, "ingest")) == [

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from pipeline_runtime import DataError, SpecError
+from pipeline_runtime.artifacts.summary import SUMMARY
 from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import (
     CLICKS,
@@ -44,7 +45,7 @@ def test_rejected_and_unlabelled_rows_are_counted_and_kept(tmp_path, run_pipelin
         counts.test,
     ]
     assert counts.train + counts.validation + counts.test == 497
-    [summary] = load_spec(spec).open_store().artifacts("summary")
+    [summary] = load_spec(spec).open_store().artifacts(SUMMARY)
     with open(summary.path("rejects.jsonl")) as file:
         places = [(r["file"], r["line"], r["column"]) for r in map(json.loads, file)]
     assert places == [("rows.csv", 5, "price"), ("rows.csv", 9, "click")]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from pipeline_runtime.artifacts.rows import ROWS
 from pipeline_runtime.checks import overrides
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.spec import load_spec
@@ -78,7 +79,7 @@ def test_checks_that_are_off_read_no_day_outside_the_window(spec, run_pipeline):
     rewrite(spec, DAY, factor=100)
     spec = write_spec(spec.parent, checks="off")
     assert run_pipeline(spec, DAY, until="check").status == "partial"
-    assert len(list(load_spec(spec).open_store().artifacts("rows"))) == 4
+    assert len(list(load_spec(spec).open_store().artifacts(ROWS))) == 4
 
 
 def test_later_runs_warn_of_a_failed_day_in_their_window_until_it_is_mended(spec, run_pipeline):

@@ -8,11 +8,22 @@ from pathlib import Path
 import pytest
 
 from pipeline_runtime import HeadraceError
+from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.store import files, leases
-from pipeline_runtime.store.fingerprint import work
+from pipeline_runtime.store.fingerprint import Kind, Recipe
 from pipeline_runtime.store.store import Store
 
-WORK = work("rows", {"files": {"a.csv": "00"}, "algorithm": 1})
+
+class Inputs(Recipe):
+    files: dict[str, str]
+
+
+class Facts(Frozen):
+    number: int = 0
+
+
+ROWS = Kind("rows", Inputs, Facts, algorithm=1)
+WORK = ROWS.work(Inputs(files={"a.csv": "00"}))
 
 
 @pytest.fixture(params=["local", pytest.param("s3", marks=pytest.mark.slow)])
@@ -27,22 +38,22 @@ def test_fingerprints_are_pinned():
 
 
 def test_a_draft_is_invisible_until_it_is_committed(store):
-    draft = store.draft(WORK)
+    draft = store.draft(ROWS, WORK)
     stored = draft.write("data", b"rows")
-    assert (store.has(WORK), list(store.artifacts("rows"))) == (False, [])
-    artifact = draft.commit([stored], {"n": 1})
-    assert (files.read_bytes(artifact.path("data")), artifact.facts) == (b"rows", {"n": 1})
+    assert (store.has(WORK), list(store.artifacts(ROWS))) == (False, [])
+    artifact = draft.commit([stored], Facts(number=1))
+    assert (files.read_bytes(artifact.path("data")), artifact.facts) == (b"rows", Facts(number=1))
 
 
 def test_racing_commits_end_with_one_artifact(store):
     def commit(number):
-        draft = store.draft(WORK)
-        return draft.commit([draft.write("data", bytes([number]))], {"number": number})
+        draft = store.draft(ROWS, WORK)
+        return draft.commit([draft.write("data", bytes([number]))], Facts(number=number))
 
     with ThreadPoolExecutor(8) as pool:
         artifacts = list(pool.map(commit, range(8)))
     assert len({each.folder for each in artifacts}) == 1
-    assert files.read_bytes(artifacts[0].path("data")) == bytes([artifacts[0].facts["number"]])
+    assert files.read_bytes(artifacts[0].path("data")) == bytes([artifacts[0].facts.number])
     assert len(files.walk(store.path("rows"))) == 2
 
 
@@ -56,10 +67,10 @@ def test_a_listing_longer_than_a_page_is_whole(store):
 
 def test_a_newer_format_is_refused(tmp_path):
     store = Store(str(tmp_path))
-    manifest = Path(store.draft(WORK).commit([], {}).folder).with_name("manifest.json")
+    manifest = Path(store.draft(ROWS, WORK).commit([], Facts()).folder).with_name("manifest.json")
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 99}))
     with pytest.raises(HeadraceError, match=r"format 99.*Upgrade"):
-        store.find("rows", WORK.fingerprint)
+        store.find(ROWS, WORK.fingerprint)
 
 
 def test_a_live_claim_holds_and_a_released_one_does_not(store):
@@ -71,9 +82,10 @@ def test_a_live_claim_holds_and_a_released_one_does_not(store):
 
 def test_a_killed_runs_claim_is_free_at_once(tmp_path):
     code = (
-        "import os; from pipeline_runtime.core import fingerprint, leases, store\n"
+        "import os; from pipeline_runtime.store import fingerprint, leases, store\n"
         f"lease = leases.Lease(store.Store({str(tmp_path)!r})).__enter__()\n"
-        f"assert lease.claim(fingerprint.work('rows', {WORK.recipe!r})); os.kill(os.getpid(), 9)"
+        f"assert lease.claim(fingerprint.Work(**{WORK.model_dump()!r})); "
+        "os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == -9
     with leases.Lease(Store(str(tmp_path))) as lease:

@@ -1,10 +1,11 @@
 """What must hold of a store at any moment, whatever was killed."""
 
+from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.artifacts.table import KINDS
+from pipeline_runtime.artifacts.verification import VERIFICATION
 from pipeline_runtime.registry import history, serving_folder
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import checksum
-
-KINDS = ("rows", "summary", "check", "transform", "records", "dataset", "model", "verification")
 
 
 def _assert_copy(artifact, folder, prefix=""):
@@ -19,16 +20,16 @@ def assert_whole(store):
 
     Returns the number of artifacts.
     """
-    artifacts = [artifact for kind in KINDS for artifact in store.artifacts(kind)]
+    artifacts = [artifact for kind in KINDS.values() for artifact in store.artifacts(kind)]
     for artifact in artifacts:
         _assert_copy(artifact, artifact.folder)
     versions = serving_folder.versions(store)
     changes = {change.number: change for change in history.changes(store)}
     for change in changes.values():
-        verified = {each.facts["model"] for each in store.artifacts("verification")}
+        verified = {each.facts.model for each in store.artifacts(VERIFICATION)}
         assert change.live.model in verified
     for number in versions:
         folder = serving_folder.version_path(store, number)
         if files.is_local(folder) or files.exists(files.join(folder, "saved_model.pb")):
-            _assert_copy(store.get("model", changes[number].live.model), folder, "saved_model/")
+            _assert_copy(store.get(MODEL, changes[number].live.model), folder, "saved_model/")
     return len(artifacts)

@@ -10,12 +10,14 @@ import pyarrow as pa
 from PIL import Image
 
 from beam_jobs.encoding.blocks import encode_blocks
-from pipeline_runtime.artifacts.dataset import Dataset, RowCounts, Shard
+from pipeline_runtime.artifacts.dataset import DATASET, Dataset, Shard
+from pipeline_runtime.artifacts.records import RECORDS, RecordsFacts
+from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.jobs.context import JobContext, Reporter
 from pipeline_runtime.planning import catalog
 from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, Schema
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.store.fingerprint import work
+from pipeline_runtime.store.fingerprint import Work, digest
 from tests.support.pipelines import CLICKS, FIRST_DAY, write_spec
 
 
@@ -31,6 +33,10 @@ class Heard(Reporter):
 
     def output(self, text):
         self.text += text
+
+
+def _work(kind, recipe):
+    return Work(kind=kind.name, fingerprint=digest([kind.name, recipe]), recipe=recipe)
 
 
 def _feature(name, kind, op, **more):
@@ -145,7 +151,7 @@ def write_dataset(
     path = write_spec(folder, **declared, records=records, store=store or "store")
     spec = load_spec(path)
     opened, name = spec.open_store(), {"id": uuid.uuid4().hex}
-    draft, stored, shards = opened.draft(work("records", name)), [], {}
+    draft, stored, shards = opened.draft(RECORDS, _work(RECORDS, name)), [], {}
     total = sum(train)
     label = LabelInfo(
         column="click", task="binary", counts=(total // 2, total - total // 2), weighted=weighted
@@ -165,7 +171,7 @@ def write_dataset(
                 Shard(path=below, rows=each[n], size=file.size, crc32=file.crc32, probe="")
             )
             stored.append(file)
-    draft.commit(stored, {})
+    draft.commit(stored, RecordsFacts(shards=()))
     dataset = Dataset(
         transform="",
         layout=layout,
@@ -175,7 +181,7 @@ def write_dataset(
         partitions=(),
         counts=RowCounts(**{split: sum(each) for split, each in sizes.items()}),
     )
-    artifact = opened.draft(work("dataset", name)).commit([], dataset.model_dump(mode="json"))
+    artifact = opened.draft(DATASET, _work(DATASET, name)).commit([], dataset)
     catalog.record_dataset(spec, opened, FIRST_DAY, artifact.fingerprint)
     return path, dataset
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from pipeline_runtime.jobs.commands import Predict
 from pipeline_runtime.jobs.context import JobContext, Reporter
 from pipeline_runtime.spec import load_spec
 from tests.support.pictures import odd_pictures
@@ -43,7 +44,7 @@ def predict(children):
     def lines(spec_path, model, path):
         spec, collector = load_spec(spec_path), Collector()
         context = JobContext(spec, spec.open_store(), collector)
-        children.call(context, "verify", "predict", model=model, path=str(path))
+        children.call(context, Predict(model=model, path=str(path)))
         return [json.loads(line) for line in collector.text.splitlines()]
 
     return lines

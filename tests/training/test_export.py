@@ -13,10 +13,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.artifacts.verification import VERIFICATION
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.jobs.context import JobContext, Reporter
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.store.fingerprint import work
+from pipeline_runtime.steps.verify import Verify
+from pipeline_runtime.store.fingerprint import Work
 from tests.support.pictures import odd_pictures
 from tests.support.pipelines import headrace, read_records, write_spec
 
@@ -160,9 +163,9 @@ def context_of(made, reporter=None):
 
 
 def test_every_kind_of_column_is_verified_and_learnt_from(made, export, table):
-    (verification,) = context_of(made).store.artifacts("verification")
+    (verification,) = context_of(made).store.artifacts(VERIFICATION)
     assert made.result.status == "published" and made.result.rows.rejected == 0
-    assert verification.facts["rows"] > len(COLUMNS) and verification.facts["alone"]
+    assert verification.facts.rows > len(COLUMNS) and verification.facts.alone
     assert (export.predict(table)["prediction"] == table["verdict"].to_numpy()).mean() > 0.6
 
 
@@ -261,9 +264,9 @@ def test_predict_gives_a_line_per_row_in_order(made, export, table, moved):
 
 def verify_again(made, children):
     model = made.model.parents[1].name
-    again = work("verification", {"model": model, "again": True})
+    again = Work(kind="verification", fingerprint="0" * 64, recipe={"model": model})
     try:
-        children.call(context_of(made), "verify", "verify", work=again.model_dump(), model=model)
+        children.call(context_of(made), Verify(work=again))
     finally:
         assert not context_of(made).store.has(again)
 
@@ -304,7 +307,7 @@ def test_a_damaged_vocabulary_stops_verify_and_is_named(made, export, children, 
 def test_verify_notices_a_small_difference_from_training(made, children, damage, part):
     from training.serving.reference import Reference
 
-    artifact = context_of(made).store.get("model", made.model.parents[1].name)
+    artifact = context_of(made).store.get(MODEL, made.model.parents[1].name)
     reference = Reference.read(artifact)
     features = {name: values.copy() for name, values in reference.features.items()}
     scores = reference.scores.copy()

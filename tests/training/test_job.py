@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.jobs.commands import Profile, ShowBatch
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.spec import load_spec
 from tests.support.datasets import Heard
@@ -53,11 +54,9 @@ def weights_of(result):
     return np.concatenate([np.ravel(reader.get_tensor(name)) for name in names])
 
 
-def call(children, spec_path, job, **arguments):
+def call(children, spec_path, job):
     spec, heard = load_spec(spec_path), Heard()
-    return children.call(
-        JobContext(spec, spec.open_store(), heard), "train", job, **arguments
-    ), heard
+    return children.call(JobContext(spec, spec.open_store(), heard), job), heard
 
 
 def test_training_records_its_history_and_writes_tensorboard_scalars(trained):
@@ -132,7 +131,7 @@ def test_a_source_sorted_by_label_is_mixed_from_the_first_step(tmp_path, run_pip
 
 
 def test_preview_shows_a_finished_batch(trained, children):
-    _, heard = call(children, trained[0], "batch", date=None, limit=5)
+    _, heard = call(children, trained[0], ShowBatch(limit=5))
     rows = [json.loads(line) for line in heard.text.splitlines()]
     assert [set(row) for row in rows] == [{"price", "price_missing", "category", "label"}] * 5
 
@@ -140,7 +139,7 @@ def test_preview_shows_a_finished_batch(trained, children):
 def test_profile_times_every_stage_and_writes_a_trace(trained, children, tmp_path):
     from pipeline_runtime.cli.profile import as_text
 
-    found, _ = call(children, trained[0], "profile", date=None, seconds=0.05, trace=str(tmp_path))
+    found, _ = call(children, trained[0], Profile(date=None, seconds=0.05, trace=str(tmp_path)))
     assert list(found["rows_per_second"]) == ["read", "parse", "shuffle", "batch"]
     assert min(*found["rows_per_second"].values(), *found["step_ms"].values()) > 0
     assert f"Verdict: {found['verdict']}." in as_text(found)

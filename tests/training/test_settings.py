@@ -5,12 +5,11 @@ import socket
 
 import pytest
 
+from pipeline_runtime.artifacts.model import plan_model
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.input_pipeline.open_ports import confine_to_loopback
 from pipeline_runtime.jobs.tf_config import Task, require_chief, this_task
-from pipeline_runtime.planning import recipes
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.store.fingerprint import work
 from tests.support.pipelines import headrace, write_spec
 
 
@@ -35,7 +34,7 @@ def test_a_bad_key_is_explained(tmp_path, training, said):
 def test_where_a_model_trains_does_not_make_it_another_model(tmp_path):
     def fingerprint(**training):
         spec = load_spec(write_spec(tmp_path, training=training))
-        return recipes.model(spec, work("dataset", {}), None).fingerprint
+        return plan_model(spec, "dataset", None).fingerprint
 
     elsewhere = fingerprint(device="gpu", cache_dir="x", checkpoint_seconds=1, data_service="a:1")
     assert fingerprint() == elsewhere != fingerprint(seed=1)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.dates import parse_date
 from pipeline_runtime.jobs.context import JobContext, Reporter
 from pipeline_runtime.planning.catalog import find_dataset
@@ -93,7 +94,7 @@ def warmed(path, first):
     schema = dataset.record_schema
     rows = pa.concat_tables(read_split(store, dataset.partitions[0], "train"))
     rows = rows.filter((rows["item"].to_numpy() != "z") & (rows["shop"].to_numpy() != 3))
-    transform = Transform(store.get("transform", dataset.transform).path("transform"), schema)
+    transform = Transform(store.get(TRANSFORM, dataset.transform).path("transform"), schema)
     features = {k: v.numpy() for k, v in transform(raw_tensors(rows, schema.inputs)).items()}
     network = build_network(spec, dataset, features)
     warm_start(JobContext(spec, store, listener), network, dataset, first.model.split("/")[-3])

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.errors import DataError, SpecError
+from pipeline_runtime.jobs.commands import Explain
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.records.schema import FeatureInfo
 from pipeline_runtime.registry import lineage
@@ -23,17 +25,12 @@ from training.evaluation.rereading import reading_for
 from training.serving.exported import Exported
 
 
-def explain(
-    context: JobContext,
-    models: list[str],
-    values: dict[str, Any] | None,
-    file: str | None,
-    line: int | None,
-) -> list[dict[str, Any]]:
-    """One account for each model. The row is `values`, or the one at `line` of `file`."""
+def explain(context: JobContext, job: Explain) -> list[dict[str, Any]]:
+    """One account for each model."""
+    values, file, line = job.values, job.file, job.line
     accounts, known = [], set(context.spec.columns)
-    for model in models:
-        with context.store.get("model", model).local("saved_model") as folder:
+    for model in job.models:
+        with context.store.get(MODEL, model).local("saved_model") as folder:
             exported = Exported(folder)
             declared = lineage.read(context.store, model).columns
             types = {raw.column: declared[raw.column] for raw in exported.schema.inputs}

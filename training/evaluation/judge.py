@@ -11,17 +11,18 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.judgement import JUDGEMENT, Judgement, Slice
+from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.registry import lineage
-from pipeline_runtime.registry.judgement import Judgement, Slice
 from pipeline_runtime.rows import labels
 from pipeline_runtime.rows.tables import column, read_split
 from pipeline_runtime.runs.record import RunRecord
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.split import SplitName
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.steps.publish import Judge
 from training.evaluation.live_model import Rival
 from training.evaluation.scores import Scores
 from training.evaluation.slices import slices
@@ -32,23 +33,23 @@ MOST_ROWS = 1_000_000
 _ROWS_AT_ONCE = 8192
 
 
-def judge(context: JobContext, work: dict[str, Any], run: str) -> None:
+def judge(context: JobContext, job: Judge) -> None:
     """Commit the `judgement` artifact."""
-    store, wanted = context.store, Work.model_validate(work)
-    model = store.get("model", wanted.recipe["model"])
-    dataset = Dataset.open(store, model.facts["dataset"])
+    store, draft = context.store, context.store.draft(JUDGEMENT, job.work)
+    model = store.get(MODEL, draft.recipe.model)
+    dataset = Dataset.open(store, model.facts.dataset)
     with contextlib.ExitStack() as stack:
         trial = _Trial(context.spec, Exported(stack.enter_context(model.local("saved_model"))))
-        if live := wanted.recipe["live"]:
+        if live := draft.recipe.live:
             try:
-                folder = stack.enter_context(store.get("model", live).local("saved_model"))
+                folder = stack.enter_context(store.get(MODEL, live).local("saved_model"))
                 trial.against(Exported(folder), lineage.read(store, live))
             except HeadraceError as error:
                 trial.obstacle = f"The live model can't be compared. {error}"
         split: SplitName = "test" if dataset.counts.test else "validation"
-        for partition, table in _held_out(context, dataset, split, run):
+        for partition, table in _held_out(context, dataset, split, job.run):
             trial.add(partition, table)
-    store.draft(wanted).commit([], trial.judgement(split).model_dump(mode="json"))
+    draft.commit([], trial.judgement(split))
 
 
 def _held_out(
@@ -59,12 +60,12 @@ def _held_out(
     total, seen, weight = getattr(dataset.counts, split), 0, context.spec.label.weight
     stride = math.ceil(total / MOST_ROWS)
     for each in dataset.partitions:
-        for block in read_split(context.store, each, split):
-            kept = np.arange(seen, seen + block.num_rows) % stride == 0
+        for rows in read_split(context.store, each, split):
+            kept = np.arange(seen, seen + rows.num_rows) % stride == 0
             if weight:
-                kept &= labels.mask(pc.greater(column(block, weight), 0))
-            seen += block.num_rows
-            table = block.filter(kept)
+                kept &= labels.mask(pc.greater(column(rows, weight), 0))
+            seen += rows.num_rows
+            table = rows.filter(kept)
             for start in range(0, table.num_rows, _ROWS_AT_ONCE):
                 yield partitions[each.key], table.slice(start, _ROWS_AT_ONCE)
             context.reporter.progress(seen, total, f"scoring the {split} rows")

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline_runtime.registry.judgement import Comparison, Curves, Metrics, Points
+from pipeline_runtime.artifacts.judgement import Comparison, Curves, Points
+from pipeline_runtime.artifacts.model import Metrics
 from pipeline_runtime.rows import labels
 from pipeline_runtime.rows.tables import column
 from pipeline_runtime.spec.label import Label, Task

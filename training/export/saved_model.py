@@ -10,12 +10,13 @@ import keras
 import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.input_pipeline.images import decode_images
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.records.schema import LabelInfo, Schema
 from pipeline_runtime.secrets import redact
 from pipeline_runtime.store import files
-from pipeline_runtime.store.store import encode_document
+from pipeline_runtime.store.documents import encode_document
 from pipeline_runtime.transform.graph import Transform
 from pipeline_runtime.transform.tensors import tensor_spec
 from pipeline_runtime.version import __version__
@@ -110,7 +111,7 @@ def export_model(
     def score(inputs: Tensors) -> tf.Tensor:
         return network.scores(network.model(inputs, training=False))
 
-    with context.store.get("transform", dataset.transform).local("transform") as fitted:
+    with context.store.get(TRANSFORM, dataset.transform).local("transform") as fitted:
         transform = Transform(fitted, schema)
         _save(network, transform, score, folder)
         with tf.device("/CPU:0"):

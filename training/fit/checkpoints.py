@@ -15,7 +15,8 @@ import numpy as np
 
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.store import files
-from pipeline_runtime.store.store import FORMAT, Store
+from pipeline_runtime.store.documents import FORMAT
+from pipeline_runtime.store.store import Store
 
 
 class Progress(Frozen):

@@ -8,8 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
-from pipeline_runtime.dates import parse_date
 from pipeline_runtime.input_pipeline.parsing import length, plain_graph
+from pipeline_runtime.jobs.commands import Profile
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.planning.catalog import find_dataset
 from training.fit.bottleneck import Timings, judge
@@ -114,12 +114,11 @@ def _steps(session: Session, seconds: float, trace: str | None) -> dict[str, flo
     return found
 
 
-def profile(
-    context: JobContext, date: str | None, seconds: float, trace: str | None
-) -> dict[str, Any]:
-    """Each figure is measured for about `seconds`. Nothing is stored."""
+def profile(context: JobContext, job: Profile) -> dict[str, Any]:
+    """Nothing is stored."""
+    seconds, trace = job.seconds, job.trace
     spec, store = context.spec, context.store
-    dataset = Dataset.open(store, find_dataset(spec, store, parse_date(date) if date else None))
+    dataset = Dataset.open(store, find_dataset(spec, store, job.date))
     with open_session(context, dataset) as session:
         context.reporter.progress(0, 2, "timing the input")
         stages = _stages(session, seconds)

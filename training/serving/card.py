@@ -4,12 +4,12 @@ import datetime as dt
 import os
 from typing import Any
 
-from pipeline_runtime.artifacts.dataset import RowCounts
+from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.records.schema import Schema
 from pipeline_runtime.store import files
-from pipeline_runtime.store.store import encode_document, read_document
+from pipeline_runtime.store.documents import encode_document, read_document
 
 CARD = os.path.join("assets.extra", "model_card.json")
 
@@ -30,7 +30,7 @@ class Card(Frozen):
     record_schema: Schema
 
     def write(self, folder: str) -> None:
-        files.write_bytes(files.join(folder, CARD), encode_document(self.model_dump(mode="json")))
+        files.write_bytes(files.join(folder, CARD), encode_document(self))
 
     @classmethod
     def read(cls, folder: str) -> "Card":
@@ -40,5 +40,4 @@ class Card(Frozen):
                 f"{folder} is not a model that Headrace exported: it has no {CARD}. "
                 "Give the folder that holds saved_model.pb."
             )
-        # A later release may add keys, and its models should still serve.
-        return cls.model_validate({key: body[key] for key in body.keys() & cls.model_fields})
+        return cls.model_validate(body)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from pipeline_runtime.jobs.commands import Predict, Scored
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.records.schema import Schema
 from pipeline_runtime.sources.pieces import Reject
@@ -68,19 +69,19 @@ def _text(export: Exported, batch: Batch, name_file: bool) -> str:
     return str(pc.binary_join(ordered, "")[0].as_py())
 
 
-def predict(context: JobContext, model: str, path: str) -> dict[str, int]:
-    """`model` is an export's folder. Lines from a folder or a pattern also name their `file`."""
+def predict(context: JobContext, job: Predict) -> Scored:
+    """Lines from a folder or a pattern also name their `file`."""
     scored = rejected = 0
     warned: set[str] = set()
-    with open_export(model) as export:
-        for batch in read_file(reading_for(context.spec, export.schema), path, _BLOCK_BYTES):
+    with open_export(job.model) as export:
+        for batch in read_file(reading_for(context.spec, export.schema), job.path, _BLOCK_BYTES):
             for warning in sorted(set(batch.warnings) - warned):
                 context.reporter.warn(warning)
                 warned.add(warning)
-            context.reporter.output(_text(export, batch, batch.file != os.path.basename(path)))
+            context.reporter.output(_text(export, batch, batch.file != os.path.basename(job.path)))
             scored, rejected = scored + batch.table.num_rows, rejected + len(batch.rejects)
     if rejected:
         context.reporter.warn(
             f"{rejected:,} of {scored + rejected:,} rows were rejected. Their lines hold `error`."
         )
-    return {"scored": scored, "rejected": rejected}
+    return Scored(scored=scored, rejected=rejected)

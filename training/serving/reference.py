@@ -12,10 +12,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pipeline_runtime.artifacts.model import ModelArtifact
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.rows.tables import column, read_table
 from pipeline_runtime.store import files
-from pipeline_runtime.store.store import Artifact, encode_document, read_document
+from pipeline_runtime.store.documents import encode_document, read_document
 
 _ROWS, _FEATURES, _INDEX = (
     f"reference/{name}" for name in ("rows.arrow", "features.arrow", "reference.json")
@@ -58,7 +59,7 @@ class Reference:
         _write(os.path.join(folder, _FEATURES), pa.table(columns))
 
     @classmethod
-    def read(cls, model: Artifact) -> "Reference":
+    def read(cls, model: ModelArtifact) -> "Reference":
         index = read_document(model.path(_INDEX))
         if index is None:
             raise HeadraceError(f"{model.path(_INDEX)} is gone. Delete that model and run again.")

@@ -3,19 +3,21 @@
 import os
 import tempfile
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
+from pipeline_runtime.artifacts.transform import TRANSFORM
+from pipeline_runtime.artifacts.verification import VERIFICATION, VerificationFacts
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.input_pipeline.images import decode_images
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.records.schema import LabelInfo
+from pipeline_runtime.steps.verify import Verify
 from pipeline_runtime.store import files
-from pipeline_runtime.store.fingerprint import Work
-from pipeline_runtime.store.store import Artifact, Store, checksum
+from pipeline_runtime.store.store import Store, checksum
 from training.serving.card import Card
 from training.serving.examples import encode_examples
 from training.serving.exported import Arrays, Exported, pad_to
@@ -29,7 +31,7 @@ class _Mismatch(Exception):
     pass
 
 
-def _copy_export(model: Artifact, target: str) -> None:
+def _copy_export(model: ModelArtifact, target: str) -> None:
     for file in model.manifest.files:
         below = file.name.removeprefix("saved_model/")
         # A file that is gone is reported later, with the feature that it belongs to.
@@ -41,10 +43,10 @@ def _is_intact(path: str, crc32: int) -> bool:
     return os.path.exists(path) and checksum(path) == crc32
 
 
-def _check_files(store: Store, model: Artifact, folder: str) -> None:
+def _check_files(store: Store, model: ModelArtifact, folder: str) -> None:
     """A sample can't reach every token, so vocabularies are compared whole."""
     card, listed = Card.read(folder), {file.name: file.crc32 for file in model.manifest.files}
-    fitted = {f.name: f.crc32 for f in store.get("transform", card.transform).manifest.files}
+    fitted = {f.name: f.crc32 for f in store.get(TRANSFORM, card.transform).manifest.files}
     for feature in card.record_schema.features:
         name = f"assets/{feature.vocabulary}"
         crc32 = fitted.get(f"transform/transform_fn/{name}")
@@ -110,7 +112,7 @@ def _check_answers(
     return gap
 
 
-def _check_behaviour(export: Exported, reference: Reference) -> dict[str, Any]:
+def _check_behaviour(model: str, export: Exported, reference: Reference) -> VerificationFacts:
     rows, schema, trained = reference.rows, export.schema, dict(reference.features)
     for feature in schema.features:
         if feature.kind == "image":
@@ -132,28 +134,32 @@ def _check_behaviour(export: Exported, reference: Reference) -> dict[str, Any]:
             how = f"{signature}, {'alone' if table.num_rows == 1 else 'in a batch'}"
             scores = reference.scores[part]
             score_gaps.append(_check_answers(schema.label, how, served, scores, origins))
-    return {
-        "rows": count,
-        "alone": len(alone),
-        "tolerance": TOLERANCE,
-        "feature_difference": max(feature_gaps),
-        "score_difference": max(score_gaps),
-    }
+    return VerificationFacts(
+        model=model,
+        rows=count,
+        alone=len(alone),
+        tolerance=TOLERANCE,
+        feature_difference=max(feature_gaps),
+        score_difference=max(score_gaps),
+    )
 
 
-def verify(context: JobContext, work: dict[str, Any], model: str) -> None:
+def verify(context: JobContext, job: Verify) -> None:
     """Commit the `verification` artifact, or refuse the model."""
-    artifact = context.store.get("model", model)
+    draft = context.store.draft(VERIFICATION, job.work)
+    artifact = context.store.get(MODEL, draft.recipe.model)
     with tempfile.TemporaryDirectory(prefix="headrace-") as folder:
         _copy_export(artifact, folder)
         try:
             _check_files(context.store, artifact, folder)
-            facts = _check_behaviour(Exported(folder), Reference.read(artifact))
+            facts = _check_behaviour(
+                artifact.fingerprint, Exported(folder), Reference.read(artifact)
+            )
         except (_Mismatch, tf.errors.OpError) as error:
             reason = error.message if isinstance(error, tf.errors.OpError) else error
             raise HeadraceError(
                 f"The exported model does not serve as it was trained: {reason}. It will not be "
-                "published. If your own code depends on chance or on a row's neighbours, mend "
+                "published. If your own code depends on chance or on a row's neighbours, fix "
                 f"it; otherwise delete {os.path.dirname(artifact.folder)} and run again."
             ) from None
-    context.store.draft(Work(**work)).commit([], {"model": model, **facts})
+    draft.commit([], facts)

@@ -13,9 +13,12 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.records.schema import FeatureInfo, LabelInfo
-from pipeline_runtime.store.store import Store, read_document
+from pipeline_runtime.store.documents import read_document
+from pipeline_runtime.store.store import Store
 from pipeline_runtime.transform.vocabularies import read_file, read_tokens
 from training.export.sample import probe
 from training.export.saved_model import WEIGHTS, weight_key
@@ -36,7 +39,7 @@ def _read_weights(folder: str, described: list[dict]) -> Weights:
 
 def _id_moves(store: Store, dataset: Dataset, old: Exported, folder: str) -> dict[str, Moves]:
     before, moves = {f.name: f for f in old.schema.features if f.kind == "id"}, {}
-    with store.get("transform", dataset.transform).local("transform") as fitted:
+    with store.get(TRANSFORM, dataset.transform).local("transform") as fitted:
         for new in dataset.record_schema.features:
             was = before.get(new.name)
             if was is None or (was.op, was.columns) != (new.op, new.columns):
@@ -153,7 +156,7 @@ def warm_start(
 ) -> None:
     """Set the network's weights from a stored model, and say what could not be carried over."""
     store, say = context.store, context.reporter.info
-    model, label = store.find("model", model_fingerprint), dataset.record_schema.label
+    model, label = store.find(MODEL, model_fingerprint), dataset.record_schema.label
     index = read_document(model.path(WEIGHTS)) if model else None
     if model is None or index is None:
         say(f"No warm start: the model {model_fingerprint[:12]} is no longer in the store.")

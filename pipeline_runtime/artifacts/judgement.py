@@ -1,20 +1,30 @@
-"""The `judgement` artifact: how a model scored on held-out rows, alone and beside the live one.
+"""`judgement`: how a model scored on held-out rows, alone and beside the live one.
 
 It holds measurements and no verdict, so a changed threshold needs no scoring.
 """
 
-from typing import Literal, Self
+from collections.abc import Iterable
+from typing import Literal
 
+from pipeline_runtime.artifacts.model import Metrics
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.gate import Gate
-from pipeline_runtime.store.fingerprint import Work, work
-from pipeline_runtime.store.store import Store
+from pipeline_runtime.store.fingerprint import Kind, Recipe, Work
 
-# Raise it whenever the same models would now get other scores.
-ALGORITHM = 1
-
-Metrics = dict[str, float | None]
 Points = tuple[tuple[float, float], ...]
+
+
+class JudgementRecipe(Recipe):
+    model: str
+    live: str | None
+    slices: tuple[str, ...]
+
+    def made_from(self) -> Iterable[str]:
+        """The scores stay useful when the model that was live has gone."""
+        return [self.model]
+
+    def subject(self) -> str:
+        return self.model
 
 
 class Comparison(Frozen):
@@ -57,12 +67,9 @@ class Judgement(Frozen):
     curves: Curves = Curves()
     live_curves: Curves = Curves()
 
-    @classmethod
-    def find(cls, store: Store, fingerprint: str | None) -> Self | None:
-        artifact = store.find("judgement", fingerprint) if fingerprint else None
-        return cls.model_validate(artifact.facts) if artifact else None
+
+JUDGEMENT = Kind("judgement", JudgementRecipe, Judgement, algorithm=1)
 
 
-def judgement_work(model: str, live: str | None, gate: Gate) -> Work:
-    recipe = {"algorithm": ALGORITHM, "model": model, "live": live, "slices": list(gate.slices)}
-    return work("judgement", recipe)
+def plan_judgement(model: str, live: str | None, gate: Gate) -> Work:
+    return JUDGEMENT.work(JudgementRecipe(model=model, live=live, slices=gate.slices))

@@ -1,0 +1,63 @@
+"""`rows`: a partition's typed rows as Arrow files, and the rows that were rejected."""
+
+from typing import Any
+
+from pydantic import Field
+
+from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.source import NOT_PARSING
+from pipeline_runtime.store.fingerprint import Kind, Recipe, Work, settings
+from pipeline_runtime.store.store import Artifact
+
+FIRST_REJECTS = 20
+
+
+class RowsRecipe(Recipe):
+    partition: str
+    files: dict[str, str] = Field(title="{}")
+    source: dict[str, Any] = Field(title="source.{}")
+    columns: dict[str, Any] = Field(title="column {}")
+    timezone: str
+    order: tuple[str, ...] | None = Field(default=None, title="the order of the columns")
+
+
+class RowFile(Frozen):
+    name: str
+    rows: int
+
+
+class RejectedRow(Frozen):
+    file: str
+    line: int
+    column: str | None
+    reason: str
+
+
+class RowsFacts(Frozen):
+    row_files: tuple[RowFile, ...] = Field(alias="blocks")  # in the order of the source
+    rejected: int
+    rejects: tuple[str, ...]  # the JSON Lines files that hold them
+    first_rejects: tuple[RejectedRow, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def typed(self) -> int:
+        return sum(file.rows for file in self.row_files)
+
+
+ROWS = Kind("rows", RowsRecipe, RowsFacts, algorithm=1)
+RowsArtifact = Artifact[RowsRecipe, RowsFacts]
+
+
+def plan_rows(spec: Spec, partition: Partition) -> Work:
+    recipe = RowsRecipe(
+        partition=partition.key,
+        files={file.name: file.digest for file in partition.files},
+        source=settings(spec.source, without=NOT_PARSING),
+        columns={name: settings(column) for name, column in spec.columns.items()},
+        timezone=spec.timezone,
+        order=None if spec.source.header else tuple(spec.columns),
+    )
+    return ROWS.work(recipe, partition.key)

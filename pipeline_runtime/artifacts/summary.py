@@ -1,0 +1,136 @@
+"""`summary`: the part that each row of a partition falls into, and each part's statistics."""
+
+import datetime as dt
+from collections.abc import Iterable
+from typing import Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field
+
+from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.artifacts.rows import RejectedRow
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.features import Quantiles, Scale, Vocabulary
+from pipeline_runtime.spec.label import Label
+from pipeline_runtime.spec.split import Holdout, SplitName
+from pipeline_runtime.store.fingerprint import Kind, Recipe, Work
+from pipeline_runtime.store.store import Artifact
+
+REJECTS = "rejects.jsonl"
+_NEEDS = "what features need"
+
+
+class RowRule(Frozen):
+    """Holds out a share of rows by hash, or the rows from a time on."""
+
+    fraction: float = 0
+    column: str | None = None
+    start: dt.datetime | None = None
+
+
+class RowSplit(Frozen):
+    """How a partition's rows fall into parts. A day's role is not here: it moves every night."""
+
+    key: tuple[str, ...] = ()
+    validation: RowRule = RowRule()
+    test: RowRule = RowRule()
+    whole: SplitName | None = None  # every row, for a split given by a path
+
+
+class SummaryRecipe(Recipe):
+    rows: str = Field(title="its typed rows")
+    label: Label = Field(title="label.{}")
+    split: RowSplit = Field(title="split.{}")
+    numbers: tuple[str, ...] = Field(title=_NEEDS)  # these get moments and a quantile sketch
+    categories: tuple[str, ...] = Field(title=_NEEDS)  # their commonest values
+    vocabularies: tuple[str, ...] = Field(title=_NEEDS)  # exact counts of every training token
+    others: tuple[str, ...] = Field(title=_NEEDS)  # a count of missing values alone
+
+    def made_from(self) -> Iterable[str]:
+        return [self.rows]
+
+
+class RowCounts(Frozen):
+    """Where rows went. The other counts add up to `read`."""
+
+    read: int = 0
+    rejected: int = 0
+    unlabelled: int = 0
+    train: int = 0
+    validation: int = 0
+    test: int = 0
+
+    def under(self, role: SplitName) -> Self:
+        """The counts of a partition that has this role. A held-out one is held out whole."""
+        if role == "train":
+            return self
+        labelled = self.train + self.validation + self.test
+        return self.model_copy(update={"train": 0, "validation": 0, "test": 0, role: labelled})
+
+    @classmethod
+    def total(cls, counts: Iterable["RowCounts"]) -> Self:
+        each = list(counts)
+        return cls(**{name: sum(getattr(c, name) for c in each) for name in cls.model_fields})
+
+
+class FileSummary(Frozen):
+    """What belongs to one file of typed rows."""
+
+    parts: str  # a file with one byte for each row: its part
+    tokens: str | None  # a file of token counts
+    counts: tuple[int, ...]  # the rows in each split
+
+
+class SummaryFacts(Frozen):
+    counts: RowCounts
+    first_rejects: tuple[RejectedRow, ...]
+    warnings: tuple[str, ...]
+    row_files: tuple[FileSummary, ...] = Field(alias="blocks")
+    token_entries: dict[str, int]  # the (token, count) pairs of each column, in all files
+
+
+SUMMARY = Kind("summary", SummaryRecipe, SummaryFacts, algorithm=1)
+SummaryArtifact = Artifact[SummaryRecipe, SummaryFacts]
+
+
+def row_split(spec: Spec, partition: Partition) -> RowSplit:
+    if partition.split:
+        return RowSplit(whole=partition.split)
+
+    def rule(part: Holdout) -> RowRule:
+        start = part.start
+        if start and not start.tzinfo:
+            start = start.replace(tzinfo=ZoneInfo(spec.timezone))
+        return RowRule(fraction=part.fraction or 0, column=part.column, start=start)
+
+    validation, test = rule(spec.split.validation), rule(spec.split.test)
+    key = spec.split_key if validation.fraction or test.fraction else ()
+    return RowSplit(key=key, validation=validation, test=test)
+
+
+def plan_summary(spec: Spec, partition: Partition, rows: Work) -> Work:
+    numbers, categories, vocabularies = set[str](), set[str](), set[str]()
+    for name, op in spec.features.items():
+        if isinstance(op, Scale | Quantiles):
+            numbers.update(op.columns_of(name))
+        elif "string" in op.takes:
+            categories.update(op.columns_of(name))
+        if isinstance(op, Vocabulary):
+            vocabularies.update(op.columns_of(name))
+    for name in spec.preprocessing_columns:
+        element = spec.columns[name].element
+        if element in ("int", "float", "bool") and name not in categories:
+            numbers.add(name)
+        elif element == "string":
+            categories.add(name)
+    recipe = SummaryRecipe(
+        rows=rows.fingerprint,
+        label=spec.label,
+        split=row_split(spec, partition),
+        numbers=tuple(sorted(numbers)),
+        categories=tuple(sorted(categories)),
+        vocabularies=tuple(sorted(vocabularies)),
+        others=tuple(sorted(set(spec.input_columns) - numbers - categories)),
+    )
+    return SUMMARY.work(recipe, partition.key)

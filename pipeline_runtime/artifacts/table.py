@@ -1,0 +1,29 @@
+"""Every kind of artifact, each after those that it is made from."""
+
+from typing import Any
+
+from pipeline_runtime.artifacts.analyzer_cache import ANALYZER_CACHE
+from pipeline_runtime.artifacts.check import CHECK
+from pipeline_runtime.artifacts.dataset import DATASET
+from pipeline_runtime.artifacts.judgement import JUDGEMENT
+from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.artifacts.records import RECORDS
+from pipeline_runtime.artifacts.rows import ROWS
+from pipeline_runtime.artifacts.summary import SUMMARY
+from pipeline_runtime.artifacts.transform import TRANSFORM
+from pipeline_runtime.artifacts.verification import VERIFICATION
+from pipeline_runtime.store.fingerprint import Kind
+
+_KINDS: tuple[Kind[Any, Any], ...] = (
+    ROWS,
+    SUMMARY,
+    ANALYZER_CACHE,
+    CHECK,
+    TRANSFORM,
+    RECORDS,
+    DATASET,
+    MODEL,
+    VERIFICATION,
+    JUDGEMENT,
+)
+KINDS = {kind.name: kind for kind in _KINDS}
