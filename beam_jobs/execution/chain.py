@@ -7,10 +7,11 @@ those wrong without a word. Elements are tasks and small descriptions; data move
 import contextlib
 import heapq
 import json
+import pickle
 import threading
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +19,7 @@ import apache_beam as beam
 
 from beam_jobs.execution.runners import Runner
 from pipeline_runtime.errors import HeadraceError, error_for
+from pipeline_runtime.jobs.cancellation import cancellable
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.store import files
 
@@ -58,15 +60,15 @@ def _keeping_errors(folder: str) -> Iterator[None]:
         yield
     except HeadraceError as error:
         body = json.dumps([error.exit_status, str(error)]).encode()
-        files.write_bytes(files.join(folder, "errors", unique("error")), body)
+        files.write_bytes(files.join(folder, "errors", unique("error")), body, sync=False)
         raise
 
 
-def _work(lane: Sequence[tuple[int, Task]], folder: str) -> Iterator[Result]:
-    for number, task in lane:
+def _work(lane: Sequence[tuple[int, Task]] | bytes, folder: str) -> Iterator[Result]:
+    for number, task in pickle.loads(lane) if isinstance(lane, bytes) else lane:
         with _keeping_errors(folder):
             results = list(task.work())
-        files.write_bytes(files.join(folder, "done", str(number)), b"")
+        files.write_bytes(files.join(folder, "done", str(number)), b"", sync=False)
         yield from ((key, json.dumps([number, value])) for key, value in results)
 
 
@@ -82,7 +84,8 @@ def _merge(group: tuple[str, Iterable[str]], merge: Merge, folder: str) -> Itera
 def _write_receipt(result: Result, folder: str) -> None:
     key, text = result
     name = uuid.uuid5(uuid.NAMESPACE_OID, key).hex
-    files.write_bytes(files.join(folder, "results", name), json.dumps([key, text]).encode())
+    body = json.dumps([key, text]).encode()
+    files.write_bytes(files.join(folder, "results", name), body, sync=False)
 
 
 def _lanes(tasks: Sequence[Task], runner: Runner) -> list[list[tuple[int, Task]]]:
@@ -102,8 +105,9 @@ def build(
     runner: Runner, name: str, tasks: Sequence[Task], merges: Sequence[Merge], folder: str
 ) -> beam.Pipeline:
     lanes = _lanes(tasks, runner)
-    pipeline = beam.Pipeline(options=runner.options(len(lanes)))
-    results = pipeline | "tasks" >> beam.Create(lanes).with_output_types(Any)
+    elements = lanes if runner.is_embedded else [runner.pickled(lane) for lane in lanes]
+    pipeline = beam.Pipeline(options=runner.options(len(lanes), name))
+    results = pipeline | "tasks" >> beam.Create(elements).with_output_types(Any)
     results |= name >> beam.FlatMap(_work, folder).with_input_types(Any, str)
     for number, merge in enumerate(merges, 1):
         results |= f"group {number}" >> beam.GroupByKey()
@@ -138,6 +142,21 @@ def _showing_progress(context: JobContext, name: str, folder: str, total: int) -
         thread.join()
 
 
+def _run(runner: Runner, pipeline: beam.Pipeline) -> None:
+    if runner.is_embedded:
+        pipeline.run().wait_until_finish()
+        return
+    submitted: Future[Any] = Future()  # a job that is still being submitted is waited for
+    with contextlib.ExitStack() as closing, cancellable(lambda: submitted.result().cancel()):
+        try:
+            submitted.set_result(pipeline.run())
+        finally:
+            submitted.cancel()  # does nothing once it has its result
+        if runner.name == "dask":  # Beam leaves its client open
+            closing.callback(submitted.result().client.close)
+        submitted.result().wait_until_finish()
+
+
 def run_tasks(
     context: JobContext, name: str, tasks: Sequence[Task], *merges: Merge
 ) -> dict[str, Any]:
@@ -148,12 +167,7 @@ def run_tasks(
     with scratch(context) as folder:
         try:
             with _showing_progress(context, name, folder, len(tasks)):
-                outcome = build(runner, name, tasks, merges, folder).run()
-                try:
-                    outcome.wait_until_finish()
-                finally:
-                    if runner.name == "dask":  # Beam leaves its client open
-                        outcome.client.close()
+                _run(runner, build(runner, name, tasks, merges, folder))
         except Exception:
             for path in _listed(folder, "errors"):
                 raise error_for(*json.loads(files.read_bytes(path))) from None

@@ -4,11 +4,15 @@ import argparse
 import importlib
 import logging
 import os
+import re
+import uuid
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from beam_jobs.execution import shipping
+from beam_jobs.execution import shipping, worker_secrets
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.store import files
@@ -24,6 +28,8 @@ _CLASSES = {
 }
 _FN_RUNNER_LOG = "apache_beam.runners.portability.fn_api_runner.fn_runner"
 _ALIASES = {"direct": "embedded", "fnapi": "embedded"}
+_SWITCHED = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_LONGEST_JOB_NAME = 63
 
 
 def _cores() -> int:
@@ -35,25 +41,44 @@ def _is_not_about_modes(record: logging.LogRecord) -> bool:
     return "direct_running_mode should be" not in str(record.msg)
 
 
+def _as_flags(options: Mapping[str, str]) -> Iterator[str]:
+    """Beam's switches take no value, and one that is on by default has another to turn it off."""
+    if not options:
+        return
+    parsers: list[argparse.ArgumentParser] = []
+    PipelineOptions([]).get_all_options(add_extra_args_fn=parsers.append)
+    known = {flag: action for action in parsers[0]._actions for flag in action.option_strings}
+    for key, value in options.items():
+        flag, is_on = f"--{key}", _SWITCHED.get(value.lower())
+        action = known.get(flag) or known.get(f"--no_{key}")
+        if action is None or action.nargs != 0 or is_on is None:
+            yield flag if action is None and value == "true" else f"{flag}={value}"
+            continue
+        wanted = action.const == (is_on == (flag in known))
+        # With no switch that gives the wanted value, that value is the default.
+        same = [f for f, each in known.items() if (each.dest, each.const) == (action.dest, wanted)]
+        yield from same[:1]
+
+
 @dataclass(frozen=True)
 class Runner:
     name: str
     flags: tuple[str, ...]
     threads: int
+    job_name: str | None
+    modules: frozenset[str]  # that workers import for this spec
+    written: dict[str, str]  # see `worker_secrets.templates`
 
     @classmethod
     def of(cls, context: JobContext) -> "Runner":
-        beam = context.spec.beam
+        spec = context.spec
         parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
-        parser.add_argument("--runner", default=beam.runner)
-        parser.add_argument("--direct_num_workers", type=int, default=beam.workers)
-        from_spec = [
-            f"--{key}" if value == "true" else f"--{key}={value}"
-            for key, value in beam.options.items()
-            if value != "false"
-        ]
+        parser.add_argument("--runner", default=spec.beam.runner)
+        parser.add_argument("--direct_num_workers", type=int, default=spec.beam.workers)
+        parser.add_argument("--job_name")
         try:
-            ours, rest = parser.parse_known_args([*from_spec, *context.beam_flags])
+            given = [*_as_flags(spec.beam.options), *context.beam_flags]
+            ours, rest = parser.parse_known_args(given)
         except argparse.ArgumentError as error:
             raise SpecError(f"Beam flags: {error}.") from None
         name = ours.runner.rsplit(".", 1)[-1].lower().removesuffix("runner")
@@ -65,7 +90,15 @@ class Runner:
             )
         if name == "dataflow" and files.is_local(context.store.root):
             raise SpecError("Dataflow's workers can't reach a local store. Give `store` a URI.")
-        return cls(name, tuple(rest), ours.direct_num_workers or _cores())
+        is_local = name == "embedded"
+        return cls(
+            name,
+            tuple(rest),
+            ours.direct_num_workers or _cores(),
+            ours.job_name,
+            frozenset() if is_local else shipping.modules_for(spec, context.store.root),
+            {} if is_local else worker_secrets.templates(spec.text),
+        )
 
     @property
     def is_embedded(self) -> bool:
@@ -74,9 +107,16 @@ class Runner:
     def _has(self, *names: str) -> bool:
         return any(flag.split("=")[0].removeprefix("--") in names for flag in self.flags)
 
-    def options(self, elements: int) -> PipelineOptions:
+    def pickled(self, value: Any) -> bytes:
+        """For a worker in another process. Dask alone keeps no copy of a job's graph."""
+        return worker_secrets.dumps(value, self.written, is_stored=self.name != "dask")
+
+    def options(self, elements: int, job: str = "job") -> PipelineOptions:
         """For a job that starts from this many elements."""
         flags = [f"--runner={_CLASSES[self.name]}"]
+        if self.job_name:  # Dataflow refuses a name that a running job has
+            end = f"-{re.sub('[^a-z0-9]+', '-', job.lower())}-{uuid.uuid4().hex[:8]}"
+            flags += [f"--job_name={self.job_name[: _LONGEST_JOB_NAME - len(end)]}{end}"]
         if self.is_embedded:
             # These workers are threads. Beam's `multi_threading` mode is no faster, and opens
             # gRPC ports on every interface.
@@ -85,8 +125,8 @@ class Runner:
         elif self.name == "dask":
             if not self._has("dask_npartitions", "dask_partition_size"):
                 flags += [f"--dask_npartitions={min(elements, 1000)}"]
-        elif not self._has("sdk_container_image", "environment_config", "extra_package"):
-            flags += shipping.flags()
+        elif not self._has("sdk_container_image", "environment_config"):
+            flags += [shipping.flag(self.modules)]
         options = PipelineOptions([*flags, *self.flags], save_main_session=False)
         if self.flags:
             self._require_understood(options)

@@ -1,5 +1,6 @@
 """Packs the running release, for runners whose workers don't have it installed."""
 
+import contextlib
 import functools
 import importlib.metadata
 import importlib.resources
@@ -7,11 +8,20 @@ import io
 import os
 import tarfile
 import tempfile
+from collections.abc import Iterator
+from typing import Any
 
+from pydantic import SecretStr
+
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.store import files, remote
 from pipeline_runtime.version import __version__
 
 _PACKAGES = ("pipeline_runtime", "beam_jobs", "training")
-_WORKER_EXTRAS = ("beam", "s3", "postgres")
+# Whichever of these are installed here, since `predict` reads paths that no spec names.
+_WORKER_EXTRAS = ("beam", "s3", "gcs", "azure", "postgres", "delta", "iceberg")
+# What fsspec's own file systems import.
+_CLIENTS = {"http": "aiohttp", "https": "aiohttp", "sftp": "paramiko", "ssh": "paramiko"}
 _PROJECT = """\
 [build-system]
 requires = ["hatchling"]
@@ -27,11 +37,36 @@ packages = {packages}
 """
 
 
-def _dependencies() -> list[str]:
+def _modules(value: Any) -> Iterator[str]:
+    """The file systems and database drivers that the URIs in a part of a spec need."""
+    if isinstance(value, dict | list | tuple):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _modules(each)
+    elif isinstance(value, SecretStr):
+        import sqlalchemy as sa
+
+        # The reader reports a URL that is wrong, or a driver that is missing.
+        with contextlib.suppress(sa.exc.SQLAlchemyError, ValueError, ImportError):
+            dialect = sa.make_url(value.get_secret_value()).get_dialect()
+            yield from (dialect.__module__, dialect.import_dbapi().__name__)
+    elif isinstance(value, str) and not files.is_local(value):
+        from fsspec.registry import known_implementations
+
+        scheme = remote.scheme(value)
+        yield _CLIENTS.get(scheme) or known_implementations.get(scheme, {}).get("class", "")
+
+
+def modules_for(spec: Spec, store: str) -> frozenset[str]:
+    return frozenset(name.partition(".")[0] for name in _modules([spec.model_dump(), store]))
+
+
+def _dependencies(modules: frozenset[str]) -> list[str]:
     """What a worker needs, at the versions that are installed here."""
     from packaging.requirements import Requirement
 
-    pinned = set()
+    providers = importlib.metadata.packages_distributions()
+    names = {name for module in modules for name in providers.get(module, ())}
+    pinned = {f"{name.lower()}=={importlib.metadata.version(name)}" for name in names}
     for requirement in map(Requirement, importlib.metadata.requires("headrace") or ()):
         marker = requirement.marker
         if marker is None or any(marker.evaluate({"extra": extra}) for extra in _WORKER_EXTRAS):
@@ -44,12 +79,12 @@ def _dependencies() -> list[str]:
     return sorted(pinned)
 
 
-def write_package(folder: str) -> str:
+def write_package(folder: str, modules: frozenset[str] = frozenset()) -> str:
     """A source distribution of the code that is running, however that was installed."""
     root = f"headrace-{__version__}"
     path = os.path.join(folder, f"{root}.tar.gz")
     project = _PROJECT.format(
-        version=__version__, dependencies=_dependencies(), packages=list(_PACKAGES)
+        version=__version__, dependencies=_dependencies(modules), packages=list(_PACKAGES)
     ).encode()
     with tarfile.open(path, "w:gz") as archive:
         for package in _PACKAGES:
@@ -65,5 +100,5 @@ def write_package(folder: str) -> str:
 
 
 @functools.cache
-def flags() -> tuple[str, ...]:
-    return (f"--extra_package={write_package(tempfile.mkdtemp(prefix='headrace-'))}",)
+def flag(modules: frozenset[str]) -> str:
+    return f"--extra_package={write_package(tempfile.mkdtemp(prefix='headrace-'), modules)}"

@@ -4,10 +4,13 @@ import contextlib
 import errno
 import fcntl
 import os
+import time
 from collections.abc import Iterable, Iterator
 
 # How FAT, SMB and FUSE mounts say that they have no such operation.
 _UNSUPPORTED = {errno.EPERM, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
+_COARSEST_CLOCK_NS = 2 * 10**9  # FAT's: a second change within this may leave a time as it was
+_synced: dict[str, tuple[int, int]] = {}  # folders, with their inode and time when last synced
 
 
 def fsync(path: str) -> None:
@@ -22,21 +25,25 @@ def fsync(path: str) -> None:
         os.close(descriptor)
 
 
-def _folders_above(path: str) -> Iterator[str]:
+def _upwards(folder: str) -> Iterator[str]:
     """Any of these may be new, and another process that made one may not have synced it yet."""
-    folder = os.path.abspath(path)
-    while not os.path.ismount(folder):
-        folder = os.path.dirname(folder)
-        if not os.access(folder, os.R_OK | os.W_OK):
-            return
+    while os.access(folder, os.R_OK | os.W_OK):
         yield folder
+        if os.path.ismount(folder):
+            return
+        folder = os.path.dirname(folder)
 
 
 def sync_names(paths: Iterable[str]) -> None:
     """Make it last that these paths exist, or that they are gone."""
-    one_per_folder = {os.path.dirname(path): path for path in paths}.values()
-    for folder in sorted({each for path in one_per_folder for each in _folders_above(path)})[::-1]:
-        fsync(folder)
+    parents = {os.path.dirname(os.path.abspath(path)) for path in paths}
+    for folder in sorted({each for parent in parents for each in _upwards(parent)}, reverse=True):
+        found, now = os.stat(folder), time.time_ns()
+        state = (found.st_ino, found.st_mtime_ns)
+        if folder in parents or _synced.get(folder) != state:
+            fsync(folder)
+            if now - found.st_mtime_ns > _COARSEST_CLOCK_NS:
+                _synced[folder] = state
 
 
 def place_new(draft: str, path: str) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from pipeline_runtime import DataError, HeadraceError, SpecError
+from pipeline_runtime.artifacts.summary import SUMMARY
 from pipeline_runtime.jobs.context import JobContext, Reporter
 from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import write_spec
@@ -29,7 +30,7 @@ def test_only_the_chain_and_tfts_analysis_build_pipelines():
         return any(name.startswith("apache_beam") for name in names)
 
     found = {str(path.relative_to(JOBS)) for path in JOBS.rglob("*.py") if imports_beam(path)}
-    assert found == {"execution/chain.py", "execution/runners.py", "preprocessing/analysis.py"}
+    assert found == {"execution/chain.py", "execution/runners.py", "analyze/tft_analyzers.py"}
 
 
 @pytest.mark.parametrize("merges", [0, 1, 2])
@@ -117,7 +118,7 @@ def test_a_vocabulary_that_spills_is_exact(tmp_path, run_pipeline, monkeypatch):
     )
     run_pipeline(context.spec.path, until="ingest")
     monkeypatch.setattr(vocabularies, "ENTRIES_PER_TASK", 300)
-    summaries = list(context.store.artifacts("summary"))
+    summaries = list(context.store.artifacts(SUMMARY))
     found = vocabularies.build_vocabularies(context, summaries, {"word": 8000}, str(tmp_path / "v"))
     counts = collections.Counter(words)
     ranked = sorted(counts, key=lambda word: (-counts[word], word))

@@ -67,6 +67,21 @@ def test_two_workers_train_on_each_row_once_per_epoch(tmp_path):
         assert answer(one) == answer(two) == {"counts": ONCE_PER_EPOCH, "scored": 61}
 
 
+def test_an_overflow_on_the_second_device_is_skipped_by_both(tmp_path):
+    path, _ = write_dataset(tmp_path, SHARDS)
+    with started("tests.support.overflowing", path, 2) as process:
+        assert answer(process) == [[64, 64], [64, 64], [128, 128]]
+
+
+def test_an_overflow_on_the_second_worker_is_skipped_by_both(tmp_path):
+    path, _ = write_dataset(tmp_path, SHARDS)
+    chief, other = (
+        started("tests.support.overflowing", path, 1, TF_CONFIG=each) for each in tf_configs()
+    )
+    with chief as one, other as two:
+        assert answer(one) == answer(two) == [[64], [64], [128]]
+
+
 def test_a_chief_and_an_assistant_store_one_model_that_verifies(tmp_path, run_pipeline):
     write_days(tmp_path)
     spec = write_spec(tmp_path, training={"epochs": 3})

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import ipaddress
 import json
+import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike, NDArray
 
+from pipeline_runtime import cuda
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.input_pipeline.open_ports import confine_to_loopback
 from pipeline_runtime.jobs.tf_config import Task, this_task
@@ -26,6 +28,13 @@ class Cluster:
     @property
     def replicas(self) -> int:
         return int(self.strategy.num_replicas_in_sync)
+
+    @property
+    def name(self) -> str:
+        """Such as `CPU` or `2 x NVIDIA H100`. Other workers are taken to be like this one."""
+        if "GPU" not in self.device:
+            return cuda.describe(["CPU"] * self.replicas)
+        return cuda.describe(gpu_names() * self.workers)
 
     def distribute(self, batches: tf.data.Dataset) -> Any:
         """Deal this worker's batches to its devices, and copy them there ahead of the step."""
@@ -53,14 +62,37 @@ class Cluster:
         return json.loads(codes.astype(np.uint8).tobytes())
 
 
-def open_cluster(device: str) -> Cluster:
+def gpu_names() -> list[str]:
+    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    return [each.get("device_name", "GPU") for each in details]
+
+
+def wanted_device(setting: str) -> str:
+    """HEADRACE_DEVICE says what `training.device: auto` means on this machine."""
+    device = (os.environ.get("HEADRACE_DEVICE") or "auto") if setting == "auto" else setting
+    if device not in ("auto", "cpu", "gpu"):
+        raise SpecError(f"HEADRACE_DEVICE is {device!r}. Set it to auto, cpu or gpu.")
+    return device
+
+
+def gpu_warning(setting: str) -> str | None:
+    """What to tell a user who left the choice to us, and may expect more than they get."""
+    if wanted_device(setting) == "cpu" or cuda.is_hidden():
+        return None
+    if gpu_names():
+        return cuda.unsupported(cuda.find_gpus())
+    cause = cuda.why_unused()
+    return cause and f"Training on the CPU, though this machine has a GPU. {cause}"
+
+
+def open_cluster(setting: str) -> Cluster:
     """Use every GPU, or else the CPU, and the workers that TF_CONFIG lists."""
+    device = wanted_device(setting)
     gpus = tf.config.list_physical_devices("GPU")
     if device == "gpu" and not gpus:
-        raise SpecError(
-            "`training.device` is gpu, but TensorFlow sees none. Check `nvidia-smi`, "
-            "CUDA_VISIBLE_DEVICES and that `tensorflow[and-cuda]` is installed, or set it to auto."
-        )
+        key = "`training.device`" if setting == "gpu" else "HEADRACE_DEVICE"
+        cause = cuda.why_unused() or "This machine has no NVIDIA GPU. Train on one that has."
+        raise SpecError(f"{key} is gpu, but TensorFlow sees none. {cause} Or set it to auto.")
     with contextlib.suppress(RuntimeError, ValueError):  # an earlier job, or the user, has chosen
         for gpu in gpus:
             tf.config.experimental.set_memory_growth(gpu, True)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import keras
 import numpy as np
 
 from pipeline_runtime.artifacts.dataset import Dataset
@@ -18,6 +17,7 @@ from pipeline_runtime.spec.split import SplitName
 from training.fit.checkpoints import Checkpoints, Progress, State
 from training.fit.class_weights import class_weights
 from training.fit.cluster import Cluster
+from training.fit.loss_scaling import LossScaling
 from training.fit.metrics import Metrics
 from training.fit.steps import Scorer, Stepper
 from training.models import Network
@@ -69,7 +69,7 @@ class Fitting:
         with cluster.strategy.scope():
             optimizer = network.optimizer(self.batching.steps, defaults.epochs)
             if settings.precision == "mixed_float16":
-                optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+                optimizer = LossScaling(optimizer)
             optimizer.build(network.model.trainable_variables)
         self._variables = [*network.model.variables, *optimizer.variables]
         self._class_weights = class_weights(settings.class_weights, schema.label, self._reporter)
@@ -78,7 +78,7 @@ class Fitting:
             network, optimizer, cluster, schema, settings, self._class_weights, scale
         )
         self.scorer = Scorer(network, schema, cluster.device)
-        self.progress = Progress()
+        self.progress, self._device_name = Progress(), cluster.name
         self._best: list[np.ndarray] = []
         self._validation: Iterable[Tensors] | None = None
 
@@ -186,6 +186,7 @@ class Fitting:
     def _show(self) -> None:
         progress, epochs = self.progress, self._network.defaults.epochs
         detail = f"epoch {min(len(progress.history) + 1, epochs)} of at most {epochs}"
+        detail += f" on {self._device_name}"
         if progress.best_loss is not None:
             detail += f", best validation loss {progress.best_loss:.4f}"
         self._reporter.progress(progress.steps, epochs * self.batching.steps, detail)

@@ -18,7 +18,7 @@ from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
 from pipeline_runtime.spec.split import SPLITS
 from training.fit.checkpoints import Checkpoints
-from training.fit.cluster import Cluster, open_cluster
+from training.fit.cluster import Cluster, gpu_warning, open_cluster
 from training.fit.loop import Fitting, diverged
 from training.fit.steps import Scorer, model_inputs
 from training.models import Network, build_network
@@ -52,6 +52,8 @@ def open_session(
 ) -> Iterator[Session]:
     spec, store, settings = context.spec, context.store, context.spec.training
     cluster = open_cluster(settings.device)
+    if warning := gpu_warning(settings.device):
+        context.reporter.warn(warning)
     check_shards(store, dataset, SPLITS, context.reporter)
     if settings.data_service:
         require_dispatcher(settings.data_service)
@@ -102,7 +104,8 @@ def fit(
         raise diverged("on the held-out rows")
     wait = progress.waited / progress.seconds
     line = (
-        f"Trained {len(progress.history)} epochs and kept epoch {progress.best_epoch}; "
+        f"Trained {len(progress.history)} epochs and kept epoch {progress.best_epoch}, on "
+        f"{cluster.name}; "
         f"{wait:.1%} of step time was spent waiting for input."
     )
     slow = wait > _HIGH_WAIT and progress.waited > _NOTABLE_SECONDS
@@ -113,6 +116,7 @@ def fit(
         "steps": progress.steps,
         "batch_size": fitting.batching.batch_size,
         "devices": cluster.replicas,
+        "device": cluster.name,
         "seconds": round(progress.seconds, 3),
         "input_wait": round(wait, 4),
     }
