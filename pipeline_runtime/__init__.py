@@ -14,6 +14,9 @@ __all__ = ["DataError", "HeadraceError", "SpecError", "__version__", "load_datas
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that importing this package does not load TensorFlow.
     if name == "load_dataset":
+        from pipeline_runtime import cuda
+
+        cuda.load_libraries()  # now, since the caller may build a model before calling it
         from pipeline_runtime.input_pipeline.load_dataset import load_dataset
 
         return load_dataset

@@ -34,6 +34,7 @@ class TrainingSummary(Frozen):
     steps: int
     batch_size: int
     devices: int
+    device: str | None = None  # such as `CPU` or `2 x NVIDIA H100`; older models don't say
     seconds: float
     input_wait: float  # as a share of the steps' time
 

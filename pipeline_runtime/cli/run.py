@@ -31,6 +31,7 @@ def _closing_lines(result: "RunResult") -> list[str]:
         "test": ", ".join(
             f"{n} {v:,.0f}" if v >= 1000 else f"{n} {v:.4f}" for n, v in shown.items()
         ),
+        "device": result.device,
         "model": result.model,
         "transform": None if result.model else result.transform,
         "live": result.live if result.live != result.model else None,

@@ -1,7 +1,7 @@
 """The child's side of a step: takes jobs on standard input, and answers on standard output.
 
 Both directions are JSON Lines. A child serves many jobs, because its imports are dear, and ends
-at once when its parent closes the pipe or dies.
+when its parent closes the pipe or dies: at once, unless it has a remote job to cancel.
 """
 
 import gc
@@ -21,6 +21,7 @@ from typing import IO, Any, NoReturn
 from pydantic_core import to_jsonable_python
 
 from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.jobs.cancellation import cancel_all
 from pipeline_runtime.jobs.context import JobContext, Reporter
 from pipeline_runtime.spec import parse_spec
 from pipeline_runtime.store.store import Store
@@ -91,6 +92,7 @@ def _listen(descriptor: int, requests: queue.SimpleQueue[dict[str, Any]]) -> Non
         for line in pipe:
             if line.endswith("\n"):
                 requests.put(json.loads(line))
+    cancel_all()
     if folder := os.environ.get(TEMPORARY):
         shutil.rmtree(folder, ignore_errors=True)
     if os.getpgrp() == os.getpid():

@@ -14,6 +14,7 @@ import threading
 from typing import Any, Self
 
 from pipeline_runtime.errors import HeadraceError, SpecError, error_for
+from pipeline_runtime.jobs.cancellation import GRACE_SECONDS
 from pipeline_runtime.jobs.child import TEMPORARY
 from pipeline_runtime.jobs.context import JobContext, Reporter
 from pipeline_runtime.jobs.job import ChildKind, Job, T
@@ -113,6 +114,17 @@ class _Child:
             cause = "was killed; the usual cause is a lack of memory"
         raise HeadraceError(f"The {self.kind} process {cause}. Finished work is kept; run again.")
 
+    def interrupt(self) -> None:
+        """End in the middle of a job. A Beam child first cancels what it runs elsewhere."""
+        assert self.process.stdin
+        try:
+            if _setting(self.kind) == "beam":
+                with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+                    self.process.stdin.close()
+                    self.process.wait(GRACE_SECONDS + 1)
+        finally:
+            self.end()
+
     def end(self) -> None:
         if self.process.poll() is None:
             with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -177,7 +189,7 @@ class Children:
         try:
             event, values = child.answer(context.reporter)
         except BaseException:  # cancelled or timed out: the job must not go on unwatched
-            child.end()
+            child.interrupt()
             raise
         if event == "failed":
             raise error_for(values[0], redact(values[1]))

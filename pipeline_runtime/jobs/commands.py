@@ -43,7 +43,7 @@ class Explain(Job[list[dict[str, Any]]]):
 
 
 class ShowBatch(Job[None]):
-    child = "train"
+    child = "verify"  # which takes no GPU
     function = "pipeline_runtime.input_pipeline.preview:show_batch"
 
     date: dt.date | None = None

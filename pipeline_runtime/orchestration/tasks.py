@@ -57,6 +57,8 @@ def start(
     reporter.info(
         f"Date {options.date}. Reads {describe(keys)}; {len(pending)} of {len(keys)} to ingest."
     )
+    if warning := spec.airflow.warning:
+        reporter.warn(warning)
     # The check holds old partitions to `max_rejected`. A run that stops before it must do so here.
     if not pending and options.until == "ingest":
         return [keys]

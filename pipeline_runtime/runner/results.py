@@ -41,12 +41,13 @@ def finish(run: Run, error: BaseException | None = None) -> RunResult:
         live=live_model_path(store),
         report=run.record.path("report.html"),
         metrics=model.facts.metrics if model else {},
+        device=model.facts.training.device if model else None,
         run=run.record.id,
         reason=reason,
         warnings=tuple(dict.fromkeys(w for each in steps for w in each.warnings)),
     )
     page = render(run.spec, run.record, plan, result)
-    files.write_bytes(str(result.report), page.encode(errors="replace"))
+    files.write_bytes(str(result.report), page.encode(errors="replace"), sync=False)
     run.record.finish(result)
     return result
 

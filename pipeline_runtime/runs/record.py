@@ -85,6 +85,7 @@ class RunResult(Frozen):
     live: str | None = None
     report: str | None = None
     metrics: dict[str, dict[str, float | None]] = {}  # noqa: RUF012
+    device: str | None = None  # on which the model was trained
     run: str
     reason: str | None = None  # why the model was held or only registered, or the run failed
     warnings: tuple[str, ...] = ()

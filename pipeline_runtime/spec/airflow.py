@@ -17,3 +17,13 @@ class Airflow(Frozen):
     ingest_tasks: int = Field(4, ge=1, le=1024)
     train_queue: str | None = Field(None, min_length=1)
     train_pool: str | None = Field(None, min_length=1)
+
+    @property
+    def warning(self) -> str | None:
+        if self.train_queue is None or self.train_pool is not None:
+            return None
+        return (
+            "`airflow.train_queue` has no `train_pool`. While its workers are busy, `train` waits "
+            "in the queue, and Airflow fails it after `task_queued_timeout` (10 minutes by "
+            "default). Make a pool with a slot for each worker, and name it in `train_pool`."
+        )

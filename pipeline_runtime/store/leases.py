@@ -91,12 +91,12 @@ class Lease:
         """Take the work, unless a live process has."""
         path = self._store.path("claims", f"{work.kind}-{work.fingerprint}.json")
         mine = encode_document({"lease": self._id})
-        if not files.create(path, mine):
+        if not files.create(path, mine, sync=False):
             claim = _read(path)
             if claim and self._is_alive(claim["lease"]):
                 return False
             files.remove(path)
-            if not files.create(path, mine):
+            if not files.create(path, mine, sync=False):
                 return False
         self._claims.add(path)
         return True
@@ -121,7 +121,8 @@ class Lease:
 
     def _beat(self) -> None:
         lease = {"machine": _machine(), "pid": os.getpid(), "beat": time.time()}
-        files.write_bytes(self._path(self._id), encode_document({**lease, "needs": self._needs}))
+        body = encode_document({**lease, "needs": self._needs})
+        files.write_bytes(self._path(self._id), body, sync=False)
 
     def _keep_beating(self) -> None:
         while not self._closing.wait(BEAT_SECONDS):

@@ -20,7 +20,7 @@ from zlib_ng import zlib_ng
 
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.frozen import Frozen
-from pipeline_runtime.store import files
+from pipeline_runtime.store import files, remote
 from pipeline_runtime.store.documents import as_json, encode_document, read_as, read_document  # noqa: F401
 from pipeline_runtime.store.fingerprint import F, Kind, R, Work
 
@@ -167,6 +167,7 @@ class Draft(Outbox, Generic[R, F]):
             files=tuple(stored),
             facts=as_json(facts),
         )
+        files.sync(self.path(file.name) for file in manifest.files)
         if not files.create(files.join(self.home, MANIFEST), encode_document(manifest)):
             self.discard()
         artifact = _open(self.kind, self.home)
@@ -188,6 +189,10 @@ class Store:
     """One pipeline's part of a store: `root` is STORE/NAME."""
 
     root: str
+
+    def __post_init__(self) -> None:
+        if not files.is_local(self.root):
+            remote.require_atomic_create(self.root)
 
     def path(self, *parts: str) -> str:
         return files.join(self.root, *parts)

@@ -13,6 +13,7 @@ from pipeline_runtime.orchestration import description, tasks
 from pipeline_runtime.orchestration.specs import load_all
 from pipeline_runtime.runs.record import RunOptions, StepRecord
 from pipeline_runtime.spec import load_spec
+from tests.support.datasets import Heard
 from tests.support.pipelines import write_days, write_spec
 
 JUNE_4, JUNE_5 = dt.date(2024, 6, 4), dt.date(2024, 6, 5)
@@ -40,6 +41,14 @@ def test_a_late_day_is_waited_for_and_then_named(tmp_path):
     assert not is_ready(spec, JUNE_5, 1.9)
     with pytest.raises(DataError, match=r"No data for 2024-06-05 after 2 hours: .*2024-06-05\.csv"):
         is_ready(spec, JUNE_5, 2)
+
+
+@pytest.mark.parametrize(("pool", "warnings"), [(None, 1), ("gpu", 0)])
+def test_a_queue_without_a_pool_is_warned_of(tmp_path, pool, warnings):
+    write_days(tmp_path, rows=5)
+    spec = load_spec(write_spec(tmp_path, airflow={"train_queue": "gpu", "train_pool": pool}))
+    tasks.start(spec, RunOptions(date=JUNE_4), "manual__1", "test", heard := Heard())
+    assert sum("task_queued_timeout" in each for each in heard.warnings) == warnings
 
 
 def test_a_backfill_does_not_wait(tmp_path):

@@ -94,6 +94,8 @@ def open_cluster(setting: str) -> Cluster:
         cause = cuda.why_unused() or "This machine has no NVIDIA GPU. Train on one that has."
         raise SpecError(f"{key} is gpu, but TensorFlow sees none. {cause} Or set it to auto.")
     with contextlib.suppress(RuntimeError, ValueError):  # an earlier job, or the user, has chosen
+        if device == "cpu":  # TensorFlow takes some memory on every GPU that it can see
+            tf.config.set_visible_devices([], "GPU")
         for gpu in gpus:
             tf.config.experimental.set_memory_growth(gpu, True)
     return _cluster("GPU" if gpus and device != "cpu" else "CPU", this_task())
@@ -103,8 +105,6 @@ def open_cluster(setting: str) -> Cluster:
 @functools.cache
 def _cluster(kind: str, task: Task | None) -> Cluster:
     if task:
-        if kind == "CPU":
-            tf.config.set_visible_devices([], "GPU")
         strategy = tf.distribute.MultiWorkerMirroredStrategy()
         if all(_is_loopback(address.rpartition(":")[0]) for address in task.addresses):
             confine_to_loopback(int(task.addresses[task.index].rpartition(":")[2]))
