@@ -10,9 +10,8 @@ import tensorflow as tf
 import tensorflow_transform as tft
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from beam_jobs.analyze.vocabularies import VocabularyFile
 from beam_jobs.ops import fit_op
-from beam_jobs.ops.fitting import Fit, Fitted
+from beam_jobs.ops.fitting import Fit, Fitted, VocabularyFile
 from pipeline_runtime.records.schema import FeatureInfo, RawInput
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.features import ListOp, Op

@@ -18,19 +18,19 @@ from beam_jobs.analyze.built_ins import (
     raw_metadata,
     type_specs,
 )
-from beam_jobs.analyze.vocabularies import VocabularyFile, build_vocabularies
+from beam_jobs.analyze.vocabularies import build_vocabularies
 from beam_jobs.execution.chain import scratch
+from beam_jobs.ops.fitting import VocabularyFile
 from pipeline_runtime.artifacts.summary import SUMMARY, SummaryArtifact
 from pipeline_runtime.artifacts.transform import TRANSFORM, TransformFacts
-from pipeline_runtime.errors import DataError
 from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.objectives import OBJECTIVES, objective_of
 from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, Schema
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.steps.analyze import Analyze, CheckUserFunction
 from pipeline_runtime.store import files
 from pipeline_runtime.summaries.columns import TableSummary, read_summary
 
-_MOST_CLASSES = 100_000
 _VALUES_SHOWN = 10
 
 
@@ -43,22 +43,8 @@ def _training_rows(summaries: Sequence[SummaryArtifact]) -> TableSummary:
 
 
 def _label_info(label: Label, training: TableSummary) -> LabelInfo:
-    shared: Any = {"column": label.column, "task": label.task, "weighted": bool(label.weight)}
-    numbers, categories = training.label.numbers, training.label.categories
-    if numbers is None:
-        assert categories
-        classes = tuple(sorted(categories.counts))
-        if not 2 <= len(classes) <= _MOST_CLASSES:
-            raise DataError(
-                f"The training rows hold {len(classes):,} classes of {label.column}; a model "
-                f"needs 2 to {_MOST_CLASSES:,}. Check `label`."
-            )
-        counts = tuple(categories.counts[name] for name in classes)
-        return LabelInfo(classes=classes, counts=counts, **shared)
-    moments = numbers.moments
-    if label.task == "regression":
-        return LabelInfo(mean=moments.mean, deviation=moments.deviation or 1.0, **shared)
-    return LabelInfo(counts=(numbers.zeros, moments.count - numbers.zeros), **shared)
+    fitted = OBJECTIVES[label.task].fit(training.label, label)
+    return LabelInfo(column=label.column, task=label.task, weighted=bool(label.weight), **fitted)
 
 
 def _negatives(training: TableSummary) -> list[str]:
@@ -70,13 +56,6 @@ def _negatives(training: TableSummary) -> list[str]:
     shown = ", ".join(f"{value!r} ({count:,})" for value, count in ranked[:_VALUES_SHOWN])
     more = ", and others" if len(ranked) > _VALUES_SHOWN else ""
     return [f"Label values taken as negative: {shown}{more}."]
-
-
-def _one_class(label: LabelInfo) -> list[str]:
-    if label.task != "binary" or all(label.counts):
-        return []
-    which = "positive" if label.counts[0] else "negative"
-    return [f"No training row has a {which} label. Check `label.positive` or `label.above`."]
 
 
 def _local_vocabularies(
@@ -126,7 +105,10 @@ def analyze(context: JobContext, job: Analyze) -> None:
         output = os.path.join(folder, "output")
         vocabularies = _local_vocabularies(context, fitted_on, training, f"{folder}/vocabularies")
         built_ins = BuiltIns(spec, training, vocabularies)
-        features, warnings = built_ins.features, [*built_ins.warnings, *_one_class(label)]
+        features, warnings = (
+            built_ins.features,
+            [*built_ins.warnings, *objective_of(label).warnings()],
+        )
         context.reporter.progress(0, 0, "writing the TFT graph")
         if spec.preprocessing:
             from beam_jobs.analyze.tft_analyzers import analyze_with_function

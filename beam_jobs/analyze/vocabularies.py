@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 from beam_jobs.encoding.framing import frame
 from beam_jobs.execution.chain import Result, Task, run_tasks, unique
 from beam_jobs.ingest import token_counts
+from beam_jobs.ops.fitting import VocabularyFile
 from pipeline_runtime.artifacts.summary import SummaryArtifact
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.jobs.context import JobContext
@@ -30,12 +31,6 @@ from pipeline_runtime.store import files
 # The (token, count) pairs that one task sums at once: about 300 MB for short tokens.
 ENTRIES_PER_TASK = 3_000_000
 _RANKING = [("count", "descending"), ("token", "ascending")]
-
-
-@dataclass(frozen=True)
-class VocabularyFile:
-    path: str
-    tokens: int
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from pipeline_runtime.records.schema import FeatureInfo, Schema
 from pipeline_runtime.rows.tables import codes, column
+from pipeline_runtime.spec.features import OPS
 from pipeline_runtime.transform.graph import Transform
 from pipeline_runtime.transform.tensors import raw_tensor
-
-_OPS_OF_ONE_VALUE = ("vocabulary", "hash")
 
 
 def _as_arrow(values: Any, feature: FeatureInfo, rows: int, layout: str) -> pa.Array:
@@ -33,7 +32,7 @@ def _by_value(schema: Schema) -> set[str]:
     """The columns whose features depend on nothing but the cell, and meet no other column."""
     if any(feature.op == "preprocessing" for feature in schema.features):
         return set()
-    others = {name for f in schema.features if f.op not in _OPS_OF_ONE_VALUE for name in f.columns}
+    others = {name for f in schema.features if not OPS[f.op].is_by_value for name in f.columns}
     return {raw.column for raw in schema.inputs} - others
 
 

@@ -6,9 +6,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from beam_jobs.analyze.vocabularies import VocabularyFile
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.summaries.columns import ColumnSummary
+
+
+@dataclass(frozen=True)
+class VocabularyFile:
+    path: str
+    tokens: int
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.rows import RejectedRow
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.spec.features import Quantiles, Scale, Vocabulary
+from pipeline_runtime.spec.features import Statistic
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.spec.split import Holdout, SplitName
 from pipeline_runtime.store.fingerprint import Kind, Recipe, Work
@@ -110,14 +110,11 @@ def row_split(spec: Spec, partition: Partition) -> RowSplit:
 
 
 def plan_summary(spec: Spec, partition: Partition, rows: Work) -> Work:
-    numbers, categories, vocabularies = set[str](), set[str](), set[str]()
-    for name, op in spec.features.items():
-        if isinstance(op, Scale | Quantiles):
-            numbers.update(op.columns_of(name))
-        elif "string" in op.takes:
-            categories.update(op.columns_of(name))
-        if isinstance(op, Vocabulary):
-            vocabularies.update(op.columns_of(name))
+    def needing(statistic: Statistic) -> set[str]:
+        ops = {name: op for name, op in spec.features.items() if statistic in op.statistics()}
+        return {column for name, op in ops.items() for column in op.columns_of(name)}
+
+    numbers, categories = needing("numbers"), needing("categories")
     for name in spec.preprocessing_columns:
         element = spec.columns[name].element
         if element in ("int", "float", "bool") and name not in categories:
@@ -130,7 +127,7 @@ def plan_summary(spec: Spec, partition: Partition, rows: Work) -> Work:
         split=row_split(spec, partition),
         numbers=tuple(sorted(numbers)),
         categories=tuple(sorted(categories)),
-        vocabularies=tuple(sorted(vocabularies)),
+        vocabularies=tuple(sorted(needing("vocabularies"))),
         others=tuple(sorted(set(spec.input_columns) - numbers - categories)),
     )
     return SUMMARY.work(recipe, partition.key)

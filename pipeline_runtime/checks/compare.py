@@ -10,6 +10,7 @@ from pipeline_runtime.checks import measures
 from pipeline_runtime.checks.day import Day
 from pipeline_runtime.checks.measures import Reading
 from pipeline_runtime.checks.volume import check_volume
+from pipeline_runtime.objectives import OBJECTIVES
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.checks import CheckName
 from pipeline_runtime.summaries.columns import ColumnSummary
@@ -111,7 +112,7 @@ def _of_label(spec: Spec, today: Day, earlier: Sequence[Day]) -> Iterator[Readin
     past = {day.date: day.table.label for day in earlier if day.table.label.rows}
     if not (own.rows and past):
         return
-    if spec.label.task != "binary":
+    if not OBJECTIVES[spec.label.task].is_rate:
         yield from _of_values(own, past, today.date, is_label=True)
     elif own.numbers:
         numbers = {day: each.numbers for day, each in past.items() if each.numbers}

@@ -10,6 +10,7 @@ from pipeline_runtime.checks.compare import compare
 from pipeline_runtime.checks.day import Day
 from pipeline_runtime.checks.histograms import histogram
 from pipeline_runtime.checks.overrides import Override
+from pipeline_runtime.objectives import OBJECTIVES
 from pipeline_runtime.planning.plan import Ingest, Plan
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.store.fingerprint import Work, settings
@@ -71,7 +72,7 @@ def inspect(spec: Spec, store: Store, plan: Plan) -> Inspection:
     earlier = [day for each in plan.baseline if (day := _read_day(store, each, plan.date))]
     pooled, nothing = TableSummary.merge([day.table for day in earlier]), ColumnSummary(0, 0)
     label = spec.label
-    kind = "binary" if label.task == "binary" else spec.columns[label.column].type
+    kind = "binary" if OBJECTIVES[label.task].is_rate else spec.columns[label.column].type
     histograms = [histogram(label.column, kind, today.table.label, pooled.label)] + [
         histogram(name, spec.columns[name].type, column, pooled.columns.get(name, nothing))
         for name, column in today.table.columns.items()

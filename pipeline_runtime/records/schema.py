@@ -4,7 +4,7 @@ from typing import Literal
 
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.columns import Column
-from pipeline_runtime.spec.label import Task
+from pipeline_runtime.spec.label import TASKS, Task
 
 MISSING_INT = -(2**63)
 
@@ -75,7 +75,12 @@ class LabelInfo(Frozen):
 
     @property
     def dtype(self) -> str:
-        return "float32" if self.task == "regression" else "int64"
+        return TASKS[self.task].dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one row's label."""
+        return ()
 
 
 class Schema(Frozen):

@@ -8,6 +8,7 @@ from pipeline_runtime.artifacts.check import Histogram, Inspection
 from pipeline_runtime.artifacts.judgement import Judgement
 from pipeline_runtime.checks.measures import percent
 from pipeline_runtime.dates import days_between
+from pipeline_runtime.objectives import OBJECTIVES
 from pipeline_runtime.report.charts import Chart, compact, with_bars, with_lines
 from pipeline_runtime.spec.label import Task
 
@@ -42,11 +43,7 @@ def _judged_charts(task: Task, judgement: Judgement) -> Iterator[Chart | None]:
         chart = Chart("Recall", "of the commonest classes", x_title="class")
         names, recalls = zip(*own.recall, strict=True)
         yield with_bars(chart, names, {"own": recalls}, is_ordered=False)
-    observed, predicted = {
-        "binary": ("share of positives", "predicted probability"),
-        "multiclass": ("share that is right", "probability of the predicted class"),
-        "regression": ("mean label", "mean prediction"),
-    }[task]
+    predicted, observed = OBJECTIVES[task].calibration_axes
     chart = Chart("Calibration", observed, x_title=predicted, legend=_MODELS)
     yield with_lines(chart, {"other": live.calibration, "own": own.calibration}, diagonal=True)
 

@@ -1,6 +1,6 @@
 """`features` and `preprocessing`: what the model sees."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal, get_args
 
 from pydantic import Field, PositiveInt
 
@@ -11,12 +11,22 @@ _NUMBERS = ("int", "float", "bool", "timestamp")
 _TOKENS = ("string", "int", "bool")
 
 
+# What is gathered of a column: moments and a quantile sketch; its commonest values; or an exact
+# count of every training token. Its missing values are always counted.
+Statistic = Literal["numbers", "categories", "vocabularies"]
+
+
 class Op(Frozen):
     """What every op has. `takes` lists the element types that it accepts."""
 
     takes: ClassVar[tuple[str, ...]]
     takes_lists: ClassVar[bool] = False
     takes_vectors: ClassVar[bool] = False
+    needs: ClassVar[tuple[Statistic, ...]] = ()
+    is_by_value: ClassVar[bool] = False  # equal strings give equal ids, so it may see each once
+
+    def statistics(self) -> tuple[Statistic, ...]:
+        return self.needs
 
     def columns_of(self, name: str) -> tuple[str, ...]:
         raise NotImplementedError
@@ -40,11 +50,13 @@ class ListOp(ColumnOp):
 class Scale(ListOp):
     takes = _NUMBERS
     takes_vectors = True
+    needs = ("numbers",)
     op: Literal["identity", "zscore", "minmax", "log"]
 
 
 class Quantiles(ListOp):
     takes = _NUMBERS
+    needs = ("numbers",)
     op: Literal["quantiles"]
     buckets: int = Field(32, ge=2, le=1000)
     one_hot: bool = False
@@ -52,6 +64,8 @@ class Quantiles(ListOp):
 
 class Vocabulary(ListOp):
     takes = _TOKENS
+    needs = ("categories", "vocabularies")
+    is_by_value = True
     op: Literal["vocabulary"]
     min_count: PositiveInt = 1
     top_k: PositiveInt | None = None
@@ -61,6 +75,8 @@ class Vocabulary(ListOp):
 
 class Hash(ListOp):
     takes = _TOKENS
+    needs = ("categories",)
+    is_by_value = True
     op: Literal["hash"]
     buckets: PositiveInt = 10_000
     one_hot: bool = False
@@ -68,6 +84,7 @@ class Hash(ListOp):
 
 class Cross(Op):
     takes = _TOKENS
+    needs = ("categories",)
     op: Literal["cross"]
     columns: tuple[str, ...] = Field(min_length=2)
     buckets: PositiveInt = 10_000
@@ -94,6 +111,9 @@ class Image(ColumnOp):
 Feature = Annotated[
     Scale | Quantiles | Vocabulary | Hash | Cross | Calendar | Image, Field(discriminator="op")
 ]
+OPS: dict[str, type[Op]] = {
+    name: op for op in get_args(get_args(Feature)[0]) for name in get_args(op.__annotations__["op"])
+}
 
 
 class Preprocessing(UserFunction):

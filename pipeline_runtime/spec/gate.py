@@ -3,14 +3,9 @@
 from pydantic import Field, FiniteFloat, PositiveInt
 
 from pipeline_runtime.spec.checks import Switchable
-from pipeline_runtime.spec.label import Task
+from pipeline_runtime.spec.label import TASKS
 
-# The first metric of each task is the one that models are compared by.
-METRICS: dict[Task, tuple[str, ...]] = {
-    "binary": ("log_loss", "auc", "accuracy"),
-    "multiclass": ("log_loss", "accuracy"),
-    "regression": ("rmse", "mae"),
-}
+METRICS = {task: rules.metrics for task, rules in TASKS.items()}
 HIGHER_IS_BETTER = ("auc", "accuracy")
 
 

@@ -14,7 +14,7 @@ from pipeline_runtime.spec.columns import SCALARS, Column
 from pipeline_runtime.spec.execution import Beam, Interpreters
 from pipeline_runtime.spec.features import Feature, Preprocessing
 from pipeline_runtime.spec.gate import METRICS, Gate
-from pipeline_runtime.spec.label import Label
+from pipeline_runtime.spec.label import TASKS, Label
 from pipeline_runtime.spec.model import Model
 from pipeline_runtime.spec.paths import SpecPath
 from pipeline_runtime.spec.records import Records
@@ -27,12 +27,6 @@ from pipeline_runtime.store.store import Store
 LABEL = "label"
 WEIGHT = "label_weight"
 MISSING_SUFFIX = "_missing"
-
-_LABEL_TYPES = {
-    "binary": ("int", "float", "bool", "string"),
-    "multiclass": ("int", "bool", "string"),
-    "regression": ("int", "float"),
-}
 
 
 class KeyFault(ValueError):
@@ -181,12 +175,12 @@ class Spec(Frozen):
                 )
 
     def _check_label(self) -> None:
-        label = self.label
+        label, rules = self.label, TASKS[self.label.task]
         kind = self._column(label.column, ("label", "column")).type
-        if kind not in _LABEL_TYPES[label.task]:
-            choices = ", ".join(_LABEL_TYPES[label.task])
+        if kind not in rules.types:
+            choices = ", ".join(rules.types)
             raise KeyFault(("label",), f"a {label.task} label is one of {choices}, not {kind}")
-        if label.task == "binary" and kind == "string" and not label.positive:
+        if "positive" in rules.keys and kind == "string" and not label.positive:
             raise KeyFault(("label",), "a binary label that is a string needs `positive: [..]`")
         if label.above is not None and kind not in ("int", "float"):
             raise KeyFault(("label", "above"), f"`above` needs a number, not {kind}")
@@ -197,7 +191,7 @@ class Spec(Frozen):
     def _check_training(self) -> None:
         training = self.training
         images = {name for name, op in self.features.items() if op.op == "image"}
-        if training.class_weights and self.label.task == "regression":
+        if training.class_weights and "class_weights" not in TASKS[self.label.task].keys:
             raise KeyFault(("training", "class_weights"), "needs classes; use `label.weight`")
         if training.augment != Augment() and not images:
             raise KeyFault(("training", "augment"), "needs a feature with `op: image`")

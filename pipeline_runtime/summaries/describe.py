@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pipeline_runtime.artifacts.summary import SummaryRecipe
 from pipeline_runtime.rows import labels
-from pipeline_runtime.rows.tables import codes, column
+from pipeline_runtime.rows.tables import codes, column, plain
 from pipeline_runtime.summaries.columns import COMMONEST, Categories, ColumnSummary, TableSummary
 from pipeline_runtime.summaries.numbers import Numbers
 
@@ -71,16 +71,12 @@ def describe(table: pa.Table, recipe: SummaryRecipe) -> TableSummary:
             _numbers(array) if name in numbers else None,
             _categories(array) if name in categories else None,
         )
-    negatives = ColumnSummary(0, 0)
-    if label.task == "regression":
-        target = ColumnSummary(rows, 0, _numbers(column(table, label.column)))
-    elif label.task == "multiclass":
-        classes = _categories(labels.class_names(table, label), whole=True)
-        target = ColumnSummary(rows, 0, categories=classes)
+    targets, negatives = labels.targets(table, label), ColumnSummary(0, 0)
+    if pa.types.is_primitive(targets.type):
+        target = ColumnSummary(rows, 0, _numbers(targets))
     else:
-        positive = labels.positives(table, label)
-        target = ColumnSummary(rows, 0, Numbers.of(positive.astype(np.int64)))
-        if label.positive and not label.negative:
-            rest = labels.class_names(table, label).filter(~positive)
-            negatives = ColumnSummary(len(rest), 0, categories=_categories(rest))
+        target = ColumnSummary(rows, 0, categories=_categories(targets, whole=True))
+    if label.positive and not label.negative:
+        rest = plain(column(table, label.column)).filter(pc.equal(targets, 0)).cast(pa.string())
+        negatives = ColumnSummary(len(rest), 0, categories=_categories(rest))
     return TableSummary(columns, target, negatives)

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 from pipeline_runtime.artifacts.judgement import Judgement, Slice
+from pipeline_runtime.records.schema import LabelInfo
 from pipeline_runtime.registry.gate import rules
 from pipeline_runtime.spec.gate import Gate
 from pipeline_runtime.spec.label import Label
@@ -14,7 +15,8 @@ from training.evaluation.scores import Scores
 def scores(task, said, truth, classes=(), weights=None):
     table = pa.table({"y": truth, "w": weights or [1] * len(truth)})
     label = Label(column="y", task=task, weight="w")
-    return Scores.of({"probability": said, "prediction": said}, table, label, classes)
+    info = LabelInfo(column="y", task=task, classes=classes)
+    return Scores.of({"probability": said, "prediction": said}, table, label, info)
 
 
 def failed(own, live=None, slices=(), **gate):
@@ -27,7 +29,7 @@ def failed(own, live=None, slices=(), **gate):
         comparison=live and own.compared_with(live),
         slices=slices,
     )
-    return [rule.name for rule in rules(judgement, Gate(**gate), own.task) if not rule.passed]
+    return [rule.name for rule in rules(judgement, Gate(**gate), own.label.task) if not rule.passed]
 
 
 def draw(task, rng, rows, *, signal=1.0, noise=0.0, models=1):

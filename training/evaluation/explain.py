@@ -77,8 +77,7 @@ def _pick(batches: Iterable[Batch], line: int | None, where: str) -> pa.Table:
 def _account(exported: Exported, row: pa.Table) -> dict[str, Any]:
     answers, features = exported.predict(row), exported.features(row)
     account = {key: _plain(values[0]) for key, values in answers.items()}
-    if exported.schema.label.task == "multiclass":
-        classes = exported.schema.label.classes
+    if classes := exported.schema.label.classes:
         account["probability"] = dict(zip(classes, account["probability"], strict=True))
     account["features"] = {
         feature.name: {

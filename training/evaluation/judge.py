@@ -87,7 +87,7 @@ class _Trial:
         self._live = live, Rival(self._spec, inputs, origin.exposures)
 
     def _score(self, model: Exported, inputs: pa.Table, table: pa.Table) -> Scores:
-        return Scores.of(model.predict(inputs), table, self._spec.label, model.schema.label.classes)
+        return Scores.of(model.predict(inputs), table, self._spec.label, model.schema.label)
 
     def add(self, partition: Partition, table: pa.Table) -> None:
         self._own.append(self._score(self._candidate, table, table))
@@ -121,7 +121,7 @@ class _Trial:
         found: dict[str, Any] = {}
         if live is not None and self._live:
             found["comparison"] = every[fair].compared_with(live)
-            found["live_curves"] = live.curves(self._live[0].schema.label.classes)
+            found["live_curves"] = live.curves()
         return Judgement(
             split=split,
             rows=len(own),
@@ -131,7 +131,7 @@ class _Trial:
             obstacle=self.obstacle,
             notes=tuple(self._notes),
             slices=tuple(self._slices(every, fair, live)),
-            curves=own.curves(self._candidate.schema.label.classes),
+            curves=own.curves(),
             **found,
         )
 

@@ -17,7 +17,7 @@ _RANGES = 5
 
 def _is_category(spec: Spec, name: str) -> bool:
     return any(
-        "string" in op.takes and name in op.columns_of(feature)
+        "categories" in op.statistics() and name in op.columns_of(feature)
         for feature, op in spec.features.items()
     )
 

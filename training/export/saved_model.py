@@ -13,7 +13,7 @@ from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.input_pipeline.images import decode_images
 from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.records.schema import LabelInfo, Schema
+from pipeline_runtime.records.schema import Schema
 from pipeline_runtime.secrets import redact
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document
@@ -47,14 +47,6 @@ def _model_inputs(features: Mapping[str, Any], schema: Schema) -> Tensors:
     }
 
 
-def _answers(scores: tf.Tensor, label: LabelInfo) -> Tensors:
-    if label.task == "regression":
-        return {"prediction": scores}
-    if label.task == "binary":
-        return {"prediction": tf.cast(scores > 0.5, tf.int64), "probability": scores}
-    return {"prediction": tf.gather(label.classes, tf.argmax(scores, 1)), "probability": scores}
-
-
 def _save(network: Network, transform: Transform, score: Any, folder: str) -> None:
     schema = transform.schema
     raw_specs = {raw.key: tensor_spec(raw) for raw in schema.inputs}
@@ -65,7 +57,7 @@ def _save(network: Network, transform: Transform, score: Any, folder: str) -> No
 
     @tf.function(input_signature=[raw_specs], autograph=False)
     def serving_default(raw: Tensors) -> Tensors:
-        return _answers(score(features(raw)), schema.label)
+        return network.objective.answers(tf, score(features(raw)))
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
     def serve_examples(examples: tf.Tensor) -> Tensors:

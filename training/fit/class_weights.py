@@ -23,7 +23,7 @@ def class_weights(
         unknown = sorted(set(asked) - set(places))
         message = f"`training.class_weights` names {unknown}, but the classes are {known}."
         # One rare class may be absent from tonight's rows.
-        if unknown and (label.task == "binary" or len(unknown) == len(asked)):
+        if unknown and (not label.classes or len(unknown) == len(asked)):
             raise SpecError(f"{message} Correct the names.")
         if unknown:
             reporter.warn(message)

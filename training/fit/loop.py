@@ -13,12 +13,12 @@ from pipeline_runtime.errors import DataError, HeadraceError
 from pipeline_runtime.input_pipeline.datasets import Feed
 from pipeline_runtime.input_pipeline.parsing import Tensors
 from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.objectives.metrics import Metrics
 from pipeline_runtime.spec.split import SplitName
 from training.fit.checkpoints import Checkpoints, Progress, State
 from training.fit.class_weights import class_weights
 from training.fit.cluster import Cluster
 from training.fit.loss_scaling import LossScaling
-from training.fit.metrics import Metrics
 from training.fit.steps import Scorer, Stepper
 from training.models import Network
 

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.errors import SpecError
+from pipeline_runtime.objectives import Objective, objective_of
 from pipeline_runtime.records.schema import LabelInfo, Schema
 from pipeline_runtime.spec import Spec
 from training.models.axes import CLASSES, Axis, whole
@@ -25,9 +26,7 @@ _WARM_UP = 0.05  # of all steps
 
 
 def _outputs(label: LabelInfo) -> Axis:
-    return (
-        whole(CLASSES, len(label.classes)) if label.task == "multiclass" else whole(label.task, 1)
-    )
+    return whole(CLASSES, len(label.classes)) if label.classes else whole(label.task, 1)
 
 
 class BuiltIn(keras.Model):
@@ -36,11 +35,9 @@ class BuiltIn(keras.Model):
         self.encoder = Encoder(schema.features, sample, sizes)
         self.body = _KINDS[kind](self.encoder.axis, _outputs(schema.label), sizes)
         self.built = True
-        if counts := schema.label.counts:
-            # Starting from each class's share saves the first steps, most when clicks are rare.
-            logs = np.log(np.array(counts, np.float32) + 1)
-            prior = logs[1:] - logs[0] if schema.label.task == "binary" else logs - logs.mean()
-            self.body.heads.bias.assign(np.broadcast_to(prior, self.body.heads.bias.shape))
+        # Starting from each class's share saves the first steps, most when clicks are rare.
+        prior, bias = objective_of(schema.label).prior(), self.body.heads.bias
+        bias.assign(np.broadcast_to(prior.astype(np.float32), bias.shape))
 
     def call(self, features: Mapping[str, tf.Tensor], training: bool = False) -> tf.Tensor:
         return self.body(self.encoder(features, training=training), training=training)
@@ -60,6 +57,10 @@ class Network:
     defaults: Defaults  # with the spec's own values in place
     sizes: Sizes
     build_model: Callable[[], keras.Model]  # a twin of `model`, in the current scope and policy
+
+    @property
+    def objective(self) -> Objective:
+        return objective_of(self.label)
 
     def optimizer(self, steps_per_epoch: int, epochs: int) -> keras.Optimizer:
         steps = max(steps_per_epoch * epochs, 2)
@@ -81,28 +82,12 @@ class Network:
         )
 
     def loss(self, raw_outputs: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-        """[N]: each row's training loss. A class that training never saw has none."""
-        label, labels = self.label, tf.reshape(labels, [-1, 1, 1])
-        smoothing = self.sizes.label_smoothing
-        if label.task == "multiclass":
-            wanted = tf.one_hot(labels[:, :, 0], len(label.classes))
-            wanted += smoothing * (tf.reduce_mean(wanted, 2, keepdims=True) - wanted)
-            losses = -wanted * tf.nn.log_softmax(raw_outputs)
-        elif label.task == "binary":
-            wanted = tf.cast(labels, tf.float32) * (1 - smoothing) + smoothing / 2
-            losses = tf.nn.softplus(raw_outputs) - raw_outputs * wanted
-        else:
-            losses = tf.square(raw_outputs - (labels - label.mean) / (label.deviation or 1.0))
+        """[N]: each row's training loss."""
+        losses = self.objective.losses(tf, raw_outputs, labels, self.sizes.label_smoothing)
         return tf.reduce_mean(tf.reduce_sum(losses, 2), 1)
 
     def scores(self, raw_outputs: tf.Tensor) -> tf.Tensor:
-        """Binary: the positive probability [N]. Multiclass: [N, classes]. Else label units [N]."""
-        label = self.label
-        if label.task == "multiclass":
-            return tf.reduce_mean(tf.nn.softmax(raw_outputs), 1)
-        if label.task == "binary":
-            return tf.reduce_mean(tf.sigmoid(raw_outputs), [1, 2])
-        return tf.reduce_mean(raw_outputs, [1, 2]) * label.deviation + label.mean
+        return self.objective.scores(tf, raw_outputs)
 
 
 def build_network(spec: Spec, dataset: Dataset, sample: Sample) -> Network:

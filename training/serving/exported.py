@@ -38,6 +38,15 @@ def join_batches(batches: Sequence[NDArray], padding: int = 0) -> NDArray:
     return np.concatenate(batches)
 
 
+def as_text(values: NDArray) -> NDArray:
+    """TensorFlow's bytes as str. Numbers are left alone."""
+    if values.dtype != object:
+        return values
+    return np.asarray(
+        pa.array(values, pa.binary()).cast(pa.string()).to_numpy(zero_copy_only=False)
+    )
+
+
 class Exported:
     """`folder` is local, and holds saved_model.pb."""
 
@@ -62,11 +71,7 @@ class Exported:
         return batches
 
     def _answers(self, batches: Sequence[Arrays]) -> Arrays:
-        answers = {key: join_batches([batch[key] for batch in batches]) for key in batches[0]}
-        if self.schema.label.task == "multiclass":
-            names = pa.array(answers["prediction"], pa.binary()).cast(pa.string())
-            answers["prediction"] = names.to_numpy(zero_copy_only=False)
-        return answers
+        return {key: as_text(join_batches([batch[key] for batch in batches])) for key in batches[0]}
 
     def predict(self, table: pa.Table) -> Arrays:
         """`prediction` (class names are str) and, unless the task is regression, `probability`."""

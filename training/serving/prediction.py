@@ -43,7 +43,7 @@ def _numbers(values: NDArray) -> pa.Array:
 def _answer_lines(export: Exported, table: pa.Table, start: str) -> pa.Array:
     answers, classes = export.predict(table), export.schema.label.classes
     parts: list[str | pa.Array] = [f'{start}"prediction": ']
-    if export.schema.label.task == "multiclass":
+    if classes:
         names = [json.dumps(name) for name in classes]
         chosen = pc.index_in(pa.array(answers["prediction"], pa.string()), pa.array(classes))
         parts.append(pa.array(names).take(chosen))

@@ -14,13 +14,14 @@ from pipeline_runtime.artifacts.verification import VERIFICATION, VerificationFa
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.input_pipeline.images import decode_images
 from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.objectives import objective_of
 from pipeline_runtime.records.schema import LabelInfo
 from pipeline_runtime.steps.verify import Verify
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store, checksum
 from training.serving.card import Card
 from training.serving.examples import encode_examples
-from training.serving.exported import Arrays, Exported, pad_to
+from training.serving.exported import Arrays, Exported, as_text, pad_to
 from training.serving.reference import Reference
 
 TOLERANCE = 1e-5
@@ -97,17 +98,11 @@ def _check_features(
 def _check_answers(
     label: LabelInfo, how: str, served: Arrays, scores: NDArray, origins: Sequence[str]
 ) -> float:
-    subject = f"the score ({how})"
-    if label.task == "regression":
-        # Near 0, a label in dollars can't be held to a hundred-thousandth of one in float32.
-        unit = max(label.deviation, 1.0)
-        return _compare(subject, served["prediction"], scores, origins, unit)
-    probability = served["probability"]
-    gap = _compare(subject, probability, scores, origins)
-    if label.task == "binary":
-        decided = (probability > 0.5).astype(np.int64)
-    else:
-        decided = np.array(label.classes, object)[probability.argmax(1)]
+    objective = objective_of(label)
+    given = served[objective.score_name]
+    # Near 0, a label in dollars can't be held to a hundred-thousandth of one in float32.
+    gap = _compare(f"the score ({how})", given, scores, origins, max(label.deviation, 1.0))
+    decided = as_text(objective.answers(tf, tf.constant(given))["prediction"].numpy())
     _compare(f"the prediction ({how})", served["prediction"], decided, origins)
     return gap
 

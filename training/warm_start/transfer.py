@@ -116,7 +116,7 @@ def _rescale_numbers(old: Weights, new: Weights, lines: dict[str, tuple[float, f
 
 
 def _rescale_label(old: Weights, was: LabelInfo, now: LabelInfo) -> None:
-    if was.task == now.task == "regression" and was.column == now.column and now.deviation:
+    if (was.task, was.column) == (now.task, now.column) and now.deviation:
         kernel, bias = old["heads/kernel"][1], old["heads/bias"][1]
         kernel *= was.deviation / now.deviation
         bias[...] = (bias * was.deviation + was.mean - now.mean) / now.deviation

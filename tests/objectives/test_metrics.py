@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline_runtime.errors import SpecError
+from pipeline_runtime.objectives import ranking as module
+from pipeline_runtime.objectives.metrics import Metrics
 from pipeline_runtime.records.schema import LabelInfo
 from tests.support.datasets import Heard
-from training.fit import metrics as module
 from training.fit.class_weights import class_weights
-from training.fit.metrics import Metrics
 
 BINARY = LabelInfo(column="y", task="binary", counts=(90, 10))
 CLASSES = LabelInfo(column="y", task="multiclass", classes=("a", "b", "c"), counts=(6, 3, 1))
@@ -40,7 +40,7 @@ def test_many_rows_and_several_workers_give_the_same_figures_in_bounded_memory(m
     monkeypatch.setattr(module, "_EXACT_ROWS", 7000)
     for n, rows in enumerate(np.split(np.arange(60_000), 12)):
         halves[n % 2].add(scores[rows], labels[rows])
-        assert halves[n % 2]._kept_rows <= 7000
+        assert halves[n % 2].ranking._kept_rows <= 7000
     halves[0].set_totals(halves[0].totals() + halves[1].totals())
     assert halves[0].result() == pytest.approx(exact.result(), abs=1e-6)
 

@@ -1,0 +1,110 @@
+"""`task: binary`. The label is 0 or 1, and the score is the probability of 1."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pipeline_runtime.errors import SpecError
+from pipeline_runtime.objectives.objective import Objective, Tensor
+from pipeline_runtime.objectives.outcomes import Floats, Outcomes, log_loss
+from pipeline_runtime.objectives.ranking import Ranking
+from pipeline_runtime.spec.label import Label
+
+if TYPE_CHECKING:
+    from pipeline_runtime.summaries.columns import ColumnSummary
+
+_BOOLS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_CURVE_POINTS = 100
+
+
+def _among(values: pa.Array, listed: Sequence[str], key: str) -> pa.Array:
+    try:
+        if pa.types.is_boolean(values.type):
+            choices = pa.array([_BOOLS[text.lower()] for text in listed])
+        else:
+            choices = pa.array(listed, pa.string()).cast(values.type)
+    except (KeyError, pa.ArrowInvalid):
+        raise SpecError(
+            f"`label.{key}` is {list(listed)}, but the label column holds {values.type} values. "
+            "Change one of them."
+        ) from None
+    return pc.is_in(values, choices)
+
+
+def _positives(values: pa.Array, label: Label) -> pa.Array:
+    if label.positive:
+        return _among(values, label.positive, "positive")
+    if label.above is None:
+        return pc.equal(values.cast(pa.float64(), safe=False), 1)
+    # Compared in the column's own precision, so that 0.1 is not above 0.1.
+    if pa.types.is_floating(values.type):
+        return pc.greater(values, pa.scalar(label.above, values.type))
+    return pc.greater(values, int(np.floor(label.above)))
+
+
+class Binary(Objective):
+    calibration_axes = ("predicted probability", "share of positives")
+    is_ranked = is_rate = True
+
+    @staticmethod
+    def fault(values: pa.Array, label: Label) -> tuple[pa.Array, str] | None:
+        if label.negative:
+            listed = pc.or_(_positives(values, label), _among(values, label.negative, "negative"))
+            return pc.invert(listed), "is in neither `label.positive` nor `label.negative`"
+        if label.positive or label.above is not None:
+            return None
+        is_bit = pc.is_in(values.cast(pa.float64(), safe=False), pa.array([0.0, -0.0, 1.0]))
+        why = "is not 0 or 1; say what is positive with `label.positive` or `label.above`"
+        return pc.invert(is_bit), why
+
+    @staticmethod
+    def targets(values: pa.Array, label: Label) -> pa.Array:
+        return pc.fill_null(_positives(values, label), False).cast(pa.int64())
+
+    @staticmethod
+    def fit(targets: "ColumnSummary", label: Label) -> dict[str, Any]:
+        assert targets.numbers
+        zeros = targets.numbers.zeros
+        return {"counts": (zeros, targets.numbers.moments.count - zeros)}
+
+    def warnings(self) -> list[str]:
+        if all(self.label.counts):
+            return []
+        which = "positive" if self.label.counts[0] else "negative"
+        return [f"No training row has a {which} label. Check `label.positive` or `label.above`."]
+
+    def prior(self) -> Floats:
+        return np.diff(np.log(np.array(self.label.counts or (0, 0)) + 1))
+
+    def losses(self, tf: Any, raw: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+        wanted = tf.cast(tf.reshape(labels, [-1, 1, self.width]), tf.float32)
+        return tf.nn.softplus(raw) - raw * (wanted * (1 - smoothing) + smoothing / 2)
+
+    def scores(self, tf: Any, raw: Tensor) -> Tensor:
+        return tf.reduce_mean(tf.sigmoid(raw), [1, 2])
+
+    def answers(self, tf: Any, scores: Tensor) -> dict[str, Tensor]:
+        return {"prediction": tf.cast(scores > 0.5, tf.int64), "probability": scores}
+
+    def outcomes(self, scores: Floats, labels: NDArray[Any], weights: Floats) -> Outcomes:
+        truth = labels == 1
+        loss = log_loss(np.where(truth, scores, 1 - scores))
+        return Outcomes(scores, truth * 1.0, loss, weights, truth.astype(np.int64), scores > 0.5)
+
+    def sums(self, rows: Outcomes) -> Floats:
+        return np.array([rows.weight @ (rows.decided == rows.truth)])
+
+    def metrics(self, loss: float, means: Floats, ranking: Ranking) -> dict[str, float | None]:
+        return {"auc": ranking.auc(), "accuracy": means[0], "log_loss": loss}
+
+    def curves(self, rows: Outcomes) -> dict[str, Any]:
+        found: dict[str, Any] = {"calibration": rows.calibration()}
+        if roc := Ranking().add(rows).roc():
+            at = np.searchsorted(roc[0] + roc[1], np.linspace(0, 2, _CURVE_POINTS))
+            points = np.column_stack(roc)[np.unique(np.minimum(at, len(roc[0]) - 1))]
+            found["roc"] = points.round(4).tolist()
+        return found

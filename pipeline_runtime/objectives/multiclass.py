@@ -1,0 +1,77 @@
+"""`task: multiclass`. The label is a place in `classes`, or -1. Each class has a probability."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from pipeline_runtime.errors import DataError
+from pipeline_runtime.objectives.objective import Objective, Tensor
+from pipeline_runtime.objectives.outcomes import Floats, Outcomes, log_loss
+from pipeline_runtime.objectives.ranking import Ranking
+from pipeline_runtime.spec.label import Label
+
+if TYPE_CHECKING:
+    from pipeline_runtime.summaries.columns import ColumnSummary
+
+_MOST_CLASSES, _CLASSES_SHOWN = 100_000, 12
+
+
+class Multiclass(Objective):
+    calibration_axes = ("probability of the predicted class", "share that is right")
+
+    @staticmethod
+    def targets(values: pa.Array, label: Label) -> pa.Array:
+        return values.cast(pa.string())
+
+    @staticmethod
+    def fit(targets: "ColumnSummary", label: Label) -> dict[str, Any]:
+        assert targets.categories
+        counts = dict(sorted(targets.categories.counts.items()))
+        if not 2 <= len(counts) <= _MOST_CLASSES:
+            raise DataError(
+                f"The training rows hold {len(counts):,} classes of {label.column}; a model "
+                f"needs 2 to {_MOST_CLASSES:,}. Check `label`."
+            )
+        return {"classes": tuple(counts), "counts": tuple(counts.values())}
+
+    def encode(self, targets: pa.Array) -> NDArray[Any]:
+        found = pc.index_in(targets, pa.array(self.label.classes, pa.string()))
+        return np.asarray(pc.fill_null(found, -1).to_numpy(), np.int64)
+
+    def prior(self) -> Floats:
+        logs = np.log(np.array(self.label.counts or [0] * self.width) + 1)
+        return logs - logs.mean()
+
+    def losses(self, tf: Any, raw: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+        """A class that training never saw has none."""
+        wanted = tf.one_hot(tf.reshape(labels, [-1, 1]), self.width)
+        wanted += smoothing * (tf.reduce_mean(wanted, 2, keepdims=True) - wanted)
+        return -wanted * tf.nn.log_softmax(raw)
+
+    def scores(self, tf: Any, raw: Tensor) -> Tensor:
+        return tf.reduce_mean(tf.nn.softmax(raw), 1)
+
+    def answers(self, tf: Any, scores: Tensor) -> dict[str, Tensor]:
+        likeliest = tf.gather(self.label.classes, tf.argmax(scores, 1))
+        return {"prediction": likeliest, "probability": scores}
+
+    def outcomes(self, scores: Floats, labels: NDArray[Any], weights: Floats) -> Outcomes:
+        loss = log_loss(np.where(labels >= 0, scores[np.arange(len(labels)), labels], 0))
+        decided = scores.argmax(1)
+        return Outcomes(scores.max(1), (decided == labels) * 1.0, loss, weights, labels, decided)
+
+    def sums(self, rows: Outcomes) -> Floats:
+        return np.array([rows.weight @ rows.truth])
+
+    def metrics(self, loss: float, means: Floats, ranking: Ranking) -> dict[str, float | None]:
+        return {"accuracy": means[0], "log_loss": loss}
+
+    def curves(self, rows: Outcomes) -> dict[str, Any]:
+        totals = np.bincount(rows.group + 1, rows.weight)[1:]
+        right = np.bincount(rows.group + 1, rows.weight * rows.truth)[1:]
+        common = [at for at in np.argsort(-totals, kind="stable")[:_CLASSES_SHOWN] if totals[at]]
+        recall = [(self.label.classes[at], right[at] / totals[at]) for at in common]
+        return {"calibration": rows.calibration(), "recall": recall}

@@ -1,0 +1,58 @@
+"""What a model said of some labelled rows, beside the truth."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+LEAST = 1e-7  # about float32's spacing near 1, so no probability counts as less
+_CALIBRATION_BINS = 10
+
+
+def log_loss(probability: Floats) -> Floats:
+    return -np.log(np.maximum(probability, LEAST))
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    said: Floats  # in a calibrated model, its mean is that of `truth`
+    truth: Floats
+    loss: Floats  # a log loss or a squared error
+    weight: Floats
+    group: NDArray[np.int64]  # the true class as the model numbers it; -1 if it has no such class
+    decided: NDArray[Any]  # the prediction; a class goes by its number
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        return {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        joined: Any = {n: np.concatenate([vars(p)[n] for p in parts]) for n in parts[0]._arrays()}
+        return dataclasses.replace(parts[0], **joined)
+
+    def __getitem__(self, rows: NDArray[Any]) -> Self:
+        return dataclasses.replace(self, **{n: each[rows] for n, each in self._arrays().items()})
+
+    def __len__(self) -> int:
+        return len(self.loss)
+
+    @property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.said).all() and np.isfinite(self.loss).all())
+
+    @property
+    def effective_rows(self) -> float:
+        """How many rows of equal weight would tell as much."""
+        return float(self.weight.sum() ** 2 / np.square(self.weight).sum())
+
+    def mean(self, values: NDArray[Any]) -> float:
+        return float(np.average(values, weights=self.weight))
+
+    def calibration(self) -> list[tuple[float, float]]:
+        bins = np.array_split(np.argsort(self.said), min(_CALIBRATION_BINS, len(self) // 10 + 1))
+        return [(part.mean(part.said), part.mean(part.truth)) for part in (self[at] for at in bins)]
