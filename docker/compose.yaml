@@ -170,7 +170,7 @@ services:
     depends_on: [dask-scheduler]
 
   serving:
-    image: tensorflow/serving:2.19.1
+    image: tensorflow/serving:2.21.0  # the TensorFlow that trains; 2.19 can't decode WebP
     restart: unless-stopped
     user: "1000"
     entrypoint: [tensorflow_model_server, --port=8500, --rest_api_port=8501]

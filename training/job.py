@@ -62,7 +62,9 @@ def train(context: JobContext, job: Train) -> None:
             with _scalars(logs) as write:
                 network, facts = fit(context, data, warm_start, checkpoints, write)
             context.reporter.progress(1, 1, "exporting")
-            export_model(context, network, data, dataset, date, facts["metrics"], exported)
+            export_model(
+                context, network, data, dataset, date, facts["metrics"], exported, cluster.name
+            )
             stored = draft.upload(logs, _SCALARS)
             for name in sorted(os.listdir(exported)):
                 stored += _upload(draft, os.path.join(exported, name), name)

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import tensorflow_transform as tft
-from tensorflow_transform import impl_helper
 from tensorflow_transform.tf_metadata import metadata_io
 
+from beam_jobs.analyze import tft_internals
 from beam_jobs.analyze.built_ins import (
     BuiltIns,
     feature_keys,
@@ -75,7 +75,7 @@ def _local_vocabularies(
 def _write_graph(built_ins: BuiltIns, inputs: dict[str, Any], output: str) -> None:
     """TFT's `analyze_in_place`, without the second trace from which that infers the schema."""
     graph = os.path.join(output, tft.TFTransformOutput.TRANSFORM_FN_DIR)
-    impl_helper._trace_and_write_transform_fn(graph, built_ins, inputs, None, None, None, None)
+    tft_internals.write_graph(built_ins, inputs, graph)
     described = os.path.join(output, tft.TFTransformOutput.TRANSFORMED_METADATA_DIR)
     metadata_io.write_metadata(feature_metadata(built_ins.features), described)
 
@@ -86,7 +86,7 @@ def _name_vocabularies(output: str, features: Sequence[FeatureInfo]) -> None:
     path = os.path.join(folder, tft.TFTransformOutput.ASSET_MAP)
     known: Mapping[str, str] = json.loads(files.read_bytes(path)) if files.exists(path) else {}
     ours = {feature.name: feature.vocabulary for feature in features if feature.vocabulary}
-    files.write_bytes(path, json.dumps({**known, **ours}).encode())
+    files.write_bytes(path, json.dumps({**known, **ours}).encode(), sync=False)
 
 
 def check_user_function(context: JobContext, job: CheckUserFunction) -> None:

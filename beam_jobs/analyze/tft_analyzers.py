@@ -14,10 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
-from tensorflow_transform import impl_helper
 from tensorflow_transform.beam import analyzer_cache
 from tfx_bsl.tfxio import tensor_adapter, tensor_representation_util
 
+from beam_jobs.analyze import tft_internals
 from beam_jobs.analyze.built_ins import BuiltIns, raw_inputs, raw_metadata, type_specs
 from beam_jobs.analyze.user_function import UserFunction
 from beam_jobs.execution.runners import Runner
@@ -98,7 +98,7 @@ def _read_cache(context: JobContext, wanted: Work) -> dict[bytes, list[bytes]]:
 def _spill_entry(values: list[bytes], key: bytes, path: str) -> None:
     if not any(map(_is_pickle, values)):
         texts = [base64.b64encode(each).decode() for each in (key, *values)]
-        files.write_bytes(path, json.dumps(texts).encode())
+        files.write_bytes(path, json.dumps(texts).encode(), sync=False)
 
 
 def _commit_cache(context: JobContext, wanted: Work, folder: str) -> None:
@@ -165,5 +165,5 @@ def analyze_with_function(
             _run_analyzers(context, preprocessing_fn, summaries, output, folder)
     else:
         specs = type_specs(raw_inputs(context.spec))
-        impl_helper.analyze_in_place(preprocessing_fn, False, None, specs, output)
+        tft_internals.write_output(preprocessing_fn, specs, output)
     return user.features(output)

@@ -1,13 +1,12 @@
 """Wraps a user's TFT function, so that its outputs are features that a model can take."""
 
-import tempfile
 from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
 import tensorflow_transform as tft
-from tensorflow_transform import analyzer_nodes, impl_helper, schema_inference
 
+from beam_jobs.analyze import tft_internals
 from beam_jobs.analyze.built_ins import feature_keys, graph_keys, raw_inputs, type_specs
 from beam_jobs.execution.runners import Runner
 from pipeline_runtime.errors import SpecError
@@ -27,8 +26,7 @@ _MOST_IDS = 100_000_000
 
 def _largest_id(ids: tf.Tensor) -> tf.Tensor:
     """As the mapper that made the ids declares it, or else as the training rows show it."""
-    graph = tf.compat.v1.get_default_graph()
-    declared = schema_inference._get_tensor_ranges(graph).get(ids.ref())
+    declared = tft_internals.declared_range(ids)
     return tf.cast(tf.maximum(declared[1] if declared else tft.max(ids), 0), tf.int64)
 
 
@@ -40,7 +38,7 @@ def _bounded(values: tf.Tensor) -> tf.Tensor:
     ids = tf.cast(values, tf.int64)
     other = _largest_id(ids) + 1
     ids = tf.where((ids < 0) | (ids > other), other, ids)
-    schema_inference.set_tensor_schema_override(ids, tf.constant(0, tf.int64), other + 1)
+    tft_internals.declare_range(ids, other + 1)
     return ids
 
 
@@ -105,10 +103,7 @@ class UserFunction:
 
     def vet(self, context: JobContext) -> bool:
         """Trace it, refusing what can't be exported or run. Returns whether it has analyzers."""
-        with tempfile.TemporaryDirectory(prefix="headrace-") as folder:
-            graph, _, _ = impl_helper.trace_preprocessing_function(
-                self, type_specs(self._inputs), False, folder
-            )
+        graph, analyzes = tft_internals.trace(self, type_specs(self._inputs))
         definition = graph.as_graph_def()
         inner = [node for function in definition.library.function for node in function.node_def]
         ops = {node.op for node in (*definition.node, *inner)}
@@ -121,7 +116,6 @@ class UserFunction:
             raise self._refuse(
                 "it draws random numbers, so serving could not equal training. Remove them."
             )
-        analyzes = bool(graph.get_collection(analyzer_nodes.TENSOR_REPLACEMENTS))
         if analyzes and not (runner := Runner.of(context)).is_embedded:
             raise self._refuse(
                 f"it needs TFT's analyzers, which can't run on {runner.name}. Use built-in ops "

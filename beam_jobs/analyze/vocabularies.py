@@ -51,7 +51,7 @@ def _summed(tables: Sequence[pa.Table]) -> pa.Table:
 
 def _spill(folder: str, tables: Sequence[pa.Table]) -> str:
     path = files.join(folder, unique("spill"))
-    files.write_bytes(path, token_counts.encode(tables))
+    files.write_bytes(path, token_counts.encode(tables), sync=False)
     return path
 
 
@@ -102,7 +102,7 @@ def _rank(wanted: Mapping[str, _Wanted], name: str, buckets: list[Any]) -> Itera
         if kept.num_rows:
             suffix, data = _encode(column(kept, "token"))
             path = files.join(wanted[name].folder, unique("vocabulary") + suffix)
-            files.write_bytes(path, data)
+            files.write_bytes(path, data, sync=False)
             written[feature] = [path, kept.num_rows]
     yield name, {"features": written, "total": sum(each["total"] for each in buckets)}
 

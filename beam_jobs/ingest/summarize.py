@@ -57,7 +57,8 @@ def summarize_file(
                 ]
                 stored.append(outbox.write(f"{stem}.tokens", token_counts.encode(tokens)))
     spilled = files.join(spill, key, f"{stem}.json")
-    files.write_bytes(spilled, json.dumps({"parts": described, "rejects": rejects}).encode())
+    body = json.dumps({"parts": described, "rejects": rejects}).encode()
+    files.write_bytes(spilled, body, sync=False)
     facts = {
         "parts": stored[0].name,
         "tokens": stored[1].name if tokens else None,

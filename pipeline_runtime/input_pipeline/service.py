@@ -8,14 +8,17 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.eager import context, execute
-from tensorflow.python.eager.cancellation import CancellationManager
 
 from pipeline_runtime.errors import HeadraceError, SpecError
 from pipeline_runtime.input_pipeline.open_ports import confine_to_loopback
 from pipeline_runtime.input_pipeline.parsing import Tensors, length, plain_graph
 from pipeline_runtime.input_pipeline.reading import Reader, between
 from pipeline_runtime.input_pipeline.shuffling import permutation
+from pipeline_runtime.input_pipeline.tf_internals import (
+    CancellationManager,
+    bound_port,
+    cancellable_next,
+)
 from pipeline_runtime.jobs.context import Reporter
 
 PATIENCE_SECONDS = 30
@@ -37,21 +40,6 @@ def require_dispatcher(address: str, patience: float = PATIENCE_SECONDS) -> None
                     "`headrace service dispatcher`, or correct the address."
                 ) from None
             time.sleep(0.5)
-
-
-def _next(elements: tf.data.Iterator, ending: CancellationManager) -> Any:
-    """`next`, which `ending` can cancel. TensorFlow's wrapper would cancel other threads too."""
-    like = tf.nest.flatten(elements.element_spec)
-    types, shapes = (
-        [each.dtype.as_datatype_enum for each in like],
-        [each.shape.as_list() for each in like],
-    )
-    attributes = ("output_types", types, "output_shapes", shapes)
-    inputs = [elements._iterator_resource]
-    found = execute.execute_with_cancellation(
-        b"IteratorGetNext", len(like), inputs, attributes, context.context(), ending
-    )
-    return tf.nest.pack_sequence_as(elements.element_spec, found)
 
 
 class ServedEpochs:
@@ -101,7 +89,7 @@ class ServedEpochs:
         try:
             elements = iter(self._job(seed))
             while asked.get():
-                arrived.put(_next(elements, ending))
+                arrived.put(cancellable_next(elements, ending))
         except tf.errors.OutOfRangeError:
             arrived.put("lost some rows")
         except Exception as error:
@@ -162,7 +150,7 @@ def run_server(
             server = service.DispatchServer(config)
     except (RuntimeError, tf.errors.OpError) as error:
         raise HeadraceError(f"Can't serve on port {port}: {error}. Try another --port.") from None
-    port = server._server.bound_port()
+    port = bound_port(server)
     if not host and not confine_to_loopback(port):
         raise SpecError(
             "TensorFlow's data service listens on every interface, and this system can't confine "

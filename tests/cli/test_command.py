@@ -77,6 +77,15 @@ def test_a_run_prints_one_object_and_no_library_noise(project):
 
 
 @pytest.mark.slow
+def test_a_run_names_its_device(project):
+    done = project[1]
+    result = json.loads(done.stdout)
+    card = json.loads(Path(result["model"], "assets.extra/model_card.json").read_text())
+    assert result["device"] == card["device"] == "CPU"
+    assert ", on CPU;" in done.stderr and "<dd>CPU</dd>" in Path(result["report"]).read_text()
+
+
+@pytest.mark.slow
 def test_a_backfill_registers_and_leaves_the_live_model_alone(project):
     folder, first = project
     dates = ("--from", "2024-06-04", "--to", "2024-06-05")

@@ -8,7 +8,8 @@ import yaml
 
 from pipeline_runtime.orchestration.specs import load_all
 
-DOCKER = Path(__file__).parents[2] / "docker"
+ROOT = Path(__file__).parents[2]
+DOCKER = ROOT / "docker"
 COMPOSE = (DOCKER / "compose.yaml").read_text()
 SERVICES = yaml.safe_load(COMPOSE)["services"]
 
@@ -49,3 +50,20 @@ def test_the_example_trains_on_the_queue_that_the_gpu_worker_serves(monkeypatch)
     [spec], faults = load_all([DOCKER / "pipelines"])
     assert not faults
     assert SERVICES["gpu-worker"]["command"][-2:] == ["--queues", spec.airflow.train_queue]
+
+
+def test_serving_is_as_new_as_the_tensorflow_that_exports():
+    locked = re.search(r"^tensorflow==(\d+\.\d+)", (ROOT / "requirements.lock").read_text(), re.M)
+    assert SERVICES["serving"]["image"].startswith(f"tensorflow/serving:{locked[1]}.")
+
+
+def test_the_gpu_file_asks_for_a_gpu_and_trains_on_nothing_else():
+    worker = yaml.safe_load((DOCKER / "compose.gpu.yaml").read_text())["services"]["gpu-worker"]
+    assert worker["deploy"]["resources"]["reservations"]["devices"][0]["driver"] == "nvidia"
+    assert worker["environment"]["HEADRACE_DEVICE"] == "gpu"
+    assert re.search(r"gpu\) packages=.*,gpu,", (DOCKER / "install.sh").read_text())
+
+
+def test_only_the_gpu_lock_holds_cuda():
+    assert "nvidia-" not in (ROOT / "requirements.lock").read_text()
+    assert "nvidia-cusolver" in (ROOT / "requirements-gpu.lock").read_text()

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from pipeline_runtime import cuda
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.jobs.commands import Profile, ShowBatch
 from pipeline_runtime.jobs.context import JobContext
@@ -167,11 +168,9 @@ def test_the_verdict_names_a_setting(trained, steps, verdict, setting):
 
 @pytest.mark.gpu
 def test_a_gpu_trains_a_model_that_verifies(tmp_path, run_pipeline):
-    import tensorflow as tf
-
-    if not tf.config.list_physical_devices("GPU"):
-        pytest.skip("TensorFlow sees no GPU on this machine")
+    if not cuda.find_gpus():
+        pytest.skip("this machine has no NVIDIA GPU")
     write_days(tmp_path)
     training = {"device": "gpu", "precision": "mixed_float16", "xla": True}
     result = run_pipeline(write_spec(tmp_path, training=training), until="verify")
-    assert result.metrics["test"]["auc"] > 0.75
+    assert result.metrics["test"]["auc"] > 0.75 and cuda.find_gpus()[0].name in result.device

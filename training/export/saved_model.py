@@ -25,6 +25,7 @@ from training.export.tft_assets import exportable
 from training.models import Network
 from training.models.axes import named_weights
 from training.models.custom import input_spec
+from training.models.keras_internals import all_layers
 from training.serving.card import Card
 from training.serving.examples import parse_examples
 from training.serving.reference import Reference
@@ -69,7 +70,7 @@ def _save(network: Network, transform: Transform, score: Any, folder: str) -> No
     root.weights = [variable.value for _, variable in named_weights(network.model)]
     root.lookups = [
         value
-        for layer in network.model._flatten_layers()
+        for layer in all_layers(network.model)
         for value in vars(layer).values()
         if isinstance(value, tf.saved_model.experimental.TrackableResource)
     ]
@@ -91,6 +92,7 @@ def export_model(
     date: dt.date | str,
     metrics: dict[str, Any],
     local_folder: str,
+    device: str | None = None,
 ) -> None:
     """Fill `local_folder` with `saved_model`, and what verify and a warm start need beside it.
 
@@ -111,7 +113,9 @@ def export_model(
             scores = score(_model_inputs(features, schema)).numpy()
     Reference(rows, origins, features, scores).write(local_folder)
     weights = [each.model_dump(exclude_none=True) for each, _ in named_weights(network.model)]
-    files.write_bytes(os.path.join(local_folder, WEIGHTS), encode_document({"weights": weights}))
+    files.write_bytes(
+        os.path.join(local_folder, WEIGHTS), encode_document({"weights": weights}), sync=False
+    )
     Card(
         name=context.spec.name,
         date=dt.date.fromisoformat(str(date)),
@@ -119,6 +123,7 @@ def export_model(
         inputs={raw.column: raw.key for raw in schema.inputs},
         classes=schema.label.classes,
         metrics=metrics,
+        device=device,
         dataset=dataset_fingerprint,
         transform=dataset.transform,
         partitions=tuple(partition.key for partition in dataset.partitions),

@@ -85,14 +85,18 @@ def gpu_warning(setting: str) -> str | None:
     return cause and f"Training on the CPU, though this machine has a GPU. {cause}"
 
 
-def open_cluster(setting: str) -> Cluster:
-    """Use every GPU, or else the CPU, and the workers that TF_CONFIG lists."""
-    device = wanted_device(setting)
-    gpus = tf.config.list_physical_devices("GPU")
-    if device == "gpu" and not gpus:
+def require_gpu(setting: str) -> None:
+    """Where one was asked for."""
+    if wanted_device(setting) == "gpu" and not gpu_names():
         key = "`training.device`" if setting == "gpu" else "HEADRACE_DEVICE"
         cause = cuda.why_unused() or "This machine has no NVIDIA GPU. Train on one that has."
         raise SpecError(f"{key} is gpu, but TensorFlow sees none. {cause} Or set it to auto.")
+
+
+def open_cluster(setting: str) -> Cluster:
+    """Use every GPU, or else the CPU, and the workers that TF_CONFIG lists."""
+    require_gpu(setting)
+    device, gpus = wanted_device(setting), tf.config.get_visible_devices("GPU")
     with contextlib.suppress(RuntimeError, ValueError):  # an earlier job, or the user, has chosen
         if device == "cpu":  # TensorFlow takes some memory on every GPU that it can see
             tf.config.set_visible_devices([], "GPU")

@@ -8,12 +8,12 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from tensorflow.python.framework.config import disable_op_determinism
 
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.input_pipeline.datasets import Feed
 from pipeline_runtime.input_pipeline.service import require_dispatcher
 from pipeline_runtime.input_pipeline.shards import check_shards
+from pipeline_runtime.input_pipeline.tf_internals import disable_op_determinism
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
 from pipeline_runtime.spec.split import SPLITS

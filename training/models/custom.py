@@ -12,6 +12,7 @@ from pipeline_runtime.errors import SpecError
 from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, Schema
 from pipeline_runtime.spec.model import Model
 from pipeline_runtime.user_code import describe_failure, load_function
+from training.models import keras_internals
 from training.models.axes import Axis, Segment, length, whole
 
 
@@ -33,7 +34,7 @@ def _call_function(settings: Model, *arguments: Any) -> Any:
 
 def _last_layer(model: keras.Model) -> keras.Layer | None:
     outputs = getattr(model, "outputs", None)
-    return outputs[0]._keras_history.operation if outputs else None
+    return keras_internals.maker_of(outputs[0]) if outputs else None
 
 
 class UserModel(keras.Model):
@@ -71,7 +72,7 @@ class UserModel(keras.Model):
 
     def _arguments(self, model: keras.Layer, inputs: Mapping[str, Any]) -> Any:
         """The inputs in the structure that the user's model was built on."""
-        declared = getattr(getattr(model, "_functional", model), "_inputs_struct", None)
+        declared = keras_internals.declared_inputs(model)
         if declared is None:
             return dict(inputs)
         known = {tensor.name: tensor for tensor in inputs.values()}
@@ -108,12 +109,12 @@ class UserModel(keras.Model):
             if last.use_bias:
                 last.bias.axes = (outputs,)
         features = {f.key: f for f in schema.features if f.kind == "id"}
-        for layer in self.inner._flatten_layers():
+        for layer in keras_internals.all_layers(self.inner):
             if isinstance(layer, keras.layers.Embedding):
                 self._label_table(layer, features)
 
     def _label_table(self, layer: keras.Layer, features: Mapping[str, FeatureInfo]) -> None:
-        fed = {tensor.name for node in layer._inbound_nodes for tensor in node.input_tensors}
+        fed = keras_internals.input_names(layer)
         for key in fed & features.keys():
             name, size = features[key].name, features[key].cardinality or 1
             if layer.input_dim < size:

@@ -17,6 +17,7 @@ from training.models.custom import UserModel
 from training.models.dcn import Dcn
 from training.models.defaults import Defaults, Sizes, choose_defaults, choose_sizes, has_images
 from training.models.encoder import Encoder, Ids, Sample
+from training.models.keras_internals import all_layers
 from training.models.mlp import Mlp
 from training.models.optimizer import SparseAdamW
 
@@ -68,7 +69,7 @@ class Network:
         schedule = keras.optimizers.schedules.CosineDecay(
             peak / 10, steps - rising, alpha=0.01, warmup_target=peak, warmup_steps=rising
         )
-        layers = list(self.model._flatten_layers())
+        layers = all_layers(self.model)
         tables = [each.table for each in layers if isinstance(each, Ids) and each.table is not None]
         tables += [each.embeddings for each in layers if isinstance(each, keras.layers.Embedding)]
         # A token is rare by its count in an epoch, so time is told in hundredths of one.

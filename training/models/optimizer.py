@@ -10,6 +10,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from training.models.keras_internals import variable_index
+
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.99, 1e-8
 
 
@@ -47,7 +49,7 @@ class SparseAdamW(keras.optimizers.Optimizer):
         }
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
-        index = self._get_variable_index(variable)
+        index = variable_index(self, variable)
         rate, step = tf.cast(learning_rate, tf.float32), tf.cast(self.iterations + 1, tf.float32)
         if isinstance(gradient, tf.IndexedSlices) and str(index) in self._visits:
             self._update_rows(gradient, variable, index, rate, step)

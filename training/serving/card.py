@@ -21,6 +21,7 @@ class Card(Frozen):
     inputs: dict[str, str]  # each raw column's name in `serving_default`
     classes: tuple[str, ...]  # in the order of `probability`
     metrics: dict[str, Any]
+    device: str | None = None  # that trained it
     dataset: str
     transform: str
     partitions: tuple[str, ...]
