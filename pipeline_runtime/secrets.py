@@ -14,12 +14,18 @@ _values: set[str] = set()
 
 def remember(name: str, value: str) -> None:
     """Note an environment variable that a spec has read, if its name says that it is secret."""
-    if _SECRET_NAME.search(name) and name not in _FOLDERS and len(value) >= _SHORTEST:
+    if _SECRET_NAME.search(name) and name not in _FOLDERS:
+        hide(value)
+
+
+def hide(value: str) -> None:
+    """Have `redact` mask this text wherever it appears."""
+    if len(value.strip()) >= _SHORTEST:
         _values.add(value)
 
 
 def redact(text: str) -> str:
-    """Mask passwords in URLs, and the values given to `remember`."""
+    """Mask passwords in URLs, and the values given to `hide`."""
     for value in sorted(_values, key=len, reverse=True):
         text = text.replace(value, _MASK)
     text = _URL_PASSWORD.sub(rf"\1{_MASK}\2", text)

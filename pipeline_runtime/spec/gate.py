@@ -1,8 +1,11 @@
 """`gate`: what a model must show to go live."""
 
+from typing import Literal
+
 from pydantic import Field, FiniteFloat, PositiveInt
 
 from pipeline_runtime.spec.checks import Switchable
+from pipeline_runtime.spec.durations import Duration
 from pipeline_runtime.spec.label import TASKS
 
 METRICS = {task: rules.metrics for task, rules in TASKS.items()}
@@ -16,3 +19,5 @@ class Gate(Switchable):
     slices: tuple[str, ...] = ()
     slice_floors: dict[str, FiniteFloat] = Field(default_factory=dict)
     min_slice_rows: PositiveInt = 100
+    approval: Literal["never", "on_change", "always"] = "never"  # when a person must promote
+    max_age: Duration | None = None  # of the live model's date; beyond it, the model is stale

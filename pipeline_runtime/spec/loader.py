@@ -125,9 +125,7 @@ class _Document:
 def _message(fault: Any, location: Where, cause: Exception | None) -> str:
     context = fault.get("ctx", {})
     if fault["type"] == "extra_forbidden":
-        valid = _keys_at(location[:-1])
-        near = difflib.get_close_matches(location[-1], valid, 1, cutoff=0.4)
-        return f"unknown key. Did you mean `{near[0]}`?" if near else f"unknown key. Use: {valid}"
+        return f"unknown key. {_suggestion(location[-1], _keys_at(location[:-1]))}"
     if fault["type"] == "missing":
         return "this key is required"
     if fault["type"] == "union_tag_invalid":
@@ -142,6 +140,14 @@ def _message(fault: Any, location: Where, cause: Exception | None) -> str:
     wanted = f"expected {expected[fault['type']]}" if fault["type"] in expected else fault["msg"]
     wanted = wanted.replace("Input should be", "expected").split(", unable to")[0]
     return f"{wanted}, found {fault['input']!r}" if isinstance(fault["input"], str) else wanted
+
+
+def _suggestion(typed: str, valid: list[str]) -> str:
+    """A key that is a slip away or has the typed one as a word, or else all of them."""
+    typed = typed.lower()
+    near = difflib.get_close_matches(typed, valid, 1, cutoff=0.75)
+    near += [key for key in valid if typed in key.split("_")]
+    return f"Did you mean `{near[0]}`?" if near else f"Use one of: {', '.join(valid)}"
 
 
 def _models_in(annotation: Any) -> list[type[pydantic.BaseModel]]:

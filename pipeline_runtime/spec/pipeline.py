@@ -16,6 +16,7 @@ from pipeline_runtime.spec.features import Feature, Preprocessing
 from pipeline_runtime.spec.gate import METRICS, Gate
 from pipeline_runtime.spec.label import TASKS, Label
 from pipeline_runtime.spec.model import Model
+from pipeline_runtime.spec.notify import Notify
 from pipeline_runtime.spec.paths import SpecPath
 from pipeline_runtime.spec.records import Records
 from pipeline_runtime.spec.source import Source
@@ -56,6 +57,7 @@ class Spec(Frozen):
     training: Training = Training()
     checks: Checks = Checks()
     gate: Gate = Gate()
+    notify: Notify = Notify()
     beam: Beam = Beam()
     interpreters: Interpreters = Interpreters()
     airflow: Airflow = Airflow()

@@ -31,6 +31,10 @@ def test_yaml_guesses_no_types_and_paths_start_at_the_spec():
     [
         ("  path:", "  pth:", "line 4: source.pth: unknown key. Did you mean `path`?"),
         ("vocabulary}", "vocabulary, mincount: 2}", "line 10.*Did you mean `min_count`"),
+        ("name: shop", "name: shop\nalerts: on", "alerts: unknown key. Use one of: version, name"),
+        ("name: shop", "name: shop\ngate: {age: 3d}", "Did you mean `max_age`"),
+        ("name: shop", "name: shop\ngate: {max_age: 3}", "'3' is not a duration"),
+        ("name: shop", "name: shop\nnotify: {when: [late]}", "expected 'failed', 'held'"),
         ("op: vocabulary", "op: vocab", "'vocab' is not an op"),
         ("op: vocabulary", "op: zscore", "`zscore` takes .* but 'no' is string"),
         ("  no: {op", "  sold: {op", "'sold' is the label"),
@@ -65,3 +69,19 @@ def test_secrets_are_masked(tmp_path, monkeypatch):
     spec = load_spec(write_spec(tmp_path, source=source, columns=CLICKS["columns"]))
     assert "p@ss" not in repr(spec) + spec.text + spec.model_dump_json()
     assert redact("no p@ss/word for x://me:other@db") == "no *** for x://me:***@db"
+
+
+def test_a_notification_url_is_a_secret_whatever_its_variable_is_called(tmp_path, monkeypatch):
+    monkeypatch.setenv("CHAT", "json://127.0.0.1/first-key")
+    monkeypatch.setenv("PAGER", "")
+    urls = ["${CHAT}", "${PAGER}", "json://127.0.0.1/second-key"]
+    spec = load_spec(write_spec(tmp_path, notify={"urls": urls}))
+    assert len(spec.notify.urls) == 2
+    shown = repr(spec) + spec.model_dump_json() + redact(f"{spec.text} json://127.0.0.1/first-key")
+    assert "-key" not in shown
+
+
+@pytest.mark.parametrize("text", ["90s", "15m", "3h", "7d", "100d", "0.5s"])
+def test_a_duration_is_stored_as_it_is_written(text):
+    spec = parse_spec(f"{TEXT}gate: {{max_age: {text}}}", "/project/spec.yaml")
+    assert spec.gate.model_dump(mode="json")["max_age"] == text
