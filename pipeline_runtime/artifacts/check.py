@@ -53,4 +53,4 @@ class Inspection(Frozen):
     compared_days: int = 0
 
 
-CHECK = Kind("check", CheckRecipe, Inspection, algorithm=1)
+CHECK = Kind("check", CheckRecipe, Inspection, algorithm=2)

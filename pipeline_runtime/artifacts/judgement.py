@@ -6,7 +6,7 @@ It holds measurements and no verdict, so a changed threshold needs no scoring.
 from collections.abc import Iterable
 from typing import Literal
 
-from pipeline_runtime.artifacts.model import Metrics
+from pipeline_runtime.artifacts.model import Metrics, ModelArtifact
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.gate import Gate
 from pipeline_runtime.store.fingerprint import Kind, Recipe, Work
@@ -18,6 +18,7 @@ class JudgementRecipe(Recipe):
     model: str
     live: str | None
     slices: tuple[str, ...]
+    attempts: tuple[str, ...] = ()  # of the two; a model that is trained again has other weights
 
     def made_from(self) -> Iterable[str]:
         """The scores stay useful when the model that was live has gone."""
@@ -71,5 +72,11 @@ class Judgement(Frozen):
 JUDGEMENT = Kind("judgement", JudgementRecipe, Judgement, algorithm=1)
 
 
-def plan_judgement(model: str, live: str | None, gate: Gate) -> Work:
-    return JUDGEMENT.work(JudgementRecipe(model=model, live=live, slices=gate.slices))
+def plan_judgement(model: ModelArtifact, live: ModelArtifact | None, gate: Gate) -> Work:
+    recipe = JudgementRecipe(
+        model=model.fingerprint,
+        live=live.fingerprint if live else None,
+        slices=gate.slices,
+        attempts=tuple(each.manifest.attempt for each in (model, live) if each),
+    )
+    return JUDGEMENT.work(recipe)

@@ -61,12 +61,15 @@ class RowCounts(Frozen):
     validation: int = 0
     test: int = 0
 
+    @property
+    def labelled(self) -> int:
+        return self.train + self.validation + self.test
+
     def under(self, role: SplitName) -> Self:
         """The counts of a partition that has this role. A held-out one is held out whole."""
         if role == "train":
             return self
-        labelled = self.train + self.validation + self.test
-        return self.model_copy(update={"train": 0, "validation": 0, "test": 0, role: labelled})
+        return self.model_copy(update={"train": 0, "validation": 0, "test": 0, role: self.labelled})
 
     @classmethod
     def total(cls, counts: Iterable["RowCounts"]) -> Self:

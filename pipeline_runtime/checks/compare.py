@@ -104,7 +104,7 @@ def _of_values(
 
 
 def _of_label(spec: Spec, today: Day, earlier: Sequence[Day]) -> Iterator[Reading]:
-    if today.counts.read:
+    if today.counts.labelled:  # a day with no label at all reaches no split, and is warned of
         missing = {day.date: day.counts.unlabelled / day.counts.read for day in earlier}
         rows, share = today.counts.read, today.counts.unlabelled / today.counts.read
         yield measures.share_reading("missing", "is missing in", share, rows, missing, today.date)

@@ -38,9 +38,8 @@ def gc(
 
     if not older_than >= 0:  # NaN passes `min`, and would spare nothing
         raise SpecError("--older-than takes a number of days.")
-    spec = load_spec(spec_path)
-    opened = spec.open_store(store)
-    found = list(collect(spec, opened, older_than=older_than, keep=keep, dry_run=dry_run))
+    opened = load_spec(spec_path).open_store(store)
+    found = list(collect(opened, older_than=older_than, keep=keep, dry_run=dry_run))
     if not found:
         print(f"Nothing to remove from {opened.root}.")
         return

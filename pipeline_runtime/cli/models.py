@@ -1,6 +1,7 @@
 """`headrace models`, `promote` and `rollback`."""
 
 import json
+import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -34,13 +35,14 @@ def models(
 ) -> None:
     """List the registered models, or show where one came from."""
     from pipeline_runtime.errors import SpecError
-    from pipeline_runtime.registry import overview
+    from pipeline_runtime.registry import overview, serving_folder
     from pipeline_runtime.spec import load_spec
 
     if model and history:
         raise SpecError("Give a model or --history, not both.")
     spec = load_spec(spec_path)
     opened = spec.open_store(store)
+    serving_folder.recover_history(opened, _warn)
     found: Any
     if model:
         found, show = overview.describe_model(spec, opened, model), _print_lineage
@@ -136,7 +138,7 @@ def promote(
     from pipeline_runtime.spec import load_spec
 
     opened = load_spec(spec_path).open_store(store)
-    change = promotion.promote(opened, model, actor=current_user(), reason=reason)
+    change = promotion.promote(opened, model, actor=current_user(), reason=reason, warn=_warn)
     print(_outcome(opened, change) if change else "That model is live already.")
 
 
@@ -155,7 +157,15 @@ def rollback(
     from pipeline_runtime.spec import load_spec
 
     opened = load_spec(spec_path).open_store(store)
-    print(_outcome(opened, promotion.rollback(opened, to, actor=current_user(), reason=reason)))
+    print(
+        _outcome(
+            opened, promotion.rollback(opened, to, actor=current_user(), reason=reason, warn=_warn)
+        )
+    )
+
+
+def _warn(message: str) -> None:
+    print(f"warning: {printable(message)}", file=sys.stderr)
 
 
 def _outcome(store: "Store", change: "Change") -> str:

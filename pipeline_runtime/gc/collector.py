@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pipeline_runtime.artifacts.table import KINDS
 from pipeline_runtime.gc.needs import PATIENCE_SECONDS, Needs, last_change
 from pipeline_runtime.registry import entries, serving_folder
-from pipeline_runtime.spec import Spec
 from pipeline_runtime.store import files
 from pipeline_runtime.store.leases import SILENCE_SECONDS
 from pipeline_runtime.store.store import MANIFEST, Store
@@ -29,27 +28,25 @@ def _garbage(kind: str, path: str) -> Garbage:
     return Garbage(kind, path, sum(entry.size for entry in files.walk(path)))
 
 
-def collect(
-    spec: Spec, store: Store, *, older_than: float, keep: int, dry_run: bool
-) -> Iterator[Garbage]:
+def collect(store: Store, *, older_than: float, keep: int, dry_run: bool) -> Iterator[Garbage]:
     """Remove each piece of garbage, unless `dry_run`, and yield it.
 
     `older_than` is in days, and `keep` counts the rollback targets that are spared at any age.
     """
-    return _Collector(spec, store, older_than, keep, dry_run).everything()
+    if not dry_run:  # or the model that is being served might look unused
+        serving_folder.recover_history(store)
+    return _Collector(store, older_than, keep, dry_run).everything()
 
 
 class _Collector:
-    def __init__(
-        self, spec: Spec, store: Store, older_than: float, keep: int, dry_run: bool
-    ) -> None:
+    def __init__(self, store: Store, older_than: float, keep: int, dry_run: bool) -> None:
         self._store, self._keep, self._dry_run = store, keep, dry_run
         self._began = time.time()
         self._cutoff = self._began - older_than * _DAY
         self._stored = {
             each.fingerprint: each for kind in KINDS.values() for each in store.artifacts(kind)
         }
-        self._needs = Needs(spec, store, self._stored, self._cutoff, keep)
+        self._needs = Needs(store, self._stored, self._cutoff, keep)
 
     def everything(self) -> Iterator[Garbage]:
         # Each goes before what it was made from, so a killed gc leaves no dangling reference.
@@ -91,9 +88,11 @@ class _Collector:
                 if not (committed and committed.manifest.attempt == name):
                     yield self._remove("abandoned attempt", path)
         if manifest and not self._is_needed(fingerprint, self._needs.artifacts):
-            # Without its manifest the artifact is gone at once, whatever is left of its files.
-            parts = [self._remove(kind, files.join(home, n)) for n in (MANIFEST, manifest.attempt)]
-            yield Garbage(kind, home, sum(part.size for part in parts))
+            size = _garbage(kind, files.join(home, MANIFEST)).size
+            if not self._dry_run:
+                self._store.discard(kind, fingerprint)
+            size += self._remove(kind, files.join(home, manifest.attempt)).size
+            yield Garbage(kind, home, size)
         if files.is_local(home) and not self._dry_run and fingerprint not in self._needs.in_work:
             with contextlib.suppress(OSError):  # it is not empty
                 os.rmdir(home)

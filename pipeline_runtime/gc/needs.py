@@ -4,10 +4,8 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 
 from pipeline_runtime.checks.overrides import CheckFacts
-from pipeline_runtime.planning.plan import make_plan
 from pipeline_runtime.registry import history
 from pipeline_runtime.runs.record import RunRecord
-from pipeline_runtime.spec import Spec
 from pipeline_runtime.store import files
 from pipeline_runtime.store.leases import needed_by_running_jobs
 from pipeline_runtime.store.store import Artifact, Store
@@ -24,9 +22,9 @@ class Needs:
     """Call `refresh` before each removal: a job may have started since the last look."""
 
     def __init__(
-        self, spec: Spec, store: Store, stored: Mapping[str, Artifact], cutoff: float, keep: int
+        self, store: Store, stored: Mapping[str, Artifact], cutoff: float, keep: int
     ) -> None:
-        self._spec, self._store, self._stored = spec, store, stored
+        self._store, self._stored = store, stored
         self._cutoff, self._keep = cutoff, keep
         self._seen_runs: set[str] = set()
         self._about: dict[str, list[str]] = {}
@@ -62,12 +60,10 @@ class Needs:
             self._add(self._planned(newest))
 
     def _planned(self, record: RunRecord) -> Iterator[str]:
-        request = record.request()
-        date, start = request.options.date, request.warm_start
-        plan = make_plan(self._spec, date, request.partitions, self._store, start)
-        yield from (each.fingerprint for each in plan.works)
-        checked = record.facts(CheckFacts)
-        yield from filter(None, (start, checked.check if checked else None))
+        """As the run recorded it: the spec may have been edited since."""
+        yield from record.needs()
+        if checked := record.facts(CheckFacts):
+            yield checked.check
 
     def _add(self, roots: Iterable[str]) -> None:
         """These, all that they were made from, and what is on record about each."""

@@ -48,10 +48,7 @@ def damaged(store: Store, faults: Sequence[tuple[Shard, str]]) -> DataError:
     """The error for shards that differ from their manifest."""
     named = [f"{store.path(shard.path)} {fault}." for shard, fault in faults[:5]]
     more = [f"So do {len(faults) - 5} more."] if len(faults) > 5 else []
-    homes = sorted({store.path(*shard.path.split("/")[:2]) for shard, _ in faults})
-    stale = ", ".join(homes) if len(homes) <= 5 else store.path("records")
-    # A dataset lists the files of the attempt that is damaged, so it has to go too.
-    fix = f"Restore from a copy, or delete {stale} and {store.path('dataset')}, then run again."
+    fix = "Run the pipeline for this date again, from its first step, to remake the records."
     return DataError(" ".join(["A shard differs from its manifest:", *named, *more, fix]))
 
 

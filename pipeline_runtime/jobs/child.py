@@ -25,6 +25,7 @@ from pipeline_runtime.jobs.cancellation import cancel_all
 from pipeline_runtime.jobs.context import JobContext, Reporter
 from pipeline_runtime.spec import parse_spec
 from pipeline_runtime.store.store import Store
+from pipeline_runtime.user_code import pinned
 
 TEMPORARY = "HEADRACE_CHILD_TMPDIR"  # names a folder that is this child's alone
 _EXTRAS = {"apache_beam": "beam", "tensorflow_transform": "beam", "tfx_bsl": "beam"} | {
@@ -105,7 +106,8 @@ def _run(function: Any, request: dict[str, Any], reporter: Reporter) -> Any:
     spec = parse_spec(request["spec_text"], request["spec_path"])
     context = JobContext(spec, Store(request["store"]), reporter, tuple(request["beam_flags"]))
     job = typing.get_type_hints(function)["job"].model_validate(request["job"])
-    return to_jsonable_python(function(context, job))
+    with pinned(request["code"]):
+        return to_jsonable_python(function(context, job))
 
 
 def _describe(error: Exception) -> tuple[int, str]:

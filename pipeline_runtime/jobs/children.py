@@ -21,6 +21,7 @@ from pipeline_runtime.jobs.job import ChildKind, Job, T
 from pipeline_runtime.secrets import redact
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.store.documents import as_json
+from pipeline_runtime.user_code import pins
 
 _MODULES: dict[ChildKind, str] = {
     "ingest": "beam_jobs.worker",
@@ -182,6 +183,7 @@ class Children:
                 "spec_text": spec.text,
                 "spec_path": spec.path,
                 "variables": {name: os.environ[name] for name in names if name in os.environ},
+                "code": pins(),
                 "store": context.store.root,
                 "beam_flags": context.beam_flags,
             }

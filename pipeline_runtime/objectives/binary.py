@@ -90,6 +90,10 @@ class Binary(Objective):
     def answers(self, tf: Any, scores: Tensor) -> dict[str, Tensor]:
         return {"prediction": tf.cast(scores > 0.5, tf.int64), "probability": scores}
 
+    def unweighted(self, scores: Floats, class_weights: Floats) -> Floats:
+        negative, positive = (1 - scores) / class_weights[0], scores / class_weights[1]
+        return np.asarray(positive / (negative + positive))
+
     def outcomes(self, scores: Floats, labels: NDArray[Any], weights: Floats) -> Outcomes:
         truth = labels == 1
         loss = log_loss(np.where(truth, scores, 1 - scores))

@@ -56,7 +56,13 @@ class Multiclass(Objective):
 
     def answers(self, tf: Any, scores: Tensor) -> dict[str, Tensor]:
         likeliest = tf.gather(self.label.classes, tf.argmax(scores, 1))
-        return {"prediction": likeliest, "probability": scores}
+        # A row each, as TensorFlow Serving's batching and row format need of every output.
+        names = tf.tile([self.label.classes], [tf.shape(scores)[0], 1])
+        return {"prediction": likeliest, "probability": scores, "classes": names}
+
+    def unweighted(self, scores: Floats, class_weights: Floats) -> Floats:
+        shares = scores / class_weights
+        return np.asarray(shares / shares.sum(1, keepdims=True))
 
     def outcomes(self, scores: Floats, labels: NDArray[Any], weights: Floats) -> Outcomes:
         loss = log_loss(np.where(labels >= 0, scores[np.arange(len(labels)), labels], 0))

@@ -74,6 +74,10 @@ class Objective(ABC):
     def answers(self, tf: Any, scores: Tensor) -> dict[str, Tensor]:
         """The outputs of the export's signatures."""
 
+    def unweighted(self, scores: Floats, class_weights: Floats) -> Floats:
+        """What a model that was trained with these weights would have said without them."""
+        return scores
+
     @abstractmethod
     def outcomes(self, scores: Floats, labels: NDArray[Any], weights: Floats) -> Outcomes:
         """`labels` are as `encode` gives them."""

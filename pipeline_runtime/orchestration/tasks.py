@@ -8,12 +8,13 @@ from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.runner import results
 from pipeline_runtime.runner.start import start_run
-from pipeline_runtime.runs.record import RunOptions, RunRecord, RunResult, run_id_for
+from pipeline_runtime.runs.record import RunOptions, RunRecord, RunResult, StepRecord, run_id_for
 from pipeline_runtime.runs.run import Run
 from pipeline_runtime.secrets import redact
 from pipeline_runtime.sources.discovery import awaited
 from pipeline_runtime.spec import Spec, parse_spec
-from pipeline_runtime.steps import ingest
+from pipeline_runtime.steps import analyze, ingest
+from pipeline_runtime.steps.table import steps_of
 
 
 class NothingToDo(Exception):
@@ -53,6 +54,10 @@ def start(
     store, run_id = spec.open_store(), run_id_for(label)
     with Children() as children:
         run = start_run(spec, store, options, reporter, children, run_id=run_id, actor=actor)
+        if analyze.STEP in steps_of(spec, options.until):
+            analyze.check_user_function(run)
+        if warnings := run.reporter.take_warnings():  # of repairs; the result is made elsewhere
+            run.record.add(StepRecord(step=ingest.STEP.name, warnings=warnings))
         keys, pending = [each.key for each in run.plan.ingests], ingest.pending(run)
     reporter.info(
         f"Date {options.date}. Reads {describe(keys)}; {len(pending)} of {len(keys)} to ingest."

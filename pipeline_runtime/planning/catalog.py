@@ -8,7 +8,7 @@ from pipeline_runtime.errors import SpecError
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.source import NOT_PARSING
 from pipeline_runtime.store import files
-from pipeline_runtime.store.documents import encode_document, read_document
+from pipeline_runtime.store.documents import encode_document, read_cached
 from pipeline_runtime.store.fingerprint import digest, settings
 from pipeline_runtime.store.store import Store
 from pipeline_runtime.user_code import code_digests
@@ -44,7 +44,7 @@ def find_dataset(spec: Spec, store: Store, date: dt.date | None) -> str:
     folder = _folder(spec, store)
     known = [name for name in files.names(folder) if name.endswith(".json")]
     name = _name(spec, date) if date else max(known, default="none.json")
-    entry = read_document(files.join(folder, name))
+    entry = read_cached(files.join(folder, name))
     if entry is None or store.find(DATASET, entry["dataset"]) is None:
         flag = f" --date {date}" if date else ""
         raise SpecError(

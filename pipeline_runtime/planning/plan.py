@@ -159,7 +159,10 @@ def _roles(spec: Spec, window: list[Ingest], counts: dict[str, RowCounts]) -> di
     """The role of each partition that has rows: test days last, validation days just before."""
     present = [each.partition for each in window if counts[each.key].read]
     roles: dict[str, SplitName] = {each.key: each.split or "train" for each in present}
-    days = sorted((each.date, each.key) for each in present if each.date)
+    # A day without a label has nothing to test on.
+    days = sorted(
+        (each.date, each.key) for each in present if each.date and counts[each.key].labelled
+    )
     after_test = False
     for name, part in reversed(spec.split.holdouts.items()):
         if not (part.days and days):

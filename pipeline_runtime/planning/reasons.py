@@ -5,7 +5,7 @@ from typing import Any
 
 from pipeline_runtime.artifacts.table import KINDS
 from pipeline_runtime.store import files
-from pipeline_runtime.store.documents import encode_document, read_document
+from pipeline_runtime.store.documents import encode_document, read_cached
 from pipeline_runtime.store.fingerprint import Work
 from pipeline_runtime.store.store import Store
 
@@ -18,14 +18,21 @@ def _pointer(store: Store, work: Work) -> str:
 
 def remember(store: Store, works: Iterable[Work]) -> None:
     for work in works:
-        files.write_bytes(_pointer(store, work), encode_document({"recipe": work.recipe}))
+        files.write_bytes(
+            _pointer(store, work), encode_document({"recipe": work.recipe}), sync=False
+        )
+
+
+def last_recipe(store: Store, work: Work) -> dict[str, Any] | None:
+    """Of the artifact of this kind and partition that was made last."""
+    return (read_cached(_pointer(store, work)) or {}).get("recipe")
 
 
 def why(store: Store, work: Work) -> str:
-    previous = read_document(_pointer(store, work))
+    previous = last_recipe(store, work)
     if previous is None:
         return "new"
-    changes = list(dict.fromkeys(_changes(previous["recipe"], work)))
+    changes = list(dict.fromkeys(_changes(previous, work)))
     if not changes:
         return "no longer in the store"
     more = f", and {len(changes) - _SHOWN} more" if len(changes) > _SHOWN else ""

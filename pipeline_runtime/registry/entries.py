@@ -15,7 +15,7 @@ from pipeline_runtime.registry import history
 from pipeline_runtime.runs.record import StepFacts
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.store import files
-from pipeline_runtime.store.documents import encode_document, read_as
+from pipeline_runtime.store.documents import encode_document, read_as, read_cached
 from pipeline_runtime.store.store import Store
 
 _SHORTEST_PREFIX = 4
@@ -87,7 +87,8 @@ def every(store: Store) -> list[Entry]:
 
 
 def verdict_of(store: Store, model: str) -> Verdict | None:
-    return read_as(Verdict, _path(store, "verdicts", model))
+    body = read_cached(_path(store, "verdicts", model))
+    return None if body is None else Verdict.model_validate(body)
 
 
 def record_verdict(store: Store, model: str, verdict: Verdict) -> None:

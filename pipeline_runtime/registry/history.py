@@ -10,9 +10,10 @@ import datetime as dt
 import uuid
 from typing import Literal
 
+from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.store import files
-from pipeline_runtime.store.documents import encode_document, read_document
+from pipeline_runtime.store.documents import encode_document, read_as
 from pipeline_runtime.store.store import Store
 
 Action = Literal["publish", "promote", "rollback"]
@@ -39,6 +40,7 @@ class Change(Frozen):
     run: str | None
     time: dt.datetime
     token: str  # makes the bytes of racing writers differ
+    attempt: str | None = None  # the model's; training it again gives other weights
 
 
 def _path(store: Store, number: int) -> str:
@@ -50,18 +52,24 @@ def _numbers(store: Store) -> list[int]:
     return sorted(int(stem) for stem in stems if stem.isdecimal())
 
 
-def _read(store: Store, number: int) -> Change:
-    return Change.model_validate(read_document(_path(store, number)))
+def find(store: Store, number: int) -> Change | None:
+    return read_as(Change, _path(store, number))
 
 
 def latest(store: Store) -> Change | None:
     numbers = _numbers(store)
-    return _read(store, numbers[-1]) if numbers else None
+    return find(store, numbers[-1]) if numbers else None
 
 
 def changes(store: Store) -> list[Change]:
     """Oldest first."""
-    return [_read(store, number) for number in _numbers(store)]
+    return [change for number in _numbers(store) if (change := find(store, number))]
+
+
+def model_of(store: Store, change: Change) -> ModelArtifact | None:
+    """What the change made live. None if that has been removed, or trained again since."""
+    model = store.find(MODEL, change.live.model)
+    return model if model and change.attempt in (None, model.manifest.attempt) else None
 
 
 def following(

@@ -83,7 +83,9 @@ def _pattern(spec: Spec, plan: Plan, partition: Partition) -> str | None:
 
 
 def record(spec: Spec, store: Store, plan: Plan) -> None:
-    """Of the plan's model."""
+    """Of the plan's model, unless that is on record."""
+    if files.exists(_path(store, plan.model.fingerprint)):
+        return
     roles = {each.key: "statistics" for each in plan.fitted_on}
     roles |= {member.ingest.key: member.role for member in plan.members}
     user_files = filter(

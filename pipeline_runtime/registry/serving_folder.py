@@ -12,17 +12,20 @@ from collections.abc import Iterator
 
 from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.registry import history
-from pipeline_runtime.registry.history import Change
-from pipeline_runtime.store import files
-from pipeline_runtime.store.store import Artifact, Store, StoredFile, checksum
+from pipeline_runtime.registry import entries, exports, history
+from pipeline_runtime.registry.entries import Entry, short
+from pipeline_runtime.registry.exports import EXPORT, MARK, Warn, export_files, silently
+from pipeline_runtime.registry.history import Action, Change, Release
+from pipeline_runtime.store import disk, files
+from pipeline_runtime.store.integrity import good_copy
+from pipeline_runtime.store.store import Store
 
-_EXPORT = "saved_model/"
-_MARK = "saved_model.pb"
+# Two models may have the same graph and vocabularies. This file holds the weights' checksums.
+_WEIGHTS_INDEX = "variables/variables.index"
 
 
 def folder(store: Store) -> str:
-    return store.path("serving")
+    return store.path(exports.SERVING)
 
 
 def version_path(store: Store, number: int) -> str:
@@ -33,38 +36,97 @@ def versions(store: Store) -> list[int]:
     return sorted(int(name) for name in files.names(folder(store)) if name.isdecimal())
 
 
-def is_served(store: Store, change: Change) -> bool:
-    return files.exists(files.join(version_path(store, change.number), _MARK))
+def is_served(store: Store, number: int) -> bool:
+    return files.exists(files.join(version_path(store, number), MARK))
 
 
-def switch(store: Store, change: Change) -> bool:
+def switch(store: Store, change: Change, warn: Warn = silently) -> bool:
     """Make the change and serve its model. False if another change got there first."""
-    with _staged(store, store.get(MODEL, change.live.model)) as copy:
-        if not history.append(store, change):
+    _refuse_unrecorded(store)
+    model = store.get(MODEL, change.live.model)
+    with _staged(store, model, warn) as copy:
+        if not history.append(store, change.model_copy(update={"attempt": model.manifest.attempt})):
             return False
-        _place(store, copy, change.number)
+        _place(store, model, copy, change.number)
     return True
 
 
-def repair(store: Store) -> bool:
-    """Finish a switch that was killed after its change was recorded. True if there was one."""
+def repair(store: Store, warn: Warn = silently) -> bool:
+    """Make the highest version a whole copy of the live model. True if it was not one."""
+    recover_history(store, warn)
+    _refuse_unrecorded(store)
     last = history.latest(store)
-    if last is None or is_served(store, last):
+    model = history.model_of(store, last) if last else None
+    if last is None or model is None:
         return False
-    with _staged(store, store.get(MODEL, last.live.model)) as copy:
-        _place(store, copy, last.number)
+    if is_served(store, last.number):
+        exports.restore(store, model, model.path(EXPORT), warn)
+        return exports.restore(store, model, version_path(store, last.number), warn)
+    with _staged(store, model, warn) as copy:  # a switch was killed after its change was recorded
+        _place(store, model, copy, last.number)
     return True
+
+
+def _unrecorded(store: Store) -> list[int]:
+    # Versions first: each appears after its change, so a switch in progress is not mistaken.
+    served, last = versions(store), history.latest(store)
+    return [n for n in served if n > (last.number if last else 0) and is_served(store, n)]
+
+
+def _refuse_unrecorded(store: Store) -> None:
+    if numbers := _unrecorded(store):
+        raise HeadraceError(
+            f"{version_path(store, numbers[-1])} is in no entry of the history, and servers take "
+            "it for the live model. Move it out of that folder, then try again."
+        )
+
+
+def recover_history(store: Store, warn: Warn = silently) -> None:
+    """Record again each change whose entry was lost, from the version that it left."""
+    for number in _unrecorded(store):
+        last, found = history.latest(store), _identify(store, version_path(store, number))
+        if found is None or (last and last.number >= number):
+            continue
+        entry, model = found
+        action = _likely_action(store, last, entry)
+        reason = "The entry was lost, and was recovered from the serving folder."
+        release = Release(model=entry.model, date=entry.date)
+        change = history.following(last, action, release, actor="headrace", reason=reason)
+        exact = {"number": number, "attempt": model.manifest.attempt}
+        if history.append(store, change.model_copy(update=exact)):
+            warn(
+                f"The history had lost entry {number}. Serving version {number} holds model "
+                f"{short(entry.model)}, so that was recorded again, as a {action}."
+            )
+
+
+def _identify(store: Store, version: str) -> tuple[Entry, ModelArtifact] | None:
+    for entry in entries.every(store):
+        if model := store.find(MODEL, entry.model):
+            marks = (file for file in export_files(model) if file.name == _WEIGHTS_INDEX)
+            if any(good_copy(file, [version]) for file in marks):
+                return entry, model
+    return None
+
+
+def _likely_action(store: Store, last: Change | None, entry: Entry) -> Action:
+    """Where it may have been a rollback, it is taken for one: a bad model must not come back."""
+    if last and entry.model in (each.model for each in last.earlier):
+        return "rollback"
+    verdict = entries.verdict_of(store, entry.model)
+    return "publish" if verdict and verdict.status == "published" else "promote"
 
 
 def remove_version(store: Store, number: int) -> None:
     path = version_path(store, number)
     if not files.is_local(path):
-        files.remove(files.join(path, _MARK))
+        files.remove(files.join(path, MARK))
         files.remove(path)
         return
     hidden = _aside(store)
     with contextlib.suppress(FileNotFoundError):
         os.rename(path, hidden)
+    disk.sync_names([path])
     files.remove(hidden)
 
 
@@ -78,46 +140,35 @@ def _aside(store: Store) -> str:
     return os.path.join(inside if is_apart else beside, f".serving-{uuid.uuid4().hex}")
 
 
-def _require_intact(model: ModelArtifact, file: StoredFile) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        if checksum(model.path(file.name)) == file.crc32:
-            return
-    raise HeadraceError(
-        f"{model.path(file.name)} is missing, or has changed since the model was verified, so the "
-        f"model can't be served. Delete {os.path.dirname(model.folder)} and run its date again."
-    )
-
-
 @contextlib.contextmanager
-def _staged(store: Store, model: ModelArtifact) -> Iterator[str | ModelArtifact]:
+def _staged(store: Store, model: ModelArtifact, warn: Warn) -> Iterator[str | None]:
     """Check the export and, on a local disk, copy it to where one rename will publish it."""
-    export = [file for file in model.manifest.files if file.name.startswith(_EXPORT)]
-    for file in export:
-        _require_intact(model, file)
+    exports.restore(store, model, model.path(EXPORT), warn)
     if not files.is_local(store.root):
-        yield model
+        yield None
         return
     copy = _aside(store)
     try:
-        model.download(_EXPORT.rstrip("/"), copy)
+        model.download(EXPORT, copy)
+        files.sync(files.join(copy, file.name) for file in export_files(model))
         yield copy
     finally:
         files.remove(copy)
 
 
-def _place(store: Store, copy: str | ModelArtifact, number: int) -> None:
+def _place(store: Store, model: ModelArtifact, copy: str | None, number: int) -> None:
     target = version_path(store, number)
-    if isinstance(copy, Artifact):
+    if copy is None:
         # An object store has no rename. A loader takes a folder for a model once it has the mark.
-        names = [file.name for file in copy.manifest.files if file.name.startswith(_EXPORT)]
-        for name in sorted(names, key=lambda name: name == _EXPORT + _MARK):
-            files.copy(copy.path(name), files.join(target, name.removeprefix(_EXPORT)))
+        for file in export_files(model):
+            files.copy(model.path(f"{EXPORT}/{file.name}"), files.join(target, file.name))
         return
     try:
         os.rename(copy, target)
     except OSError as error:
         if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
             raise
-        if not os.path.exists(os.path.join(target, _MARK)):  # else another process has repaired it
+        if not is_served(store, number):  # else another process has repaired it
             remove_version(store, number)
             os.rename(copy, target)
+    disk.sync_names([target, copy])

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from pipeline_runtime.artifacts.dataset import DatasetPartition
 from pipeline_runtime.artifacts.rows import ROWS
 from pipeline_runtime.artifacts.summary import SUMMARY, SummaryArtifact
+from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.spec.split import SPLITS, SplitName
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Outbox, Store, StoredFile
@@ -31,8 +32,13 @@ def write_table(outbox: Outbox, name: str, table: pa.Table) -> StoredFile:
 
 def open_arrow(path: str) -> pa.ipc.RecordBatchFileReader:
     """Local files are mapped, so only the columns that are used are read."""
-    source = pa.memory_map(path) if files.is_local(path) else pa.py_buffer(files.read_bytes(path))
-    return pa.ipc.open_file(source)
+    try:
+        local = files.is_local(path)
+        return pa.ipc.open_file(pa.memory_map(path) if local else files.read_bytes(path))
+    except (pa.ArrowInvalid, FileNotFoundError):
+        raise HeadraceError(
+            f"{path} is missing or damaged. Start the run again, which makes it anew."
+        ) from None
 
 
 def read_table(path: str) -> pa.Table:

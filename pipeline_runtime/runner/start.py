@@ -5,11 +5,13 @@ import datetime as dt
 from collections.abc import Iterator, Sequence
 
 from pipeline_runtime.artifacts.partitions import Partition
-from pipeline_runtime.errors import DataError
+from pipeline_runtime.errors import DataError, HeadraceError
 from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.registry import serving_folder
 from pipeline_runtime.registry.live import warm_start_model
 from pipeline_runtime.runner import results
+from pipeline_runtime.runner.repair import repair
 from pipeline_runtime.runs.record import (
     RunOptions,
     RunRecord,
@@ -23,6 +25,7 @@ from pipeline_runtime.sources.discovery import Finder
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.steps.table import steps_of
 from pipeline_runtime.store.store import Store
+from pipeline_runtime.user_code import code_digests
 
 
 def _begin(
@@ -34,6 +37,7 @@ def _begin(
     actor: str | None,
 ) -> RunRecord:
     now = dt.datetime.now(dt.UTC)
+    user_files = (spec.model.file, spec.preprocessing.file if spec.preprocessing else None)
     request = RunRequest(
         id=run_id or new_run_id(now),
         started=now,
@@ -41,6 +45,7 @@ def _begin(
         options=options,
         spec_text=redact(spec.text),
         partitions=tuple(partitions),
+        code={file: code_digests(file) for file in user_files if file},
         warm_start=warm_start_model(spec, store, options),
     )
     record = RunRecord(store, request.id)
@@ -81,4 +86,12 @@ def start_run(
     steps_of(spec, options.until)  # a misspelt step is refused before any file is read
     with reporting_absent_data(spec, store, options, run_id, actor):
         partitions = (finder or Finder(spec, store)).partitions(options.date)
-    return Run(spec, _begin(spec, store, options, partitions, run_id, actor), reporter, children)
+    repairs: list[str] = []
+    with contextlib.suppress(HeadraceError):  # this run may replace what is lost; publish decides
+        serving_folder.repair(store, repairs.append)
+    run = Run(spec, _begin(spec, store, options, partitions, run_id, actor), reporter, children)
+    for message in repairs:
+        run.reporter.warn(message)
+    repair(run)
+    run.record_needs()
+    return run

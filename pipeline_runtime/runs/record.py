@@ -16,9 +16,10 @@ from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.store import files
-from pipeline_runtime.store.documents import encode_document, read_as, read_document
+from pipeline_runtime.store.documents import encode_document, read_as, read_cached, read_document
 from pipeline_runtime.store.fingerprint import digest
 from pipeline_runtime.store.store import Store
+from pipeline_runtime.user_code import Code
 
 Status = Literal["published", "held", "registered", "partial", "failed"]
 
@@ -42,6 +43,7 @@ class RunRequest(Frozen):
     spec_text: str  # redacted
     partitions: tuple[Partition, ...]
     warm_start: str | None = None  # a model's fingerprint
+    code: Code = {}  # noqa: RUF012
 
 
 class Outcome(Frozen):
@@ -130,6 +132,15 @@ class RunRecord:
         if request is None:
             raise HeadraceError(f"{self.store.root} holds no run {self.id}. Start a new run.")
         return request
+
+    def set_needs(self, fingerprints: list[str]) -> None:
+        files.write_bytes(
+            self.path("needs.json"), encode_document({"needs": fingerprints}), sync=False
+        )
+
+    def needs(self) -> list[str]:
+        """The artifacts of the run's plan, as of its latest step. gc spares them."""
+        return list((read_cached(self.path("needs.json")) or {}).get("needs", ()))
 
     def add(self, record: StepRecord) -> None:
         name = f"{time.time_ns()}-{record.step}-{uuid.uuid4().hex[:6]}.json"

@@ -22,6 +22,7 @@ from pipeline_runtime.spec import Spec
 from pipeline_runtime.store.documents import as_json
 from pipeline_runtime.store.fingerprint import Work
 from pipeline_runtime.store.leases import Lease
+from pipeline_runtime.user_code import pinned
 
 _POLL_SECONDS = 0.5
 
@@ -50,18 +51,24 @@ class Run:
     def plan(self) -> Plan:
         if self._plan is None:
             request = self.request
-            self._plan = make_plan(
-                self.spec, self.options.date, request.partitions, self.store, request.warm_start
-            )
+            with pinned(request.code):
+                self._plan = make_plan(
+                    self.spec, self.options.date, request.partitions, self.store, request.warm_start
+                )
         return self._plan
 
     def plan_again(self) -> None:
         self._plan = None
 
+    def record_needs(self) -> None:
+        needs = [*(work.fingerprint for work in self.plan.works), self.request.warm_start]
+        self.record.set_needs([each for each in needs if each])
+
     def call(self, job: Job[T]) -> T:
         """Run a job in the child process of its kind."""
         context = JobContext(self.spec, self.store, self.reporter, self.options.beam_flags)
-        return self.children.call(context, job)
+        with pinned(self.request.code):
+            return self.children.call(context, job)
 
     def ensure(self, works: Sequence[Work], make: Callable[[list[Work]], object]) -> list[Outcome]:
         """Have `make` produce those of `works` that the store lacks and no other run has claimed.
@@ -116,7 +123,8 @@ class Run:
             self.reporter.flush()
 
         try:
-            with Lease(self.store, self.plan.works) as lease:
+            with Lease(self.store, self.plan.works) as lease, pinned(self.request.code):
+                self.record_needs()
                 self._step = (step, lease)
                 yield
         except Exception as error:

@@ -5,6 +5,7 @@ import datetime as dt
 from pipeline_runtime.artifacts.check import CHECK, Finding
 from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.checks import overrides
+from pipeline_runtime.checks.holdouts import holdout_warnings
 from pipeline_runtime.checks.inspection import check_work, inspect, own_ingest
 from pipeline_runtime.checks.overrides import CheckFacts
 from pipeline_runtime.errors import DataError
@@ -22,6 +23,8 @@ def check(run: Run) -> None:
     # Under Airflow, a partition that was ingested on an earlier night has no task of its own.
     ingest.hold_to_limit(run, plan.ingests)
     _require_rows(spec, plan.count_rows(store))
+    for warning in holdout_warnings(spec, store, plan):
+        run.reporter.warn(warning)
     work = check_work(spec, store, plan)
     own = own_ingest(plan)
     if own and not store.has(work):

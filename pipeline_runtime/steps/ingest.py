@@ -1,11 +1,13 @@
 """The ingest step: typed rows and a summary for each partition, held to `max_rejected`."""
 
+import json
 from collections.abc import Sequence
 
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.summary import REJECTS, SUMMARY, SummaryArtifact
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.jobs.job import Job
+from pipeline_runtime.planning import reasons
 from pipeline_runtime.planning.plan import Ingest
 from pipeline_runtime.runs.record import Outcome
 from pipeline_runtime.runs.run import Run
@@ -43,6 +45,7 @@ def _is_done(run: Run, ingest: Ingest) -> bool:
 
 def ingest(run: Run) -> None:
     chosen = [each for each in run.plan.ingests if run.share is None or each.key in run.share]
+    _warn_of_new_key(run, chosen)
     outcomes, refused = produce(run, chosen)
     run.outcomes += [outcome for outcome in outcomes if outcome.partition not in refused]
     run.plan_again()
@@ -52,6 +55,19 @@ def ingest(run: Run) -> None:
     fresh = {outcome.partition for outcome in outcomes if outcome.action == "ran"}
     hold_to_limit(run, chosen)
     _tell(run, [each for each in chosen if each.key in fresh])
+
+
+def _warn_of_new_key(run: Run, ingests: Sequence[Ingest]) -> None:
+    for work in (each.summary for each in ingests if not run.store.has(each.summary)):
+        last = reasons.last_recipe(run.store, work)
+        before = SUMMARY.recipe.model_validate(last).split.key if last else ()
+        after = SUMMARY.recipe_of(work).split.key
+        if before and after and before != after:
+            run.reporter.warn(
+                f"The split key has changed from {', '.join(before)} to {', '.join(after)}, so "
+                "rows move between training, validation and test. To keep them where they were, "
+                f"set `split.key: {json.dumps(before, ensure_ascii=False)}`."
+            )
 
 
 def produce(run: Run, ingests: Sequence[Ingest]) -> tuple[list[Outcome], dict[str, str]]:

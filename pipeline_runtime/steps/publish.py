@@ -4,11 +4,19 @@ import datetime as dt
 import shlex
 
 from pipeline_runtime.artifacts.judgement import JUDGEMENT, Judgement, plan_judgement
-from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
 from pipeline_runtime.artifacts.verification import VERIFICATION
 from pipeline_runtime.checks.overrides import CheckFacts
 from pipeline_runtime.jobs.job import Job
-from pipeline_runtime.registry import entries, gate, history, lineage, serving_folder
+from pipeline_runtime.registry import (
+    client_changes,
+    entries,
+    exports,
+    gate,
+    history,
+    lineage,
+    serving_folder,
+)
 from pipeline_runtime.registry.entries import Entry, PublishFacts, Rule, Verdict, short
 from pipeline_runtime.registry.history import Change, Release
 from pipeline_runtime.runs.record import Outcome
@@ -48,9 +56,9 @@ class _Publisher:
     def _register(self) -> None:
         run, store = self._run, self._store
         store.get(VERIFICATION, run.plan.verification.fingerprint)
+        lineage.record(run.spec, store, run.plan)
         if entries.find(store, self._model):
             return
-        lineage.record(run.spec, store, run.plan)
         checked = run.record.facts(CheckFacts)
         entry = Entry(
             model=self._model,
@@ -69,10 +77,13 @@ class _Publisher:
     def attempt(self) -> Verdict | None:
         """None if the live model changed meanwhile."""
         run, store = self._run, self._store
+        serving_folder.recover_history(store, run.reporter.warn)
         last, earlier = history.latest(store), entries.verdict_of(store, self._model)
-        if run.options.publish and last and store.find(MODEL, last.live.model):
-            self.worked |= serving_folder.repair(store)
-        if run.options.publish and last and last.live.model == self._model:
+        live = history.model_of(store, last) if last else None
+        is_live = live is not None and live.fingerprint == self._model
+        if run.options.publish and live and (is_live or not exports.lost_files(store, live)):
+            self.worked |= serving_folder.repair(store, run.reporter.warn)
+        if run.options.publish and last and is_live:
             # A retry of the step that made the change must still announce it.
             self.newly_live = last.run == run.record.id
             kept = earlier or Verdict(status="published", reason="")
@@ -89,8 +100,11 @@ class _Publisher:
         if verdict.status == "published":
             release = Release(model=self._model, date=run.plan.date)
             who = {"actor": run.request.actor, "reason": verdict.reason, "run": run.record.id}
-            if not serving_folder.switch(store, history.following(last, "publish", release, **who)):
+            change = history.following(last, "publish", release, **who)
+            if not serving_folder.switch(store, change, run.reporter.warn):
                 return None
+            if warning := client_changes.warning(store, change.replaced, self._model):
+                run.reporter.warn(warning)
             self.worked = self.newly_live = True
         return verdict
 
@@ -114,21 +128,35 @@ class _Publisher:
             return Verdict(status="registered", reason=reason)
         return None
 
-    def _through_gate(self, last: Change | None) -> Verdict:
-        spec, label = self._run.spec, self._run.spec.label
-        live = entries.find(self._store, last.live.model) if last and spec.gate.enabled else None
-        obstacle = None
-        if live and live.label.task != label.task:
-            obstacle = f"The live model's task is {live.label.task} and its own is {label.task}, "
-            obstacle += "so they can't be compared, and clients would get another kind of answer."
-        elif live and not self._store.find(MODEL, live.model):
-            obstacle = "The live model's files are gone from the store, so it can't be compared."
-        elif live and live.label != label.model_copy(update={"weight": live.label.weight}):
+    def _obstacle(self, last: Change) -> str | None:
+        """Why the live model can't be compared with. It is never stored, as it may pass."""
+        store, label = self._store, self._run.spec.label
+        entry, live = entries.find(store, last.live.model), history.model_of(store, last)
+        if live is None:
+            return "The live model's files are gone from the store, so it can't be compared."
+        if lost := exports.lost_files(store, live):
+            return f"The live model is damaged, so it can't be compared: {lost[0]}."
+        if entry is None:
+            return "The live model's entry is gone from the registry, so it can't be compared."
+        if entry.label.task != label.task:
+            return (
+                f"The live model's task is {entry.label.task} and its own is {label.task}, so "
+                "they can't be compared, and clients would get another kind of answer."
+            )
+        if entry.label != label.model_copy(update={"weight": entry.label.weight}):
             self._run.reporter.warn(
                 "`label` has changed since the live model was trained. Both models are judged on "
                 "the new label."
             )
-        fingerprint, judgement = self._judge(live.model if live and not obstacle else None)
+        return None
+
+    def _through_gate(self, last: Change | None) -> Verdict:
+        spec, label = self._run.spec, self._run.spec.label
+        # A live model that was lost and trained again has nothing to be compared with.
+        rival = last if last and spec.gate.enabled and last.live.model != self._model else None
+        obstacle = self._obstacle(rival) if rival else None
+        live = history.model_of(self._store, rival) if rival and not obstacle else None
+        fingerprint, judgement = self._judge(live)
         rules = gate.rules(judgement, spec.gate, label.task)
         if obstacle:
             rules.append(Rule(name=gate.LIVE_RULE, passed=False, words=obstacle))
@@ -142,20 +170,27 @@ class _Publisher:
             reason=reason,
             rules=tuple(rules),
             judgement=fingerprint,
-            against=live.model if live else None,
+            against=rival.live.model if rival else None,
         )
 
     def _for_report(self, earlier: Verdict | None) -> str:
         """Scores that decide nothing: the last ones, unless the spec asks for other slices."""
-        store, scored = self._store, earlier.judgement if earlier else None
-        artifact = store.find(JUDGEMENT, scored)
-        live = artifact.recipe.live if artifact else None
-        is_known = store.has(plan_judgement(self._model, live, self._run.spec.gate))
-        return self._judge(live if is_known or (live and store.find(MODEL, live)) else None)[0]
+        store = self._store
+        scored = store.find(JUDGEMENT, earlier.judgement if earlier else None)
+        if scored is None:
+            return self._judge(None)[0]
+        attempt = store.get(MODEL, self._model).manifest.attempt
+        is_same_model = scored.recipe.attempts[:1] in ((), (attempt,))
+        if is_same_model and scored.recipe.slices == self._run.spec.gate.slices:
+            for note in scored.facts.notes:
+                self._run.reporter.warn(note)
+            return scored.fingerprint
+        live = store.find(MODEL, scored.recipe.live)
+        return self._judge(live if live and not exports.lost_files(store, live) else None)[0]
 
-    def _judge(self, live: str | None) -> tuple[str, Judgement]:
+    def _judge(self, live: ModelArtifact | None) -> tuple[str, Judgement]:
         run = self._run
-        work = plan_judgement(self._model, live, run.spec.gate)
+        work = plan_judgement(self._store.get(MODEL, self._model), live, run.spec.gate)
         job = Judge(work=work, run=run.record.id)
         self.worked |= run.ensure([work], lambda _: run.call(job))[0].action == "ran"
         judgement = self._store.get(JUDGEMENT, work.fingerprint).facts

@@ -3,6 +3,8 @@
 import json
 from typing import Any, TypeVar
 
+from pydantic import ValidationError
+
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.store import files
@@ -10,6 +12,14 @@ from pipeline_runtime.store import files
 FORMAT = 1
 
 D = TypeVar("D", bound=Frozen)
+
+
+class DamagedDocument(HeadraceError):
+    def __init__(self, path: str) -> None:
+        super().__init__(
+            f"{path} is damaged. Restore it from a backup, or delete it, then run again."
+        )
+        self.path = path
 
 
 def as_json(value: Frozen) -> dict[str, Any]:
@@ -30,7 +40,7 @@ def read_document(path: str) -> dict[str, Any] | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (ValueError, KeyError, TypeError, AttributeError):
-        raise HeadraceError(f"{path} is damaged. Delete it, then run again.") from None
+        raise DamagedDocument(path) from None
     if version > FORMAT:
         raise HeadraceError(
             f"{path} has format {version}, and this release reads up to {FORMAT}. Upgrade Headrace."
@@ -40,4 +50,15 @@ def read_document(path: str) -> dict[str, Any] | None:
 
 def read_as(kind: type[D], path: str) -> D | None:
     body = read_document(path)
-    return None if body is None else kind.model_validate(body)
+    try:
+        return None if body is None else kind.model_validate(body)
+    except ValidationError:
+        raise DamagedDocument(path) from None
+
+
+def read_cached(path: str) -> dict[str, Any] | None:
+    """For a document that the next run writes again: a damaged one counts as absent."""
+    try:
+        return read_document(path)
+    except DamagedDocument:
+        return None

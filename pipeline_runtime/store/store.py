@@ -20,7 +20,7 @@ from zlib_ng import zlib_ng
 
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.frozen import Frozen
-from pipeline_runtime.store import files, remote
+from pipeline_runtime.store import disk, files, remote
 from pipeline_runtime.store.documents import as_json, encode_document, read_as, read_document  # noqa: F401
 from pipeline_runtime.store.fingerprint import F, Kind, R, Work
 
@@ -217,6 +217,14 @@ class Store:
         for fingerprint in files.names(self.path(kind.name)):
             if artifact := self.find(kind, fingerprint):
                 yield artifact
+
+    def discard(self, kind: str, fingerprint: str) -> None:
+        """Without its manifest an artifact is gone at once, whatever is left of its files."""
+        path = self.path(kind, fingerprint, MANIFEST)
+        files.remove(path)
+        if files.is_local(path):
+            with contextlib.suppress(FileNotFoundError):  # gc has removed the folder
+                disk.sync_names([path])
 
     def draft(self, kind: Kind[R, F], work: Work) -> Draft[R, F]:
         home, attempt = self.path(work.kind, work.fingerprint), uuid.uuid4().hex[:12]

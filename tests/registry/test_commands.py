@@ -99,10 +99,7 @@ def everything(project):
 
 
 def gc(project, keep=1):
-    spec = load_spec(project.folder / "spec.yaml")
-    return {
-        each.kind for each in collect(spec, project.store, older_than=0, keep=keep, dry_run=False)
-    }
+    return {each.kind for each in collect(project.store, older_than=0, keep=keep, dry_run=False)}
 
 
 def test_gc_spares_the_live_model_and_its_rollback_target(project, run_pipeline):

@@ -14,11 +14,9 @@ from pipeline_runtime.errors import HeadraceError, SpecError
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.gc.collector import collect
 from pipeline_runtime.registry import entries, history, overview, promotion, serving_folder
-from pipeline_runtime.spec import load_spec
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
-from tests.support.pipelines import write_spec
 
 FILES = ("saved_model.pb", "assets/tokens", "variables/variables.index")
 WHO = {"actor": "tester", "reason": "a test"}
@@ -124,12 +122,11 @@ def test_concurrent_changes_form_one_chain(store):
     assert [change.replaced for change in chain] == [None, *served(store)[:-1]]
 
 
-def test_gc_leaves_the_live_model_and_the_rollback_targets(store, tmp_path):
+def test_gc_leaves_the_live_model_and_the_rollback_targets(store):
     models = register(store, 5)
     for model in models[:4]:
         promotion.promote(store, model, **WHO)
-    spec = load_spec(write_spec(tmp_path))
-    removed = list(collect(spec, store, older_than=0, keep=2, dry_run=False))
+    removed = list(collect(store, older_than=0, keep=2, dry_run=False))
     assert [each.kind for each in removed] == ["model", "model", "serving version"]
     assert {each.fingerprint for each in store.artifacts(MODEL)} == set(models[1:4])
     assert not files.walk(store.path("model", models[0]))

@@ -149,7 +149,7 @@ def test_a_damaged_shard_is_named_before_training(tmp_path, damage, said):
     files.remove(shard)
     if data:
         files.write_bytes(shard, data)
-    with pytest.raises(DataError, match=rf"test-1\.tfrecord {said}.*delete"):
+    with pytest.raises(DataError, match=rf"test-1\.tfrecord {said}.*remake the records"):
         fit(context, dataset, on_epoch=pytest.fail)
 
 
@@ -169,15 +169,17 @@ def test_a_checkpoint_that_is_damaged_or_for_other_batches_is_passed_over(stored
     from tests.support.counting import tally_network
     from training.fit.checkpoints import Checkpoints
 
-    checkpoints = Checkpoints(Store(str(tmp_path)), "model")
+    checkpoints, warnings = Checkpoints(Store(str(tmp_path)), "model"), []
 
     def epochs_trained(batch_size):
         network = tally_network(stored[1], batch_size, epochs=1)
         fitting = fitting_for(stored, network, checkpoint_seconds=0)
         fitting.run(checkpoints)
+        warnings.extend(fitting._reporter.warnings)
         return fitting.progress.steps, any("Resuming" in line for line in fitting._reporter.lines)
 
     assert [epochs_trained(size) for size in (256, 256, 128)] == [(3, False), (3, True), (6, False)]
     state = tmp_path / "checkpoints/model/state.npz"
     state.write_bytes(state.read_bytes()[:-100])
     assert epochs_trained(128) == (6, False)
+    assert [str(state) in each and "starts over" in each for each in warnings] == [True]

@@ -22,7 +22,7 @@ from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.store import files
 from training.evaluation.rereading import reading_for
-from training.serving.exported import Exported
+from training.serving.exported import Exported, open_export
 
 
 def explain(context: JobContext, job: Explain) -> list[dict[str, Any]]:
@@ -30,8 +30,8 @@ def explain(context: JobContext, job: Explain) -> list[dict[str, Any]]:
     values, file, line = job.values, job.file, job.line
     accounts, known = [], set(context.spec.columns)
     for model in job.models:
-        with context.store.get(MODEL, model).local("saved_model") as folder:
-            exported = Exported(folder)
+        path = context.store.get(MODEL, model).path("saved_model")
+        with open_export(path, context.reporter.warn) as exported:
             declared = lineage.read(context.store, model).columns
             types = {raw.column: declared[raw.column] for raw in exported.schema.inputs}
             known.update(types)

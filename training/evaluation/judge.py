@@ -2,7 +2,9 @@
 
 import contextlib
 import math
+import shlex
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,11 +14,13 @@ from numpy.typing import NDArray
 
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.judgement import JUDGEMENT, Judgement, Slice
-from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.jobs.context import JobContext, Reporter
+from pipeline_runtime.objectives.outcomes import Floats
 from pipeline_runtime.registry import lineage
+from pipeline_runtime.registry.entries import short
 from pipeline_runtime.rows import labels
 from pipeline_runtime.rows.tables import column, read_split
 from pipeline_runtime.runs.record import RunRecord
@@ -26,11 +30,27 @@ from pipeline_runtime.steps.publish import Judge
 from training.evaluation.live_model import Rival
 from training.evaluation.scores import Scores
 from training.evaluation.slices import slices
-from training.serving.exported import Exported
+from training.fit.class_weights import class_weights
+from training.serving.exported import Exported, open_export
 
 # Rows stream past, but about 100 bytes of each are kept. More rows would add little certainty.
 MOST_ROWS = 1_000_000
 _ROWS_AT_ONCE = 8192
+
+
+@dataclass(frozen=True)
+class _Model:
+    export: Exported
+    class_weights: Floats | None  # those that it was trained with
+
+
+@contextlib.contextmanager
+def _opened(context: JobContext, model: ModelArtifact) -> Iterator[_Model]:
+    with open_export(model.path("saved_model"), context.reporter.warn) as export:
+        asked = model.recipe.training.get("class_weights")
+        weights = class_weights(asked, export.schema.label, Reporter())
+        # Nothing was learnt of a class of weight 0, so there is nothing to undo.
+        yield _Model(export, None if weights is None else np.where(weights > 0, weights, 1.0))
 
 
 def judge(context: JobContext, job: Judge) -> None:
@@ -39,13 +59,17 @@ def judge(context: JobContext, job: Judge) -> None:
     model = store.get(MODEL, draft.recipe.model)
     dataset = Dataset.open(store, model.facts.dataset)
     with contextlib.ExitStack() as stack:
-        trial = _Trial(context.spec, Exported(stack.enter_context(model.local("saved_model"))))
+        trial = _Trial(context.spec, stack.enter_context(_opened(context, model)))
         if live := draft.recipe.live:
             try:
-                folder = stack.enter_context(store.get(MODEL, live).local("saved_model"))
-                trial.against(Exported(folder), lineage.read(store, live))
-            except HeadraceError as error:
-                trial.obstacle = f"The live model can't be compared. {error}"
+                rival = stack.enter_context(_opened(context, store.get(MODEL, live)))
+                trial.against(rival, lineage.read(store, live))
+            except HeadraceError as error:  # it may pass, so it must not be stored as a verdict
+                raise HeadraceError(
+                    f"The live model can't be compared. {error}\nRun again, or serve the new "
+                    f"model without the gate: headrace promote {shlex.quote(context.spec.path)} "
+                    f"{short(model.fingerprint)}"
+                ) from None
         split: SplitName = "test" if dataset.counts.test else "validation"
         for partition, table in _held_out(context, dataset, split, job.run):
             trial.add(partition, table)
@@ -72,9 +96,9 @@ def _held_out(
 
 
 class _Trial:
-    def __init__(self, spec: Spec, candidate: Exported) -> None:
+    def __init__(self, spec: Spec, candidate: _Model) -> None:
         self._spec, self._candidate = spec, candidate
-        self._live: tuple[Exported, Rival] | None = None
+        self._live: tuple[_Model, Rival] | None = None
         self._own: list[Scores] = []
         self._theirs: list[Scores] = []
         self._fair: list[NDArray[np.bool_]] = []
@@ -82,12 +106,13 @@ class _Trial:
         self._notes: list[str] = []
         self.obstacle: str | None = None
 
-    def against(self, live: Exported, origin: lineage.Lineage) -> None:
-        inputs = {raw.column: origin.columns[raw.column] for raw in live.schema.inputs}
+    def against(self, live: _Model, origin: lineage.Lineage) -> None:
+        inputs = {raw.column: origin.columns[raw.column] for raw in live.export.schema.inputs}
         self._live = live, Rival(self._spec, inputs, origin.exposures)
 
-    def _score(self, model: Exported, inputs: pa.Table, table: pa.Table) -> Scores:
-        return Scores.of(model.predict(inputs), table, self._spec.label, model.schema.label)
+    def _score(self, model: _Model, inputs: pa.Table, table: pa.Table) -> Scores:
+        answers, info = model.export.predict(inputs), model.export.schema.label
+        return Scores.of(answers, table, self._spec.label, info, model.class_weights)
 
     def add(self, partition: Partition, table: pa.Table) -> None:
         self._own.append(self._score(self._candidate, table, table))

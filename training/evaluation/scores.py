@@ -10,7 +10,7 @@ import pyarrow as pa
 from pipeline_runtime.artifacts.judgement import Comparison, Curves
 from pipeline_runtime.objectives import objective_of
 from pipeline_runtime.objectives.metrics import Metrics
-from pipeline_runtime.objectives.outcomes import Outcomes
+from pipeline_runtime.objectives.outcomes import Floats, Outcomes
 from pipeline_runtime.records.schema import LabelInfo
 from pipeline_runtime.rows import labels
 from pipeline_runtime.rows.tables import column
@@ -22,12 +22,24 @@ class Scores(Outcomes):
     label: LabelInfo  # the model's own, since two models may number their classes differently
 
     @classmethod
-    def of(cls, answers: dict[str, Any], table: pa.Table, label: Label, info: LabelInfo) -> Self:
+    def of(
+        cls,
+        answers: dict[str, Any],
+        table: pa.Table,
+        label: Label,
+        info: LabelInfo,
+        class_weights: Floats | None = None,
+    ) -> Self:
+        """Class weights shift probabilities on purpose, so the loss is taken with them undone."""
         objective = objective_of(info)
         weight = column(table, label.weight).to_numpy() if label.weight else np.ones(len(table))
         said = np.asarray(answers[objective.score_name], np.float64)
-        truth = objective.encode(labels.targets(table, label))
-        return cls(**vars(objective.outcomes(said, truth, weight.astype(np.float64))), label=info)
+        known = objective.encode(labels.targets(table, label)), weight.astype(np.float64)
+        found = vars(objective.outcomes(said, *known))
+        if class_weights is not None:
+            calibrated = objective.unweighted(said, class_weights)
+            found = found | {"loss": objective.outcomes(calibrated, *known).loss}
+        return cls(**found, label=info)
 
     def metrics(self) -> dict[str, float | None]:
         found = Metrics(self.label).count(self).result()

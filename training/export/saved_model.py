@@ -14,6 +14,7 @@ from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.input_pipeline.images import decode_images
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.records.schema import Schema
+from pipeline_runtime.registry.exports import write_checksums
 from pipeline_runtime.secrets import redact
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document
@@ -137,3 +138,4 @@ def export_model(
         },
         record_schema=schema,
     ).write(folder)
+    write_checksums(folder)

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import FORMAT
 from pipeline_runtime.store.store import Store
@@ -54,12 +55,12 @@ class Checkpoints:
         }
         text = np.frombuffer(json.dumps(header).encode(), np.uint8)
         try:
-            with files.open_write(self._path) as file:
+            with files.open_write(self._path, sync=True) as file:
                 np.savez(file, text, *state.variables, *state.best)
         except FileNotFoundError:  # another run has finished this model, and removed the folder
             return
 
-    def load(self, setting: list[Any]) -> State | None:
+    def load(self, setting: list[Any], reporter: Reporter) -> State | None:
         """None if there is none that fits. Skipping a damaged one costs only time."""
         try:
             with tempfile.TemporaryFile() as copy, files.open_read(self._path) as file:
@@ -68,7 +69,10 @@ class Checkpoints:
                 with np.load(copy, allow_pickle=False) as stored:
                     text, *arrays = (stored[f"arr_{n}"] for n in range(len(stored.files)))
             header = json.loads(text.tobytes())
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            reporter.warn(f"{self._path} can't be read ({error}), so training starts over.")
             return None
         if header["format"] != FORMAT or header["setting"] != setting:
             return None

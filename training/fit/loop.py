@@ -196,7 +196,7 @@ class Fitting:
         return [self.batching.batch_size, self.batching.steps, self._cluster.workers, shapes]
 
     def _resume(self, checkpoints: Checkpoints) -> None:
-        state = checkpoints.load(self._setting())
+        state = checkpoints.load(self._setting(), self._reporter)
         steps = state.progress.steps if state else 0
         # Another run may have replaced the file between two workers' reads.
         disagreeing = self._cluster.total([self._cluster.from_chief(steps) != steps])[0]

@@ -1,8 +1,6 @@
 """An exported model, loaded with TensorFlow alone and fed typed Arrow tables."""
 
 import contextlib
-import os
-import tempfile
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -12,17 +10,24 @@ from numpy.typing import NDArray
 
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.records.schema import Schema
-from pipeline_runtime.store import files
+from pipeline_runtime.registry.exports import Warn, checked_export, silently
 from pipeline_runtime.transform.saved_model import load_saved_model
 from pipeline_runtime.transform.tensors import raw_tensors
 from training.serving.card import Card
 
 Arrays = dict[str, NDArray]
 
+_NAMES = "classes"  # an output that is the same in every row, and is on the card
+
 
 def batch_rows(schema: Schema) -> int:
     """How many rows to score at once: enough to hide a call's cost, with little memory."""
-    return 32 if any(feature.kind == "image" for feature in schema.features) else 2048
+    rows = 32 if any(feature.kind == "image" for feature in schema.features) else 2048
+    return max(1, min(rows, (1 << 21) // (len(schema.label.classes) or 1)))
+
+
+def _arrays(outputs: dict[str, tf.Tensor], *, without: str | None) -> Arrays:
+    return {key: values.numpy() for key, values in outputs.items() if key != without}
 
 
 def pad_to(values: NDArray, width: int, padding: int) -> NDArray:
@@ -67,7 +72,7 @@ class Exported:
         batches = []
         for start in range(0, table.num_rows, step):
             outputs = function(**raw_tensors(table.slice(start, step), self.schema.inputs))
-            batches.append({key: values.numpy() for key, values in outputs.items()})
+            batches.append(_arrays(outputs, without=None if signature == "transform" else _NAMES))
         return batches
 
     def _answers(self, batches: Sequence[Arrays]) -> Arrays:
@@ -80,7 +85,7 @@ class Exported:
     def predict_examples(self, examples: Sequence[bytes]) -> Arrays:
         """As `predict`, for serialized raw `tf.train.Example`s."""
         outputs = self._loaded.signatures["serve_examples"](examples=tf.constant(examples))
-        return self._answers([{key: values.numpy() for key, values in outputs.items()}])
+        return self._answers([_arrays(outputs, without=_NAMES)])
 
     def features(self, table: pa.Table) -> Arrays:
         """What the model sees, by feature name. Images are decoded."""
@@ -92,13 +97,7 @@ class Exported:
 
 
 @contextlib.contextmanager
-def open_export(path: str) -> Iterator[Exported]:
-    """The export at a local path or a URI."""
-    if files.is_local(path):
-        yield Exported(path)
-        return
-    Card.read(path)  # before a wrong path is downloaded whole
-    with tempfile.TemporaryDirectory(prefix="headrace-") as folder:
-        for entry in files.walk(path):
-            files.download(entry.path, os.path.join(folder, os.path.relpath(entry.path, path)))
+def open_export(path: str, warn: Warn = silently) -> Iterator[Exported]:
+    """The export at a local path or a URI, once its files have been checked."""
+    with checked_export(path, warn) as folder:
         yield Exported(folder)

@@ -73,7 +73,7 @@ def predict(context: JobContext, job: Predict) -> Scored:
     """Lines from a folder or a pattern also name their `file`."""
     scored = rejected = 0
     warned: set[str] = set()
-    with open_export(job.model) as export:
+    with open_export(job.model, context.reporter.warn) as export:
         for batch in read_file(reading_for(context.spec, export.schema), job.path, _BLOCK_BYTES):
             for warning in sorted(set(batch.warnings) - warned):
                 context.reporter.warn(warning)

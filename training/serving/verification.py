@@ -47,15 +47,21 @@ def _is_intact(path: str, crc32: int) -> bool:
 def _check_files(store: Store, model: ModelArtifact, folder: str) -> None:
     """A sample can't reach every token, so vocabularies are compared whole."""
     card, listed = Card.read(folder), {file.name: file.crc32 for file in model.manifest.files}
-    fitted = {f.name: f.crc32 for f in store.get(TRANSFORM, card.transform).manifest.files}
+    fitted = {
+        file.name.removeprefix("transform/transform_fn/"): file.crc32
+        for file in store.get(TRANSFORM, card.transform).manifest.files
+        if file.name.startswith("transform/transform_fn/assets/")
+    }
+    # A user's function may make a vocabulary that its graph, and so the export, does not use.
+    owners = {name: "`preprocessing`" for name in fitted if f"saved_model/{name}" in listed}
     for feature in card.record_schema.features:
-        name = f"assets/{feature.vocabulary}"
-        crc32 = fitted.get(f"transform/transform_fn/{name}")
-        is_exported = crc32 is not None and f"saved_model/{name}" in listed
-        if is_exported and not _is_intact(os.path.join(folder, name), crc32 or 0):
+        if feature.vocabulary:
+            owners[f"assets/{feature.vocabulary}"] = f"the feature {feature.name!r}"
+    for name, owner in owners.items():
+        if name not in fitted or not _is_intact(os.path.join(folder, name), fitted[name]):
             raise _Mismatch(
-                f"the vocabulary of the feature {feature.name!r} ({name}) is not the one that "
-                "made the training records"
+                f"the vocabulary of {owner} ({name}) is missing, or is not the one that made the "
+                "training records"
             )
     for name, crc32 in listed.items():
         below = name.removeprefix("saved_model/")

@@ -17,7 +17,9 @@ from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.records.schema import FeatureInfo, LabelInfo
+from pipeline_runtime.registry.exports import checked_export
 from pipeline_runtime.store.documents import read_document
+from pipeline_runtime.store.integrity import faults
 from pipeline_runtime.store.store import Store
 from pipeline_runtime.transform.vocabularies import read_file, read_tokens
 from training.export.sample import probe
@@ -157,13 +159,16 @@ def warm_start(
     """Set the network's weights from a stored model, and say what could not be carried over."""
     store, say = context.store, context.reporter.info
     model, label = store.find(MODEL, model_fingerprint), dataset.record_schema.label
-    index = read_document(model.path(WEIGHTS)) if model else None
-    if model is None or index is None:
+    if model is None:
         say(f"No warm start: the model {model_fingerprint[:12]} is no longer in the store.")
         return
+    if damage := faults(model.folder, (f for f in model.manifest.files if f.name == WEIGHTS)):
+        context.reporter.warn(f"No warm start: {damage[0]}.")
+        return
+    index = read_document(model.path(WEIGHTS)) or {}
     variables = {each.name: variable for each, variable in named_weights(network.model)}
     new = {w.name: (w, np.array(variable.numpy())) for w, variable in named_weights(network.model)}
-    with model.local("saved_model") as folder:
+    with checked_export(model.path("saved_model"), context.reporter.warn) as folder:
         earlier, old = Exported(folder), _read_weights(folder, index["weights"])
         ids = _id_moves(store, dataset, earlier, folder)
     source, changed = f"the model of {earlier.card.date}", set()

@@ -1,0 +1,137 @@
+"""Opens an export only after checking its files. TensorFlow loads a cut-off vocabulary silently.
+
+An export that has been live is in the store twice: in its `model` artifact and in the serving
+folder. A damaged file of one copy is restored from the other.
+"""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+
+from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.errors import HeadraceError, SpecError
+from pipeline_runtime.registry import history
+from pipeline_runtime.store import files
+from pipeline_runtime.store.integrity import Fault, faults, good_copy
+from pipeline_runtime.store.store import (
+    Artifact,
+    Store,
+    StoredFile,
+    checksum,
+    encode_document,
+    read_document,
+)
+
+EXPORT, SERVING, MARK = "saved_model", "serving", "saved_model.pb"
+_CHECKSUMS = "assets.extra/checksums.json"
+
+Warn = Callable[[str], None]
+
+
+def silently(message: str) -> None:
+    """For a caller that has no one to tell of a repair."""
+
+
+def write_checksums(folder: str) -> None:
+    """Into a finished export, so that it can be checked wherever it is copied to."""
+    listed = [
+        {"name": os.path.relpath(e.path, folder), "size": e.size, "crc32": checksum(e.path)}
+        for e in files.walk(folder)
+    ]
+    files.write_bytes(files.join(folder, _CHECKSUMS), encode_document({"files": listed}))
+
+
+def export_files(model: Artifact) -> list[StoredFile]:
+    """Named from the export's folder. The mark of a whole model comes last."""
+    listed = [
+        file.model_copy(update={"name": file.name.removeprefix(f"{EXPORT}/")})
+        for file in model.manifest.files
+        if file.name.startswith(f"{EXPORT}/")
+    ]
+    return sorted(listed, key=lambda file: file.name == MARK)
+
+
+def _copies(store: Store, model: Artifact) -> list[str]:
+    versions = filter(str.isdecimal, files.names(store.path(SERVING)))
+    return [model.path(EXPORT), *(store.path(SERVING, name) for name in versions)]
+
+
+def lost_files(store: Store, model: Artifact) -> list[Fault]:
+    """The export's damaged files of which no good copy is left. Nothing is written."""
+    damaged = faults(model.path(EXPORT), export_files(model))
+    return [fault for fault in damaged if not good_copy(fault.file, _copies(store, model))]
+
+
+def restore(store: Store, model: Artifact, folder: str, warn: Warn) -> bool:
+    """Make a copy of the model's export whole, or raise. True if it was damaged."""
+    damaged = faults(folder, export_files(model))
+    sources = {fault: good_copy(fault.file, _copies(store, model)) for fault in damaged}
+    for fault, source in sources.items():
+        if source is None:
+            raise HeadraceError(
+                f"Model {model.fingerprint[:12]} is damaged: {fault}, and the store has no good "
+                "copy. Restore the file from a backup, or run the model's date again to retrain "
+                "it. If it is live, `headrace rollback` or `headrace promote` serves another."
+            )
+    for fault, source in sources.items():
+        files.copy(str(source), fault.path)
+        files.sync([fault.path])
+        warn(f"{fault}. It was restored from {source}.")
+    return bool(damaged)
+
+
+def _origin(path: str) -> tuple[Store, Artifact] | None:
+    """The model whose export this is, if the path lies in a store."""
+    parts, model = path.split("/"), None
+    if parts[-1] == EXPORT and parts[-4:-3] == [MODEL.name]:
+        store = Store("/".join(parts[:-4]))
+        model = store.find(MODEL, parts[-3])
+        model = model if model and model.path(EXPORT) == path else None
+    elif parts[-1].isdecimal() and parts[-2:-1] == [SERVING]:
+        store = Store("/".join(parts[:-2]))
+        change = history.find(store, int(parts[-1]))
+        model = history.model_of(store, change) if change else None
+    return (store, model) if model else None
+
+
+def _own_checksums(path: str) -> list[StoredFile]:
+    """Release 5f1860b wrote none."""
+    body = read_document(files.join(path, _CHECKSUMS)) or {"files": []}
+    return [StoredFile.model_validate(each) for each in body["files"]]
+
+
+@contextlib.contextmanager
+def _on_local_disk(path: str, listed: Sequence[StoredFile]) -> Iterator[str]:
+    if files.is_local(path):
+        yield path
+        return
+    if not listed and not files.exists(files.join(path, MARK)):  # it could be a whole bucket
+        raise SpecError(f"{path} holds no {MARK}. Give the folder of an exported model.")
+    names = [file.name for file in listed] or [e.path[len(path) + 1 :] for e in files.walk(path)]
+    with tempfile.TemporaryDirectory(prefix="headrace-") as folder:
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):  # the check names it
+                files.download(files.join(path, name), os.path.join(folder, name))
+        yield folder
+
+
+@contextlib.contextmanager
+def checked_export(path: str, warn: Warn = silently) -> Iterator[str]:
+    """A local folder that holds the export at this path or URI, with every file as written."""
+    path = files.resolve(path, os.getcwd())
+    origin = _origin(path)
+    listed = export_files(origin[1]) if origin else _own_checksums(path)
+    with _on_local_disk(path, listed) as folder:
+        damaged = faults(folder, listed)
+        if not damaged:
+            yield folder
+            return
+    if origin is None:
+        raise HeadraceError(
+            f"The model in {path} is damaged: {damaged[0].file.name} {damaged[0].how}. Copy it "
+            "again from the store or a backup."
+        )
+    restore(*origin, path, warn)
+    with _on_local_disk(path, listed) as folder:
+        yield folder

@@ -1,0 +1,97 @@
+"""Before a run reuses artifacts: finds the damaged ones, and discards them to be made again."""
+
+import functools
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+from pipeline_runtime.artifacts.dataset import DATASET
+from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.artifacts.records import RECORDS
+from pipeline_runtime.artifacts.table import KINDS
+from pipeline_runtime.registry import exports
+from pipeline_runtime.runs.run import Run
+from pipeline_runtime.steps import train
+from pipeline_runtime.steps.table import steps_of
+from pipeline_runtime.store import files
+from pipeline_runtime.store.documents import DamagedDocument
+from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.integrity import Fault, faults
+from pipeline_runtime.store.store import MANIFEST, Artifact, Store
+
+# Reading a whole window would undo the gain of reusing it. Any write moves a file's change time.
+_ALWAYS_READ_BYTES = 4 << 20
+
+
+def repair(run: Run) -> None:
+    while True:
+        try:
+            _repair_data(run)
+            if train.STEP in steps_of(run.spec, run.options.until):
+                _repair_model(run)
+            return
+        except DamagedDocument as error:
+            *_, kind, fingerprint, name = error.path.split("/")
+            if name != MANIFEST:
+                raise
+            run.store.discard(kind, fingerprint)
+            run.reporter.warn(f"{error.path} is damaged, so its {kind} artifact is made again.")
+        finally:
+            run.plan_again()
+
+
+def _is_suspect(artifact: Artifact, entry: files.Entry) -> bool:
+    is_cheap = files.is_local(entry.path) and entry.size <= _ALWAYS_READ_BYTES
+    return is_cheap or entry.changed > artifact.manifest.created.timestamp()
+
+
+def _damage(store: Store, work: Work) -> list[Fault]:
+    artifact = store.find(KINDS[work.kind], work.fingerprint)
+    if artifact is None or not artifact.manifest.files:
+        return []
+    return faults(
+        artifact.folder, artifact.manifest.files, functools.partial(_is_suspect, artifact)
+    )
+
+
+def _discard(run: Run, work: Work, damage: list[Fault], also: Iterable[Work] = ()) -> None:
+    artifact = run.store.find(KINDS[work.kind], work.fingerprint)
+    if artifact and damage[0].path.startswith(artifact.folder):  # or another run has repaired it
+        for each in (*also, work):
+            run.store.discard(each.kind, each.fingerprint)
+        run.reporter.warn(f"{damage[0]}, so its {work.kind} artifact is made again.")
+
+
+def _repair_data(run: Run) -> None:
+    store, plan = run.store, run.plan
+    works = list({w.fingerprint: w for w in plan.works if w.kind != MODEL.name}.values())
+    with ThreadPoolExecutor(8) as threads:
+        found = list(threads.map(functools.partial(_damage, store), works))
+    # A summary describes the blocks of its rows, which another release may cut differently.
+    summaries = {e.rows.fingerprint: [e.summary] for e in (*plan.ingests, *plan.baseline)}
+    for work, damage in zip(works, found, strict=True):
+        if damage:
+            _discard(run, work, damage, summaries.get(work.fingerprint, ()))
+    # A dataset lists the files of one attempt at its records.
+    if dataset := store.find(DATASET, plan.dataset.fingerprint):
+        records = (store.find(RECORDS, member.records.fingerprint) for member in plan.members)
+        held = {each.path(file.name) for each in records if each for file in each.manifest.files}
+        shards = (shard for split in dataset.facts.shards.values() for shard in split)
+        if any(store.path(shard.path) not in held for shard in shards):
+            store.discard(DATASET.name, dataset.fingerprint)
+
+
+def _repair_model(run: Run) -> None:
+    store, plan = run.store, run.plan
+    if model := store.find(MODEL, plan.model.fingerprint):
+        damage = exports.lost_files(store, model)
+        if not store.has(plan.verification):
+            reference = (
+                file for file in model.manifest.files if file.name.startswith("reference/")
+            )
+            damage += faults(model.folder, reference)
+        if damage:
+            _discard(run, plan.model, damage, [plan.verification])
+        else:
+            exports.restore(store, model, model.path(exports.EXPORT), run.reporter.warn)
+    elif store.has(plan.verification):  # it is the proof for weights that have gone
+        store.discard(plan.verification.kind, plan.verification.fingerprint)
