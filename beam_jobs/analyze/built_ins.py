@@ -12,9 +12,11 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 
 from beam_jobs.ops import fit_op
 from beam_jobs.ops.fitting import Fit, Fitted, VocabularyFile
+from pipeline_runtime.errors import SpecError
 from pipeline_runtime.records.schema import FeatureInfo, RawInput
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.features import ListOp, Op
+from pipeline_runtime.spec.limits import ONE_HOT_IDS
 from pipeline_runtime.spec.pipeline import LABEL, MISSING_SUFFIX, WEIGHT
 from pipeline_runtime.summaries.columns import TableSummary
 from pipeline_runtime.transform.tensors import missing_value
@@ -95,6 +97,15 @@ def _dense(values: Any, op: Op) -> tf.Tensor:
     return kept.to_tensor(padding, shape=[None, op.max_length])
 
 
+def _require_narrow(feature: FeatureInfo) -> None:
+    ids = (feature.cardinality or 0) - 1 - feature.oov_buckets
+    if feature.one_hot and ids > ONE_HOT_IDS:
+        raise SpecError(
+            f"Feature {feature.name} has {ids:,} tokens, and `one_hot` takes at most "
+            f"{ONE_HOT_IDS:,}. Remove `one_hot`, or set `top_k`."
+        )
+
+
 class BuiltIns:
     """The spec's `features`. Calling it inside a `preprocessing_fn` gives their tensors."""
 
@@ -123,6 +134,7 @@ class BuiltIns:
                     **fitted.info,
                 )
             ]
+            _require_narrow(outputs[0])
             if outputs[0].kind == "number":
                 flag, shape = name + MISSING_SUFFIX, (length,) if length else ()
                 outputs += [

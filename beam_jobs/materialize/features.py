@@ -8,9 +8,11 @@ import pyarrow as pa
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from pipeline_runtime.errors import DataError
 from pipeline_runtime.records.schema import FeatureInfo, Schema
 from pipeline_runtime.rows.tables import codes, column
 from pipeline_runtime.spec.features import OPS
+from pipeline_runtime.spec.limits import LIST_VALUES
 from pipeline_runtime.transform.graph import Transform
 from pipeline_runtime.transform.tensors import raw_tensor
 
@@ -18,6 +20,11 @@ from pipeline_runtime.transform.tensors import raw_tensor
 def _as_arrow(values: Any, feature: FeatureInfo, rows: int, layout: str) -> pa.Array:
     if isinstance(values, tf.SparseTensor):
         lengths = np.bincount(values.indices.numpy()[:, 0], minlength=rows)
+        if (longest := lengths.max(initial=0)) > LIST_VALUES:
+            raise DataError(
+                f"`preprocessing` gives {longest:,} values of {feature.name} for one row, over the "
+                f"limit of {LIST_VALUES:,}. Cut that output, as with tf.sparse.slice."
+            )
         offsets = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
         return pa.ListArray.from_arrays(offsets, values.values.numpy())
     if feature.kind == "image":
@@ -55,7 +62,7 @@ def feature_columns(transform: Transform, raw: pa.Table, layout: str) -> dict[st
         array = column(raw, each.column)
         if each.column in by_value and pa.types.is_dictionary(array.type):
             array, places[each.column] = _distinct(array)
-        tensors[each.key] = raw_tensor(array, each)
+        tensors[each.key] = raw_tensor(array, each, padded=False)
     outputs, columns = transform.unpadded(tensors), {}
     for feature in schema.features:
         values = outputs[feature.name]

@@ -14,6 +14,7 @@ from pipeline_runtime.spec.split import SPLITS, SplitName
 # A file's rows are cut this much finer than a shard, so that shards come out even.
 _CHUNKS_PER_SHARD = 4
 _TYPICAL_LIST = 16
+_CALL_VALUES = 16_000_000  # of features, from one call to the graph
 # Rows that would fit one shard are still cut into a few, to be written and read in parallel.
 _FEWEST_SHARDS, _SMALLEST_SHARD_ROWS = 4, 40_000
 
@@ -53,6 +54,12 @@ class ShardPlan:
         return sum(chunk.rows for chunk in self.chunks)
 
 
+def most_call_rows(features: Sequence[FeatureInfo]) -> int:
+    """A short row in the source may become thousands of values, as a padded list does."""
+    values = sum(math.prod(size or _TYPICAL_LIST for size in each.shape) for each in features)
+    return max(1, _CALL_VALUES // values)
+
+
 def _record_bytes(rows: RowsArtifact, features: Sequence[FeatureInfo], layout: str) -> float:
     """About what a row takes before compression."""
     total: float = 32 if layout == "rows" else 1
@@ -69,7 +76,11 @@ def _record_bytes(rows: RowsArtifact, features: Sequence[FeatureInfo], layout: s
 
 
 def _deal(
-    rows: RowsArtifact, summary: SummaryArtifact, part: SplitName, rows_per_shard: float
+    rows: RowsArtifact,
+    summary: SummaryArtifact,
+    part: SplitName,
+    rows_per_shard: float,
+    chunk_rows: int,
 ) -> list[list[Chunk]]:
     """Training shards each draw on the whole partition; the others keep the source's order."""
     described = summary.facts.row_files
@@ -78,7 +89,7 @@ def _deal(
         return []
     fewest = min(_FEWEST_SHARDS, total // _SMALLEST_SHARD_ROWS)
     count = max(1, fewest, round(total / max(rows_per_shard, 1)))
-    longest = math.ceil(total / count / (_CHUNKS_PER_SHARD if count > 1 else 1))
+    longest = min(math.ceil(total / count / (_CHUNKS_PER_SHARD if count > 1 else 1)), chunk_rows)
     shards: list[list[Chunk]] = [[] for _ in range(count)]
     loads, placed = [0] * count, 0
     for file, own, size in zip(rows.facts.row_files, described, held, strict=True):
@@ -99,5 +110,5 @@ def plan_shards(
     return [
         ShardPlan(str(rows.manifest.partition), part, number, chunks)
         for part in SPLITS
-        for number, chunks in enumerate(_deal(rows, summary, part, size))
+        for number, chunks in enumerate(_deal(rows, summary, part, size, most_call_rows(features)))
     ]

@@ -17,7 +17,7 @@ from beam_jobs.encoding.framing import frame
 from beam_jobs.execution.chain import Result, unique
 from beam_jobs.execution.graph_cache import load_once
 from beam_jobs.materialize.features import feature_columns
-from beam_jobs.materialize.shard_plan import Chunk, ShardPlan
+from beam_jobs.materialize.shard_plan import Chunk, ShardPlan, most_call_rows
 from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.records.row_layout import varint_widths
 from pipeline_runtime.records.schema import Schema
@@ -92,9 +92,10 @@ def _transformed(
             features = features[raw.num_rows :]
 
     held: list[pa.Table] = []
+    enough = min(_CALL_ROWS, most_call_rows(transform.schema.features))
     for chunk in chunks:
         raw = _raw_rows(chunk, columns)
-        is_full = sum(map(len, held)) >= _CALL_ROWS or sum(t.nbytes for t in held) >= _CALL_BYTES
+        is_full = sum(map(len, held)) >= enough or sum(t.nbytes for t in held) >= _CALL_BYTES
         if is_full or chunk.rows >= _CALL_ROWS:
             yield from together(held)
             held = []

@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from beam_jobs.ops.fitting import Fit, Fitted, ids_unless
+from pipeline_runtime.records.precision import loses_spread
 from pipeline_runtime.spec.features import Quantiles, Scale
 from pipeline_runtime.summaries.numbers import Numbers
 from pipeline_runtime.transform.tensors import is_missing
@@ -15,7 +16,17 @@ def _statistics(fit: Fit) -> Numbers:
     return fit.summary.numbers or Numbers.of(np.zeros(0))
 
 
-def _warning(numbers: Numbers) -> str | None:
+def _warning(op: Scale | Quantiles, fit: Fit, numbers: Numbers) -> str | None:
+    if fit.column.element != "float" and numbers.low is not None and numbers.high is not None:
+        # A float column was warned of when it was read. Ints are whole until they get here.
+        bits = 24 if op.op in ("identity", "log") else 53
+        spread, peak = numbers.high - numbers.low, max(-numbers.low, numbers.high)
+        if loses_spread(spread, peak, bits) and (spread or peak > 2**53):
+            fix = "Use `zscore`, which centres it first, or" if bits == 24 else "If it is no id,"
+            return (
+                "varies too little for its size, so most of its differences are lost in a float. "
+                f"{fix} subtract a constant at the source"
+            )
     if numbers.low is not None and numbers.low == numbers.high:
         return f"is constant in the training rows ({numbers.low:g})"
     return None
@@ -46,7 +57,9 @@ def scale(op: Scale, fit: Fit) -> Fitted:
         return [tf.cast(finite, tf.float32), tf.cast(flag, tf.float32)]
 
     info = {"kind": "number", "low": numbers.low, "high": numbers.high}
-    return Fitted(apply, info | {"packed": bool(fit.column.vector_size)}, _warning(numbers))
+    return Fitted(
+        apply, info | {"packed": bool(fit.column.vector_size)}, _warning(op, fit, numbers)
+    )
 
 
 def quantiles(op: Quantiles, fit: Fit) -> Fitted:
@@ -61,4 +74,4 @@ def quantiles(op: Quantiles, fit: Fit) -> Fitted:
         return ids_unless(is_missing(raw), tf.reshape(below + 1, tf.shape(raw)))
 
     info = {"kind": "id", "cardinality": op.buckets + 1, "low": numbers.low, "high": numbers.high}
-    return Fitted(apply, info, _warning(numbers))
+    return Fitted(apply, info, _warning(op, fit, numbers))

@@ -11,12 +11,13 @@ from pipeline_runtime.errors import DataError
 from pipeline_runtime.objectives.objective import Objective, Tensor
 from pipeline_runtime.objectives.outcomes import Floats, Outcomes, log_loss
 from pipeline_runtime.objectives.ranking import Ranking
+from pipeline_runtime.spec import limits
 from pipeline_runtime.spec.label import Label
 
 if TYPE_CHECKING:
     from pipeline_runtime.summaries.columns import ColumnSummary
 
-_MOST_CLASSES, _CLASSES_SHOWN = 100_000, 12
+_CLASSES_SHOWN = 12
 
 
 class Multiclass(Objective):
@@ -30,10 +31,10 @@ class Multiclass(Objective):
     def fit(targets: "ColumnSummary", label: Label) -> dict[str, Any]:
         assert targets.categories
         counts = dict(sorted(targets.categories.counts.items()))
-        if not 2 <= len(counts) <= _MOST_CLASSES:
+        if not 2 <= len(counts) <= limits.CLASSES:
             raise DataError(
                 f"The training rows hold {len(counts):,} classes of {label.column}; a model "
-                f"needs 2 to {_MOST_CLASSES:,}. Check `label`."
+                f"needs 2 to {limits.CLASSES:,}. Check `label`, or group its rare values."
             )
         return {"classes": tuple(counts), "counts": tuple(counts.values())}
 

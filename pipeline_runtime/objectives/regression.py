@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pipeline_runtime.objectives.objective import Objective, Tensor
 from pipeline_runtime.objectives.outcomes import Floats, Outcomes
 from pipeline_runtime.objectives.ranking import Ranking
+from pipeline_runtime.records.precision import loses_spread
 from pipeline_runtime.spec.label import Label
 
 if TYPE_CHECKING:
@@ -31,6 +32,15 @@ class Regression(Objective):
         assert targets.numbers
         moments = targets.numbers.moments
         return {"mean": moments.mean, "deviation": moments.deviation or 1.0}
+
+    def warnings(self) -> list[str]:
+        if not loses_spread(4 * self.label.deviation, abs(self.label.mean), 24):
+            return []
+        return [
+            f"The label {self.label.column} varies too little for its size: records and "
+            "predictions are 32-bit floats, which keep 7 digits, so most of its differences are "
+            "lost. Subtract a constant at the source."
+        ]
 
     def losses(self, tf: Any, raw: Tensor, labels: Tensor, smoothing: float) -> Tensor:
         centred = tf.reshape(labels, [-1, 1, 1]) - self.label.mean

@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec.limits import VECTOR_SIZE
 
 SCALARS = ("int", "float", "bool", "string", "timestamp")
 LISTS = ("list<int>", "list<float>", "list<string>")
@@ -33,6 +34,8 @@ class Column(Frozen):
         if value not in (*SCALARS, *LISTS, "image") and not _VECTOR.fullmatch(value):
             choices = ", ".join((*SCALARS, *LISTS, "vector<N>", "image"))
             raise ValueError(f"{value!r} is not a type. Use one of: {choices}")
+        if (vector := _VECTOR.fullmatch(value)) and int(vector[1]) > VECTOR_SIZE:
+            raise ValueError(f"{value} is over the limit of {VECTOR_SIZE:,} values")
         return value
 
     @model_validator(mode="after")

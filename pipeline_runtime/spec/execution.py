@@ -1,13 +1,12 @@
 """`beam` and `interpreters`: where steps run. Neither changes a result."""
 
-from pydantic import PositiveInt
-
 from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec.limits import Threads
 
 
 class Beam(Frozen):
     runner: str = "embedded"  # embedded, dask, dataflow, flink, or a Beam runner's name
-    workers: PositiveInt | None = None  # threads of the embedded runner; default: every core
+    workers: Threads | None = None  # threads of the embedded runner; default: every core
     options: dict[str, str] = {}  # noqa: RUF012
 
 

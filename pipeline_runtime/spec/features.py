@@ -1,10 +1,11 @@
 """`features` and `preprocessing`: what the model sees."""
 
-from typing import Annotated, ClassVar, Literal, get_args
+from typing import Annotated, ClassVar, Literal, Self, get_args
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec.limits import ONE_HOT_IDS, Buckets, ImageSide, ListLength
 from pipeline_runtime.spec.paths import UserFunction
 
 _NUMBERS = ("int", "float", "bool", "timestamp")
@@ -25,6 +26,12 @@ class Op(Frozen):
     needs: ClassVar[tuple[Statistic, ...]] = ()
     is_by_value: ClassVar[bool] = False  # equal strings give equal ids, so it may see each once
 
+    @model_validator(mode="after")
+    def _one_hot_is_narrow(self) -> Self:
+        if getattr(self, "one_hot", False) and getattr(self, "buckets", 0) > ONE_HOT_IDS:
+            raise ValueError(f"`one_hot` takes at most {ONE_HOT_IDS:,} buckets. Remove it")
+        return self
+
     def statistics(self) -> tuple[Statistic, ...]:
         return self.needs
 
@@ -43,7 +50,7 @@ class ListOp(ColumnOp):
     """An op that also applies to each value of a list, cut or padded to `max_length`."""
 
     takes_lists = True
-    max_length: PositiveInt = 50
+    max_length: ListLength = 50
     keep: Literal["last", "first"] = "last"
 
 
@@ -69,7 +76,7 @@ class Vocabulary(ListOp):
     op: Literal["vocabulary"]
     min_count: PositiveInt = 1
     top_k: PositiveInt | None = None
-    oov_buckets: PositiveInt = 1
+    oov_buckets: Buckets = 1
     one_hot: bool = False
 
 
@@ -78,7 +85,7 @@ class Hash(ListOp):
     needs = ("categories",)
     is_by_value = True
     op: Literal["hash"]
-    buckets: PositiveInt = 10_000
+    buckets: Buckets = 10_000
     one_hot: bool = False
 
 
@@ -87,7 +94,7 @@ class Cross(Op):
     needs = ("categories",)
     op: Literal["cross"]
     columns: tuple[str, ...] = Field(min_length=2)
-    buckets: PositiveInt = 10_000
+    buckets: Buckets = 10_000
     one_hot: bool = False
 
     def columns_of(self, name: str) -> tuple[str, ...]:
@@ -104,7 +111,7 @@ class Calendar(ColumnOp):
 class Image(ColumnOp):
     takes = ("image",)
     op: Literal["image"]
-    size: tuple[PositiveInt, PositiveInt] = (96, 96)  # height, width
+    size: tuple[ImageSide, ImageSide] = (96, 96)  # height, width
     method: Literal["bilinear", "nearest", "bicubic", "area", "lanczos3"] = "bilinear"
 
 

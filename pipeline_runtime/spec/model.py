@@ -2,9 +2,10 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, model_validator
 
 from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec.limits import EmbeddingSize, LayerWidth, Members
 from pipeline_runtime.spec.paths import SpecPath
 
 
@@ -14,9 +15,9 @@ class Model(Frozen):
     kind: Literal["mlp", "dcn", "cnn"] | None = None  # cnn if a feature is an image, else mlp
     file: SpecPath | None = None
     function: str = "build"
-    hidden: tuple[PositiveInt, ...] | None = None
-    embedding_size: PositiveInt | None = None
-    ensemble: PositiveInt | None = None
+    hidden: tuple[LayerWidth, ...] | None = Field(None, max_length=100)
+    embedding_size: EmbeddingSize | None = None
+    ensemble: Members | None = None
     dropout: float | None = Field(None, ge=0, lt=1)
 
     @model_validator(mode="after")

@@ -11,11 +11,12 @@ from pipeline_runtime.transform.saved_model import load_saved_model
 from pipeline_runtime.transform.tensors import is_missing
 
 
-def _as_graph_input(values: tf.Tensor, raw: RawInput) -> Any:
+def _as_graph_input(values: Any, raw: RawInput) -> Any:
     """TFT takes lists as sparse tensors. Padding and missing entries are dropped."""
     if not raw.declared.is_list:
         return values
-    return tf.ragged.boolean_mask(values, ~is_missing(values)).to_sparse()
+    missing = tf.ragged.map_flat_values(is_missing, values)
+    return tf.ragged.boolean_mask(values, ~missing).to_sparse()
 
 
 class Transform:
@@ -32,7 +33,7 @@ class Transform:
         return {feature.name: outputs[feature.key] for feature in self.schema.features}
 
     def __call__(self, raw: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        """From tensors as `raw_tensors` gives them, to dense features by name."""
+        """From tensors as `raw_tensors` gives them, padded or not, to dense features by name."""
         features = self.unpadded(raw)
         for feature in self.schema.features:
             values = features[feature.name]

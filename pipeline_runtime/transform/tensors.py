@@ -1,6 +1,7 @@
 """Typed Arrow columns as the tensors that `serving_default` takes."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
-from pipeline_runtime.records.schema import MISSING_INT, RawInput
+from pipeline_runtime.records.schema import MISSING_INT, RawInput, Schema
 from pipeline_runtime.rows.tables import column
+
+_PADDED_VALUES = 2_000_000  # in one batch
 
 
 def missing_value(dtype: str) -> Any:
@@ -53,16 +56,49 @@ def _flat(array: pa.Array, dtype: str) -> tf.Tensor:
     return tf.convert_to_tensor(pc.fill_null(numbers, missing_value(dtype)).to_numpy())
 
 
-def raw_tensor(array: pa.Array, raw: RawInput) -> tf.Tensor:
+def _lengths(array: pa.Array) -> np.ndarray:
+    return np.asarray(pc.fill_null(pc.list_value_length(array), 0).to_numpy(), np.int64)
+
+
+def raw_tensor(array: pa.Array, raw: RawInput, *, padded: bool = True) -> Any:
+    """Unless it is `padded` to its longest row, a list column is a ragged tensor."""
     declared = raw.declared
     if not (declared.is_list or declared.vector_size):
         return _flat(array, raw.dtype)
-    lengths = pc.fill_null(pc.list_value_length(array), 0).to_numpy().astype(np.int64)
-    ragged = tf.RaggedTensor.from_row_lengths(_flat(array.flatten(), raw.dtype), lengths)
+    ragged = tf.RaggedTensor.from_row_lengths(_flat(array.flatten(), raw.dtype), _lengths(array))
+    if declared.is_list and not padded:
+        return ragged
     padding = tf.constant(missing_value(raw.dtype), raw.dtype)
     return ragged.to_tensor(padding, shape=[None, declared.vector_size])
 
 
-def raw_tensors(table: pa.Table, inputs: Sequence[RawInput]) -> dict[str, tf.Tensor]:
-    """One tensor per input, by key. Lists are padded to the longest in the table."""
-    return {raw.key: raw_tensor(column(table, raw.column), raw) for raw in inputs}
+def raw_tensors(
+    table: pa.Table, inputs: Sequence[RawInput], *, padded: bool = True
+) -> dict[str, Any]:
+    """One tensor per input, by key. Pad only what `small_batches` gives."""
+    return {raw.key: raw_tensor(column(table, raw.column), raw, padded=padded) for raw in inputs}
+
+
+def rows_at_once(schema: Schema, most: int) -> int:
+    """How many rows a model may score together: fewer if each has many values or classes."""
+    values = sum(math.prod(size or 1 for size in each.shape) for each in schema.features)
+    return max(1, min(most, _PADDED_VALUES // max(values, len(schema.label.classes))))
+
+
+def spans(lengths: np.ndarray, most_rows: int) -> Iterator[slice]:
+    """Runs of rows that stay small when each is padded to the longest among them."""
+    start = 0
+    while start < len(lengths):
+        longest = np.maximum.accumulate(lengths[start : start + most_rows])
+        count = max(1, int((longest * np.arange(1, len(longest) + 1) <= _PADDED_VALUES).sum()))
+        yield slice(start, start + count)
+        start += count
+
+
+def small_batches(
+    table: pa.Table, inputs: Sequence[RawInput], most_rows: int
+) -> Iterator[pa.Table]:
+    """The table in order. A row with a very long list has few others padded to its length."""
+    lists = [_lengths(column(table, raw.column)) for raw in inputs if raw.declared.is_list]
+    lengths = np.max(lists, axis=0) if lists else np.zeros(table.num_rows, np.int64)
+    return (table[span] for span in spans(lengths, most_rows))

@@ -130,14 +130,14 @@ def test_a_password_in_the_spec_itself_is_not_uploaded(tmp_path):
 
 
 def test_an_interrupted_run_cancels_its_job(tmp_path, run_pipeline):
-    from apache_beam.portability.api.beam_job_api_pb2 import JobState
+    from apache_beam.portability.api import beam_job_api_pb2
     from apache_beam.runners.portability import local_job_service
 
     jobs, running = [], threading.Event()
 
     class Endless(local_job_service.BeamJob):
         def run(self):
-            self.set_state(JobState.RUNNING)
+            self.set_state(beam_job_api_pb2.JobState.RUNNING)
             jobs.append(self)
             running.set()
 
@@ -156,4 +156,4 @@ def test_an_interrupted_run_cancels_its_job(tmp_path, run_pipeline):
             run_pipeline(spec, until="ingest", reporter=Interrupting())
     finally:
         service.stop()
-    assert [job.state for job in jobs] == [JobState.CANCELLED]
+    assert [job.state for job in jobs] == [beam_job_api_pb2.JobState.CANCELLED]

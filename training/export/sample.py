@@ -20,6 +20,7 @@ from training.serving.exported import Arrays, join_batches
 
 _POSITION = "__position__"
 _ROWS_PER_SHARD, _IMAGES_PER_SHARD = 96, 6
+_SCORES_PER_SHARD = 100_000  # each row keeps one for every class
 # A shard is read from its start, so rows that lie deeper than this are too dear to reach.
 _DEEPEST = 50_000
 _UNSEEN = {"string": "\u2063never seen\u2063", "int": 2**53 + 12_345, "float": -12_345.678}
@@ -49,6 +50,7 @@ def _stored(store: Store, dataset: Dataset, shard: Shard) -> Probe:
     table = plain_table(read_table(store.path(shard.probe))).sort_by(_POSITION)
     near = max(1, int((column(table, _POSITION).to_numpy() < _DEEPEST).sum()))
     count = min(near, _IMAGES_PER_SHARD if has_images else _ROWS_PER_SHARD)
+    count = min(count, max(2, _SCORES_PER_SHARD // (len(schema.label.classes) or 1)))
     table = table.take(np.linspace(0, near - 1, count).astype(np.int64))
     positions = column(table, _POSITION).to_numpy()
     found: list[Arrays] = []
@@ -96,7 +98,7 @@ def _made_up(real: pa.Table, transform: Transform) -> Probe:
             extremes[state] = extremes[state].set_column(place, raw.column, values)
     table = pa.concat_tables([*tables, *extremes.values()]).combine_chunks()
     origins += [f"a row whose values are all {state}" for state in extremes]
-    features = transform(raw_tensors(table, inputs))
+    features = transform(raw_tensors(table, inputs, padded=False))
     return table, origins, {name: values.numpy() for name, values in features.items()}
 
 

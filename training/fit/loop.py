@@ -15,6 +15,7 @@ from pipeline_runtime.input_pipeline.parsing import Tensors
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.objectives.metrics import Metrics
 from pipeline_runtime.spec.split import SplitName
+from pipeline_runtime.transform.tensors import rows_at_once
 from training.fit.checkpoints import Checkpoints, Progress, State
 from training.fit.class_weights import class_weights
 from training.fit.cluster import Cluster
@@ -127,7 +128,9 @@ class Fitting:
         schema = self._dataset.record_schema
         if batches is None:
             images = any(feature.kind == "image" for feature in schema.features)
-            size = max(self.batching.per_device, 1 if images else _SCORING_ROWS)
+            size = max(
+                self.batching.per_device, rows_at_once(schema, 1 if images else _SCORING_ROWS)
+            )
             batches = self._feed.in_order(split, size) if self._feed.reader(split).rows else []
             if split == "validation":
                 batches = self._validation = (

@@ -18,6 +18,7 @@ from training.models.dcn import Dcn
 from training.models.defaults import Defaults, Sizes, choose_defaults, choose_sizes, has_images
 from training.models.encoder import Encoder, Ids, Sample
 from training.models.keras_internals import all_layers
+from training.models.memory import require_room
 from training.models.mlp import Mlp
 from training.models.optimizer import SparseAdamW
 
@@ -106,4 +107,8 @@ def build_network(spec: Spec, dataset: Dataset, sample: Sample) -> Network:
         return BuiltIn(kind, schema, sample, sizes)
 
     defaults = choose_defaults(spec, rows, schema)
+    if kind != "custom":
+        # A GPU holds its own batches, and says so itself when it runs out.
+        on_host = 0 if tf.config.get_visible_devices("GPU") else min(defaults.batch_size, rows)
+        require_room(schema, sizes, on_host)
     return Network(build_model(), kind, schema.label, defaults, sizes, build_model)

@@ -6,7 +6,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from pipeline_runtime.records.schema import RawInput
-from pipeline_runtime.transform.tensors import is_missing, missing_value, raw_tensors
+from pipeline_runtime.transform.tensors import is_missing, missing_value, raw_tensors, small_batches
 
 _LISTS = {"float32": "float_list", "int64": "int64_list", "string": "bytes_list"}
 
@@ -34,6 +34,11 @@ def parse_examples(examples: tf.Tensor, inputs: Sequence[RawInput]) -> dict[str,
 
 def encode_examples(table: pa.Table, inputs: Sequence[RawInput]) -> list[bytes]:
     """Row by row, so only for a sample. A missing value leaves its key out."""
+    parts = small_batches(table, inputs, table.num_rows)
+    return [example for part in parts for example in _encoded(part, inputs)]
+
+
+def _encoded(table: pa.Table, inputs: Sequence[RawInput]) -> list[bytes]:
     examples = [tf.train.Example() for _ in range(table.num_rows)]
     tensors = raw_tensors(table, inputs)
     for raw in inputs:

@@ -12,7 +12,7 @@ from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.records.schema import Schema
 from pipeline_runtime.registry.exports import Warn, checked_export, silently
 from pipeline_runtime.transform.saved_model import load_saved_model
-from pipeline_runtime.transform.tensors import raw_tensors
+from pipeline_runtime.transform.tensors import raw_tensors, rows_at_once, small_batches, spans
 from training.serving.card import Card
 
 Arrays = dict[str, NDArray]
@@ -23,7 +23,7 @@ _NAMES = "classes"  # an output that is the same in every row, and is on the car
 def batch_rows(schema: Schema) -> int:
     """How many rows to score at once: enough to hide a call's cost, with little memory."""
     rows = 32 if any(feature.kind == "image" for feature in schema.features) else 2048
-    return max(1, min(rows, (1 << 21) // (len(schema.label.classes) or 1)))
+    return rows_at_once(schema, rows)
 
 
 def _arrays(outputs: dict[str, tf.Tensor], *, without: str | None) -> Arrays:
@@ -68,12 +68,12 @@ class Exported:
         if not table.num_rows:  # TensorFlow's fused convolutions fail on an empty batch
             (batch,) = self._batches(signature, table.take(pa.nulls(1, pa.int64())))
             return [{key: values[:0] for key, values in batch.items()}]
-        function, step = self._loaded.signatures[signature], batch_rows(self.schema)
-        batches = []
-        for start in range(0, table.num_rows, step):
-            outputs = function(**raw_tensors(table.slice(start, step), self.schema.inputs))
-            batches.append(_arrays(outputs, without=None if signature == "transform" else _NAMES))
-        return batches
+        function, inputs = self._loaded.signatures[signature], self.schema.inputs
+        without = None if signature == "transform" else _NAMES
+        return [
+            _arrays(function(**raw_tensors(part, inputs)), without=without)
+            for part in small_batches(table, inputs, batch_rows(self.schema))
+        ]
 
     def _answers(self, batches: Sequence[Arrays]) -> Arrays:
         return {key: as_text(join_batches([batch[key] for batch in batches])) for key in batches[0]}
@@ -84,8 +84,11 @@ class Exported:
 
     def predict_examples(self, examples: Sequence[bytes]) -> Arrays:
         """As `predict`, for serialized raw `tf.train.Example`s."""
-        outputs = self._loaded.signatures["serve_examples"](examples=tf.constant(examples))
-        return self._answers([_arrays(outputs, without=_NAMES)])
+        function = self._loaded.signatures["serve_examples"]
+        # Lists are padded as they are parsed, and none has more values than its example has bytes.
+        parts = spans(np.array([len(each) for each in examples]), batch_rows(self.schema))
+        outputs = (function(examples=tf.constant(examples[part])) for part in parts)
+        return self._answers([_arrays(each, without=_NAMES) for each in outputs])
 
     def features(self, table: pa.Table) -> Arrays:
         """What the model sees, by feature name. Images are decoded."""
