@@ -14,7 +14,7 @@ from pipeline_runtime.artifacts.rows import FIRST_REJECTS, ROWS, RowFile, RowsFa
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.rows.tables import FILE, LINE, column, write_table
-from pipeline_runtime.sources.discovery import has_changed
+from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.sources.reading import PIECE_BYTES, Batch, Piece, Reading, cut, read
 from pipeline_runtime.steps.ingest import ReadRows
 from pipeline_runtime.store.store import Draft, Outbox, StoredFile
@@ -88,12 +88,9 @@ def _commit(draft: Draft[RowsRecipe, RowsFacts], pieces: Sequence[dict[str, Any]
     draft.commit([StoredFile(**each) for each in gathered("files")], facts)
 
 
-def _require_unchanged(context: JobContext, partition: Partition) -> None:
+def _require_unchanged(reading: Reading, partition: Partition) -> None:
     """The artifact is named by these digests, so it must not hold other contents."""
-    if context.spec.source.is_sql:  # its reader checks the rows as they arrive
-        return
-    changed = [file.path for file in partition.files if has_changed(file)]
-    if changed:
+    if changed := connect(reading).changed(partition.files):
         raise DataError(
             f"{changed[0]} changed during the run. Run again when it is complete; "
             "`source.ready_marker` makes a run wait for that."
@@ -120,7 +117,7 @@ def read_rows(context: JobContext, job: ReadRows) -> dict[str, str]:
     results = run_tasks(context, "read", tasks)
     for partition, draft, keys in planned:
         try:
-            _require_unchanged(context, partition)
+            _require_unchanged(reading, partition)
             for key in keys:
                 if "refused" in results[key]:
                     raise DataError(results[key]["refused"])

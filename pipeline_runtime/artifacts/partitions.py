@@ -8,14 +8,26 @@ from pipeline_runtime.spec.split import SplitName
 UNDATED = "all"
 
 
+class Selection(Frozen):
+    """Which of a file's or a table's rows an input stands for."""
+
+    day: dt.date | None = None
+    lines: tuple[int, int] | None = None  # in a file: the first and the last that are of the day
+    file_digest: str = ""
+    snapshot: str = ""  # of a table
+    columns: tuple[str, ...] = ()  # the table's, that the input's digest covers
+    values: tuple[str, str] | tuple[int, int] | None = None  # the day's bounds in its date column
+
+
 class InputFile(Frozen):
-    """One file, or one day of a SQL query."""
+    """One file, or one day of a file, a table or a SQL query."""
 
     path: str
     name: str  # the path below the pattern's fixed part; moving the data does not change it
     size: int
     digest: str  # of the contents
     stamp: str = ""  # `files.Entry.stamp` when the digest was taken
+    selection: Selection | None = None
 
 
 class Partition(Frozen):
@@ -25,3 +37,4 @@ class Partition(Frozen):
     date: dt.date | None = None
     split: SplitName | None = None
     files: tuple[InputFile, ...]
+    notes: tuple[str, ...] = ()  # warnings from finding it, such as of files that were skipped

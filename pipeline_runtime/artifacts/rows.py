@@ -6,7 +6,7 @@ from pydantic import Field
 
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.frozen import Frozen
-from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.reading import Reading
 from pipeline_runtime.spec.source import NOT_PARSING
 from pipeline_runtime.store.fingerprint import Kind, Recipe, Work, settings
 from pipeline_runtime.store.store import Artifact
@@ -51,13 +51,13 @@ ROWS = Kind("rows", RowsRecipe, RowsFacts, algorithm=1)
 RowsArtifact = Artifact[RowsRecipe, RowsFacts]
 
 
-def plan_rows(spec: Spec, partition: Partition) -> Work:
+def plan_rows(reading: Reading, partition: Partition) -> Work:
     recipe = RowsRecipe(
         partition=partition.key,
         files={file.name: file.digest for file in partition.files},
-        source=settings(spec.source, without=NOT_PARSING),
-        columns={name: settings(column) for name, column in spec.columns.items()},
-        timezone=spec.timezone,
-        order=None if spec.source.header else tuple(spec.columns),
+        source=settings(reading.source, without=NOT_PARSING),
+        columns={name: settings(column) for name, column in reading.columns.items()},
+        timezone=reading.timezone,
+        order=None if reading.source.header else tuple(reading.columns),
     )
     return ROWS.work(recipe, partition.key)

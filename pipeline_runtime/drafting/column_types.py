@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_runtime.drafting.sampling import Sample
-from pipeline_runtime.sources.pieces import Raw, Reading, numbered
+from pipeline_runtime.sources.pieces import Raw, numbered
 from pipeline_runtime.sources.values import conventions, lists, numbers, strings, times
 from pipeline_runtime.sources.values.columns import Converter
 from pipeline_runtime.sources.values.outcome import (
@@ -22,7 +22,9 @@ from pipeline_runtime.sources.values.outcome import (
     matches,
     whole,
 )
+from pipeline_runtime.sources.values.printed_lists import PRINTED
 from pipeline_runtime.spec.columns import Column
+from pipeline_runtime.spec.reading import Reading
 from pipeline_runtime.spec.source import Source
 
 ID_WORDS = {"id", "uid", "uuid", "guid", "key", "code", "no", "nr", "idx"}
@@ -212,9 +214,7 @@ class Chooser:
             return None
         if matches(glance, _IMAGE).all() and not matches(glance, "https?://.*").any():
             return Typed("image", text)
-        if matches(glance, conventions.BRACKETED).mean() > 0.9 and (
-            found := self._list(name, text)
-        ):
+        if matches(glance, PRINTED).mean() > 0.9 and (found := self._list(name, text)):
             return found
         if matches(glance, r"\W{0,3}\d.*").any():
             is_digits = matches(given, r"\d+")

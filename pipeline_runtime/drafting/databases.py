@@ -10,7 +10,8 @@ from pydantic import SecretStr
 from pipeline_runtime.drafting.origin import Origin
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.secrets import redact
-from pipeline_runtime.sources.pieces import Reading, Span
+from pipeline_runtime.sources.pieces import Span
+from pipeline_runtime.spec.reading import Reading
 from pipeline_runtime.spec.source import Source
 
 _SQLITE = "sqlite:///"
@@ -52,7 +53,7 @@ def find(path: str, query: str | None) -> Database | None:
         raise SpecError(f"--query needs a database URL or a SQLite file, and {path} is neither.")
     else:
         return None
-    from pipeline_runtime.sources import sql
+    from pipeline_runtime.sources.connectors import sql
 
     file, tables = sql.query_file(None), []
     if query is None and url.startswith(_SQLITE):

@@ -15,11 +15,12 @@ from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.drafting import headers
 from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.sources import formats, names
-from pipeline_runtime.sources.pieces import Dots, Reading, Span
+from pipeline_runtime.sources.pieces import Dots, Span
 from pipeline_runtime.sources.text import GUESSED_WESTERN
 from pipeline_runtime.sources.values import lists
 from pipeline_runtime.sources.values.outcome import whole
 from pipeline_runtime.spec.columns import Column
+from pipeline_runtime.spec.reading import Reading
 from pipeline_runtime.spec.source import Source
 
 T = TypeVar("T")
@@ -61,12 +62,12 @@ def _spans(reading: Reading, file: InputFile, kind: str, share: int) -> Iterator
     module = formats.module(kind)
     if share < file.size < _LARGEST_CUT and hasattr(module, "cut"):
         size = max(share // _PLACES_IN_A_FILE, 1 << 18)
-        spans = module.cut(reading, Span(file, block_bytes=size))
+        spans = module.cut(reading, Span(file, chunk_bytes=size))
         if len(spans) > 1:
             for span in spread(spans, max(2, share // size)):
                 yield Span(file, span.start, span.end, span.line, size)
             return
-    yield Span(file, block_bytes=share)
+    yield Span(file, chunk_bytes=share)
 
 
 def _joined(parts: list[Any]) -> Any:
@@ -135,7 +136,9 @@ def take(source: Source, folder: str, found: Sequence[InputFile], kind: str, lab
 def _path_columns(file: InputFile, source: Source) -> list[str]:
     """Hive-style folders below the path that was given, but for those that hold the day."""
     dated = re.findall(r"([^/=]+)=(?:\{date|%)", source.path or "")
-    return [key for key in names.path_values(file) if f"{key}=" in file.name and key not in dated]
+    return [
+        key for key in names.folder_values(file.path) if f"{key}=" in file.name and key not in dated
+    ]
 
 
 def _fill(sample: Sample, reading: Reading, chosen: Sequence[InputFile], kind: str) -> None:
@@ -144,8 +147,8 @@ def _fill(sample: Sample, reading: Reading, chosen: Sequence[InputFile], kind: s
     for file in chosen:
         in_path = names.from_path(reading, file)
         for span in _spans(reading, file, kind, share):
-            blocks = 2 if kind in ("csv", "parquet") else 100
-            for raw in _within(islice(formats.module(kind).read(reading, span), blocks), span):
+            chunks = 2 if kind in ("csv", "parquet") else 100
+            for raw in _within(islice(formats.module(kind).read(reading, span), chunks), span):
                 kept = ~np.isin(raw.lines, [line for line, _, _ in raw.rejects])
                 for name, each in parts.items():
                     constant = pa.repeat(pa.scalar(in_path.get(name), pa.string()), len(raw.lines))
@@ -165,10 +168,10 @@ def _fill(sample: Sample, reading: Reading, chosen: Sequence[InputFile], kind: s
         sample.columns[name] = _unwrapped(column) if kind == "tfrecord" else column
 
 
-def _within(blocks: Iterator[Any], span: Span) -> Iterator[Any]:
+def _within(chunks: Iterator[Any], span: Span) -> Iterator[Any]:
     size = 0
-    for raw in blocks:
+    for raw in chunks:
         yield raw
         size += sum(column.nbytes for column in raw.columns.values())
-        if size >= span.block_bytes:
+        if size >= span.chunk_bytes:
             return

@@ -11,8 +11,10 @@ from pipeline_runtime.runner.start import start_run
 from pipeline_runtime.runs.record import RunOptions, RunRecord, RunResult, StepRecord, run_id_for
 from pipeline_runtime.runs.run import Run
 from pipeline_runtime.secrets import redact
-from pipeline_runtime.sources.discovery import awaited
+from pipeline_runtime.sources.connectors import connect
+from pipeline_runtime.sources.memo import Memo
 from pipeline_runtime.spec import Spec, parse_spec
+from pipeline_runtime.spec.reading import Reading
 from pipeline_runtime.steps import analyze, ingest
 from pipeline_runtime.steps.table import steps_of
 
@@ -26,7 +28,7 @@ def is_ready(spec: Spec, options: RunOptions, waited: dt.timedelta, reporter: Re
     source, date = spec.source, options.date
     if not (source.is_dated or source.ready_marker):
         return True
-    lack = awaited(spec, date)
+    lack = connect(Reading.of(spec), Memo(spec.open_store())).lacks(date)
     if lack is None:
         return True
     # History that is missing now will not arrive by waiting, and would hold up the other dates.

@@ -14,6 +14,7 @@ from pipeline_runtime.artifacts.summary import SUMMARY, RowCounts, plan_summary
 from pipeline_runtime.artifacts.transform import plan_transform
 from pipeline_runtime.artifacts.verification import plan_verification
 from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.reading import Reading
 from pipeline_runtime.spec.split import SplitName
 from pipeline_runtime.store.fingerprint import Work
 from pipeline_runtime.store.store import Store
@@ -90,7 +91,7 @@ def days_needed(spec: Spec, date: dt.date) -> list[dt.date]:
 
 
 def plan_ingest(spec: Spec, partition: Partition) -> Ingest:
-    rows = plan_rows(spec, partition)
+    rows = plan_rows(Reading.of(spec), partition)
     return Ingest(partition, rows, plan_summary(spec, partition, rows))
 
 

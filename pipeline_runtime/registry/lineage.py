@@ -2,31 +2,30 @@
 
 import os
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
 from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.artifacts.partitions import InputFile, Partition
 from pipeline_runtime.artifacts.summary import RowSplit, row_split
-from pipeline_runtime.dates import fill_date
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.planning.plan import Plan
 from pipeline_runtime.secrets import redact
-from pipeline_runtime.sources import discovery
+from pipeline_runtime.sources.connectors import State, connect
+from pipeline_runtime.sources.connectors.files import state_of
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.columns import Column
+from pipeline_runtime.spec.reading import Reading
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document, read_document
 from pipeline_runtime.store.store import Store
 from pipeline_runtime.user_code import code_digests
 
-State = Literal["unchanged", "rewritten", "gone", "added", "unknown"]
-
 
 class Input(Frozen):
     partition: Partition
     role: str  # train, validation, test, or `statistics` if only the transform saw it
-    pattern: str | None  # what found its files; None for SQL
+    pattern: str | None  # what found its files; None unless it is whole files
 
 
 class Exposure(Frozen):
@@ -78,8 +77,11 @@ def _exposures(spec: Spec, store: Store, plan: Plan) -> Iterator[Exposure]:
 
 
 def _pattern(spec: Spec, plan: Plan, partition: Partition) -> str | None:
-    path = spec.split.holdouts[partition.split].path if partition.split else spec.source.path
-    return path and redact(fill_date(path, partition.date or plan.date))
+    reading = Reading.of(spec)
+    if partition.split:
+        reading = reading.at(str(spec.split.holdouts[partition.split].path))
+    pattern = connect(reading).location(partition.date or plan.date)
+    return pattern and redact(pattern)
 
 
 def record(spec: Spec, store: Store, plan: Plan) -> None:
@@ -116,44 +118,20 @@ def record(spec: Spec, store: Store, plan: Plan) -> None:
     )
 
 
-def _file_state(file: InputFile) -> State:
-    if not discovery.has_changed(file):
-        return "unchanged"
-    return "rewritten" if files.exists(file.path) else "gone"
-
-
 def code_state(path: str, sha256: str) -> State:
-    return _file_state(InputFile(path=path, name=path, size=0, digest=sha256))
-
-
-def _query_state(spec: Spec, partition: Partition) -> State:
-    if not spec.source.is_sql:
-        return "unknown"
-    from pipeline_runtime.sources import sql
-
-    try:
-        now = sql.identify(spec, partition.date)
-    except HeadraceError:  # the database can't be reached from here
-        return "unknown"
-    if now is None:
-        return "gone"
-    return "unchanged" if now.digest == partition.files[0].digest else "rewritten"
+    return state_of(InputFile(path=path, name=path, size=0, digest=sha256))
 
 
 def input_states(spec: Spec, lineage: Lineage) -> Iterator[tuple[Input, str, State]]:
-    """Each input file as it is today, and each file that has since joined a partition."""
+    """Each input as it is today, and each file that has since joined a partition."""
     known = {file.path for each in lineage.inputs for file in each.partition.files}
-    marker = os.path.basename(spec.source.ready_marker or "")
+    reading = Reading.of(spec)
+    source = connect(reading)
+    # Files are looked for where the model's run found them, whatever the spec says today.
+    by_pattern = connect(reading.at("", ready_marker=spec.source.ready_marker))
     for each in lineage.inputs:
-        if each.pattern is None:
-            yield each, each.partition.files[0].path, _query_state(spec, each.partition)
-            continue
-        for file in each.partition.files:
-            yield each, file.path, _file_state(file)
-        for entry in discovery.match(each.pattern):
-            date = each.partition.date
-            is_marker = os.path.basename(entry.path) == (
-                fill_date(marker, date) if date else marker
-            )
-            if entry.path not in known and not is_marker:
-                yield each, entry.path, "added"
+        for path, state in (by_pattern if each.pattern else source).states(
+            each.partition, each.pattern
+        ):
+            if state != "added" or path not in known:
+                yield each, path, state

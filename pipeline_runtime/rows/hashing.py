@@ -69,9 +69,13 @@ def hash_values(array: pa.Array) -> Hashes:
     return hashes
 
 
-def unit_interval(columns: Sequence[pa.Array]) -> NDArray[np.float64]:
-    """Where each row's key falls in [0, 1)."""
+def hash_rows(columns: Sequence[pa.Array]) -> Hashes:
     combined = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
         combined = _mix(combined * _STEP + hash_values(column))
-    return (combined >> np.uint64(11)) / float(1 << 53)
+    return combined
+
+
+def unit_interval(columns: Sequence[pa.Array]) -> NDArray[np.float64]:
+    """Where each row's key falls in [0, 1)."""
+    return (hash_rows(columns) >> np.uint64(11)) / float(1 << 53)

@@ -12,7 +12,8 @@ from PIL import Image
 from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.sources import formats, limits, names
-from pipeline_runtime.sources.pieces import PIECE_BYTES, Raw, Reading, Span, numbered
+from pipeline_runtime.sources.pieces import PIECE_BYTES, Raw, Span, numbered
+from pipeline_runtime.spec.reading import Reading
 from pipeline_runtime.store import files
 
 _DECODABLE = ("JPEG", "PNG", "GIF", "BMP", "WEBP")  # by TensorFlow, in training and in the export
@@ -95,8 +96,7 @@ def _located(cell: str, reading: Reading, table: InputFile) -> str | None:
         # Data must not be able to send requests to hosts of its own choosing.
         same_store = cell.split("/")[:3] == table.path.split("/")[:3]
         return cell if same_store and files.exists(cell) else None
-    folders = [] if reading.source.is_sql else [os.path.dirname(table.path)]
-    for folder in (*folders, reading.folder):
+    for folder in filter(None, (os.path.dirname(table.path), reading.folder)):
         for name in dict.fromkeys((cell, cell.replace("\\", "/"))):
             if not files.is_local(folder):
                 if files.exists(path := files.join(folder, name.removeprefix("./"))):
@@ -119,11 +119,11 @@ def _fetch(cell: str, reading: Reading, table: InputFile) -> bytes:
 def _cells(reading: Reading, raw: Raw, name: str, file: InputFile) -> list[Any]:
     """Each row's path as text, its image as bytes, or None."""
     column = raw.columns.get(name, pa.nulls(len(raw.lines)))
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    kind = column.type
     if pa.types.is_struct(kind) and "bytes" in kind.names:  # as Hugging Face stores images
         return [cell and cell["bytes"] for cell in column.to_pylist()]
     try:
-        cells = column.cast(kind).cast(pa.large_binary()).to_pylist()
+        cells = column.cast(pa.large_binary()).to_pylist()
     except pa.ArrowException:
         raise DataError(
             f"{file.name}: column {name!r} is stored as {kind}, but an image is a path or bytes."

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources import limits
-from pipeline_runtime.sources.pieces import Reading
+from pipeline_runtime.spec.reading import Reading
 
 _SHOWN = 12
 _SPACING = re.compile(r"[\s_\-\ufeff\u200b]+")
@@ -46,9 +46,9 @@ def candidates(declared: Iterable[str], found: Sequence[str]) -> dict[str, list[
     return places
 
 
-def path_values(file: InputFile) -> dict[str, str | None]:
+def folder_values(path: str) -> dict[str, str | None]:
     """The columns that Hive-style folders such as `country=FR/` give."""
-    pairs = [part.split("=", 1) for part in file.path.split("/")[:-1] if "=" in part]
+    pairs = [part.split("=", 1) for part in path.split("/")[:-1] if "=" in part]
     return {
         unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
         for key, value in pairs
@@ -56,7 +56,7 @@ def path_values(file: InputFile) -> dict[str, str | None]:
 
 
 def from_path(reading: Reading, file: InputFile) -> dict[str, str | None]:
-    values = path_values(file)
+    values = folder_values(file.path)
     keys = list(values)
     return {name: values[keys[at[-1]]] for name, at in candidates(reading.wanted, keys).items()}
 
@@ -85,7 +85,7 @@ def locate(
             f"{file.name}{place}: no column {', '.join(map(repr, absent[:_SHOWN]))}. "
             + (f"Was it renamed to {near[0]!r}? " if near else "")
             + f"The file has {shown}{', ...' if len(found) > _SHOWN else ''}. "
-            f"Mend the file or `columns`.{hint}"
+            f"Fix the file or `columns`.{hint}"
         )
     for name in reading.wanted:
         if len(places.get(name, ())) > 1:

@@ -11,57 +11,30 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipeline_runtime.artifacts.partitions import InputFile
-from pipeline_runtime.errors import DataError
-from pipeline_runtime.sources import names
-from pipeline_runtime.sources.pieces import Raw, Reading, Span, numbered
+from pipeline_runtime.sources import columnar
+from pipeline_runtime.sources.columnar import Path
+from pipeline_runtime.sources.pieces import Raw, Span, numbered
 from pipeline_runtime.sources.values.outcome import mask, whole
-from pipeline_runtime.store import files
+from pipeline_runtime.spec.reading import Reading
 
-# Encodings can hide how large rows are, so a batch is capped by its cells too.
-_MOST_CELLS = 4_000_000
 _MOST_PARTS = 8  # each part of a row group must decode the rows before it
-
-Path = tuple[str, ...]
 
 
 @contextlib.contextmanager
 def _opened(file: InputFile, int96_unit: str = "us") -> Iterator[pq.ParquetFile]:
-    with pa.OSFile(file.path) if files.is_local(file.path) else files.open_read(file.path) as data:
-        try:
-            yield pq.ParquetFile(
-                data,
-                coerce_int96_timestamp_unit=int96_unit,
-                buffer_size=1 << 18,
-                pre_buffer=False,
-                page_checksum_verification=True,
-            )
-        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            if getattr(error, "errno", None):
-                raise
-            raise DataError(
-                f"{file.name} is cut off, damaged or not Parquet ({str(error).strip()}). "
-                "Copy or export it again, or set `source.format`."
-            ) from None
-
-
-def _paths(fields: Any, parent: Path = ()) -> Iterator[tuple[Path, Any]]:
-    for field in fields:
-        yield (*parent, field.name), field.type
-        if pa.types.is_struct(field.type):
-            yield from _paths(field.type, (*parent, field.name))
+    with columnar.opened(file, "Parquet") as data:
+        yield pq.ParquetFile(
+            data,
+            coerce_int96_timestamp_unit=int96_unit,
+            buffer_size=1 << 18,
+            pre_buffer=False,
+            page_checksum_verification=True,
+        )
 
 
 def column_names(reading: Reading, span: Span) -> list[str]:
-    """A struct's fields have dotted names."""
     with _opened(span.file) as parquet:
-        found = _paths(parquet.schema_arrow)
-        return [".".join(path) for path, kind in found if not pa.types.is_struct(kind)]
-
-
-def _located(reading: Reading, parquet: pq.ParquetFile, file: InputFile) -> dict[str, Path]:
-    paths = [path for path, _ in _paths(parquet.schema_arrow)]
-    places = names.locate(reading, [".".join(path) for path in paths], file)
-    return {name: paths[at] for name, at in places.items()}
+        return columnar.column_names(parquet.schema_arrow)
 
 
 def _groups(parquet: pq.ParquetFile) -> Iterator[tuple[int, int, int]]:
@@ -76,7 +49,7 @@ def _groups(parquet: pq.ParquetFile) -> Iterator[tuple[int, int, int]]:
 def cut(reading: Reading, whole_file: Span) -> list[Span]:
     with _opened(whole_file.file) as parquet:
         groups = list(_groups(parquet))
-    edges, held, target = [0], 0, whole_file.block_bytes
+    edges, held, target = [0], 0, whole_file.chunk_bytes
     for start, rows, size in groups:
         parts = min(size // target, _MOST_PARTS)
         if held and held + size > target:
@@ -104,7 +77,7 @@ def _batches(
     row_bytes = max(size / rows for _, rows, size in groups.values())
     at = groups[min(groups)][0]
     for batch in parquet.iter_batches(
-        max(1, min(int(span.block_bytes / row_bytes), _MOST_CELLS // max(len(paths), 16))),
+        max(1, min(int(span.chunk_bytes / row_bytes), columnar.rows_at_once(paths))),
         list(groups),
         [".".join(path) for path in paths.values()],
         use_threads=False,
@@ -112,38 +85,48 @@ def _batches(
         first, last = max(at, span.start), min(at + batch.num_rows, end)
         if first < last:
             part = batch.slice(first - at, last - first)
-            yield first, last - first, {name: _field(part, path) for name, path in paths.items()}
+            yield (
+                first,
+                last - first,
+                {name: columnar.column(part, path) for name, path in paths.items()},
+            )
         at += batch.num_rows
         if at >= end:
             return
 
 
-def _field(batch: pa.RecordBatch, path: Path) -> Any:
-    column = batch.column(path[0])
-    return pc.struct_field(column, list(path[1:])) if path[1:] else column
-
-
-def _int96_columns(parquet: pq.ParquetFile, paths: dict[str, Path]) -> dict[str, Path]:
-    schema = parquet.schema
-    leaves = (schema.column(at) for at in range(len(schema)))
-    old = {leaf.path for leaf in leaves if leaf.physical_type == "INT96"}
-    return {name: path for name, path in paths.items() if ".".join(path) in old}
+def _stored_as(parquet: pq.ParquetFile, paths: dict[str, Path], kind: str) -> list[str]:
+    leaves = (parquet.schema.column(at) for at in range(len(parquet.schema)))
+    found = {leaf.path for leaf in leaves if kind in (leaf.physical_type, leaf.converted_type)}
+    return [name for name, path in paths.items() if ".".join(path) in found]
 
 
 def read(reading: Reading, span: Span) -> Iterator[Raw]:
-    if span.file.size == 0:
-        raise DataError(f"{span.file.name} is empty, so it is not Parquet. Export it again.")
     with _opened(span.file) as parquet, contextlib.ExitStack() as stack:
-        paths = _located(reading, parquet, span.file)
+        paths = columnar.locate(reading, parquet.schema_arrow, span.file)
         has_times = any(reading.columns[name].type == "timestamp" for name in paths)
-        old = _int96_columns(parquet, paths) if has_times else {}
+        old = _stored_as(parquet, paths, "INT96") if has_times else []
         if old:
             coarse = _batches(stack.enter_context(_opened(span.file, "s")), paths, span)
+        has_intervals = pa.binary(12) in parquet.schema_arrow.types
+        intervals = _stored_as(parquet, paths, "INTERVAL") if has_intervals else []
         for first, count, columns in _batches(parquet, paths, span):
+            raw = Raw(columns, numbered(first + 1, count))
             if old:
                 seconds = next(coarse)[2]
                 columns.update({name: _instants(columns[name], seconds[name]) for name in old})
-            yield Raw(columns, numbered(first + 1, count))
+            columns.update({name: _durations(raw, name) for name in intervals})
+            yield raw
+
+
+def _durations(raw: Raw, name: str) -> Any:
+    """Arrow gives an INTERVAL, as DuckDB writes it, as bytes: months, days and milliseconds."""
+    values = whole(raw.columns[name])
+    parts = np.frombuffer(values.buffers()[1], "<u4", 3 * len(values), 12 * values.offset)
+    months, days, milliseconds = parts.reshape(-1, 3).T.astype(np.int64)
+    known, why = mask(values.is_valid()), "an interval of months has no fixed length; use days"
+    raw.rejects += [(line, name, why) for line in raw.lines[known & (months > 0)].tolist()]
+    return pa.array(days * 86_400_000 + milliseconds, pa.duration("ms"), mask=~known)
 
 
 def _instants(micros: Any, seconds: Any) -> Any:

@@ -1,8 +1,7 @@
 """The values that readers take and give."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -10,46 +9,12 @@ from numpy.typing import NDArray
 
 from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.frozen import Frozen
-from pipeline_runtime.spec import Spec
-from pipeline_runtime.spec.columns import Column
-from pipeline_runtime.spec.source import Source
 
 PIECE_BYTES = 16 << 20
 
 Reject = dict[str, Any]  # file, line, column (or None), reason
 # What a dot in a number means, before the file's own values are consulted.
 Dots = Literal["decimal", "likely", "unsure"]
-
-
-class Reading(Frozen):
-    """All that decides how a file is read. Columns that are not `wanted` may be absent."""
-
-    source: Source
-    columns: dict[str, Column]
-    timezone: str = "UTC"
-    wanted: tuple[str, ...] = ()
-    folder: str = "."  # the spec's, where paths to databases and images may start
-    label: str | None = None  # a file without a header may leave this column out
-
-    def model_post_init(self, context: Any) -> None:
-        if not self.wanted:
-            object.__setattr__(self, "wanted", tuple(self.columns))
-
-    @classmethod
-    def of(cls, spec: Spec, wanted: Iterable[str] | None = None) -> Self:
-        return cls(
-            source=spec.source,
-            columns=spec.columns,
-            timezone=spec.timezone,
-            wanted=tuple(wanted or ()),
-            folder=spec.folder,
-            label=spec.label.column,
-        )
-
-    def as_text(self, names: Iterable[str]) -> Self:
-        """The same reading, with these columns left as they are written."""
-        text = dict.fromkeys(names, Column(type="string"))
-        return self.model_copy(update={"columns": {**self.columns, **text}})
 
 
 class Piece(Frozen):
@@ -65,13 +30,13 @@ class Piece(Frozen):
 
 @dataclass(frozen=True)
 class Span:
-    """The part of one file that a format is asked for, in blocks of about `block_bytes`."""
+    """The part of one file that a format is asked for, in chunks of about `chunk_bytes`."""
 
     file: InputFile
     start: int = 0
     end: int | None = None
     line: int = 1
-    block_bytes: int = PIECE_BYTES
+    chunk_bytes: int = PIECE_BYTES
 
 
 @dataclass

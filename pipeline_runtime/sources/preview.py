@@ -2,61 +2,41 @@
 
 import datetime as dt
 import json
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_runtime.dates import DATE_FIELD, day_before, fill_date
-from pipeline_runtime.errors import DataError, SpecError
+from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources import formats
-from pipeline_runtime.sources.pieces import PIECE_BYTES, Batch, Reading, Reject, Span
-from pipeline_runtime.sources.reading import input_files, read_file, read_span
+from pipeline_runtime.sources.connectors import connect
+from pipeline_runtime.sources.pieces import PIECE_BYTES, Batch, Reject, Span
+from pipeline_runtime.sources.reading import read_file, read_span
 from pipeline_runtime.sources.values.outcome import whole
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.store import files
+from pipeline_runtime.spec.reading import Reading
 
 _FEW_BYTES = 1 << 20
 _REJECTS_SHOWN = 5
 _PRINTED_AT_ONCE = 10_000
 
 
-def _latest(pattern: str) -> str:
-    """The pattern, for the last day that has files."""
-
-    def any_day(field: re.Match[str]) -> str:
-        return re.sub(r"\*+", "*", re.sub(r"%-?\w", "*", field[1] or "*"))
-
-    first = DATE_FIELD.search(pattern)
-    assert first
-    # One listing says which days are worth a closer look.
-    present = "\n".join(files.glob(DATE_FIELD.sub(any_day, pattern)))
-    for days in range(-366, 20_000) if present else ():
-        day = dt.date.today() - dt.timedelta(days)
-        if fill_date(first[0], day) in present and files.glob(path := fill_date(pattern, day)):
-            return path
-    raise SpecError(f"Nothing matches {pattern} for any day. Check `source.path`.")
-
-
-def _batches(spec: Spec, file: str | None, day: dt.date | None, size: int) -> Iterator[Batch]:
-    reading, source = Reading.of(spec), spec.source
+def _batches(
+    spec: Spec, file: str | None, day: dt.date | None, size: int, warn: Callable[[str], None]
+) -> Iterator[Batch]:
+    reading = Reading.of(spec)
     if file:
         yield from read_file(reading, file, size)
-    elif source.is_sql:
-        from pipeline_runtime.sources.sql import query_file
-
-        day = day or day_before(dt.datetime.now(dt.UTC), spec.timezone)
-        query = query_file(day if source.is_dated else None)
-        yield from read_span(reading, Span(query, block_bytes=size), "sql")
-    else:
-        path = source.path or ""
-        if source.is_dated:
-            path = fill_date(path, day) if day else _latest(path)
-        found = [each for each in input_files(path) if each.name != source.ready_marker]
-        for each, kind in formats.of_files(reading, found):
-            yield from read_span(reading, Span(each, block_bytes=size), kind)
+        return
+    connector = connect(reading)
+    if spec.source.is_dated:
+        connector.require_separate_days([])
+    partition = connector.peek(day)
+    for note in partition.notes:
+        warn(note)
+    for each, kind in formats.of_files(reading, partition.files):
+        yield from read_span(reading, Span(each, chunk_bytes=size), kind)
 
 
 def _plain(column: Any) -> Any:
@@ -99,7 +79,7 @@ def preview(
     first_rejects: list[Reject] = []
     warned: set[str] = set()
     is_whole = True
-    for batch in _batches(spec, file, day, _FEW_BYTES if limit else PIECE_BYTES):
+    for batch in _batches(spec, file, day, _FEW_BYTES if limit else PIECE_BYTES, warn):
         if limit and shown == limit:
             is_whole = False
             break
@@ -121,6 +101,6 @@ def preview(
     rows = f"{read:,} rows" if is_whole else f"the first {read:,} rows"
     lines = [f"{rejected:,} of {rows} were rejected.", *map(_described, first_rejects)]
     if is_whole and rejected > spec.source.allowed_rejects(read):
-        lines.append("Mend the data or the column's type, or raise `source.max_rejected`.")
+        lines.append("Fix the data or the column's type, or raise `source.max_rejected`.")
         raise DataError("\n".join(lines))
     warn("\n".join(lines))

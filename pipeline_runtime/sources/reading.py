@@ -1,18 +1,21 @@
 """Cuts a partition into pieces, and reads a piece or a file as batches of typed rows."""
 
 import functools
+import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 from pipeline_runtime.artifacts.partitions import InputFile, Partition
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.sources import formats
-from pipeline_runtime.sources.discovery import match
-from pipeline_runtime.sources.pieces import PIECE_BYTES, Batch, Piece, Raw, Reading, Span
+from pipeline_runtime.sources import days, formats, not_data, patterns
+from pipeline_runtime.sources.pieces import PIECE_BYTES, Batch, Piece, Raw, Span
 from pipeline_runtime.sources.values.conventions import Conventions
 from pipeline_runtime.sources.values.rows import typed
+from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.source import FILES
 from pipeline_runtime.store import files
 
 __all__ = ["PIECE_BYTES", "Batch", "Piece", "Reading", "cut", "read", "read_file"]
@@ -27,7 +30,6 @@ def cut(reading: Reading, partition: Partition, piece_bytes: int = PIECE_BYTES) 
     pieces: list[Piece] = []
     images: list[list[InputFile]] = []
     room = 0
-    has_images = any(column.type == "image" for column in reading.columns.values())
     for file, kind in formats.of_files(reading, partition.files):
         if kind == "images":
             if not images or room < file.size or len(images[-1]) == _IMAGES_PER_PIECE:
@@ -36,12 +38,15 @@ def cut(reading: Reading, partition: Partition, piece_bytes: int = PIECE_BYTES) 
             images[-1].append(file)
             room -= file.size
             continue
-        points_to_images = has_images and kind in ("csv", "jsonl")
+        points_to_images = reading.has_images and kind in ("csv", "jsonl")
         size = max(1, piece_bytes // _IMAGE_TO_ROW) if points_to_images else piece_bytes
-        spans = [Span(file, block_bytes=size)]
+        spans = [Span(file, chunk_bytes=size)]
         if file.size > size and hasattr(formats.module(kind), "cut"):
             spans = formats.module(kind).cut(reading, spans[0])
-        for span in spans:
+        first, last = (file.selection and file.selection.lines) or (0, math.inf)
+        for span, following in zip_longest(spans, spans[1:]):
+            if span.line > last or (following and following.line <= first):
+                continue
             share = 1 if span.end is None else (span.end - span.start) / (spans[-1].end or 1)
             place: dict[str, Any] = {"start": span.start, "end": span.end, "line": span.line}
             pieces.append(Piece(format=kind, files=(file,), size=round(file.size * share), **place))
@@ -51,9 +56,9 @@ def cut(reading: Reading, partition: Partition, piece_bytes: int = PIECE_BYTES) 
     ]
 
 
-def _conventions(reading: Reading, file: InputFile, kind: str) -> Conventions:
+def conventions_of(reading: Reading, file: InputFile, kind: str) -> Conventions:
     def scan(as_text: Reading) -> Iterator[Raw]:
-        return formats.module(kind).read(as_text, Span(file, block_bytes=_EVIDENCE_BYTES))
+        return formats.module(kind).read(as_text, Span(file, chunk_bytes=_EVIDENCE_BYTES))
 
     return Conventions(reading, scan)
 
@@ -61,21 +66,43 @@ def _conventions(reading: Reading, file: InputFile, kind: str) -> Conventions:
 @functools.lru_cache(16)
 def _shared_conventions(reading: str, file: InputFile, kind: str) -> Conventions:
     """A worker consults a large file once, however many of its pieces it reads."""
-    return _conventions(Reading.model_validate_json(reading), file, kind)
+    return conventions_of(Reading.model_validate_json(reading), file, kind)
+
+
+def _conventions(reading: Reading, span: Span, kind: str) -> Conventions:
+    if span.end is None:
+        return conventions_of(reading, span.file, kind)
+    return _shared_conventions(reading.model_dump_json(), span.file, kind)
+
+
+def _raws(reading: Reading, span: Span, kind: str) -> Iterator[Raw]:
+    """The span's rows, or those of them that are of the day that the file stands for."""
+    rows = span.file.selection
+    if not (rows and rows.day and rows.lines):
+        yield from formats.module(kind).read(reading, span)
+        return
+    conventions = _conventions(days.dates_alone(reading), span, kind)
+    for raw in formats.module(kind).read(days.with_dates(reading), span):
+        if len(raw.lines) and raw.lines[0] > rows.lines[1]:
+            return
+        ordinals, _ = days.days_of(reading, conventions, raw, span.file)
+        yield days.rows_where(raw, ordinals == rows.day.toordinal())
+
+
+def typed_parts(
+    reading: Reading, conventions: Conventions, raw: Raw, file: InputFile
+) -> Iterator[Batch]:
+    has_images = any(reading.columns[name].type == "image" for name in reading.wanted)
+    for part in formats.module("images").load(reading, raw, file) if has_images else [raw]:
+        batch = typed(reading, conventions, part, file)
+        if len(batch.lines) or batch.rejects:
+            yield batch
 
 
 def read_span(reading: Reading, span: Span, kind: str) -> Iterator[Batch]:
-    if span.end is None:
-        conventions = _conventions(reading, span.file, kind)
-    else:
-        conventions = _shared_conventions(reading.model_dump_json(), span.file, kind)
-    has_images = any(reading.columns[name].type == "image" for name in reading.wanted)
-    for raw in formats.module(kind).read(reading, span):
-        parts = formats.module("images").load(reading, raw, span.file) if has_images else [raw]
-        for part in parts:
-            batch = typed(reading, conventions, part, span.file)
-            if len(batch.lines) or batch.rejects:
-                yield batch
+    conventions = _conventions(reading, span, kind)
+    for raw in _raws(reading, span, kind):
+        yield from typed_parts(reading, conventions, raw, span.file)
 
 
 def read(reading: Reading, piece: Piece) -> Iterator[Batch]:
@@ -83,15 +110,16 @@ def read(reading: Reading, piece: Piece) -> Iterator[Batch]:
     for file in piece.files:
         span = Span(file, piece.start, piece.end, piece.line)
         if piece.end is not None and piece.format != "parquet":
-            span = replace(span, block_bytes=max(PIECE_BYTES, piece.end - piece.start))
+            span = replace(span, chunk_bytes=max(PIECE_BYTES, piece.end - piece.start))
         yield from read_span(reading, span, piece.format)
 
 
 def input_files(path: str) -> list[InputFile]:
     """The files that a path, folder or pattern names, without hashing them."""
     whole = files.resolve(path, os.getcwd())
-    if not (entries := match(whole)):
-        raise SpecError(f"Nothing matches {path}. Check the path.")
+    if not (entries := (matches := patterns.match(whole)).found):
+        raise SpecError(f"Nothing {matches.nothing(path)}. Check the path.")
+    not_data.refuse_tables((entry.path for entry in entries), set())
     return [
         InputFile(
             path=entry.path,
@@ -109,17 +137,16 @@ def input_files(path: str) -> list[InputFile]:
 def for_files(reading: Reading, found: Sequence[InputFile]) -> Reading:
     """The reading of files that need not have the format of the spec's source."""
     source, named = reading.source, {formats.by_name(file.path) for file in found} - {None}
-    if not (source.is_sql or (named and source.format not in named)):
+    if source.kind == FILES and (not named or source.format in named):
         return reading
-    origin = {"format": None, "url": None, "query": None, "path": found[0].path}
-    return reading.model_copy(update={"source": source.model_copy(update=origin)})
+    return reading.at(found[0].path, format=None)
 
 
 def read_file(
-    reading: Reading, path: str | os.PathLike[str], block_bytes: int = PIECE_BYTES
+    reading: Reading, path: str | os.PathLike[str], chunk_bytes: int = PIECE_BYTES
 ) -> Iterator[Batch]:
     """Read a file, or a folder of them, in any format."""
     found = input_files(os.fspath(path))
     reading = for_files(reading, found)
     for file, kind in formats.of_files(reading, found):
-        yield from read_span(reading, Span(file, block_bytes=block_bytes), kind)
+        yield from read_span(reading, Span(file, chunk_bytes=chunk_bytes), kind)

@@ -22,6 +22,7 @@ _MAGIC = re.compile(
     rb"|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P))|(?P<zip>PK\x03\x04|PK\x05\x06)"
 )
 _DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException, OSError)
+DOCUMENT = "this is a spreadsheet or a document. For a workbook, set `source.format: excel`."
 _STEP = 1 << 18
 
 
@@ -47,7 +48,7 @@ def _member(stream: IO[bytes]) -> IO[bytes]:
     archive = zipfile.ZipFile(stream)
     names = [name for name in archive.namelist() if not re.search(r"(^|/)(\.|__MACOSX|$)", name)]
     if "[Content_Types].xml" in names or "mimetype" in names:
-        raise BrokenStream("this is a spreadsheet or a document. Save it as CSV.")
+        raise BrokenStream(DOCUMENT)
     if len(names) != 1:
         raise BrokenStream(
             f"the zip archive holds {len(names)} files, and Headrace reads archives of one. "

@@ -1,6 +1,7 @@
-"""A text file as UTF-8 blocks of whole records, each with its line number."""
+"""A text file as UTF-8 chunks of whole records, each with its line number."""
 
 import codecs
+import contextlib
 import functools
 import re
 from collections.abc import Callable, Iterator
@@ -20,21 +21,11 @@ GUESSED_WESTERN = (
     "`headrace preview`, set `source.encoding`; setting it to cp1252 ends this warning."
 )
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-_ONE_BYTE = re.compile(r"ascii|iso8859|cp125|cp437|cp85|mac-|koi8")
-_HIGH_RUN = re.compile(rb"[\x80-\xff]+")
-# What another code page's text looks like when it is taken for Windows-1252: long runs of accented
-# letters (Cyrillic, Greek, CJK), unassigned or rare bytes, and signs in the middle of words.
-_NOT_WESTERN = re.compile(
-    rb"[\xc0-\xff]{4}|[\x81\x8d\x8f\x90\x9d\xfe\xff\x83\x88\x98]|[\x80-\xff]{7}"
-    rb"|[A-Za-z][\x82\x84\x86\x87\x89\x8a\x8b\x8e\x9b\x9f\xa1-\xa9\xaf\xb1-\xb3\xb6\xb8\xb9\xbc-\xbf][a-z]"
-)
+# Other code pages are not among these: short Western text is too often mistaken for them.
+_DETECTED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ONE_BYTE = re.compile(r"utf-8|ascii|iso8859|cp125|cp437|cp85|mac-|koi8")
+_NOT_PLAIN = re.compile(rb"[\0\x80-\xff]")
+_BEYOND_ASCII = re.compile(rb"[\x80-\xff][^\r\n]{0,1000}")
 _SLICE = 1 << 18  # comparisons of this size stay in the processor's cache
 
 
@@ -57,30 +48,22 @@ def last_line_end(data: bytes, start: int = 0, end: int | None = None) -> int:
     return max(feed, data.rfind(b"\r", max(feed, start), min(end, len(data) - 1))) + 1
 
 
-def _marked_encoding(head: bytes) -> tuple[str | None, int]:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding, len(mark)
-    start = head[:200]
-    even, odd = start[0::2].count(0), start[1::2].count(0)
-    if max(even, odd) > len(start) / 4 and min(even, odd) <= len(start) / 20:
-        return ("utf-16-le" if odd > even else "utf-16-be"), 0
-    return None, 0
+def _detect(sample: bytes) -> str:
+    import chardet
+
+    return codecs.lookup(
+        chardet.detect(sample, include_encodings=_DETECTED)["encoding"] or "utf-8"
+    ).name
 
 
 @functools.lru_cache(256)
-def _is_western(file: InputFile) -> bool:
-    """Whether the file's first text beyond ASCII is Windows-1252 rather than UTF-8."""
-    try:
-        sample = next((c for c in streams.chunks(file, 4 << 20) if not c.isascii()), b"")
-    except streams.BrokenStream:
-        return False
-    text = codecs.getincrementaldecoder("utf-8")("replace").decode(sample)
-    invalid = text.count("\ufffd")
-    valid = len(text) - len(text.encode("ascii", "ignore")) - invalid
-    if invalid <= 20 * valid:
-        return False
-    return len(_NOT_WESTERN.findall(sample)) * 50 < len(_HIGH_RUN.findall(sample))
+def _first_encoding(file: InputFile) -> str:
+    """That of the file's first text beyond ASCII, so that all its pieces agree."""
+    with contextlib.suppress(streams.BrokenStream):  # the reader will say where the damage is
+        for chunk in streams.chunks(file, 4 << 20):
+            if not chunk.isascii() and (found := _BEYOND_ASCII.search(chunk)):
+                return _detect(found[0] + b"\n" * (found.end() < len(chunk)))
+    return "utf-8"
 
 
 class TextFile:
@@ -90,12 +73,14 @@ class TextFile:
         self.file = file
         self.warnings: set[str] = set()
         self._head = streams.head(file, HEAD_BYTES)
-        marked, self._mark = _marked_encoding(self._head)
-        declared = encoding and codecs.lookup(encoding).name.removesuffix("-sig")
-        self._encoding = marked or declared
-        self._is_wide = self._encoding not in (None, "utf-8") and not _ONE_BYTE.match(
-            self._encoding or ""
-        )
+        self._encoding = encoding and codecs.lookup(encoding).name
+        # A byte order mark, or the zeros of UTF-16, show at once and overrule the spec.
+        found = _detect(self._head[:1000]) if _NOT_PLAIN.search(self._head, 0, 2) else ""
+        self._mark = len(codecs.BOM_UTF8) if found == "utf-8-sig" else 0
+        if found.startswith(("utf-8-sig", "utf-16", "utf-32")):
+            self._encoding = found
+        self._encoding = self._encoding and self._encoding.removesuffix("-sig")
+        self._is_wide = bool(self._encoding and not _ONE_BYTE.match(self._encoding))
 
     @property
     def can_be_cut(self) -> bool:
@@ -111,7 +96,7 @@ class TextFile:
         if self._is_wide or self._encoding == "utf-8" or data.isascii():
             return data
         if self._encoding is None:
-            if not _is_western(self.file):
+            if _first_encoding(self.file) != "cp1252":
                 return data
             self.warnings.add(GUESSED_WESTERN)
         text = data.decode(self._encoding or "cp1252", "surrogateescape")
@@ -120,31 +105,31 @@ class TextFile:
     def is_last(self, span: Span) -> bool:
         return span.end is None or span.end + self._mark >= self.file.size
 
-    def _chunks(self, span: Span) -> Iterator[bytes]:
+    def _bytes(self, span: Span) -> Iterator[bytes]:
         if self._is_wide:
-            source = streams.chunks(self.file, span.block_bytes, self._mark)
+            source = streams.chunks(self.file, span.chunk_bytes, self._mark)
             return streams.skipping(streams.recoded(source, str(self._encoding)), span.start)
         end = None if span.end is None else span.end + self._mark
-        return streams.chunks(self.file, span.block_bytes, span.start + self._mark, end)
+        return streams.chunks(self.file, span.chunk_bytes, span.start + self._mark, end)
 
-    def blocks(self, span: Span, last_end: Callable[[bytes], int]) -> Iterator[tuple[bytes, int]]:
-        """Blocks that end where `last_end` says that a record does, each with its first line."""
+    def chunks(self, span: Span, last_end: Callable[[bytes], int]) -> Iterator[tuple[bytes, int]]:
+        """Chunks that end where `last_end` says that a record does, each with its first line."""
         line, held, next_look = span.line, b"", 0
-        source = self._chunks(span)
+        source = self._bytes(span)
         try:
-            for chunk in source:
-                held += chunk
+            for data in source:
+                held += data
                 if span.end is not None and len(held) == span.end - span.start:
                     break  # the whole piece, which is known to end with a record
                 if len(held) < next_look:
                     continue
                 if end := last_end(held):
-                    block, held = held[:end], held[end:]
-                    self.hold_to_limit(block, line, last_end)
-                    yield block, line
-                    line += count_lines(block)
+                    chunk, held = held[:end], held[end:]
+                    self.hold_to_limit(chunk, line, last_end)
+                    yield chunk, line
+                    line += count_lines(chunk)
                 self.hold_to_limit(held, line, last_end)
-                # Looking through an ever longer record after every chunk would take too long.
+                # Looking through an ever longer record after every read would take too long.
                 next_look = min(2 * len(held), limits.RECORD_BYTES + 1)
         except streams.BrokenStream as error:
             raise error.at(self.file, f"line {line + count_lines(held)}") from None
@@ -160,15 +145,15 @@ class TextFile:
             )
 
     def spans(self, body: Span, last_end: Callable[[bytes], int]) -> list[Span]:
-        """Cut `body` into spans of about its `block_bytes`."""
+        """Cut `body` into spans of about its `chunk_bytes`."""
         spans: list[Span] = []
         start = body.start
-        # Small blocks stay in the processor's cache, and need no fresh memory.
-        small = replace(body, block_bytes=min(body.block_bytes, _SLICE))
-        for block, line in self.blocks(small, last_end):
-            if spans and start + len(block) - spans[-1].start <= body.block_bytes:
-                spans[-1] = replace(spans[-1], end=start + len(block))
+        # Small chunks stay in the processor's cache, and need no fresh memory.
+        small = replace(body, chunk_bytes=min(body.chunk_bytes, _SLICE))
+        for chunk, line in self.chunks(small, last_end):
+            if spans and start + len(chunk) - spans[-1].start <= body.chunk_bytes:
+                spans[-1] = replace(spans[-1], end=start + len(chunk))
             else:
-                spans.append(Span(self.file, start, start + len(block), line))
-            start += len(block)
+                spans.append(Span(self.file, start, start + len(chunk), line))
+            start += len(chunk)
         return spans

@@ -4,7 +4,8 @@ import re
 
 EPOCHS = {"epoch_s": "s", "epoch_ms": "ms", "epoch_us": "us", "epoch_ns": "ns"}
 SERIAL = "excel"  # days since 30 December 1899, in local time
-NUMBERED = (*EPOCHS, SERIAL)
+ANY_EPOCH = "epoch"  # each value's size says its unit
+NUMBERED = (*EPOCHS, ANY_EPOCH, SERIAL)
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 _SHORTHANDS = {"%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%R": "%H:%M", "%D": "%m/%d/%y", "%-": "%"}

@@ -19,7 +19,7 @@ from pipeline_runtime.spec.model import Model
 from pipeline_runtime.spec.notify import Notify
 from pipeline_runtime.spec.paths import SpecPath
 from pipeline_runtime.spec.records import Records
-from pipeline_runtime.spec.source import Source
+from pipeline_runtime.spec.source import FILES, Source
 from pipeline_runtime.spec.split import Split
 from pipeline_runtime.spec.training import Augment, Training
 from pipeline_runtime.store import files
@@ -207,12 +207,15 @@ class Spec(Frozen):
         for name in self.split.key or ():
             self._column(name, ("split", "key"))
         if self.window > 1 and not self.source.is_dated:
-            raise KeyFault(("window",), "needs a dated source: put {date} in `source.path`")
+            raise KeyFault(
+                ("window",),
+                "needs a dated source: put {date} in `source.path`, or set `date_column`",
+            )
         for name, part in self.split.holdouts.items():
             where = ("split", name)
             if part.days and not self.source.is_dated:
-                raise KeyFault(where, "`days` needs {date} in `source.path`; use `fraction`")
-            if part.path and self.source.is_sql:
+                raise KeyFault(where, "`days` needs a dated source; use `fraction`")
+            if part.path and self.source.kind != FILES:
                 raise KeyFault(where, "`path` needs a source of files")
             if part.column and self._column(part.column, where).type != "timestamp":
                 raise KeyFault(where, f"{part.column!r} must be a timestamp")

@@ -1,26 +1,38 @@
 """`source`: where raw data is, and how it is written."""
 
 import codecs
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from pydantic import NonNegativeFloat, SecretStr, field_validator, model_validator
 
 from pipeline_runtime.dates import DATE_FIELD
 from pipeline_runtime.frozen import Frozen
-from pipeline_runtime.spec.date_formats import NUMBERED, date_pattern
+from pipeline_runtime.spec.date_formats import ANY_EPOCH, NUMBERED, date_pattern
 from pipeline_runtime.spec.paths import SpecPath
 
 # Keys that choose the data or judge it, and don't change how a given file is read.
-NOT_PARSING = {"path", "url", "ready_marker", "missing_days", "max_rejected"}
+NOT_PARSING = {"path", "url", "ready_marker", "missing_days", "max_rejected", "catalog", "table"}
+
+FileFormat = Literal[
+    "csv", "parquet", "jsonl", "tfrecord", "images", "excel", "arrow", "orc", "avro"
+]
+# The kinds of source that are not files. Each is the module of its name in `sources.connectors`.
+Kind = Literal["sql", "delta", "iceberg"]
+FILES = "files"
 
 
 class Source(Frozen):
     path: SpecPath | None = None
-    format: Literal["csv", "parquet", "jsonl", "tfrecord", "images", "sql"] | None = None
+    format: Literal[FileFormat, Kind] | None = None
     url: SecretStr | None = None
     query: str | None = None
+    catalog: str | dict[str, SecretStr] | None = None  # Iceberg's: a name, or its properties
+    table: str | None = None
+    date_column: str | None = None
+    sheet: str | None = None
     header: bool = True
     delimiter: str | None = None
+    escape: Literal["backslash", "none"] | None = None
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
     date_format: str | None = None
@@ -61,21 +73,39 @@ class Source(Frozen):
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
-        if self.is_sql and (self.url is None or self.query is None or self.path is not None):
+        if self.kind == "sql" and (self.url is None or self.query is None or self.path is not None):
             raise ValueError("a SQL source needs `url` and `query`, and no `path`")
-        if not self.is_sql and self.path is None:
+        if (self.catalog or self.table) and (self.kind != "iceberg" or self.path or not self.table):
+            raise ValueError("a catalog needs `format: iceberg` and `table`, and no `path`")
+        if self.kind != "sql" and self.path is None and self.table is None:
             raise ValueError("give `path`, or `url` and `query` for SQL")
+        if self.kind != "sql" and (self.url or self.query):
+            raise ValueError(f"`url` and `query` are for SQL, not for `format: {self.format}`")
+        if self.kind == "sql" and (self.date_column or self.date_format == ANY_EPOCH):
+            raise ValueError(
+                "a query takes its day from :start and :end, so it has no `date_column`, and its "
+                "`date_format` must name a unit, as epoch_s does"
+            )
+        if self.kind in ("delta", "iceberg") and (
+            self.ready_marker or DATE_FIELD.search(self.path or "")
+        ):
+            raise ValueError(
+                "a table has no {date} in its `path` and no `ready_marker`: give the table's own "
+                "folder, and take days from `date_column`"
+            )
         return self
 
     @property
-    def is_sql(self) -> bool:
-        return self.format == "sql" or self.url is not None or self.query is not None
+    def kind(self) -> str:
+        if self.format in get_args(Kind):
+            return str(self.format)
+        return FILES if self.url is None and self.query is None else "sql"
 
     @property
     def is_dated(self) -> bool:
         if self.query is not None:
             return ":start" in self.query or ":end" in self.query
-        return bool(DATE_FIELD.search(self.path or ""))
+        return bool(self.date_column or DATE_FIELD.search(self.path or ""))
 
     def allowed_rejects(self, read: int) -> int:
         """How many of a partition's `read` rows may be rejected."""

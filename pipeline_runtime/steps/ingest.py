@@ -54,7 +54,7 @@ def ingest(run: Run) -> None:
         raise DataError(f"{refused[min(refused)]}{others}")
     fresh = {outcome.partition for outcome in outcomes if outcome.action == "ran"}
     hold_to_limit(run, chosen)
-    _tell(run, [each for each in chosen if each.key in fresh])
+    _tell(run, chosen, fresh)
 
 
 def _warn_of_new_key(run: Run, ingests: Sequence[Ingest]) -> None:
@@ -110,11 +110,17 @@ def _rejects(summary: SummaryArtifact) -> str:
     return "\n".join([*lines, f"  All of them: {summary.path(REJECTS)}"])
 
 
-def _tell(run: Run, fresh: Sequence[Ingest]) -> None:
+def _tell(run: Run, ingests: Sequence[Ingest], fresh: set[str | None]) -> None:
     """Pass on what ingest noticed, once for all the partitions that it concerns."""
     concerned: dict[str, list[str]] = {}
     rejected = []
-    for each in fresh:
+    for each in ingests:
+        # Files that were skipped change no fingerprint, so tonight's are told of in any case.
+        if each.key in fresh or each.partition.date in (None, run.plan.date):
+            for note in each.partition.notes:
+                concerned.setdefault(note, []).append(each.key)
+        if each.key not in fresh:
+            continue
         summary = run.store.get(SUMMARY, each.summary.fingerprint)
         for warning in summary.facts.warnings:
             concerned.setdefault(warning, []).append(each.key)

@@ -84,7 +84,7 @@ def reading_task(spec):
     import functools
 
     from beam_jobs.execution.chain import Task
-    from pipeline_runtime.sources.pieces import Reading
+    from pipeline_runtime.spec.reading import Reading
 
     return Task(functools.partial(list, [Reading.of(spec), spec]))
 

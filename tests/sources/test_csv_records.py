@@ -147,7 +147,7 @@ def test_a_cut_off_archive_is_refused(read_text, suffix):
 
 
 @pytest.mark.parametrize(
-    ("other", "why"), [("b.csv", "2 files"), ("[Content_Types].xml", "as CSV")]
+    ("other", "why"), [("b.csv", "2 files"), ("[Content_Types].xml", "format: excel")]
 )
 def test_an_archive_of_something_else_is_refused(read_text, other, why):
     with pytest.raises(DataError, match=why):

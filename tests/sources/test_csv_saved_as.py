@@ -129,9 +129,9 @@ def test_a_guessed_encoding_is_announced(read_text):
 
 
 @pytest.mark.parametrize(("city", "encoding"), [("Москва", "cp1251"), ("東京ソ", "shift_jis")])
-def test_another_encoding_is_never_guessed(read_text, city, encoding):
+def test_another_encoding_is_never_read_in_silence(read_text, city, encoding):
     data = f"{HEADER}{city},1,1\n".encode(encoding)
-    assert "`source.encoding`" in read_text(data, COLUMNS).reasons[2]
+    assert read_text(data, COLUMNS).warnings == {GUESSED_WESTERN}
     assert read_text(data, COLUMNS, encoding=encoding, piece_bytes=5).column("city") == [city]
 
 

@@ -47,7 +47,7 @@ def test_gives_the_clean_files_rows(read_text, form, piece_bytes):
     ("line", "why"),
     [
         (b'{"id": 1', "not valid JSON"),
-        (b'{"id": 1} {"id": 2}', "not valid JSON"),
+        (b'{"id": 1} 2', "not valid JSON"),
         (b"null", "not a JSON object"),
         (b'{"id": {"a": 1}}', "an object can't be read as int"),
         (b'{"id": 1.5}', "not a whole number"),

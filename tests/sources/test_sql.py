@@ -17,7 +17,7 @@ import sqlalchemy as sa
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.drafting.draft import draft
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
-from pipeline_runtime.sources import sql
+from pipeline_runtime.sources.connectors import connect, sql
 from pipeline_runtime.sources.pieces import Span
 from pipeline_runtime.sources.reading import Reading, cut, read
 from pipeline_runtime.spec import load_spec
@@ -88,6 +88,11 @@ class Database:
         )
 
 
+def identify(spec, day):
+    found = connect(Reading.of(spec)).partitions([day or DAY])
+    return found[day or DAY].files[0] if found else None
+
+
 def rows_of(spec, file):
     reading = pickle.loads(pickle.dumps(Reading.of(spec)))
     (piece,) = cut(reading, Partition(key="day", files=(file,)))
@@ -105,20 +110,20 @@ def database(request, tmp_path):
 def test_a_day_is_bound_in_the_specs_zone(database):
     spec = database.spec(timezone="Europe/Paris")  # this day has 23 hours there
     first, last = (dt.datetime(2024, 3, *t, tzinfo=dt.UTC) for t in ((30, 23), (31, 21, 59, 59)))
-    assert rows_of(spec, sql.identify(spec, DAY)).rows == [
+    assert rows_of(spec, identify(spec, DAY)).rows == [
         {"id": 2**53 + 1, "ts": first, "price": 2.5, "note": "007"},
         {"id": None, "ts": last, "price": 3.0, "note": None},
     ]
-    assert sql.identify(spec, dt.date(2020, 1, 1)) is None
+    assert identify(spec, dt.date(2020, 1, 1)) is None
 
 
 def test_the_digest_follows_the_days_rows_but_not_their_order(database):
-    before = sql.identify(database.spec(), DAY)
-    assert sql.identify(database.spec(f"{DAILY} ORDER BY price DESC;"), DAY) == before
+    before = identify(database.spec(), DAY)
+    assert identify(database.spec(f"{DAILY} ORDER BY price DESC;"), DAY) == before
     database.execute("UPDATE sales SET note = 'x' WHERE id = 4")
-    assert sql.identify(database.spec(), DAY) == before
+    assert identify(database.spec(), DAY) == before
     database.execute("INSERT INTO sales SELECT * FROM sales WHERE price = 3")
-    assert sql.identify(database.spec(), DAY).digest != before.digest
+    assert identify(database.spec(), DAY).digest != before.digest
     assert PASSWORD not in before.model_dump_json()
     with pytest.raises(HeadraceError, match="changed while the run"):
         rows_of(database.spec(), before)
@@ -127,26 +132,26 @@ def test_the_digest_follows_the_days_rows_but_not_their_order(database):
 def test_rows_are_streamed(database):
     counting = "WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n) "
     spec = database.spec(counting + "SELECT id, 1 AS price FROM n", {"id": "int", "price": "float"})
-    endless = sql.read(Reading.of(spec), Span(sql.query_file(None), block_bytes=10_000))
+    endless = sql.read(Reading.of(spec), Span(sql.query_file(None), chunk_bytes=10_000))
     assert next(endless).lines[-1] + 1 == next(endless).columns["id"][0].as_py()
     endless.close()
 
 
 def test_colons_and_percent_signs_in_a_query_stay_text(database):
     spec = database.spec("SELECT id, ts, price, 'a :b 5%' AS note FROM sales WHERE note LIKE 'af%'")
-    assert rows_of(spec, sql.identify(spec, None)).column("note") == ["a :b 5%"]
+    assert rows_of(spec, identify(spec, None)).column("note") == ["a :b 5%"]
 
 
 @pytest.mark.parametrize("query", ["SELECT * FROM nowhere", "DELETE FROM sales RETURNING *"])
 def test_a_bad_or_writing_query_is_a_spec_error(database, query):
     with pytest.raises(SpecError, match=r"`source\.query`"):
-        sql.identify(database.spec(query), None)
-    assert sql.identify(database.spec(), DAY)
+        identify(database.spec(query), None)
+    assert identify(database.spec(), DAY)
 
 
 def test_an_absent_column_is_refused(database):
     with pytest.raises(DataError, match="no column 'note'"):
-        sql.identify(database.spec("SELECT id, ts, price FROM sales"), None)
+        identify(database.spec("SELECT id, ts, price FROM sales"), None)
 
 
 def test_init_drafts_from_a_query_and_leaves_the_password_out(database, monkeypatch):
@@ -156,7 +161,7 @@ def test_init_drafts_from_a_query_and_leaves_the_password_out(database, monkeypa
     path.write_text(draft(database.url, "price", str(path), "shop", "SELECT * FROM sales").text)
     assert PASSWORD not in path.read_text()
     spec = load_spec(path)
-    assert len(rows_of(spec, sql.identify(spec, None)).rows) == 4
+    assert len(rows_of(spec, identify(spec, None)).rows) == 4
 
 
 @pytest.mark.slow
@@ -168,7 +173,7 @@ def test_postgresqls_own_types(postgres, tmp_path):
     columns = {"list": "list<int>", "tags": "list<string>", "flag": "bool", "key": "string"}
     columns |= {"id": "int", "price": "float", "ts": "timestamp"}
     spec = Database(tmp_path, postgres).spec(query, columns, timezone="Asia/Tokyo")
-    (row,) = rows_of(spec, sql.identify(spec, DAY)).rows
+    (row,) = rows_of(spec, identify(spec, DAY)).rows
     key, start = "d41d8cd9-8f00-b204-e980-0998ecf8427e", dt.datetime(2024, 3, 30, 15, tzinfo=dt.UTC)
     assert list(row.values()) == [[1, None], ["a"], True, key, 1, None, start]
 
@@ -177,7 +182,7 @@ def test_postgresqls_own_types(postgres, tmp_path):
 def test_a_failed_login_does_not_show_the_password(postgres, tmp_path):
     spec = Database(tmp_path, postgres).spec(url=postgres.replace(PASSWORD, "wrong-one"))
     with pytest.raises(HeadraceError, match="Can't connect") as caught:
-        sql.identify(spec, DAY)
+        identify(spec, DAY)
     assert "wrong-one" not in str(caught.value)
 
 
@@ -185,10 +190,10 @@ def test_sqlite_columns_of_mixed_types_and_a_missing_file(tmp_path):
     database = Database(tmp_path, "sqlite:///shop.db")
     database.execute("UPDATE sales SET id = 'four' WHERE id = 4")
     spec = database.spec("SELECT * FROM sales")
-    result = rows_of(spec, sql.identify(spec, None))
+    result = rows_of(spec, identify(spec, None))
     assert (result.column("id"), list(result.reasons)) == ([1, 2**53 + 1, None], [4])
     with pytest.raises(SpecError, match="no SQLite database"):
-        sql.identify(database.spec(url="sqlite:///typo.db"), DAY)
+        identify(database.spec(url="sqlite:///typo.db"), DAY)
     assert not (tmp_path / "typo.db").exists()
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pipeline_runtime.artifacts.partitions import InputFile, Partition
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
 from pipeline_runtime.rows.tables import column, plain
-from pipeline_runtime.sources import discovery
+from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.sources.reading import Batch, Reading, cut, read
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.columns import Column
@@ -52,7 +52,7 @@ class Cursor:
     def _read(
         self, spec: Spec, partition: Partition, found: list[InputFile], kind: Column
     ) -> Iterator[Batch]:
-        if not spec.source.is_sql and any(map(discovery.has_changed, found)):
+        if connect(Reading.of(spec)).changed(found):
             raise HeadraceError(f"{found[0].path} changed during the run. Run again.")
         reading = reading_for(spec, {self._name: kind})
         for piece in cut(reading, partition.model_copy(update={"files": tuple(found)})):

@@ -34,7 +34,7 @@ def are_used(file: InputFile, encoding: str | None, start: int, quoting: Quoting
 
     held = b""
     try:
-        for chunk, _ in TextFile(file, encoding).blocks(Span(file, start, block_bytes=_STEP), len):
+        for chunk, _ in TextFile(file, encoding).chunks(Span(file, start, chunk_bytes=_STEP), len):
             held += chunk
             doubled, escaped = reach(held) if _may_have(held) else [quoting.last_end(held)] * 2
             if len(held) - min(doubled, escaped) > _LOOK_AHEAD:  # not just cut by the chunk's end

@@ -6,20 +6,16 @@ from dataclasses import dataclass
 from itertools import islice, takewhile
 
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.sources import limits, names
-from pipeline_runtime.sources.pieces import Dots, Reading
+from pipeline_runtime.sources import limits, names, streams, table_rows
+from pipeline_runtime.sources.pieces import Dots
 from pipeline_runtime.sources.text import HEAD_BYTES, TextFile, count_lines, last_line_end
+from pipeline_runtime.spec.reading import Reading
 
 DELIMITERS = (",", ";", "\t", "|", "\x01", " ")
 _LINE = re.compile(rb"[^\r\n]+")
 _LINE_END = re.compile(rb"\r\n?|\n|")
 _QUOTED_COMMA = re.compile(rb'"[^"a-z\n,]{0,24}\d,\d[^"a-z\n]{0,24}"')
 _COMMA = re.compile(rb",(?<=\d,)\d")
-_DIGIT = re.compile(r"\d")
-_ROWS_ABOVE = (
-    "Lines above a file's header look like rows, but were skipped as titles. If they are data, "
-    "move the header to the top."
-)
 _HINT = " If the file has no header, set `source.header: false`; see also `source.delimiter`."
 
 
@@ -101,7 +97,7 @@ def find(reading: Reading, text: TextFile) -> Layout | None:
     if not head.strip(b" \t\r\n\x1a"):
         return None
     if head.startswith((b"\xd0\xcf\x11\xe0", b"%PDF")):
-        raise DataError(f"{text.file.name} is a spreadsheet or a document. Save it as CSV.")
+        raise DataError(f"{text.file.name}: {streams.DOCUMENT}")
     return (_with_header if reading.source.header else _without_header)(reading, text, head)
 
 
@@ -138,11 +134,8 @@ def _with_header(reading: Reading, text: TextFile, head: bytes) -> Layout:
     width = len(record.cells)
     for above in takewhile(lambda start: start < record.start, line_starts(head)):
         cells = record_at(text, head, above, delimiter).cells
-        if (
-            len(cells) == width > 2
-            and sum(bool(_DIGIT.search(cell)) for cell in cells) * 2 >= width
-        ):
-            text.warnings.add(_ROWS_ABOVE)
+        if table_rows.is_like_a_row(cells, width):
+            text.warnings.add(table_rows.ROWS_ABOVE)
     if not record.cells[-1].strip() and not _next_is_as_wide(text, head, record, delimiter):
         width = max(at + 1 for at, cell in enumerate(record.cells) if cell.strip() or at == 0)
     start = _LINE_END.match(head, record.end).end()  # type: ignore[union-attr]
@@ -165,6 +158,8 @@ def _without_header(reading: Reading, text: TextFile, head: bytes) -> Layout:
     orders.append([name for name in orders[1] if name in reading.wanted])
     if len(every) - len(reading.wanted) > 1:
         orders.append([name for name in every if name != reading.label])
+    if reading.source.escape == "backslash":
+        head = re.sub(rb'(?s)\\.|"', b"_", head)
     starts = list(islice(line_starts(head), 20))
     best, seen = (0, ",", every), 0
     for delimiter in delimiters(reading.source.delimiter, head):

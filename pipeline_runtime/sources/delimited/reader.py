@@ -1,6 +1,5 @@
-"""Reads CSV with Arrow. A block takes the slower, tidying path only when it needs to."""
+"""Reads CSV with Arrow. A chunk takes the slower, tidying path only when it needs to."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,18 +10,18 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.sources.delimited import backslashes
+from pipeline_runtime.sources import table_rows
+from pipeline_runtime.sources.delimited import backslashes, escapes
 from pipeline_runtime.sources.delimited import layout as layouts
 from pipeline_runtime.sources.delimited.quotes import QUOTE, SPACE, Quoting
 from pipeline_runtime.sources.delimited.tidying import tidy
-from pipeline_runtime.sources.pieces import Raw, Reading, Span, numbered
+from pipeline_runtime.sources.pieces import Raw, Span, numbered
 from pipeline_runtime.sources.text import CR, TextFile, count_lines, last_line_end
 from pipeline_runtime.sources.values.strings import has_lookalikes, is_utf8, without
+from pipeline_runtime.spec.reading import Reading
 
-_ARROW_BLOCK = 1 << 20
+_ARROW_READ = 1 << 20
 _DIRECT = {"int": pa.int64(), "float": pa.float64(), "bool": pa.bool_()}
-_TOTALS = re.compile(rb'"?(?:(?:grand )?totals?|sum|summe|gesamt|totaal|totale):?"?', re.IGNORECASE)
-_WORD = re.compile(rb"[A-Za-z]{2}")
 _TAIL_BYTES = 1 << 14
 _NO_BREAK_SPACE = "\xa0"
 
@@ -31,7 +30,9 @@ class _Parser:
     def __init__(self, reading: Reading, text: TextFile, layout: layouts.Layout) -> None:
         source = reading.source
         self._reading, self._text, self._layout = reading, text, layout
-        self.quoting = Quoting(ord(layout.delimiter), source.trim and layout.delimiter != " ")
+        is_padded = source.trim and layout.delimiter != " " and source.escape != "backslash"
+        self.quoting = Quoting(ord(layout.delimiter), is_padded)
+        self._escape = source.escape
         self._keys = {name: str(at) for name, at in layout.places.items()}
         self._nulls = ["", *source.null_values]
         kinds = {key: reading.columns[name].type for name, key in self._keys.items()}
@@ -48,18 +49,20 @@ class _Parser:
     def _has_escapes(self, data: bytes) -> bool:
         place = (self._text.file, self._reading.source.encoding, self._layout.start)
         is_possible = b"\\" in data and b'"' in data and (b"\\\\" in data or b'\\"' in data)
-        return is_possible and backslashes.are_used(*place, self.quoting)
+        return is_possible and not self._escape and backslashes.are_used(*place, self.quoting)
 
     def last_end(self, data: bytes) -> int:
+        if self._escape == "backslash":
+            return escapes.last_end(data)
         return self.quoting.last_end(backslashes.masked(data) if self._has_escapes(data) else data)
 
-    def _arrow(self, data: bytes, types: dict[str, Any], text: Any, block_size: int) -> pa.Table:
+    def _arrow(self, data: bytes, types: dict[str, Any], text: Any, read_size: int) -> pa.Table:
         keys = list(self._keys.values()) or ["0"]
         return pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(
                 use_threads=False,
-                block_size=block_size,
+                block_size=read_size,
                 column_names=[str(at) for at in range(self._layout.width)],
             ),
             pyarrow.csv.ParseOptions(
@@ -77,15 +80,15 @@ class _Parser:
 
     def _table(self, data: bytes, text: Any) -> pa.Table | None:
         """Typed by Arrow if it can, else as text. None if the rows differ in width."""
-        types, block_size = self._direct, _block_size(data)
+        types, read_size = self._direct, _read_size(data)
         while True:
             try:
-                return self._arrow(data, types, text, block_size)
+                return self._arrow(data, types, text, read_size)
             except pa.ArrowInvalid as error:
                 if types and "conversion error" in str(error):
                     types = {}
-                elif block_size <= len(data) and "straddl" in str(error):
-                    block_size = len(data) + 1
+                elif read_size <= len(data) and "straddl" in str(error):
+                    read_size = len(data) + 1
                 else:
                     return None
 
@@ -111,12 +114,15 @@ class _Parser:
         is_ascii = data.isascii()
         if not is_ascii:
             data = self._text.utf8(data)
+        warnings = sorted(self._text.warnings)
+        if self._escape == "backslash":
+            data = escapes.quoted(data, self._layout.delimiter)
+        elif not self._escape and b"\\" in data:
+            warnings += [escapes.DOUBTFUL] * escapes.are_doubtful(data, self._layout.delimiter)
         text = pa.string() if is_ascii or is_utf8(data) else pa.binary()
         trims = self._reading.source.trim and _has_padding(data, self.quoting, is_ascii)
         count = count_lines(data) + (not data.endswith((b"\n", b"\r")))
-        raw = Raw(
-            {}, numbered(line, count), [], sorted(self._text.warnings), self._layout.dots, True
-        )
+        raw = Raw({}, numbered(line, count), [], warnings, self._layout.dots, True)
         raw.has_lookalikes = not is_ascii and has_lookalikes(data)
         table = self._table(data, text)
         if table is None or not self._is_tidy(data, table, count, trims):
@@ -125,6 +131,8 @@ class _Parser:
             name = self._text.file.name
             tidied = tidy(data, line, self._layout, self.quoting, name, keep_empty)
             raw.lines, raw.rejects = tidied.lines, tidied.rejects
+            if raw.rejects and not self._escape:
+                escapes.refuse_if_used(self._text, self._reading.source.encoding, self._layout)
             if table is None or tidied.data != data:
                 table = self._table(b"\n" + tidied.data, text)
             if table is None or table.num_rows != len(raw.lines):
@@ -132,15 +140,16 @@ class _Parser:
         for name, key in self._keys.items():
             column = table.column(key)
             is_text = column.type == text
-            raw.columns[name] = self._trimmed(column, is_ascii) if trims and is_text else column
+            column = self._trimmed(column, is_ascii) if trims and is_text else column
+            is_escaped = is_text and self._escape == "backslash"
+            raw.columns[name] = escapes.unescaped(column) if is_escaped else column
         return raw
 
     def ends_with_totals(self, data: bytes, raw: Raw) -> bool:
         mark = self._layout.delimiter.encode()
         tail = data[-_TAIL_BYTES:].rstrip(b"\r\n " + mark)
-        cells = tail[last_line_end(tail) :].lstrip(mark).split(mark)
-        is_figures = len(cells) > 1 and not _WORD.search(b" ".join(cells[1:]))
-        return is_figures and raw.lines[-1] > 3 and bool(_TOTALS.fullmatch(cells[0]))
+        cells = tail[last_line_end(tail) :].decode(errors="replace").split(self._layout.delimiter)
+        return table_rows.is_totals(cells, raw.lines[-1])
 
     def _trimmed(self, column: Any, is_ascii: bool) -> Any:
         if pa.types.is_binary(column.type):
@@ -152,10 +161,10 @@ class _Parser:
         return without(trimmed, self._nulls)
 
 
-def _block_size(data: bytes) -> int:
-    """Arrow loses the LF of a quoted CR LF when a block ends between them, so let none do so."""
+def _read_size(data: bytes) -> int:
+    """Arrow loses the LF of a quoted CR LF if a read of its own ends between them, so none may."""
     codes = np.frombuffer(data, np.uint8)
-    for size in range(_ARROW_BLOCK, _ARROW_BLOCK + 64):
+    for size in range(_ARROW_READ, _ARROW_READ + 64):
         if not (codes[size - 1 :: size] == CR).any():
             return size
     return len(data) + 1
@@ -217,9 +226,9 @@ def cut(reading: Reading, whole: Span) -> list[Span]:
 def read(reading: Reading, span: Span) -> Iterator[Raw]:
     text, parser = _open(reading, span)
     if parser is not None:
-        blocks = text.blocks(parser.body(span), parser.last_end)
+        chunks = text.chunks(parser.body(span), parser.last_end)
         held = None
-        for data, line in blocks:
+        for data, line in chunks:
             raw = parser.parse(data, line)
             if len(raw.lines) and held:
                 yield held
@@ -231,5 +240,5 @@ def read(reading: Reading, span: Span) -> Iterator[Raw]:
             else:
                 yield raw
         if held:
-            held.rejects.append((int(held.lines[-1]), None, "the last row is a row of totals"))
+            held.rejects.append((int(held.lines[-1]), None, table_rows.TOTALS))
             yield held

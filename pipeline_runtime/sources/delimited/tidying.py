@@ -1,4 +1,4 @@
-"""Turns an untidy block of CSV into one whose records all have the header's width."""
+"""Turns an untidy chunk of CSV into one whose records all have the header's width."""
 
 import codecs
 from dataclasses import dataclass
@@ -39,8 +39,8 @@ def _covered(size: int, starts: Offsets, ends: Offsets) -> Mask:
     return np.cumsum(steps[:-1], dtype=np.int8).view(np.bool_)
 
 
-class _Block:
-    """The records of a block that ends with a line end."""
+class _Chunk:
+    """The records of a chunk that ends with a line end."""
 
     def __init__(self, data: bytes, line: int, quoting: Quoting, name: str) -> None:
         self.codes = codes = np.frombuffer(data, np.uint8)
@@ -105,16 +105,16 @@ class _Block:
         return empty
 
 
-def _repeated_headers(block: _Block, layout: Layout) -> Mask:
-    found = np.zeros(len(block.starts), np.bool_)
+def _repeated_headers(chunk: _Chunk, layout: Layout) -> Mask:
+    found = np.zeros(len(chunk.starts), np.bool_)
     header: Codes = np.frombuffer(layout.header, np.uint8)
     for prefix in (b"", codecs.BOM_UTF8) if layout.header else ():
         whole = np.concatenate([np.frombuffer(prefix, np.uint8), header])
-        alike = np.flatnonzero(block.ends - block.starts == len(whole))
+        alike = np.flatnonzero(chunk.ends - chunk.starts == len(whole))
         if not len(alike):
             continue
-        rows = np.lib.stride_tricks.sliding_window_view(block.codes, len(whole))[
-            block.starts[alike]
+        rows = np.lib.stride_tricks.sliding_window_view(chunk.codes, len(whole))[
+            chunk.starts[alike]
         ]
         same = (rows == whole).all(axis=1)
         found[alike[same]] = True
@@ -123,8 +123,8 @@ def _repeated_headers(block: _Block, layout: Layout) -> Mask:
         for at in others[(np.sort(rows[others]) == np.sort(whole)).all(axis=1)]:
             cells = rows[at].tobytes().removeprefix(prefix).split(mark)
             if len(cells) > 2 and sorted(cells) == sorted(layout.header.split(mark)):
-                raise block.refuse(
-                    block.lines[alike[at]],
+                raise chunk.refuse(
+                    chunk.lines[alike[at]],
                     "the header comes again with its columns in another order. "
                     "Keep the joined files apart, and match them all with `source.path`.",
                 )
@@ -156,37 +156,37 @@ def tidy(
 def _tidy_part(
     data: bytes, line: int, layout: Layout, quoting: Quoting, name: str, keep_empty: bool
 ) -> Tidy:
-    block = _Block(data if data.endswith(b"\n") else data + b"\n", line, quoting, name)
-    codes, width = block.codes, layout.width
-    skipped = block.is_empty(block.starts, block.ends, quoting.delimiter)
+    chunk = _Chunk(data if data.endswith(b"\n") else data + b"\n", line, quoting, name)
+    codes, width = chunk.codes, layout.width
+    skipped = chunk.is_empty(chunk.starts, chunk.ends, quoting.delimiter)
     if keep_empty:
-        skipped &= (block.widths != width) | (block.starts == block.ends)
-    skipped |= _repeated_headers(block, layout)
+        skipped &= (chunk.widths != width) | (chunk.starts == chunk.ends)
+    skipped |= _repeated_headers(chunk, layout)
 
-    long = np.flatnonzero((block.widths > width) & ~skipped)
-    surplus = block.marks[block.first_mark[long] + width - 1]
-    harmless = block.is_empty(surplus, block.ends[long], quoting.delimiter)
-    ragged = (block.widths != width) & ~skipped
+    long = np.flatnonzero((chunk.widths > width) & ~skipped)
+    surplus = chunk.marks[chunk.first_mark[long] + width - 1]
+    harmless = chunk.is_empty(surplus, chunk.ends[long], quoting.delimiter)
+    ragged = (chunk.widths != width) & ~skipped
     ragged[long[harmless]] = False
-    if (swallowed := ragged & (block.line_of(block.ends) > block.lines)).any():
-        raise block.unclosed(int(block.lines[swallowed][0]))
+    if (swallowed := ragged & (chunk.line_of(chunk.ends) > chunk.lines)).any():
+        raise chunk.unclosed(int(chunk.lines[swallowed][0]))
 
     dropped = skipped | ragged
     cuts = [
-        (block.starts[dropped], block.nexts[dropped]),
-        (surplus[harmless], block.ends[long[harmless]]),
+        (chunk.starts[dropped], chunk.nexts[dropped]),
+        (surplus[harmless], chunk.ends[long[harmless]]),
     ]
     if quoting.padded and b' "' in data:
-        cuts.append(_padding(codes, block.opens, quoting))
+        cuts.append(_padding(codes, chunk.opens, quoting))
     if cuts := [(starts, ends) for starts, ends in cuts if (ends > starts).any()]:
         codes = codes[~np.logical_or.reduce([_covered(len(codes), *cut) for cut in cuts])]
     rejects: list[tuple[int, str | None, str]] = [
         (at, None, f"the row has {count} {'cell' if count == 1 else 'cells'}, not {width}")
         for at, count in zip(
-            block.lines[ragged].tolist(), block.widths[ragged].tolist(), strict=True
+            chunk.lines[ragged].tolist(), chunk.widths[ragged].tolist(), strict=True
         )
     ]
-    return Tidy(codes.tobytes(), block.lines[~dropped], rejects)
+    return Tidy(codes.tobytes(), chunk.lines[~dropped], rejects)
 
 
 def _padding(codes: Codes, opens: Offsets, quoting: Quoting) -> tuple[Offsets, Offsets]:

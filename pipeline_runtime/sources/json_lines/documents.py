@@ -20,12 +20,12 @@ def is_document(head: bytes) -> bool:
     return bool(_START.match(head))
 
 
-def blocks(text: TextFile, span: Span) -> Iterator[tuple[bytes, int]]:
-    """Blocks of lines, each with the number of its first object."""
+def chunks(text: TextFile, span: Span) -> Iterator[tuple[bytes, int]]:
+    """Chunks of lines, each with the number of its first object."""
     decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
     held, number, line, depth, cause = "", 1, 1, 0, ""
-    # An object that a block's end cuts is parsed again, so blocks must not be small.
-    for data, _ in text.blocks(replace(span, block_bytes=max(span.block_bytes, 4 << 20)), len):
+    # An object that a chunk's end cuts is parsed again, so chunks must not be small.
+    for data, _ in text.chunks(replace(span, chunk_bytes=max(span.chunk_bytes, 4 << 20)), len):
         held += decoder.decode(text.utf8(data))
         objects: list[str] = []
         at = 0

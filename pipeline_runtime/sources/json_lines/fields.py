@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.sources import limits, names
-from pipeline_runtime.sources.pieces import Reading
 from pipeline_runtime.spec.columns import Column
+from pipeline_runtime.spec.reading import Reading
 
 Path = tuple[str, ...]
 _BROKEN = re.compile("[\ud800-\udfff]")
@@ -69,7 +69,9 @@ def find(reading: Reading, seen: dict[Path, Any], file: InputFile) -> dict[str, 
     for name in reading.wanted:
         found = [paths[at] for at in places.get(name, ())]
         if found or name not in in_path:
-            every = tuple(dict.fromkeys([*found, (name,), tuple(name.split("."))]))
+            nested = tuple(name.split("."))
+            is_flat = found and nested[:1] in seen  # `a` and `a.b` are keys side by side
+            every = tuple(dict.fromkeys([*found, (name,), *([] if is_flat else [nested])]))
             example = seen[found[0]] if found else None
             fields[name] = Field(every, _kind(example, reading.columns[name]))
     return fields

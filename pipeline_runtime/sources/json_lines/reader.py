@@ -11,11 +11,12 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from pipeline_runtime.sources import limits, names
-from pipeline_runtime.sources.json_lines import documents, fields
-from pipeline_runtime.sources.pieces import Dots, Raw, Reading, Span
+from pipeline_runtime.sources.json_lines import concatenated, documents, fields
+from pipeline_runtime.sources.pieces import Dots, Raw, Span
 from pipeline_runtime.sources.text import CR, HEAD_BYTES, LF, TextFile, last_line_end
 from pipeline_runtime.sources.values.outcome import whole
 from pipeline_runtime.sources.values.strings import has_lookalikes
+from pipeline_runtime.spec.reading import Reading
 
 _SAMPLED_LINES = 200
 _FEW_LINES = 10  # with so few and none of our keys, the rows must be wrapped in something
@@ -129,7 +130,9 @@ class _Parser:
                 ):
                     raise ValueError("the line is not a JSON object")
             except json.JSONDecodeError as error:
-                raw.rejects.append((line, None, f"not valid JSON: {error.msg} at {error.pos + 1}"))
+                hint = "; give each object a line of its own" * (error.doc[error.pos :][:1] == "{")
+                why = f"not valid JSON: {error.msg} at {error.pos + 1}{hint}"
+                raw.rejects.append((line, None, why))
             except ValueError as error:
                 raw.rejects.append((line, None, str(error)))
             else:
@@ -179,29 +182,39 @@ def _is_rounded(column: Any) -> bool:
 
 
 def _lookup(record: dict[str, Any], paths: tuple[fields.Path, ...]) -> Any:
+    parent = None
     for path in paths:
         value: Any = record
-        for key in path:
+        for at, key in enumerate(path):
+            # PHP writes an empty object as [].
+            if not isinstance(value, dict) and value not in (None, "", []):
+                parent = ".".join(path[:at])
             value = value.get(key) if isinstance(value, dict) else None
         if value is not None:
             return value
+    if parent is not None:
+        raise TypeError(f"{parent!r} is not an object here, so it has no fields")
     return None
 
 
-def _blocks(text: TextFile, span: Span) -> Iterator[tuple[bytes, int]]:
+def _chunks(text: TextFile, span: Span) -> Iterator[tuple[bytes, int]]:
     if documents.is_document(text.head()):
-        return documents.blocks(text, span)
-    return ((text.utf8(data), line) for data, line in text.blocks(span, last_line_end))
+        return documents.chunks(text, span)
+    if concatenated.is_concatenated(text.head()):
+        return concatenated.chunks(text, span)
+    return ((text.utf8(data), line) for data, line in text.chunks(span, last_line_end))
 
 
 def _first_lines(text: TextFile, most: int = _SAMPLED_LINES) -> list[bytes]:
-    data, _ = next(_blocks(text, Span(text.file, block_bytes=HEAD_BYTES)), (b"", 1))
+    data, _ = next(_chunks(text, Span(text.file, chunk_bytes=HEAD_BYTES)), (b"", 1))
     return [line for line in data.splitlines()[:most] if not _excess(line)]
 
 
 def _examples(reading: Reading, span: Span) -> dict[str, Any]:
     lines = _first_lines(TextFile(span.file, reading.source.encoding), HEAD_BYTES)
-    return {".".join(path): value for path, value in fields.examples(lines).items()}
+    found = fields.examples(lines)
+    parents = {path[:at] for path in found for at in range(1, len(path))}
+    return {".".join(path): value for path, value in found.items() if path not in parents}
 
 
 def column_names(reading: Reading, span: Span) -> list[str]:
@@ -214,7 +227,7 @@ def list_names(reading: Reading, span: Span) -> list[str]:
 
 def _refuse_renamed(reading: Reading, text: TextFile, seen: list[str]) -> None:
     absent = set(names.suspects(reading, seen)) - set(names.from_path(reading, text.file))
-    for data, _ in _blocks(text, Span(text.file)) if absent else ():
+    for data, _ in _chunks(text, Span(text.file)) if absent else ():
         for name in list(absent):
             leaf = name.rsplit(".", 1)[-1]
             spellings = {
@@ -229,7 +242,8 @@ def _refuse_renamed(reading: Reading, text: TextFile, seen: list[str]) -> None:
 
 def cut(reading: Reading, whole_file: Span) -> list[Span]:
     text = TextFile(whole_file.file, reading.source.encoding)
-    if not text.can_be_cut or documents.is_document(text.head()):
+    head = text.head()
+    if not text.can_be_cut or documents.is_document(head) or concatenated.is_concatenated(head):
         return [whole_file]
     return text.spans(whole_file, last_line_end)
 
@@ -245,7 +259,7 @@ def read(reading: Reading, span: Span) -> Iterator[Raw]:
         _refuse_renamed(reading, text, keys)
     dots: Dots = "likely" if any(map(_QUOTED_COMMA.search, lines)) else "decimal"
     parser = _Parser(reading, fields.find(reading, seen, span.file), dots)
-    for data, line in _blocks(text, span):
+    for data, line in _chunks(text, span):
         is_odd = has_lookalikes(data) or (b"\\" in data and bool(_ESCAPED_LOOKALIKE.search(data)))
         for raw in parser.parse(data, line):
             raw.warnings, raw.has_lookalikes = sorted(text.warnings), is_odd

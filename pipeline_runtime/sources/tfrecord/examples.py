@@ -1,7 +1,8 @@
-"""Decodes a block of `tf.train.Example` messages at once, in NumPy.
+"""Decodes a chunk of `tf.train.Example` messages at once, in NumPy.
 
-The protobuf library would cost a Python call per cell. Here each step reads the next field of
-every message together, so the number of steps is the longest message's, not the block's.
+The protobuf library costs a Python call per cell, and several times the CPU time: see
+`benchmarks.reading`. tfx-bsl is faster, but would bring TensorFlow and Beam wherever rows are read.
+Here each step reads the next field of every message together.
 """
 
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ _FEW = 8  # with fewer messages left than this, NumPy's overhead outweighs a Pyt
 
 
 class Parts(NamedTuple):
-    """Ranges of the block in order, each with its field number and the row that it belongs to."""
+    """Ranges of the chunk in order, each with its field number and the row that it belongs to."""
 
     row: Ints
     parent: Ints

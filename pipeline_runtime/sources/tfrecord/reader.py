@@ -10,12 +10,13 @@ import pyarrow as pa
 
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources import limits, names, streams
-from pipeline_runtime.sources.pieces import Raw, Reading, Span, numbered
+from pipeline_runtime.sources.pieces import Raw, Span, numbered
 from pipeline_runtime.sources.tfrecord.examples import Examples
 from pipeline_runtime.sources.values.lists import lengths_of, sole_items
+from pipeline_runtime.spec.reading import Reading
 
 _HEADER, _FOOTER = struct.Struct("<QI"), struct.Struct("<I")
-_BLOCK_BYTES = 4 << 20  # decoding takes several times a block's size
+_CHUNK_BYTES = 4 << 20  # decoding takes several times a chunk's size
 
 
 def _checksum(data: bytes) -> int:
@@ -23,7 +24,7 @@ def _checksum(data: bytes) -> int:
     return int((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
-def _blocks(span: Span) -> Iterator[tuple[Examples, int]]:
+def _chunks(span: Span) -> Iterator[tuple[Examples, int]]:
     """Whole records, with the number of the first."""
     held, number = b"", 1
 
@@ -34,7 +35,7 @@ def _blocks(span: Span) -> Iterator[tuple[Examples, int]]:
         )
 
     try:
-        for chunk in streams.chunks(span.file, min(span.block_bytes, _BLOCK_BYTES)):
+        for chunk in streams.chunks(span.file, min(span.chunk_bytes, _CHUNK_BYTES)):
             held += chunk
             bounds: list[tuple[int, int]] = []
             at = 0
@@ -61,7 +62,7 @@ def _blocks(span: Span) -> Iterator[tuple[Examples, int]]:
 
 
 def column_names(reading: Reading, span: Span) -> list[str]:
-    return next((sorted(examples.keys) for examples, _ in _blocks(span)), [])
+    return next((sorted(examples.keys) for examples, _ in _chunks(span)), [])
 
 
 def _single(lists: Any, name: str, raw: Raw) -> Any:
@@ -73,7 +74,7 @@ def _single(lists: Any, name: str, raw: Raw) -> Any:
 
 def read(reading: Reading, span: Span) -> Iterator[Raw]:
     in_path, seen = names.from_path(reading, span.file), set()
-    for examples, number in _blocks(span):
+    for examples, number in _chunks(span):
         names.hold_to_limit(len(examples.keys), span.file)
         seen.update(examples.keys)
         places = names.candidates(reading.columns, examples.keys)

@@ -7,8 +7,16 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_runtime.sources.pieces import Dots, Reading
-from pipeline_runtime.sources.values import lists, numbers, strings, times
+from pipeline_runtime.sources.pieces import Dots
+from pipeline_runtime.sources.values import (
+    arrow_types,
+    durations,
+    lists,
+    markers,
+    numbers,
+    strings,
+    times,
+)
 from pipeline_runtime.sources.values.conventions import Conventions
 from pipeline_runtime.sources.values.outcome import (
     Converted,
@@ -21,6 +29,7 @@ from pipeline_runtime.sources.values.outcome import (
 )
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.date_formats import NUMBERED
+from pipeline_runtime.spec.reading import Reading
 
 _ELEMENTS = {
     "int": pa.int64(),
@@ -30,8 +39,6 @@ _ELEMENTS = {
     "timestamp": times.TIMESTAMP,
     "image": pa.binary(),
 }
-_TEXT = (pa.string(), pa.large_string(), pa.string_view())
-_BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def arrow_type(column: Column) -> Any:
@@ -62,8 +69,8 @@ class Converter:
 
     def convert(self, values: Any) -> Converted:
         column = self.reading.columns[self.name]
-        if pa.types.is_dictionary(values.type):
-            values = values.cast(values.type.value_type)
+        if arrow_types.is_opaque(values.type):
+            raise Unsupported
         if values.null_count == len(values):
             return Converted(pa.nulls(len(values), arrow_type(column)))
         if column.type == "image":
@@ -82,32 +89,61 @@ class Converter:
         return _then(split, lists.convert(split.values, column.vector_size, convert_items))
 
     def scalars(self, values: Any, kind: str) -> Converted:
+        result = self._scalars(values, kind)
+        return (
+            result._replace(values=self._unmarked(result.values)) if kind == "timestamp" else result
+        )
+
+    def _unmarked(self, values: Any) -> Any:
+        source = self.reading.source
+        return markers.without(values, source.null_values, source.decimal, self.reading.timezone)
+
+    def _scalars(self, values: Any, kind: str) -> Converted:
         found = values.type
-        if pa.types.is_dictionary(found):
-            return self.scalars(values.cast(found.value_type), kind)
         if values.null_count == len(values):
             return Converted(pa.nulls(len(values), _ELEMENTS[kind]))
         if pa.types.is_decimal(found):
-            exact = Converter(_with_points(self.reading), self.conventions, self.name)
+            exact = Converter(self.reading.with_source(decimal="."), self.conventions, self.name)
             return exact.scalars(values.cast(pa.string()), kind)
         if pa.types.is_integer(found) or pa.types.is_floating(found) or found == pa.bool_():
-            return self._from_numbers(values, kind)
+            return self._from_numbers(
+                values if found == pa.bool_() else self._unmarked(values), kind
+            )
+        if pa.types.is_duration(found) or pa.types.is_time(found):
+            if kind in ("int", "float"):
+                return self._from_numbers(arrow_types.seconds(values), kind)
+            if kind == "string" and pa.types.is_time(found):
+                return Converted(pc.replace_substring_regex(values.cast(pa.string()), r"\.0+$", ""))
         if pa.types.is_timestamp(found) or pa.types.is_date(found):
             if kind == "timestamp":
                 return times.from_times(values, self.reading.timezone)
             if kind == "string" and pa.types.is_date(found):
                 return Converted(values.cast(pa.string()))
         text = self._text(values)
-        return text if kind == "string" else _then(text, self._from_text(text.values, kind))
+        if kind == "string":
+            return text._replace(warnings=self._respelled(text.values))
+        return _then(text, self._from_text(text.values, kind))
+
+    def _respelled(self, text: Any) -> tuple[str, ...]:
+        """pandas writes a column of whole numbers as floats on a day when one is missing."""
+        glance = [value for value in text.slice(0, 4).to_pylist() if value] or text.drop_null()[
+            :1
+        ].to_pylist()
+        if not all(value.endswith((".0", ".00")) for value in glance):
+            return ()
+        if not (example := self.conventions.float_spelled(self.name)):
+            return ()
+        return (
+            f"has whole numbers written as floats: {example!r} is another token than "
+            f"{example.split('.')[0]!r}. Declare the column `int`, which reads both alike, or "
+            "export it as text.",
+        )
 
     def _text(self, values: Any) -> Converted:
         found = values.type
-        if found == pa.uuid():
-            each = [value and str(value) for value in values.to_pylist()]
-            return Converted(pa.array(each, pa.string()))
-        if found in _BYTES or pa.types.is_fixed_size_binary(found):
+        if found == pa.binary() or pa.types.is_fixed_size_binary(found):
             text = strings.decoded(values)
-        elif found in _TEXT or found == pa.json_():
+        elif found == pa.string():
             # A file's word that its text is UTF-8 is not checked by Arrow, except for CSV.
             text = Converted(values) if self.nulls_marked else strings.decoded(values)
         else:
@@ -146,7 +182,7 @@ class Converter:
             return self._times(text)
         parsed = self._numbers(text, kind)
         finish = numbers.ints_from_ints if kind == "int" else numbers.narrowed
-        return _then(parsed, finish(parsed.values))
+        return _then(parsed, finish(self._unmarked(parsed.values)))
 
     def _numbers(self, text: Any, kind: str) -> Converted:
         declared = self.reading.source.decimal
@@ -156,11 +192,18 @@ class Converter:
                 return Converted(clean)
         mark = functools.partial(self.conventions.decimal_mark, self.name, self.dots)
         parse = numbers.ints_from_text if kind == "int" else numbers.floats_from_text
-        return by_distinct(text, lambda distinct: parse(distinct, mark))
+
+        def parsed(distinct: Any) -> Converted:
+            lengths = durations.seconds(distinct)
+            plain = parse(only(distinct, mask(lengths.is_null())), mark)
+            own = numbers.ints_from_floats(lengths) if kind == "int" else Converted(lengths)
+            return Converted(pc.coalesce(plain.values, own.values), plain.faults + own.faults)
+
+        return by_distinct(text, parsed)
 
     def _numbered_times(self, counts: Any) -> Converted:
         date_format = str(self.reading.source.date_format)
-        return times.from_numbers(counts, date_format, self.reading.timezone)
+        return times.from_numbers(self._unmarked(counts), date_format, self.reading.timezone)
 
     def _times(self, text: Any) -> Converted:
         date_format, timezone = self.reading.source.date_format, self.reading.timezone
@@ -188,7 +231,3 @@ class Converter:
         faults = tuple(fault for part in parts for fault in part.faults)
         warnings = parts[0].warnings or parts[1].warnings
         return Converted(pc.coalesce(*(part.values for part in parts)), faults, warnings)
-
-
-def _with_points(reading: Reading) -> Reading:
-    return reading.model_copy(update={"source": reading.source.model_copy(update={"decimal": "."})})

@@ -1,6 +1,6 @@
 """What a file's own values say of its decimal mark, date order and list separator.
 
-Each is settled by the first block, counting from the file's start, that has anything to say. So
+Each is settled by the first chunk, counting from the file's start, that has anything to say. So
 every piece of a file comes to the same answer, and a file that needs none is never asked.
 """
 
@@ -10,15 +10,16 @@ from typing import Any, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_runtime.sources.pieces import Dots, Raw, Reading
+from pipeline_runtime.sources.pieces import Dots, Raw
 from pipeline_runtime.sources.values import numbers, strings, times
 from pipeline_runtime.sources.values.outcome import Ambiguous, Mask, first, mask, matches, whole
+from pipeline_runtime.sources.values.printed_lists import PRINTED
+from pipeline_runtime.spec.reading import Reading
 
 T = TypeVar("T")
 Votes = dict[T, int]
 
-SEPARATORS = ("|", ";", ",", "\t")
-BRACKETED = r"(?s)\s*(?:\[.*\]|\{.*\})\s*"
+SEPARATORS = ("|", ";", ",", "\t", "\x02")
 _DATE_AND_REST = times.UNORDERED + r"(?:\D.*)?"
 
 
@@ -52,7 +53,7 @@ def order_votes(text: Any) -> Votes[bool]:
 
 
 def separator_votes(text: Any) -> Votes[str]:
-    bare = text.filter(~matches(text, BRACKETED))
+    bare = text.filter(~matches(text, PRINTED))
     found = (each for each in SEPARATORS if mask(pc.match_substring(bare, each)).any())
     return {each: 1 for each in [next(found, None)] if each}
 
@@ -73,7 +74,7 @@ class Conventions:
     def _first_votes(
         self, topic: str, columns: list[str], count: Callable[[str, Any], Votes[T]]
     ) -> dict[str, Votes[T]]:
-        """Each column's votes in the first block where any of them has some."""
+        """Each column's votes in the first chunk where any of them has some."""
         if topic not in self._votes:
             found: dict[str, Votes[T]] = {}
             for raw in self._scan(self._reading.as_text(columns)):
@@ -140,11 +141,19 @@ class Conventions:
             'Set `source.date_format`, as in "%d/%m/%Y" or "%m/%d/%Y".',
         )
 
+    def float_spelled(self, name: str) -> str | None:
+        """An example, if the column starts with nothing but whole numbers written as floats."""
+
+        def count(_: str, text: Any) -> Votes[str]:
+            return {pc.min(text).as_py() if matches(text, r"-?\d+\.0+").all() else "": 1}
+
+        return winner(self._first_votes(f"code {name}", [name], count).get(name, {})) or None
+
     def separator(self, name: str, text: Any) -> str:
         column = self._reading.columns[name]
         if column.separator:
             return column.separator
-        if not matches(text, r"(?s).*[|;,\t ].*").any():
+        if not matches(text, r"(?s).*[|;,\t\x02 ].*").any():
             return SEPARATORS[0]
         votes = self._first_votes(f"list {name}", [name], lambda _, each: separator_votes(each))
         if found := winner(votes.get(name, {})):
@@ -159,7 +168,6 @@ class Conventions:
 
 
 def _text(column: Any) -> Any:
-    if column is None or column.type not in (pa.string(), pa.large_string(), pa.binary()):
-        is_encoded = column is not None and pa.types.is_dictionary(column.type)
-        return _text(column.cast(column.type.value_type)) if is_encoded else pa.array([], "string")
+    if column is None or column.type not in (pa.string(), pa.binary()):
+        return pa.array([], "string")
     return whole(strings.decoded(column).values).drop_null()

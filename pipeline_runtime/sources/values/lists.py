@@ -1,7 +1,5 @@
 """Lists and vectors: from Arrow lists, or from text that is delimited or in brackets."""
 
-import ast
-import json
 from collections.abc import Callable
 from typing import Any
 
@@ -10,12 +8,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_runtime.sources import limits
-from pipeline_runtime.sources.values.conventions import BRACKETED
-from pipeline_runtime.sources.values.outcome import Converted, Mask, mask, matches, only, whole
+from pipeline_runtime.sources.values import printed_lists
+from pipeline_runtime.sources.values.outcome import (
+    Converted,
+    Mask,
+    by_distinct,
+    mask,
+    matches,
+    only,
+    whole,
+)
 from pipeline_runtime.sources.values.strings import NOT_AVAILABLE, SPACES, without
 
 TEXT_LIST = pa.list_(pa.string())
 _TOO_LONG = f"has over {limits.LIST_LENGTH:,} items, which is the limit"
+_SHORTENED = "was shortened with ... when it was printed; export lists as JSON or in Parquet"
+_SPACED_NUMBERS = r"-?\d[\d.]*(?:\s+-?\d[\d.]*)+"
+_SPACED_WORDS = r"[\w.+<>-]+(?:\s+[\w.+<>-]+)+"
 _SIMPLY_QUOTED = r"""\s*(?:"[^"\\,]*"|'[^'\\,]*')\s*"""
 
 
@@ -49,47 +58,45 @@ def _split(text: Any, separator: str, clean: Callable[[Any], Any]) -> Any:
     return _assembled(lengths, items, mask(text.is_valid()))
 
 
-def _literal(text: str) -> list[str | None] | None:
-    """A JSON, Python or PostgreSQL list of plain values, or None."""
-    text = f"[{text.strip()[1:-1]}]"
-    try:
-        try:
-            items = json.loads(text, parse_int=str, parse_float=str)
-        except ValueError:
-            items = ast.literal_eval(text) if len(text) < 1 << 20 else None
-        if not isinstance(items, list) or any(isinstance(i, list | dict | tuple) for i in items):
-            return None
-        return [None if item is None else str(item).encode().decode() for item in items]
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return None
-
-
 def from_text(text: Any, element: str, separator: Callable[[Any], str]) -> Converted:
     """Lists of text."""
     text = without(
         pc.utf8_trim(whole(text), SPACES), NOT_AVAILABLE if element != "string" else [""]
     )
-    in_brackets = matches(text, BRACKETED)
+    text = printed_lists.unwrapped(text)
+    in_brackets = matches(text, printed_lists.IN_BRACKETS)
     bare = only(text, ~in_brackets)
     lists = _split(bare, separator(bare), lambda items: items)
     if not in_brackets.any():
         return Converted(lists)
     inner = pc.utf8_trim(pc.utf8_slice_codeunits(only(text, in_brackets), 1, -1), SPACES)
-    if element != "string":  # NumPy prints an array without commas
-        inner = pc.replace_substring_regex(inner, r"([\w.])\s+([\w.+-])", r"\1,\2")
-        inner = pc.replace_substring_regex(inner, r"([\w.])\s+([\w.+-])", r"\1,\2")
-    simple = matches(inner, rf"""[^"'\[\]{{}}]*|{_SIMPLY_QUOTED}(?:,{_SIMPLY_QUOTED})*""")
+    spaced = matches(inner, _SPACED_NUMBERS if element == "string" else _SPACED_WORDS)
+    simple = matches(inner, rf"""[^"'\[\]{{}}(]*|{_SIMPLY_QUOTED}(?:,{_SIMPLY_QUOTED})*""")
+    has_dots = mask(pc.match_substring(inner, "...")) | mask(pc.match_substring(inner, "…"))
+    spaced, simple = spaced & ~has_dots, simple & ~spaced & ~has_dots
     parts = [lists, _split(only(inner, simple), ",", _unquoted)]
-    hard = in_brackets & ~simple
-    if hard.any():  # escapes, and commas inside items, are rare enough for Python
-        each = [value and _literal(value) for value in only(text, hard).to_pylist()]
-        parts.append(pa.array(each, TEXT_LIST))
-    lists = pc.coalesce(*parts)
-    return Converted(lists, ((hard & mask(lists.is_null()), "is not a list of plain values"),))
+    if spaced.any():  # NumPy prints an array without commas
+        parts.append(_split(only(inner, spaced), " ", _unquoted))
+    hard = in_brackets & ~simple & ~spaced
+    if not hard.any():
+        return Converted(pc.coalesce(*parts))
+    parsed = by_distinct(only(text, hard), _printed)
+    return parsed._replace(values=pc.coalesce(*parts, parsed.values))
+
+
+def _printed(text: Any) -> Converted:
+    """Escapes, and commas inside items, are left to Python."""
+    cells = text.to_pylist()
+    lists = pa.array(map(printed_lists.items, cells), TEXT_LIST, size=len(cells))
+    bad = mask(lists.is_null())
+    short = bad & np.array(
+        [b and printed_lists.is_shortened(c) for b, c in zip(bad, cells, strict=True)]
+    )
+    return Converted(lists, ((short, _SHORTENED), (bad, "is not a list of plain values")))
 
 
 def _unquoted(items: Any) -> Any:
-    items = without(items, ["null", "None"])
+    items = without(items, ["null", "None", "NULL", "nan", "<NA>", "undefined"])
     return pc.replace_substring_regex(items, r"""(?s)^["'](.*)["']$""", r"\1")
 
 

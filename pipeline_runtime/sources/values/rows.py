@@ -10,18 +10,18 @@ import pyarrow.compute as pc
 from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources import names
-from pipeline_runtime.sources.pieces import Batch, Raw, Reading
+from pipeline_runtime.sources.pieces import Batch, Raw
 from pipeline_runtime.sources.values import rules, strings
+from pipeline_runtime.sources.values.arrow_types import type_name
 from pipeline_runtime.sources.values.columns import Converter
 from pipeline_runtime.sources.values.conventions import Conventions
 from pipeline_runtime.sources.values.outcome import Ambiguous, Converted, Unsupported, mask
+from pipeline_runtime.spec.reading import Reading
 
 _SHOWN = 60
 
 
 def _shown(values: Any) -> list[str]:
-    if pa.types.is_dictionary(values.type):
-        values = values.cast(values.type.value_type)
     if pa.types.is_temporal(values.type):  # some are beyond Python's own dates
         values = values.cast(pa.string())
     try:
@@ -61,9 +61,10 @@ def _converted(converter: Converter, values: Any, raw: Raw, file: InputFile) -> 
         raise DataError(f"{place}: {error.value[:_SHOWN]!r} {error}") from None
     except Unsupported:
         raise DataError(
-            f"{file.name}: column {name!r} is stored as {values.type}, which can't be read as "
-            f"{converter.reading.columns[name].type}. Change its type under `columns`, or leave it "
-            "out. Maps and lists of lists are not supported; name a struct's field as `a.b`."
+            f"{file.name}: column {name!r} is stored as {type_name(values.type)}, which can't be "
+            f"read as {converter.reading.columns[name].type}. Change its type under `columns`, or "
+            "leave it out. Maps and lists of lists are not supported; name a struct's field as "
+            "`a.b`."
         ) from None
 
 

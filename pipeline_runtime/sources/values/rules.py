@@ -8,17 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.sources.pieces import Reading
 from pipeline_runtime.sources.values.columns import Converter
 from pipeline_runtime.sources.values.conventions import Conventions
 from pipeline_runtime.sources.values.lists import lengths_of
 from pipeline_runtime.sources.values.outcome import Ambiguous, Fault, mask, whole
+from pipeline_runtime.spec.reading import Reading
 
 
 def _typed(reading: Reading, name: str, key: str, texts: Sequence[str]) -> Any:
     """A rule's values, read as the column's own cells are. A spec's decimal mark is the point."""
-    source = reading.source.model_copy(update={"decimal": "."})
-    reading = reading.model_copy(update={"source": source})
+    reading = reading.with_source(decimal=".", null_values=())
     converter = Converter(
         reading, Conventions(reading, lambda _: iter(())), name, nulls_marked=True
     )
@@ -29,7 +28,7 @@ def _typed(reading: Reading, name: str, key: str, texts: Sequence[str]) -> Any:
         values = pa.nulls(len(texts))
     if values.null_count:
         bad = texts[int(mask(values.is_null()).argmax())]
-        raise SpecError(f"`columns.{name}.{key}`: {bad!r} is not a valid {kind}. Mend the rule.")
+        raise SpecError(f"`columns.{name}.{key}`: {bad!r} is not a valid {kind}. Fix the rule.")
     return whole(values)
 
 

@@ -11,13 +11,27 @@ import pyarrow.compute as pc
 
 from pipeline_runtime.sources.values.outcome import Converted, Mask, mask, matches, only, whole
 from pipeline_runtime.sources.values.strings import stripped
-from pipeline_runtime.spec.date_formats import EPOCHS, NUMBERED, PER_SECOND, SERIAL, date_pattern
+from pipeline_runtime.spec.date_formats import (
+    ANY_EPOCH,
+    EPOCHS,
+    NUMBERED,
+    PER_SECOND,
+    SERIAL,
+    date_pattern,
+)
 
 TIMESTAMP = pa.timestamp("us", "UTC")
 _NAIVE = pa.timestamp("us")
 _FIRST, _LAST = -62135596800 * 10**6, 253402300800 * 10**6 - 1  # the years 1 to 9999
-_OUT_OF_RANGE = "is outside the years 1 to 9999; check `source.date_format`"
+_OUT_OF_RANGE = (
+    "is outside the years 1 to 9999; check `source.date_format`, where `epoch` takes any unit"
+)
 _ALL_IN_1970 = "has times in early 1970 only. Check the unit in `source.date_format`."
+ZERO_DATE = (
+    r"(?:0000[-/.]?00[-/.]?00|00[-/.]00[-/.]0000)(?:[T ]?00:?00(?::?00(?:\.0+)?)?(?:Z|\+00:?0*)?)?"
+)
+# From 1990 to 2100, a time in one unit is never the size of a time in another.
+_USUAL_SECONDS = (631_152_000, 4_102_444_800)
 _SERIAL_OF_1970 = 25569
 _ONE_DAY = 86_400 * 10**6
 
@@ -149,6 +163,7 @@ def from_iso(text: Any, timezone: str) -> Converted | None:
 
 def from_text(text: Any, date_format: str | None, timezone: str, day_first: DayFirst) -> Converted:
     text = pc.replace_substring_regex(stripped(text), "[\xa0\u202f]", " ")
+    text = only(text, ~matches(text, ZERO_DATE))
     instants, real = np.zeros(len(text), np.int64), np.zeros(len(text), np.bool_)
     left = mask(text.is_valid())
     given = left.copy()
@@ -199,6 +214,21 @@ def from_epoch(numbers: Any, unit: str) -> Converted:
     return Converted(pa.array(micros, TIMESTAMP, mask=~inside), ((known & ~inside, _OUT_OF_RANGE),))
 
 
+def _other_units(counts: Any, date_format: str) -> tuple[tuple[Mask, str], ...]:
+    """The counts that are recent times in a coarser unit, and so fall in January 1970 in this."""
+    own, (low, high) = PER_SECOND[EPOCHS[date_format]], _USUAL_SECONDS
+    if ((counts < -own * 86_400) | ((counts > high * own / 1000) & (counts < low * own))).any():
+        return ()  # the column does reach back to those years
+    return tuple(
+        (
+            (counts >= low * scale) & (counts < high * scale),
+            f"looks like epoch_{unit}, not {date_format}; `source.date_format: epoch` reads both",
+        )
+        for unit, scale in PER_SECOND.items()
+        if scale < own
+    )
+
+
 def from_numbers(numbers: Any, date_format: str, timezone: str) -> Converted:
     """From int64 or float64, in one of the NUMBERED formats."""
     if date_format == SERIAL:
@@ -206,7 +236,17 @@ def from_numbers(numbers: Any, date_format: str, timezone: str) -> Converted:
         local = from_epoch(pc.round(pc.multiply(days, 86_400_000)), "ms")
         values, faults, _ = from_times(local.values.cast(_NAIVE), timezone)
         return Converted(values, local.faults + faults)
+    counts = whole(numbers).fill_null(0).to_numpy()
+    if date_format == ANY_EPOCH:
+        steps = np.searchsorted([1e11, 1e14, 1e17], np.abs(counts.astype(np.float64)))
+        parts = [
+            from_epoch(only(whole(numbers), steps == at), u) for at, u in enumerate(PER_SECOND)
+        ]
+        return Converted(
+            pc.coalesce(*(p.values for p in parts)), sum((p.faults for p in parts), ())
+        )
     result = from_epoch(numbers, EPOCHS[date_format])
+    result = result._replace(faults=_other_units(counts, date_format) + result.faults)
     latest = pc.max(result.values.cast(pa.int64())).as_py() or 0
     return result._replace(warnings=(_ALL_IN_1970,)) if 0 < latest < 60 * _ONE_DAY else result
 

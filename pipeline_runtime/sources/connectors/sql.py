@@ -2,9 +2,7 @@
 
 import contextlib
 import datetime as dt
-import decimal
 import hashlib
-import json
 import os
 import re
 import sqlite3
@@ -12,17 +10,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import quote
 
-import pyarrow as pa
 import sqlalchemy as sa
 
-from pipeline_runtime.artifacts.partitions import UNDATED, InputFile
-from pipeline_runtime.dates import day_bounds
+from pipeline_runtime.artifacts.partitions import UNDATED, InputFile, Partition
+from pipeline_runtime.dates import day_before, day_bounds
 from pipeline_runtime.errors import HeadraceError, SpecError
 from pipeline_runtime.secrets import redact
 from pipeline_runtime.sources import names
-from pipeline_runtime.sources.pieces import Raw, Reading, Span, numbered
-from pipeline_runtime.spec import Spec
+from pipeline_runtime.sources.connectors import Connector, Day, partition_of
+from pipeline_runtime.sources.pieces import Raw, Span, numbered
+from pipeline_runtime.sources.values.arrow_types import from_python
 from pipeline_runtime.spec.date_formats import EPOCHS, PER_SECOND
+from pipeline_runtime.spec.reading import Reading
 
 _PREFIX = "sql:"
 _FIRST_FETCH, _MOST_ROWS = 200, 50_000
@@ -30,7 +29,9 @@ _CONNECT_SECONDS = 15
 # SQLAlchemy would take the `:30` of '12:30 :x' for a parameter too.
 _OTHER_COLON = re.compile(r"(?<![:\w\\]):(?!(?:start|end)\b)(?=\w)")
 _BOUND = re.compile(r"(?<![:\w\\]):(start|end)\b")
-_NATIVE = (int, float, bool, str, bytes, dt.datetime, dt.date, decimal.Decimal, list)
+_INCLUSIVE = re.compile(r"(<=|\bAND)\s*(\w*\(\s*)?:end\b|:end\s*>=", re.IGNORECASE)
+_FAR = {"start": dt.date(1900, 1, 2), "end": dt.date(2200, 1, 1)}  # days beyond any data
+_MYSQL_QUERY_ERRORS = (1052, 1054, 1055, 1064, 1111, 1140, 1146, 1241, 1305)
 
 
 def query_file(day: dt.date | None, size: int = 0, digest: str = "") -> InputFile:
@@ -74,8 +75,8 @@ def _sqlite(path: str) -> sqlite3.Connection:
     return connection
 
 
-def _bounds(reading: Reading, day: dt.date, dialect: str) -> list[Any]:
-    bounds = day_bounds(day, reading.timezone)
+def _bounds(reading: Reading, day: dt.date, days: int, dialect: str) -> list[Any]:
+    bounds = [day_bounds(day + dt.timedelta(n), reading.timezone)[0] for n in (0, days)]
     if unit := EPOCHS.get(reading.source.date_format or ""):
         return [int(each.timestamp()) * PER_SECOND[unit] for each in bounds]
     if dialect == "sqlite":  # a bare date sorts before that day's times, with a T or a space
@@ -91,12 +92,12 @@ def _explained(error: Exception, reading: Reading) -> str:
 
 
 @contextlib.contextmanager
-def _result(reading: Reading, file: InputFile) -> Iterator[sa.CursorResult[Any]]:
+def _result(reading: Reading, file: InputFile, days: int = 1) -> Iterator[sa.CursorResult[Any]]:
     engine, key = _engine(reading), file.path.removeprefix(_PREFIX)
     query = _OTHER_COLON.sub(r"\\:", (reading.source.query or "").strip().rstrip(";"))
     parameters = {}
     if key != UNDATED:
-        bounds = _bounds(reading, dt.date.fromisoformat(key), engine.name)
+        bounds = _bounds(reading, dt.date.fromisoformat(key), days, engine.name)
         parameters = dict(zip(("start", "end"), bounds, strict=True))
         query = re.sub(rf"{_BOUND.pattern}(?=::)", r"(:\1)", query)
     try:
@@ -117,7 +118,10 @@ def _result(reading: Reading, file: InputFile) -> Iterator[sa.CursorResult[Any]]
     except sa.exc.SQLAlchemyError as error:
         cause = _explained(error, reading)
         lost = getattr(error, "connection_invalidated", False) or "is locked" in cause
-        if lost or (isinstance(error, sa.exc.OperationalError) and engine.name != "sqlite"):
+        # SQLite, and MySQL's drivers, also call a mistake in the query an operational error.
+        code = next(iter(getattr(getattr(error, "orig", None), "args", ())), None)
+        is_mistake = engine.name == "sqlite" or code in _MYSQL_QUERY_ERRORS
+        if lost or (isinstance(error, sa.exc.OperationalError) and not is_mistake):
             raise HeadraceError(f"The database failed: {cause}. Run again.") from None
         raise SpecError(f"The query failed: {cause}. Check `source.query`.") from None
 
@@ -149,34 +153,47 @@ def _fetched(reading: Reading, span: Span, tally: _Tally) -> Iterator[dict[str, 
             tally.add(list(columns.values()))
             yield columns
             # Python's objects take several times the room of their text.
-            count = max(1, min(span.block_bytes // 4 * tally.rows // tally.size, _MOST_ROWS))
+            count = max(1, min(span.chunk_bytes // 4 * tally.rows // tally.size, _MOST_ROWS))
 
 
-def identify(spec: Spec, day: dt.date | None) -> InputFile | None:
-    """The day's rows, known by their contents. None if there are none."""
-    tally = _Tally()
-    for _ in _fetched(Reading.of(spec), Span(query_file(day)), tally):
-        pass
-    return query_file(day, tally.size, tally.digest) if tally.rows else None
+class Query(Connector):
+    def find(self, days: Sequence[Day]) -> list[Partition | None]:
+        return [self._partition(day) for day in days]
+
+    def _partition(self, day: Day) -> Partition | None:
+        tally = _Tally()
+        for _ in _fetched(self.reading, Span(query_file(day)), tally):
+            pass
+        found = query_file(day, tally.size, tally.digest)
+        return partition_of(day, [found]) if tally.rows else None
+
+    def _has_rows(self, first: Day, days: int = 1) -> bool:
+        with _result(self.reading, query_file(first), days) as result:
+            return result.fetchone() is not None
+
+    def lacks(self, day: dt.date) -> str | None:
+        return None if self._has_rows(self.own(day)) else "the query gives no rows"
+
+    def peek(self, day: Day) -> Partition:
+        day = self.own(day or day_before(dt.datetime.now(dt.UTC), self.reading.timezone))
+        return partition_of(day, [query_file(day)])
+
+    def require_separate_days(self, days: Sequence[dt.date]) -> None:
+        """Asks the database for a span that can hold no rows, since SQL has many ways to err."""
+        query = self.source.query or ""
+        fix = "Bound `source.query` on both sides, as in `WHERE ts >= :start AND ts < :end`."
+        if len(bounds := set(_BOUND.findall(query))) == 1 and self._has_rows(_FAR[min(bounds)]):
+            raise SpecError(
+                f"The query has only :{min(bounds)}, and gives the same rows for many days. {fix}"
+            )
+        for day in days if _INCLUSIVE.search(query) else ():
+            if self._has_rows(day, 0):
+                raise SpecError(
+                    f"The query includes :end, so rows at the start of {day} are in two days. {fix}"
+                )
 
 
-def _text(value: Any, decimal_mark: str | None) -> bytes | None:
-    if value is None or isinstance(value, bytes):
-        return value
-    if isinstance(value, list | dict):
-        value = json.dumps(value, default=str)
-    elif isinstance(value, float | decimal.Decimal):
-        value = str(value).replace(".", decimal_mark or ".")
-    return str(value).encode("utf-8", "surrogatepass")
-
-
-def _array(values: Sequence[Any], decimal_mark: str | None) -> Any:
-    """SQLite lets one column hold several types; those go through text, which loses nothing."""
-    kinds = set(map(type, values)) - {type(None)}
-    if len(kinds) <= 1 and kinds <= set(_NATIVE):
-        with contextlib.suppress(pa.ArrowException, OverflowError, TypeError, UnicodeError):
-            return pa.array(values)
-    return pa.array([_text(value, decimal_mark) for value in values], pa.binary())
+CONNECTOR = Query
 
 
 def column_names(reading: Reading, span: Span) -> list[str]:
@@ -187,7 +204,7 @@ def column_names(reading: Reading, span: Span) -> list[str]:
 def read(reading: Reading, span: Span) -> Iterator[Raw]:
     tally, first = _Tally(), 1
     for columns in _fetched(reading, span, tally):
-        arrays = {name: _array(each, reading.source.decimal) for name, each in columns.items()}
+        arrays = {name: from_python(each, reading.source.decimal) for name, each in columns.items()}
         yield Raw(arrays, numbered(first, tally.rows + 1 - first))
         first = tally.rows + 1
     is_whole = set(reading.wanted) == set(reading.columns)

@@ -1,0 +1,101 @@
+"""Files whose rows take their day from a column, such as one large export."""
+
+import datetime as dt
+import functools
+from collections.abc import Iterator, Sequence
+
+from pipeline_runtime.artifacts.partitions import InputFile, Partition
+from pipeline_runtime.errors import SpecError
+from pipeline_runtime.sources import day_index, days, formats, patterns
+from pipeline_runtime.sources.connectors import Connector, Day, partition_of
+from pipeline_runtime.sources.connectors.files import Files
+from pipeline_runtime.sources.day_index import Index
+from pipeline_runtime.sources.memo import Memo
+from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.store.fingerprint import digest
+
+
+class DatedFiles(Connector):
+    def __init__(self, reading: Reading, memo: Memo) -> None:
+        super().__init__(reading, memo)
+        # The path may have a date of its own, as a file for each month does.
+        self._files = Files(reading.with_source(date_column=None), memo)
+        self._index = functools.cache(self._recalled_index)
+
+    def _recalled_index(self, file: InputFile, kind: str) -> Index:
+        key = digest([file.digest, self.reading.model_dump(mode="json", exclude_defaults=True)])
+        if known := self.memo.recall(["days", file.path]).get(key):
+            return Index.model_validate(known)
+        index = day_index.build(self.reading, file, kind)
+        self.memo.keep(["days", file.path], {key: index.model_dump(mode="json")})
+        return index
+
+    def _indexes(self, whole: Partition) -> list[tuple[InputFile, Index]]:
+        return [
+            (f, self._index(f, kind)) for f, kind in formats.of_files(self.reading, whole.files)
+        ]
+
+    def _notes(self, file: InputFile, index: Index, day: dt.date) -> Iterator[str]:
+        if index.dayless:
+            read = index.dayless + sum(entry.rows for entry in index.by_day.values())
+            yield days.dayless_note(
+                self.reading, file.name, index.dayless, read, index.first_dayless
+            )
+        here = self._files.location(day)
+        if strays := [each for each in index.by_day if self._files.location(each) != here]:
+            count = sum(index.by_day[each].rows for each in strays)
+            yield (
+                f"{file.name} has {count:,} rows of days that its path is not for, such as "
+                f"{min(strays)}. To read them, put * in place of the date in `source.path`."
+            )
+
+    def find(self, days: Sequence[Day]) -> list[Partition | None]:
+        listed: dict[str | None, Partition | None] = {}
+        found: list[Partition | None] = []
+        for day in filter(None, days):
+            marker = patterns.fill(self.source.ready_marker or "", day)
+            if (key := f"{self._files.location(day)} {marker}") not in listed:
+                files = Files(self._files.reading, self.memo)
+                listed[key] = files.partitions([day]).get(day)
+            found.append((whole := listed[key]) and self._selected(whole, day))
+        return found
+
+    def _selected(self, whole: Partition, day: dt.date) -> Partition | None:
+        indexes = self._indexes(whole)
+        notes = [note for file, index in indexes for note in self._notes(file, index, day)]
+        own = [index.select(file, day) for file, index in indexes if day in index.by_day]
+        return partition_of(day, own, [*whole.notes, *notes]) if own else None
+
+    def _latest(self, whole: Partition) -> Day:
+        return max((day for _, index in self._indexes(whole) for day in index.by_day), default=None)
+
+    def lacks(self, day: dt.date) -> str | None:
+        if (lack := self._files.lacks(day)) or self.find([day])[0]:
+            return lack
+        latest = self._latest(self._files.partitions([day])[day])
+        return f"no row has that day in {self.source.date_column!r}; the latest is {latest}"
+
+    def is_unfinished(self, day: dt.date) -> bool:
+        return self._files.is_unfinished(day)
+
+    def peek(self, day: Day) -> Partition:
+        whole = self._files.peek(day)
+        if not ((day := day or self._latest(whole)) and (found := self._selected(whole, day))):
+            raise SpecError(
+                f"No row has {day or 'a day'} in {self.source.date_column!r}; the latest is "
+                f"{self._latest(whole)}. Check `source.date_column`, or give another --date."
+            )
+        return found
+
+    def changed(self, inputs: Sequence[InputFile]) -> list[str]:
+        return self._files.changed(
+            [
+                file.model_copy(update={"digest": file.selection.file_digest})
+                if file.selection
+                else file
+                for file in inputs
+            ]
+        )
+
+
+CONNECTOR = DatedFiles

@@ -1,0 +1,322 @@
+"""What tables with a log share: one pinned snapshot, cut into days that are known by their rows.
+
+A table's rows have no order, and a compaction moves them between files. So a day's digest ignores
+both, and its rows are read in the order of their hashes. They then always give the same artifact.
+"""
+
+import contextlib
+import datetime as dt
+import functools
+import hashlib
+import tempfile
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline_runtime.artifacts.partitions import UNDATED, InputFile, Partition, Selection
+from pipeline_runtime.dates import day_bounds
+from pipeline_runtime.errors import DataError, HeadraceError, SpecError
+from pipeline_runtime.secrets import redact
+from pipeline_runtime.sources import columnar, days
+from pipeline_runtime.sources.connectors import Connector, Day, partition_of
+from pipeline_runtime.sources.pieces import Raw, Span, numbered
+from pipeline_runtime.sources.values.conventions import Conventions
+from pipeline_runtime.sources.values.outcome import whole
+from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.store.fingerprint import digest
+
+# A column, an operator (>=, <, <= or IS NULL) and a value. A row must meet all of a list of them.
+Condition = tuple[str, str, Any]
+_CELL_BYTES = 16  # for a size that depends on the rows alone
+_SORTED_AT_ONCE = 256 << 20
+_MOST_SPILLS = 512
+_HASH = "\0hash"
+
+
+class Snapshot:
+    """One version of a table, through the table's own library."""
+
+    title: ClassVar[str]
+    pin: str  # opens this same version again
+    schema: pa.Schema
+
+    @abstractmethod
+    def __init__(self, reading: Reading, pin: str = "") -> None:
+        """The latest version, unless `pin` is given."""
+
+    @abstractmethod
+    def files(self, where: Sequence[Condition]) -> list[str]:
+        """All that decides the rows: each file that may hold some, with the deletes on it."""
+
+    @abstractmethod
+    def scan(self, columns: list[str], where: Sequence[Condition]) -> Iterator[pa.RecordBatch]: ...
+
+    @classmethod
+    @contextlib.contextmanager
+    def opened(cls, reading: Reading, pin: str = "", kept: Self | None = None) -> Iterator[Self]:
+        """Gives the library's errors, which have no common class, as ours."""
+        try:
+            yield kept or cls(reading, pin)
+        except HeadraceError:
+            raise
+        except ModuleNotFoundError as error:
+            raise SpecError(
+                f"Can't open {cls.title} tables ({error}). Install Headrace's "
+                f"`{reading.source.kind}` extra."
+            ) from None
+        except Exception as error:
+            cause = redact(f"{type(error).__name__}: {error}".strip().split("\n")[0])[:400]
+            if "support" in cause.lower():
+                raise DataError(
+                    f"The {cls.title} table uses what its library can't read ({cause}). Rewrite "
+                    "the table without it, or query it with `source.url`."
+                ) from None
+            raise HeadraceError(
+                f"Can't read the {cls.title} table ({cause}). Check `source` and the credentials. "
+                "If old files were just removed from the table, run again."
+            ) from None
+
+
+def table_file(reading: Reading, rows: Selection, size: int = 0, digest: str = "") -> InputFile:
+    """What stands for a day's rows where other sources have a file."""
+    path = f"{reading.source.kind}:{rows.day or UNDATED}"
+    name = f"table on {rows.day}" if rows.day else "table"
+    return InputFile(path=path, name=name, size=size, digest=digest, selection=rows)
+
+
+def _scan(table: Snapshot, reading: Reading, where: Sequence[Condition]) -> Iterator[Raw]:
+    paths = columnar.locate(reading, table.schema, table_file(reading, Selection()))
+    batches = table.scan(list(dict.fromkeys(path[0] for path in paths.values())), where)
+    return columnar.raws(_gathered(batches), paths, _SORTED_AT_ONCE)
+
+
+def _gathered(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Libraries give small batches, and each one has a fixed cost."""
+    held: list[pa.RecordBatch] = []
+    size = 0
+    for batch in batches:
+        if held and (size > 16 << 20 or batch.schema != held[0].schema):
+            yield pa.concat_batches(held)
+            held, size = [], 0
+        held.append(batch)
+        size += batch.get_total_buffer_size()
+    if held:
+        yield pa.concat_batches(held)
+
+
+def _date_field(table: Snapshot, reading: Reading) -> Any:
+    alone, file = days.dates_alone(reading), table_file(reading, Selection())
+    (path,) = columnar.locate(alone, table.schema, file).values()
+    if path[1:]:
+        raise SpecError("A table's `source.date_column` can't be inside a struct. Name another.")
+    return table.schema.field(path[0])
+
+
+def _where(table: Snapshot, reading: Reading, rows: Selection) -> list[Condition]:
+    """Narrows a scan to about the day's rows, so that the library can skip most files."""
+    if not rows.day:
+        return []
+    field = _date_field(table, reading)
+    if rows.values:
+        return [(field.name, ">=", rows.values[0]), (field.name, "<=", rows.values[1])]
+    bounds: Any = day_bounds(rows.day, reading.timezone)
+    if pa.types.is_date(field.type):
+        bounds = [each.date() for each in bounds]
+    elif field.type.tz:
+        bounds = [each.astimezone(dt.UTC) for each in bounds]
+    else:
+        bounds = [each.replace(tzinfo=None) for each in bounds]
+    return [(field.name, ">=", bounds[0]), (field.name, "<", bounds[1])]
+
+
+def _days_of(table: Snapshot, reading: Reading) -> Any:
+    """A function that gives the days of a Raw's rows."""
+    alone, file = days.dates_alone(reading), table_file(reading, Selection())
+    conventions = Conventions(alone, lambda as_text: _scan(table, as_text, []))
+    return lambda raw: days.days_of(reading, conventions, raw, file)[0]
+
+
+def _rows(table: Snapshot, reading: Reading, rows: Selection) -> Iterator[Raw]:
+    if not rows.day:
+        yield from _scan(table, reading, [])
+        return
+    days_of = _days_of(table, reading)
+    for raw in _scan(table, days.with_dates(reading), _where(table, reading, rows)):
+        if (kept := days_of(raw) == rows.day.toordinal()).any():
+            yield days.rows_where(raw, kept)
+
+
+class _Tally:
+    def __init__(self, columns: Sequence[str]) -> None:
+        self._columns, self.rows, self._sums = columns, 0, np.zeros(2, np.uint64)
+
+    def add(self, raw: Raw) -> Any:
+        hashes = days.row_hashes(raw.columns[name] for name in self._columns)
+        self.rows += len(hashes)
+        self._sums += np.array([hashes.sum(), (hashes * (hashes >> np.uint64(31))).sum()])
+        return hashes
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(f"{self.rows} {self._sums.tolist()}".encode()).hexdigest()
+
+
+class Table(Connector):
+    library: ClassVar[type[Snapshot]]
+    _pinned: Snapshot | None = None
+
+    @contextlib.contextmanager
+    def _table(self) -> Iterator[Snapshot]:
+        """The first snapshot that this connector saw, so that all its days are of one version."""
+        with self.library.opened(self.reading, kept=self._pinned) as self._pinned:
+            yield self._pinned
+
+    def _topic(self, *parts: object) -> list[object]:
+        return [
+            self.source.kind,
+            self.source.path,
+            self.source.table,
+            self.source.date_column,
+            *parts,
+        ]
+
+    def _key(self, table: Snapshot, where: Sequence[Condition]) -> str:
+        """Equal keys mean equal rows, without reading any."""
+        settings = self.reading.model_dump(mode="json", exclude_defaults=True)
+        return digest([sorted(table.files(where)), str(table.schema), repr(where), settings])
+
+    @functools.cached_property
+    def _survey(self) -> dict[str, Any]:
+        """From one pass over the date column: the least and greatest value of each day."""
+        with self._table() as table:
+            key, name = self._key(table, []), str(self.source.date_column)
+            if known := self.memo.recall(self._topic("days")).get(key):
+                return dict(known)
+            found: dict[str, Any] = {"days": {}, "read": 0, "dayless": 0}
+            days_of = _days_of(table, self.reading)
+            for raw in _scan(table, days.dates_alone(self.reading), []):
+                values, counts = whole(raw.columns[name]).value_counts().flatten()
+                ordinals = days_of(Raw({name: values}, numbered(1, len(values))))
+                found["read"] += len(raw.lines)
+                found["dayless"] += int(counts.to_numpy()[ordinals == 0].sum())
+                values = values.cast(pa.string()) if pa.types.is_temporal(values.type) else values
+                each = pa.table({"day": ordinals, "value": values}).filter(ordinals > 0)
+                for row in each.group_by("day").aggregate([("value", "min_max")]).to_pylist():
+                    day = str(dt.date.fromordinal(row["day"]))
+                    seen = [*row["value_min_max"].values(), *found["days"].get(day, ())]
+                    found["days"][day] = [min(seen), max(seen)]
+        self.memo.keep(self._topic("days"), {key: found})
+        return found
+
+    def _is_typed(self, table: Snapshot) -> bool:
+        """Whether the library itself can compare the date column with a day."""
+        kind = _date_field(table, self.reading).type
+        if pa.types.is_temporal(kind) or pa.types.is_integer(kind) or "string" in str(kind):
+            return bool(pa.types.is_temporal(kind))
+        raise SpecError(f"`source.date_column` is stored as {kind}. Name a date or a timestamp.")
+
+    def _selection(self, table: Snapshot, day: Day) -> Selection | None:
+        rows = Selection(day=day, snapshot=table.pin, columns=tuple(sorted(self.reading.wanted)))
+        if not day or self._is_typed(table):
+            return rows
+        values = self._survey["days"].get(str(day))
+        return values and rows.model_copy(update={"values": tuple(values)})
+
+    def _notes(self, table: Snapshot) -> list[str]:
+        if not self.source.is_dated:
+            return []
+        if self._is_typed(table):
+            where = [((name := _date_field(table, self.reading).name), "IS NULL", None)]
+            if not any(batch.num_rows for batch in table.scan([name], where)):
+                return []
+        count, read = self._survey["dayless"], self._survey["read"]
+        return [days.dayless_note(self.reading, "the table", count, read, "")] if count else []
+
+    def find(self, days: Sequence[Day]) -> list[Partition | None]:
+        with self._table() as table:
+            notes, known = self._notes(table), self.memo.recall(self._topic())
+            found, before = list[Partition | None](), dict(known)
+            for day in days:
+                if not (rows := self._selection(table, day)):
+                    found.append(None)
+                    continue
+                key = self._key(table, _where(table, self.reading, rows))
+                if known.get(str(day), [None])[0] != key:
+                    tally = _Tally(rows.columns)
+                    for raw in _rows(table, self.reading, rows):
+                        tally.add(raw)
+                    known[str(day)] = [key, tally.rows, tally.digest]
+                _, count, own = known[str(day)]
+                file = table_file(self.reading, rows, count * len(rows.columns) * _CELL_BYTES, own)
+                found.append(partition_of(day, [file], notes) if count else None)
+        if known != before:
+            self.memo.keep(self._topic(), known)
+        return found
+
+    def lacks(self, day: dt.date) -> str | None:
+        with self._table() as table:
+            rows = self._selection(table, self.own(day))
+            if rows and any(len(raw.lines) for raw in _rows(table, self.reading, rows)):
+                return None
+        return f"the table has no rows{f' for {day}' * self.source.is_dated}"
+
+    def peek(self, day: Day) -> Partition:
+        if self.source.is_dated and not day:
+            day = max(map(dt.date.fromisoformat, self._survey["days"]), default=dt.date.today())
+        with self._table() as table:
+            rows = self._selection(table, self.own(day))
+            found = [table_file(self.reading, rows)] if rows else []
+            return partition_of(self.own(day), found, self._notes(table))
+
+    @classmethod
+    def column_names(cls, reading: Reading, span: Span) -> list[str]:
+        with cls.library.opened(reading) as table:
+            return columnar.column_names(table.schema)
+
+    @classmethod
+    def read(cls, reading: Reading, span: Span) -> Iterator[Raw]:
+        """A file that has no digest is only glanced at, so its rows come in any order."""
+        file, rows = span.file, span.file.selection or Selection()
+        with cls.library.opened(reading, rows.snapshot) as table:
+            first, wanted = 1, tuple(dict.fromkeys((*reading.wanted, *rows.columns)))
+            raws = _rows(table, reading.model_copy(update={"wanted": wanted}), rows)
+            for raw in _in_order(raws, file) if file.digest else raws:
+                yield replace(raw, lines=numbered(first, len(raw.lines)))
+                first += len(raw.lines)
+
+
+def _in_order(raws: Iterator[Raw], file: InputFile) -> Iterator[Raw]:
+    """Sorted by hash. A day too large for memory is first spread over files, by ranges of it."""
+    assert file.selection
+    tally, count = (
+        _Tally(file.selection.columns),
+        min(file.size // _SORTED_AT_ONCE + 1, _MOST_SPILLS),
+    )
+    with contextlib.ExitStack() as stack:
+        spills = [
+            stack.enter_context(tempfile.TemporaryFile(prefix="headrace-")) for _ in range(count)
+        ]
+        writers: list[Any] = []
+        for raw in raws:
+            hashes = tally.add(raw)
+            rows = pa.table({**raw.columns, _HASH: hashes})
+            writers = writers or [pa.ipc.new_stream(spill, rows.schema) for spill in spills]
+            ranges = (hashes >> np.uint64(32)) * np.uint64(count) >> np.uint64(32)
+            for at, writer in enumerate(writers):
+                writer.write_table(rows.filter(ranges == at))
+        if tally.digest != file.digest:
+            raise HeadraceError(f"The {file.name} was replaced during the run. Run again.")
+        for spill, writer in zip(spills, writers, strict=True):
+            writer.close()
+            spill.seek(0)
+            rows = pa.ipc.open_stream(spill).read_all()
+            order = np.argsort(rows[_HASH].to_numpy())
+            step = max(1, columnar.MOST_CELLS // 4 // max(len(file.selection.columns), 16))
+            for at in range(0, len(order), step):
+                part = rows.take(order[at : at + step]).drop_columns(_HASH)
+                columns = dict(zip(part.column_names, map(whole, part.columns), strict=True))
+                yield Raw(columns, numbered(1, part.num_rows))

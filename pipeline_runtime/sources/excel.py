@@ -1,0 +1,154 @@
+"""Reads a sheet of an Excel or OpenDocument workbook with calamine. A row's line is its number."""
+
+import contextlib
+import datetime as dt
+import io
+import re
+import zipfile
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from pipeline_runtime.artifacts.partitions import InputFile
+from pipeline_runtime.errors import DataError
+from pipeline_runtime.sources import columnar, limits, names, table_rows
+from pipeline_runtime.sources.pieces import Raw, Span
+from pipeline_runtime.sources.values.arrow_types import as_text, from_python
+from pipeline_runtime.spec.reading import Reading
+
+Row = tuple[int, list[Any]]
+_EXTENT = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]{1,3})(\d+)"')
+_CELLS_AT_ONCE = 500_000
+_NO_BREAK_SPACE = "\xa0"
+
+
+def _hold_to_limits(data: bytes, file: InputFile) -> None:
+    """A sheet is loaded whole, with room for every cell up to its last."""
+    if not zipfile.is_zipfile(io.BytesIO(data)):
+        return
+    archive, cells = zipfile.ZipFile(io.BytesIO(data)), 0
+    for name in filter(re.compile(r"xl/worksheets/.*\.xml").fullmatch, archive.namelist()):
+        if found := _EXTENT.search(archive.open(name).read(4096)):
+            width = sum((code - 64) * 26**at for at, code in enumerate(reversed(found[1])))
+            cells = max(cells, width * int(found[2]))
+    size = sum(member.file_size for member in archive.infolist())
+    if cells > limits.SHEET_CELLS or size > limits.WORKBOOK_BYTES:
+        raise DataError(
+            f"{file.name} is over the limit of {limits.SHEET_CELLS:,} cells in a sheet, or "
+            f"{limits.WORKBOOK_BYTES >> 30} GiB unpacked. Clear stray cells, or save it as CSV."
+        )
+
+
+@contextlib.contextmanager
+def _sheets(reading: Reading, file: InputFile) -> Iterator[dict[str, Any]]:
+    """The sheets that may hold the rows: the one that the spec names, or all that show."""
+    with columnar.opened(file, "a workbook", Exception) as stream:
+        _hold_to_limits(data := stream.read(), file)
+        book, wanted = CalamineWorkbook.from_filelike(io.BytesIO(data)), reading.source.sheet
+        chosen = [
+            each.name
+            for each in book.sheets_metadata
+            if each.typ == SheetTypeEnum.WorkSheet
+            and (each.name == wanted if wanted else each.visible == SheetVisibleEnum.Visible)
+        ]
+        if not chosen:
+            shown = ", ".join(map(repr, book.sheet_names))
+            raise DataError(f"{file.name} has the sheets {shown}. Name one in `source.sheet`.")
+        yield {name: book.get_sheet_by_name(name) for name in chosen}
+
+
+def _rows(sheet: Any, trim: bool = True) -> Iterator[Row]:
+    """The rows from the first used column on. An empty cell is None."""
+    for line, row in enumerate(sheet.iter_rows() if sheet.start else (), 1):
+        yield line, [_cell(value, trim) for value in row]
+
+
+def _cell(value: Any, trim: bool) -> Any:
+    if isinstance(value, str):
+        return (value.strip(" " + _NO_BREAK_SPACE) if trim else value) or None
+    # A workbook has one kind of number, and shows a whole one without a fraction.
+    return (
+        int(value) if type(value) is float and value.is_integer() and abs(value) < 1e15 else value
+    )
+
+
+def _is_empty(cells: Sequence[Any]) -> bool:
+    return cells.count(None) == len(cells)
+
+
+def _texts(cells: Sequence[Any]) -> list[str]:
+    return ["" if cell is None else str(cell) for cell in cells]
+
+
+def _first_rows(sheet: Any) -> list[Row]:
+    filled = ((line, _texts(cells)) for line, cells in _rows(sheet) if not _is_empty(cells))
+    return list(islice(filled, limits.TITLE_LINES + 1))
+
+
+def first_rows(reading: Reading, span: Span) -> dict[str, list[list[str]]]:
+    """Of each sheet, for whoever must find the header without knowing the columns."""
+    with _sheets(reading, span.file) as sheets:
+        return {name: [row for _, row in _first_rows(sheet)] for name, sheet in sheets.items()}
+
+
+def _header(reading: Reading, sheets: dict[str, Any], file: InputFile) -> tuple[str, int] | None:
+    """The sheet and the first row that name the most columns. None if all sheets are empty."""
+    needed = set(reading.wanted) - set(names.from_path(reading, file))
+    best: dict[str, tuple[int, int]] = {}
+    for name, sheet in sheets.items():
+        if rows := _first_rows(sheet):
+            best[name] = max(
+                (len(needed.intersection(names.candidates(reading.columns, cells))), -line)
+                for line, cells in rows
+            )
+    fitting = [n for n in best if best[n][0] == len(needed) or not reading.source.header]
+    if len(fitting) > 1:
+        raise DataError(
+            f"{file.name}: the sheets {fitting[0]!r} and {fitting[1]!r} could both hold the rows. "
+            "Name one in `source.sheet`."
+        )
+    chosen = max(best, key=lambda name: best[name][0], default=None)
+    return None if chosen is None else (chosen, -best[chosen][1])
+
+
+def _column(cells: list[Any], reading: Reading, name: str) -> Any:
+    kinds, column = set(map(type, cells)) - {type(None)}, reading.columns[name]
+    if kinds == {int, float} and column.type != "string":
+        return pa.array([None if cell is None else float(cell) for cell in cells], pa.float64())
+    if kinds <= {str} or (column.type != "string" and dt.time not in kinds):
+        return from_python(cells, reading.source.decimal)
+    return pa.array([as_text(cell, None) for cell in cells], pa.binary()).cast(pa.string())
+
+
+def _raw(rows: list[Row], places: dict[str, int], reading: Reading) -> Raw:
+    columns = {n: _column([row[at] for _, row in rows], reading, n) for n, at in places.items()}
+    return Raw(columns, np.array([line for line, _ in rows], np.int64), has_lookalikes=True)
+
+
+def read(reading: Reading, span: Span) -> Iterator[Raw]:
+    with _sheets(reading, span.file) as sheets:
+        if not (found := _header(reading, sheets, span.file)):
+            return
+        sheet, line = sheets[found[0]], found[1] * reading.source.header
+        rows, where = _rows(sheet, reading.source.trim), f", sheet {found[0]!r}, row {line or 1}"
+        above = [cells for _, cells in islice(rows, line)]
+        header = above.pop() if line else None
+        listed = list(reading.columns)[: sheet.width] if header is None else _texts(header)
+        hint = " If the sheet has no header, set `source.header: false`; see also `source.sheet`."
+        places = names.locate(reading, listed, span.file, where, hint)
+        looks_cut = any(table_rows.is_like_a_row(_texts(cells), len(listed)) for cells in above)
+        # Whoever asks for some columns only (predict) owes an answer for every row.
+        keep_empty = len(reading.wanted) < len(reading.columns)
+        body = (row for row in rows if row[1] != header and (keep_empty or not _is_empty(row[1])))
+        size = max(1, min(_CELLS_AT_ONCE, span.chunk_bytes // 8) // sheet.width)
+        held = list(islice(body, size))
+        while held:
+            raw, (last, cells) = _raw(held, places, reading), held[-1]
+            raw.warnings = [table_rows.ROWS_ABOVE] * looks_cut
+            if not (held := list(islice(body, size))) and table_rows.is_totals(_texts(cells), last):
+                raw.rejects.append((last, None, table_rows.TOTALS))
+            yield raw
