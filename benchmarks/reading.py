@@ -19,7 +19,10 @@ import pyarrow.parquet as pq
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.sources.preview import json_lines
 from pipeline_runtime.sources.reading import Reading, cut, input_files, read
+from pipeline_runtime.sources.tfrecord.examples import Examples
 from pipeline_runtime.spec.source import Source
+from tests.sources.test_tfrecord import example
+from tests.support.pipelines import _example_class
 
 KINDS = {pa.int64(): "int", pa.float64(): "float", pa.string(): "string"}
 
@@ -95,6 +98,34 @@ def measure(
     )
 
 
+def measure_tfrecords(table: pa.Table) -> None:
+    """Our decoder against the protobuf library, from the same Examples to Arrow columns."""
+    rows = table.to_pylist()
+    values = (
+        {k: [v.encode() if isinstance(v, str) else v] for k, v in row.items() if v} for row in rows
+    )
+    payloads, message = [example(**each) for each in values], _example_class()
+    data, ends = b"".join(payloads), np.cumsum(list(map(len, payloads)))
+
+    def ours() -> list[pa.Array]:
+        examples = Examples(data, np.concatenate([[0], ends[:-1]]), ends)
+        return [examples.column(key) for key in range(len(examples.keys))]
+
+    def library() -> list[pa.Array]:
+        columns: dict[str, list[object]] = {name: [None] * len(rows) for name in table.column_names}
+        for at, payload in enumerate(payloads):
+            for entry in message.FromString(payload).features.feature:
+                each = entry.value
+                columns[entry.key][at] = (
+                    each.bytes.value[:] or each.floats.value[:] or each.ints.value[:]
+                )
+        return [pa.array(each) for each in columns.values()]
+
+    print(
+        f"{len(rows):,} Examples: {cpu_seconds(ours):.3f} ours, {cpu_seconds(library):.3f} protobuf"
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=500_000)
@@ -109,6 +140,7 @@ def main() -> None:
     measure("Parquet", wide, "parquet", pq.write_table, 1)
     few = wide.slice(0, rows // 5)
     measure("JSON Lines", few, "jsonl", lambda t, path: path.write_text(json_lines(t)), 1)
+    measure_tfrecords(wide.slice(0, 5000))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_runtime.drafting.column_types import ID_WORDS, Typed, words
+from pipeline_runtime.drafting.column_types import CODE_WORDS, ID_WORDS, Typed, words
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources.values import lists
 from pipeline_runtime.sources.values.outcome import mask, matches
@@ -140,7 +140,7 @@ def features(name: str, column: Typed, window: int) -> dict[str, Choice]:
 
 def _is_category(name: str) -> bool:
     kinds = {"type", "category", "class", "kind", "status", "region", "tract", "item", "product"}
-    return _is_id(name) or bool((kinds | _ENTITIES).intersection(words(name)[-1:]))
+    return _is_id(name) or bool((kinds | _ENTITIES | CODE_WORDS).intersection(words(name)[-1:]))
 
 
 def split_key(columns: dict[str, Typed]) -> str | None:

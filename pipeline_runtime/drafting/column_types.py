@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from pipeline_runtime.drafting.sampling import Sample
 from pipeline_runtime.sources.pieces import Raw, numbered
-from pipeline_runtime.sources.values import conventions, lists, numbers, strings, times
+from pipeline_runtime.sources.values import conventions, durations, lists, numbers, strings, times
 from pipeline_runtime.sources.values.columns import Converter
 from pipeline_runtime.sources.values.outcome import (
     Ambiguous,
@@ -24,6 +24,7 @@ from pipeline_runtime.sources.values.outcome import (
 )
 from pipeline_runtime.sources.values.printed_lists import PRINTED
 from pipeline_runtime.spec.columns import Column
+from pipeline_runtime.spec.date_formats import ANY_EPOCH, NUMBERED, PER_SECOND
 from pipeline_runtime.spec.reading import Reading
 from pipeline_runtime.spec.source import Source
 
@@ -47,7 +48,18 @@ _PLACEHOLDERS = (
     "#REF!",
     "#NUM!",
 )
-_CODE = {"zip", "zipcode", "postal", "postcode", "postalcode", "plz", "phone", "fips", "sku", "ean"}
+CODE_WORDS = {
+    "zip",
+    "zipcode",
+    "postal",
+    "postcode",
+    "postalcode",
+    "plz",
+    "phone",
+    "fips",
+    "sku",
+    "ean",
+}
 _TIME = {"ts", "time", "timestamp", "date", "datetime", "at", "epoch", "created", "updated"}
 _IMAGE = r"(?i).*\.(jpe?g|png|gif|bmp|webp)"
 _IMAGE_BYTES = r"(?s)(\xff\xd8\xff|\x89PNG|GIF8).*"
@@ -68,7 +80,7 @@ def words(name: str) -> list[str]:
 
 def _as_text(values: Any) -> Any:
     """None for a column that is not text."""
-    if values.type not in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+    if values.type not in (pa.string(), pa.binary()):
         return None
     return whole(strings.without(strings.decoded(values).values, ["", "NULL", "\\N"]))
 
@@ -174,17 +186,33 @@ class Chooser:
             return self._list(name, values)
         if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
             return self._tried(name, values, "timestamp", _STRAYS)
+        if pa.types.is_duration(kind) or pa.types.is_time(kind):
+            return self._duration(name, values)
+        if kind == pa.uint64() and pc.max(values).as_py() >= 2**63:
+            return self._code(name, values)
         if kind == pa.bool_():
             return self._tried(name, values, "bool")
         if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-            if pa.types.is_integer(kind) and _CODE.intersection(words(name)):
+            if pa.types.is_integer(kind) and CODE_WORDS.intersection(words(name)):
                 return self._code(name, values)
             return self._number(name, values) or self._tried(name, values, "string")
         return self._tried(name, values, "string")
 
     def _code(self, name: str, values: Any) -> Typed | None:
+        text = self._texts[name]
+        is_respelled = text is not None and matches(text, r"\d+\.0+").any()
+        if (
+            is_respelled
+            and not matches(text, r"0\d.*").any()
+            and (ints := self._tried(name, text, "int"))
+        ):
+            return replace(ints, note="a code that is at times written as a float: 12.0 is 12")
         found = self._tried(name, values, "string", _STRAYS)
         return found and Typed("string", found.values, "a code, not a quantity: 01234 is not 1234")
+
+    def _duration(self, name: str, values: Any) -> Typed | None:
+        found = self._tried(name, values, "float", _STRAYS)
+        return found and replace(found, note=found.note or "in seconds")
 
     def _number(self, name: str, values: Any) -> Typed | None:
         ints = self._tried(name, values, "int")
@@ -201,11 +229,16 @@ class Chooser:
         low, high = pc.min_max(ints).as_py().values()
         if low >= 19000101 and high <= 21001231:
             return self._tried(name, ints, "timestamp")
-        for key, scale in (("s", 1), ("ms", 10**3), ("us", 10**6), ("ns", 10**9)):
-            fits = low >= 5e8 * scale and high <= 4e9 * scale
-            if fits and self._settings.setdefault("date_format", f"epoch_{key}") == f"epoch_{key}":
-                return self._tried(name, ints, "timestamp")
-        return None
+        sizes = ints.drop_null().to_numpy()
+        fits = {u: (sizes >= 5e8 * n) & (sizes <= 4e9 * n) for u, n in PER_SECOND.items()}
+        if not np.any(list(fits.values()), axis=0).all():
+            return None
+        units = {f"epoch_{unit}" for unit, rows in fits.items() if rows.any()}
+        known = self._settings.get("date_format", min(units))
+        if known not in NUMBERED:
+            return None
+        self._settings["date_format"] = known if units == {known} else ANY_EPOCH
+        return self._tried(name, ints, "timestamp")
 
     def _written(self, name: str, text: Any) -> Typed | None:
         given = text.drop_null()
@@ -216,10 +249,12 @@ class Chooser:
             return Typed("image", text)
         if matches(glance, PRINTED).mean() > 0.9 and (found := self._list(name, text)):
             return found
+        if matches(glance, durations.LIKELY).mean() > 0.9 and (found := self._duration(name, text)):
+            return found
         if matches(glance, r"\W{0,3}\d.*").any():
             is_digits = matches(given, r"\d+")
             is_padded = is_digits.mean() > 0.5 and matches(given, r"0\d+").any()
-            is_code = is_padded or _CODE.intersection(words(name))
+            is_code = is_padded or CODE_WORDS.intersection(words(name))
             if is_code or matches(given, r"\d{20,}|9[3-9]\d{17}").any():
                 return self._code(name, text)
             # A stray letter in an id is part of the id. In a quantity it is a mistake.
@@ -230,7 +265,8 @@ class Chooser:
         if not matches(glance, r"-?\d+").all() and (
             found := self._tried(name, text, "timestamp", _STRAYS)
         ):
-            return found
+            zeros = "zero dates are missing" * bool(matches(given, times.ZERO_DATE).any())
+            return replace(found, note=found.note or zeros)
         truth = self._tried(name, text, "bool")
         if truth and len(pc.unique(truth.values.drop_null())) == 2:
             return truth

@@ -21,6 +21,8 @@ from pipeline_runtime.store import files
 _SETTINGS = {
     "header": "so `columns` lists every column, in order",
     "encoding": "a guess: check the accents in `headrace preview`",
+    "escape": "some cells hold a delimiter or a line break, after a backslash",
+    "sheet": "the first that has the label",
     "null_values": "found among numbers",
 }
 _FIXED_KEY = "hashed to choose a row's split; a change here moves rows"
@@ -65,7 +67,7 @@ def draft(
         head.append(line("query", source.query, "use :start and :end to read a day at a time", 1))
     else:
         found = origin.find(path)
-        source = Source(path=found.path)
+        source = Source.model_validate({"path": found.path, "format": found.format})
         head = [line("path", _from(folder, found.path), depth=1)]
         if found.format == "images" or formats.by_name(found.path) != found.format:
             head.append(line("format", found.format, depth=1))
@@ -159,6 +161,12 @@ class _Table:
             gaps = f"{span - len(days):,} of the {span:,} days from {days[0]} have no data"
             mode = ("skip", gaps) if span > len(days) else ("fail", "every day so far has data")
             lines.append(line("missing_days", *mode, 1))
+        elif self._found.path and not self._held_out:
+            times = [name for name, each in self._columns.items() if each.type == "timestamp"]
+            for name in times[:1]:
+                lines.append(
+                    comment(f"To run it a day at a time, add date_column: {flow(name)}", 1)
+                )
         return lines
 
     def _declared(self) -> list[str]:

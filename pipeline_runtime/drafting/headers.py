@@ -9,6 +9,8 @@ from pipeline_runtime.sources import names
 from pipeline_runtime.sources.delimited import layout
 from pipeline_runtime.sources.text import TextFile
 
+# The columns' names, and whether the file gives them. Unnamed columns have the name "".
+Header = tuple[list[str], bool]
 _NUMBER = re.compile(r"\s*[-+]?[\d.,:/-]*\d\s*")
 
 
@@ -29,14 +31,26 @@ def _fit(rows: list[list[str]], label: str) -> tuple[bool, bool, float, int]:
     return has_label, width > 1, round(count / len(rows), 1), width
 
 
-def header(file: InputFile, label: str) -> tuple[list[str], bool]:
-    """The columns' names, and whether the file gives them. Unnamed columns have the name ""."""
+def of_sheets(
+    file: InputFile, sheets: dict[str, list[list[str]]], label: str
+) -> tuple[str, Header]:
+    """The first sheet that names the label, or else the first that has rows."""
+    if not (filled := [name for name, rows in sheets.items() if rows]):
+        raise DataError(f"{file.name} is empty. Give a file that has rows.")
+    chosen = max(filled, key=lambda name: _fit(sheets[name], label)[0])
+    return chosen, _among(sheets[chosen], label)
+
+
+def of_text(file: InputFile, label: str) -> Header:
     text = TextFile(file, None)
     head = layout.whole_lines(text)
     options = [_rows(text, head, each) for each in layout.delimiters(None, head) if each != " "]
     if not options[0]:
         raise DataError(f"{file.name} is empty. Give a file that has rows.")
-    rows = max(filter(None, options), key=lambda each: _fit(each, label))
+    return _among(max(filter(None, options), key=lambda each: _fit(each, label)), label)
+
+
+def _among(rows: list[list[str]], label: str) -> Header:
     width = _fit(rows, label)[-1]
     for at, row in enumerate(rows):
         is_wide = sum(map(bool, row)) > 1 and len(row) >= width - 1

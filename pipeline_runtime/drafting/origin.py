@@ -6,10 +6,10 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from pipeline_runtime.artifacts.partitions import InputFile
+from pipeline_runtime.artifacts.partitions import UNDATED, InputFile
 from pipeline_runtime.dates import DATE_FIELD
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.sources import formats
+from pipeline_runtime.sources import formats, not_data, patterns
 from pipeline_runtime.sources.reading import input_files
 from pipeline_runtime.store import files
 
@@ -28,6 +28,13 @@ _DATES = (
 _NOT_DATA = re.compile(
     r"(^|/)(readme|licen[cs]e|notice|changelog)[^/]*$|\.(md|ya?ml|py|ipynb|pdf|names)$", re.I
 )
+# What a writer makes up anew each time: a UUID, a long id, a query's id or a part's number.
+_ONE_JOB = re.compile(
+    r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?=[a-f]*\d)[0-9a-f]{10,}|(?<![a-z])part[-_.]\w*\d"
+    r"|^\d{4,6}_(\d|part)|^data_\d|\d-of-\d|^run-\d",
+    re.IGNORECASE,
+)
+_KEPT = r"(\{date[^}]*\}|(?:\.(?!c\d{3})[A-Za-z]\w{0,8}){1,2}$)"
 _SPLIT_FOLDERS = {
     "train": ("train", "training"),
     "validation": ("validation", "valid", "val", "dev"),
@@ -46,18 +53,19 @@ class Origin:
 
 
 def _glob(names: list[str]) -> str:
-    """A pattern for all the names, with a star where they differ."""
+    """A pattern for all the names, with a star where they differ, or will with the next job."""
     parts = [name.split("/") for name in names]
     if len({len(each) for each in parts}) > 1:
         return f"**/{_glob([each[-1] for each in parts])}"
     pattern = []
     for level in map(set, zip(*parts, strict=True)):
-        pieces = [re.split(r"(\{date[^}]*\}|(?:\.[A-Za-z]\w{0,8}){1,2}$)", each) for each in level]
+        pieces = [re.split(_KEPT, each) for each in level]
         if len({len(each) for each in pieces}) > 1:
             pattern.append("*")
             continue
         same = (set(column) for column in zip(*pieces, strict=True))
-        pattern.append(re.sub(r"\*+", "*", "".join(s.pop() if len(s) == 1 else "*" for s in same)))
+        texts = (s.pop() if len(s) == 1 and not _ONE_JOB.search(min(s)) else "*" for s in same)
+        pattern.append(re.sub(r"\*+", "*", "".join(texts)))
     return "/".join(pattern)
 
 
@@ -124,8 +132,18 @@ def _with_splits(root: str, found: list[InputFile], kind: str) -> Origin | None:
 
 def find(path: str) -> Origin:
     whole = files.resolve(path, os.getcwd())
+    if (kind := not_data.table_kind(whole)) in ("delta", "iceberg"):
+        return Origin(
+            whole, kind, [InputFile(path=f"{kind}:{UNDATED}", name="table", size=0, digest="")]
+        )
     pattern = DATE_FIELD.sub(lambda f: re.sub(r"[^/]+", "*", f[1] or "*"), whole)
-    every = input_files(re.sub(r"\*\*+(?!/)", "*", pattern))
+    listed = re.sub(r"\*\*+(?!/)", "*", pattern)
+    found = _among(input_files(listed), path, whole, pattern)
+    found.notes += patterns.match(listed).notes
+    return found
+
+
+def _among(every: list[InputFile], path: str, whole: str, pattern: str) -> Origin:
     if every[0].path == whole:
         return Origin(whole, formats.guess(every[0]), every)
     data = [file for file in every if not _NOT_DATA.search(file.name)]
@@ -140,7 +158,8 @@ def find(path: str) -> Origin:
     is_described = any("/" not in f.name and k in tables for f, k in zip(data, named, strict=True))
     kind = tables[0] if is_described else counts.most_common(1)[0][0]
     found = [file for file, each in zip(data, named, strict=True) if each == kind]
-    if len(found) == 1 and kind != "images" and len(every) > 1:
+    is_alone = len(found) == 1 and not _ONE_JOB.search(found[0].name)
+    if is_alone and kind != "images" and len(every) > 1:
         return Origin(found[0].path, kind, found)
     root = whole if files.exists(whole) else os.path.dirname(re.split(r"[*?\[]", pattern)[0])
     origin = _with_splits(root, found, kind) if root == whole else None

@@ -15,9 +15,11 @@ from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.drafting import headers
 from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.sources import formats, names
+from pipeline_runtime.sources.delimited import escapes
 from pipeline_runtime.sources.pieces import Dots, Span
 from pipeline_runtime.sources.text import GUESSED_WESTERN
 from pipeline_runtime.sources.values import lists
+from pipeline_runtime.sources.values.arrow_types import is_opaque, type_name
 from pipeline_runtime.sources.values.outcome import whole
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.reading import Reading
@@ -73,7 +75,6 @@ def _spans(reading: Reading, file: InputFile, kind: str, share: int) -> Iterator
 def _joined(parts: list[Any]) -> Any:
     """One array. Where files disagree on a column's type, it becomes text."""
     parts = [whole(part) for part in parts]
-    parts = [p.dictionary_decode() if pa.types.is_dictionary(p.type) else p for p in parts]
     kinds = {part.type for part in parts if part.null_count < len(part)} or {pa.string()}
     if len(kinds) > 1:
         if listed := [kind for kind in kinds if lists.is_list(kind)]:
@@ -98,24 +99,28 @@ def _unwrapped(column: Any) -> Any:
 
 def take(source: Source, folder: str, found: Sequence[InputFile], kind: str, label: str) -> Sample:
     module, text = formats.module(kind), Column(type="string")
-    chosen = spread([file for file in found if file.size or kind == "sql"] or found, _MOST_FILES)
+    chosen = spread([file for file in found if file.size] or found, _MOST_FILES)
     reading = Reading(source=source, columns={label: text}, folder=folder)
-    has_header, per_file = True, []
+    has_header, per_file, settings = True, [], {}
     for file in chosen:
         if kind == "csv":
-            own, has_header = headers.header(file, label)
+            own, has_header = headers.of_text(file, label)
+        elif kind == "excel":
+            sheets = module.first_rows(reading, Span(file))
+            sheet, (own, has_header) = headers.of_sheets(file, sheets, label)
+            settings = {"sheet": sheet} if sum(map(bool, sheets.values())) > 1 else {}
         else:
             own = module.column_names(reading, Span(file))
         per_file.append([*own, *(key for key in _path_columns(file, source) if key not in own)])
     every = list(dict.fromkeys(name for own in reversed(per_file) for name in own if name))
     if not every:
         raise DataError(f"{chosen[0].name} has no rows. Give data that has some.")
-    sample = Sample(_label_among(label, every, has_header), {})
+    sample = Sample(_label_among(label, every, has_header), {}, settings)
     for own in per_file:
         places = names.candidates(every, own)
         twice = [name for name, count in Counter(own).items() if name and count > 1]
         sample.left_out |= dict.fromkeys(twice, "two columns have this name")
-        if kind in ("csv", "parquet"):
+        if kind not in ("jsonl", "tfrecord"):
             absent = [name for name in every if name not in places]
             sample.left_out |= dict.fromkeys(absent, "some files lack it")
     if why := sample.left_out.get(sample.label):
@@ -128,8 +133,12 @@ def take(source: Source, folder: str, found: Sequence[InputFile], kind: str, lab
     if kind == "jsonl":
         listed = module.list_names(reading, Span(chosen[-1]))
         kept |= {name: Column(type="list<string>") for name in kept if name in listed}
-    source = source.model_copy(update=sample.settings)
-    _fill(sample, Reading(source=source, columns=kept, folder=folder), chosen, kind)
+    reading = Reading(source=source, columns=kept, folder=folder)
+    try:
+        _fill(sample, reading.with_source(**sample.settings), chosen, kind)
+    except escapes.UndeclaredEscapes:
+        sample.settings["escape"], sample.origins = "backslash", []
+        _fill(sample, reading.with_source(**sample.settings), chosen, kind)
     return sample
 
 
@@ -160,6 +169,9 @@ def _fill(sample: Sample, reading: Reading, chosen: Sequence[InputFile], kind: s
     if not sum(map(len, parts[sample.label])):
         raise DataError(f"{chosen[0].name} has no rows. Give data that has some.")
     for name, each in parts.items():
+        if unknown := [part.type for part in each if is_opaque(part.type)]:
+            sample.left_out[name] = f"Headrace has no type for {type_name(unknown[0])}"
+            continue
         try:
             column = _joined(each)
         except pa.ArrowException:

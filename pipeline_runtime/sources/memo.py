@@ -7,7 +7,7 @@ from typing import Any
 
 from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.store import files
-from pipeline_runtime.store.documents import encode_document, read_document
+from pipeline_runtime.store.documents import encode_document, read_cached
 from pipeline_runtime.store.fingerprint import digest
 from pipeline_runtime.store.store import Store
 
@@ -44,7 +44,7 @@ class Memo:
         return self.store.path("digests", f"{digest(topic)[:32]}.json")
 
     def recall(self, topic: object) -> dict[str, Any]:
-        body = read_document(self._path(topic)) if self.store else None
+        body = read_cached(self._path(topic)) if self.store else None
         return dict((body or {}).get("files", {}))
 
     def keep(self, topic: object, entries: dict[str, Any]) -> None:

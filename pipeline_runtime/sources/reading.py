@@ -147,6 +147,9 @@ def read_file(
 ) -> Iterator[Batch]:
     """Read a file, or a folder of them, in any format."""
     found = input_files(os.fspath(path))
+    notes = patterns.match(files.resolve(os.fspath(path), os.getcwd())).notes
     reading = for_files(reading, found)
     for file, kind in formats.of_files(reading, found):
-        yield from read_span(reading, Span(file, chunk_bytes=chunk_bytes), kind)
+        for batch in read_span(reading, Span(file, chunk_bytes=chunk_bytes), kind):
+            yield replace(batch, warnings=[*notes, *batch.warnings])
+            notes = []

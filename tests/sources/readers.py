@@ -42,9 +42,14 @@ def gather(reading, batches, pieces=1):
     )
 
 
+def read_partition(reading, partition, piece_bytes=PIECE_BYTES):
+    sent = [
+        Piece.model_validate_json(p.model_dump_json()) for p in cut(reading, partition, piece_bytes)
+    ]
+    return gather(reading, (batch for piece in sent for batch in read(reading, piece)), len(sent))
+
+
 def read_path(path, columns, *, piece_bytes=PIECE_BYTES, wanted=(), timezone="UTC", **source):
     source = Source(path=str(path), **source)
     reading = Reading(source=source, columns=columns, timezone=timezone, wanted=wanted)
-    pieces = cut(reading, Partition(key="all", files=input_files(str(path))), piece_bytes)
-    sent = [Piece.model_validate_json(piece.model_dump_json()) for piece in pieces]
-    return gather(reading, (batch for piece in sent for batch in read(reading, piece)), len(sent))
+    return read_partition(reading, Partition(key="all", files=input_files(str(path))), piece_bytes)

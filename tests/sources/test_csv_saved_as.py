@@ -141,6 +141,13 @@ def test_a_row_of_invalid_utf8_is_rejected(read_text, text):
     assert (len(result.rows), list(result.reasons)) == (3, [5])
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-8-sig", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("city", ["£5", "é", "½", "ÄÖÜß", "it’s 20 °C"])
+def test_one_sign_far_into_a_file_is_read_rightly(read_text, city, encoding):
+    data = (HEADER + "a,1,1\n" * 3000 + f"{city},1,1").encode(encoding)
+    assert read_text(data, COLUMNS, piece_bytes=5000).column("city")[-2:] == ["a", city]
+
+
 def test_trim_can_be_turned_off(read_text):
     text = HEADER + " a ,1,1\n NULL, 2 ,2\n\t,3,3\n"
     assert read_text(text, COLUMNS).column("city") == ["a", None, "\t"]

@@ -18,6 +18,7 @@ from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.drafting.draft import draft
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
 from pipeline_runtime.sources.connectors import connect, sql
+from pipeline_runtime.sources.discovery import find_partitions
 from pipeline_runtime.sources.pieces import Span
 from pipeline_runtime.sources.reading import Reading, cut, read
 from pipeline_runtime.spec import load_spec
@@ -127,6 +128,27 @@ def test_the_digest_follows_the_days_rows_but_not_their_order(database):
     assert PASSWORD not in before.model_dump_json()
     with pytest.raises(HeadraceError, match="changed while the run"):
         rows_of(database.spec(), before)
+
+
+@pytest.mark.parametrize(
+    ("where", "why"),
+    [
+        ("ts >= :start", "only :start"),
+        ("NOT ts < :start", "only :start"),
+        ("ts < :end", "only :end"),
+        ("date(ts) BETWEEN date(:start) AND date(:end)", "includes :end"),
+    ],
+)
+def test_a_query_that_gives_a_row_for_several_days_is_refused(database, where, why):
+    spec = database.spec(f"SELECT * FROM sales WHERE {where}")
+    with pytest.raises(SpecError, match=why):
+        find_partitions(spec, DAY, spec.open_store())
+
+
+def test_one_bound_is_enough_where_it_names_the_day(database):
+    spec = database.spec("SELECT * FROM sales WHERE date(ts) = date(:start)")
+    found = find_partitions(spec, DAY, spec.open_store())
+    assert [len(rows_of(spec, each.files[0]).rows) for each in found] == [1, 2]
 
 
 def test_rows_are_streamed(database):

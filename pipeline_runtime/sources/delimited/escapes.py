@@ -25,6 +25,10 @@ _NOT_A_NULL = re.compile(rb"\\(?!N)")
 _QUOTED = re.compile(rb'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
 
 
+class UndeclaredEscapes(DataError):
+    """The file's rows fit its header only if backslashes are escapes."""
+
+
 def _masked(data: bytes) -> bytes:
     return _PAIR.sub(b"__", data)
 
@@ -92,7 +96,7 @@ def refuse_if_used(text: TextFile, encoding: str | None, layout: Layout) -> None
     except DataError:
         return  # the reader will come to the damage, and say where it is
     if line:
-        raise DataError(
+        raise UndeclaredEscapes(
             f"{text.file.name}, line {line}: rows have the wrong number of cells, and there are "
             f"backslashes before delimiters or line breaks. {FIX}"
         )

@@ -1,0 +1,237 @@
+"""One suite over Delta Lake and Iceberg. TABLE_NIGHTS=publish takes every night to its end."""
+
+import datetime as dt
+import os
+import shutil
+
+import pyarrow as pa
+import pytest
+
+from pipeline_runtime.artifacts.rows import ROWS
+from pipeline_runtime.dates import days_between
+from pipeline_runtime.drafting.draft import draft
+from pipeline_runtime.errors import DataError, HeadraceError, SpecError
+from pipeline_runtime.planning.plan import make_plan
+from pipeline_runtime.sources.connectors import connect, snapshots
+from pipeline_runtime.sources.discovery import find_partitions
+from pipeline_runtime.sources.memo import Memo
+from pipeline_runtime.sources.preview import preview
+from pipeline_runtime.spec import load_spec
+from pipeline_runtime.spec.reading import Reading
+from tests.sources.lakehouse import Delta, Iceberg
+from tests.sources.readers import read_partition
+from tests.support.pipelines import click_rows, ran, record_sets, write_spec
+
+DAYS = days_between(dt.date(2024, 3, 30), dt.date(2024, 4, 5))
+UNTIL = os.environ.get("TABLE_NIGHTS", "ingest")
+
+
+@pytest.fixture(params=[Delta, Iceberg])
+def make(request, tmp_path):
+    return lambda rows, **options: request.param(tmp_path, str(tmp_path), rows, **options)
+
+
+@pytest.fixture
+def source(tmp_path):
+    def opened(table, /, columns=None, timezone="UTC", memo=None, **keys):
+        keys = {"date_column": "day", **table.source, **keys}
+        reading = Reading(
+            source=keys, columns=columns or {"n": "int"}, timezone=timezone, folder=str(tmp_path)
+        )
+        return connect(reading, memo)
+
+    return opened
+
+
+def numbered(*days, first=0, **others):
+    return pa.table(
+        {"n": range(first, first + len(days)), "day": [DAYS[d] for d in days], **others}
+    )
+
+
+def by_day(found, name="n"):
+    each = found.partitions(DAYS).items()
+    return {
+        DAYS.index(d): sorted(read_partition(found.reading, p).column(name), key=str)
+        for d, p in each
+    }
+
+
+LAST_MOMENT = dt.datetime(2024, 3, 31, 23, 59, 59, 999_999)
+TIMES = [dt.datetime(2024, 3, 31), LAST_MOMENT, dt.datetime(2024, 4, 1)]
+
+
+@pytest.mark.parametrize(
+    ("values", "keys"),
+    [
+        ([time.date() for time in TIMES], {}),
+        (TIMES, {}),
+        (
+            [
+                (t - dt.timedelta(hours=1 + bool(n))).replace(tzinfo=dt.UTC)
+                for n, t in enumerate(TIMES)
+            ],
+            {},
+        ),
+        ([f"{time:%d/%m/%Y}" for time in TIMES], {"date_format": "%d/%m/%Y"}),
+        ([20240331, 20240331, 20240401], {}),
+    ],
+    ids=["date", "local time", "instant", "text", "number"],
+)
+@pytest.mark.parametrize("partition_by", [None, ["day"]])
+def test_days_come_from_a_column_of_any_type(make, source, values, keys, partition_by):
+    table = make(pa.table({"n": [0, 1, 2], "day": values}), partition_by=partition_by)
+    assert by_day(source(table, timezone="Europe/Paris", **keys)) == {1: [0, 1], 2: [2]}
+
+
+def test_a_run_keeps_its_snapshot_while_the_table_changes(make, source):
+    table = make(numbered(0, 0, 1))
+    pinned = source(table)
+    pinned.partitions(DAYS[:1])
+    table.delete("n = 0")
+    table.append(numbered(1, first=7))
+    assert by_day(pinned) == {0: [0, 1], 1: [2]}
+    assert by_day(source(table)) == {0: [1], 1: [2, 7]}
+    (first,) = pinned.partitions(DAYS[:1]).values()
+    assert [state for _, state in source(table).states(first, None)] == ["rewritten"]
+
+
+def test_only_days_whose_files_changed_are_scanned(make, source, tmp_path, monkeypatch):
+    table, memo = (
+        make(numbered(0, 1), partition_by=["day"]),
+        Memo(load_spec(write_spec(tmp_path)).open_store()),
+    )
+    source(table, memo=memo).partitions(DAYS)
+    table.append(numbered(2, first=2))
+    scanned, rows = [], snapshots._rows
+    monkeypatch.setattr(snapshots, "_rows", lambda *a: scanned.append(a[2].day) or rows(*a))
+    assert len(source(table, memo=memo).partitions(DAYS)) == 3
+    assert scanned == [DAYS[2]]
+
+
+def test_a_column_that_was_added_is_missing_in_older_rows(make, source):
+    table = make(numbered(0))
+    with pytest.raises(DataError, match=r"no column 'shop\.city'"):
+        by_day(source(table, {"shop.city": "string"}))
+    table.append(numbered(1, shop=[{"city": "Oslo"}]))
+    assert by_day(source(table, {"shop.city": "string"}), "shop.city") == {0: [None], 1: ["Oslo"]}
+
+
+def test_iceberg_follows_a_renamed_column_from_a_catalog_or_a_folder(tmp_path, source):
+    table = Iceberg(tmp_path, str(tmp_path), numbered(0, 1))
+    table.table.update_schema().rename_column("n", "count").commit()
+    folder = {"path": table.table.location(), "catalog": None, "table": None}
+    for keys in ({}, folder):
+        assert by_day(source(table, {"count": "int"}, **keys), "count") == {0: [0], 1: [1]}
+
+
+def test_delta_follows_deletion_vectors(tmp_path, source):
+    table = Delta(
+        tmp_path, str(tmp_path), numbered(0, 0, 0), **{"delta.enableDeletionVectors": "true"}
+    )
+    memo = Memo(load_spec(write_spec(tmp_path)).open_store())
+    assert by_day(source(table, memo=memo)) == {0: [0, 1, 2]}
+    table.mark_deleted(1)
+    assert by_day(source(table, memo=memo)) == {0: [0, 2]}
+
+
+def test_iceberg_follows_position_deletes_and_refuses_equality_deletes(tmp_path, source):
+    table = Iceberg(tmp_path, str(tmp_path), numbered(0, 0, 0))
+    memo = Memo(load_spec(write_spec(tmp_path)).open_store())
+    assert by_day(source(table, memo=memo)) == {0: [0, 1, 2]}
+    table.mark_deleted(1)
+    assert by_day(source(table, memo=memo)) == {0: [0, 2]}
+    table.mark_deleted(2, "EQUALITY_DELETES")
+    with pytest.raises(DataError, match="equality deletes"):
+        by_day(source(table, memo=memo))
+
+
+def test_delta_follows_mapped_columns(tmp_path, source):
+    table = Delta(tmp_path, str(tmp_path), numbered(0, 1), **{"delta.columnMapping.mode": "name"})
+    assert by_day(source(table)) == {0: [0], 1: [1]}
+
+
+def test_rows_without_a_day_are_counted(make, source):
+    table = make(pa.table({"n": range(4), "day": [*DAYS[:3], None]}))
+    assert source(table).partitions(DAYS)[DAYS[0]].notes[0].startswith("1 row of the table")
+    with pytest.raises(DataError, match="max_rejected"):
+        source(table, max_rejected=0).partitions(DAYS)
+
+
+def test_a_day_that_is_sorted_on_disk_has_the_same_order(make, source, monkeypatch):
+    found = source(make(numbered(*[0] * 500)))
+    (partition,) = found.partitions(DAYS).values()
+    whole = read_partition(found.reading, partition)
+    monkeypatch.setattr(snapshots, "_SORTED_AT_ONCE", 1000)
+    assert read_partition(found.reading, partition) == whole
+    assert whole.lines == list(range(1, 501))
+
+
+def test_an_absent_or_replaced_table_is_named(tmp_path, source):
+    table = Delta(tmp_path, str(tmp_path), numbered(0))
+    found = source(table)
+    (partition,) = found.partitions(DAYS).values()
+    shutil.rmtree(tmp_path / "delta")
+    for kind in ("delta", "iceberg"):
+        with pytest.raises(SpecError, match=r"There is no \w+ table"):
+            source(table, format=kind).partitions(DAYS)
+    Delta(tmp_path, str(tmp_path), numbered(0, first=5))
+    with pytest.raises(HeadraceError, match="replaced during the run"):
+        read_partition(found.reading, partition)
+
+
+def test_init_drafts_a_table_from_its_folder(make, tmp_path):
+    table = make(pa.table(click_rows(DAYS[0], 200)))
+    table.delete("category = 'toys'")
+    path = tmp_path / "drafted.yaml"
+    folder = table.source.get("path") or table.table.location()
+    path.write_text(draft(folder, "click", str(path), "shop").text)
+    assert "add date_column: ts" in path.read_text()
+    shown = []
+    preview(load_spec(path), output=shown.append, warn=pytest.fail)
+    assert ("books" in "".join(shown), "toys" in "".join(shown)) == (True, False)
+
+
+def day_of_clicks(number):
+    return pa.table(
+        {**click_rows(DAYS[number], 150), "n": range(1000 * number, 1000 * number + 150)}
+    )
+
+
+def stored(spec, store, date):
+    """The typed rows of each day, as the store holds them."""
+    store = spec.open_store(store)
+    plan = make_plan(spec, date, find_partitions(spec, date, store), store)
+    found = [store.get(ROWS, each.rows.fingerprint) for each in plan.ingests]
+    sums = [[(file.size, file.crc32) for file in each.manifest.files] for each in found]
+    return sums, plan.model.fingerprint
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("place", ["disk", "s3"])
+@pytest.mark.parametrize("kind", [Delta, Iceberg])
+def test_each_night_equals_a_rebuild(kind, place, tmp_path, request, run_pipeline):
+    root = (
+        f"{request.getfixturevalue('s3').bucket}/{tmp_path.name}"
+        if place == "s3"
+        else str(tmp_path)
+    )
+    table = kind(tmp_path, root, pa.concat_tables(map(day_of_clicks, range(4))))
+    keys = {"training": {"epochs": 1}}
+    spec = load_spec(write_spec(tmp_path, source={**table.source, "date_column": "ts"}, **keys))
+    nights = [
+        (lambda: None, 3, [0, 1, 2, 3], 600),
+        (lambda: table.append(day_of_clicks(4)), 4, [4], 600),
+        (lambda: table.update("n = 2007", "price", 1.25), 4, [2], 600),
+        (lambda: (table.delete("n = 3007"), table.append(day_of_clicks(5))), 5, [3, 5], 599),
+        (table.compact, 5, [], 599),
+    ]
+    for number, (commit, day, redone, rows) in enumerate(nights):
+        commit()
+        result, fresh = run_pipeline(spec.path, DAYS[day], until=UNTIL), str(tmp_path / str(number))
+        assert (ran(result, "ingest"), result.rows.read) == ([str(DAYS[n]) for n in redone], rows)
+        until = "ingest" if UNTIL == "ingest" else "materialize"
+        rebuilt = run_pipeline(spec.path, DAYS[day], until=until, store=fresh)
+        assert stored(spec, None, DAYS[day]) == stored(spec, fresh, DAYS[day])
+        assert UNTIL == "ingest" or record_sets(result) == record_sets(rebuilt)
+        assert bool(ran(result, "train")) == bool(redone and UNTIL == "publish")
