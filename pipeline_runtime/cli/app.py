@@ -15,7 +15,7 @@ from pipeline_runtime.secrets import redact
 from pipeline_runtime.version import __version__
 
 # `--help` lists these modules' commands first, in the order that a newcomer needs them.
-_FIRST = ("demo", "init", "preview", "plan", "run", "backfill", "predict", "models")
+_FIRST = ("demo", "init", "preview", "plan", "run", "backfill", "predict", "status", "models")
 
 
 def _print_version(asked: bool) -> None:

@@ -56,11 +56,12 @@ def backfill(
                 outcome = f"failed: {result}"
                 line = json.dumps({"date": str(date), "status": "failed", "reason": str(result)})
             else:
-                ran = dict.fromkeys(each.step for each in result.steps if each.action == "ran")
-                outcome, line = (
-                    f"{result.status}; ran {', '.join(ran) or 'nothing'}",
-                    result.model_dump_json(),
-                )
+                # The status says what came of the publish step, which may only have registered.
+                ran = {e.step: 1 for e in result.steps if e.action == "ran" and e.step != "publish"}
+                outcome = f"{result.status}; ran {', '.join(ran) or 'nothing'}"
+                outcome += f". {result.reason}" if result.status == "held" else ""
+                line = result.model_dump_json()
+            reporter.date_started(None)
             reporter.info(f"[{number}/{len(dates)}] {date} {outcome}")
             if as_json:
                 reporter.output(f"{line}\n")

@@ -1,5 +1,6 @@
 """Shows a run's progress on standard error: bars on a terminal, plain lines elsewhere."""
 
+import datetime as dt
 import sys
 import time
 from typing import Self
@@ -32,7 +33,7 @@ class ConsoleReporter(Reporter):
         )
         self._brief = brief
         self._task: TaskID | None = None
-        self._step = ""
+        self._step = self._date = ""
         self._printed = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -51,6 +52,9 @@ class ConsoleReporter(Reporter):
             self._bars.stop()
             self._task = None
 
+    def date_started(self, date: dt.date | None) -> None:
+        self._date = f"{date}: " if date else ""
+
     def step_started(self, step: str) -> None:
         self._clear()
         self._step = step
@@ -63,9 +67,9 @@ class ConsoleReporter(Reporter):
         if ran + reused > 1:
             what = ", ".join(f"{n} {w}" for n, w in ((ran, "ran"), (reused, "reused")) if n)
         else:
-            what = "reused" if reused else "ran"
+            what = "reused" if reused else "ran" if ran else ""
         if not self._brief:
-            self._print(f"  {step:<12}{seconds:6.1f} s  {what}", None if ran else "dim")
+            self._print(f"  {step:<12}{seconds:6.1f} s  {what}".rstrip(), None if ran else "dim")
 
     def progress(self, done: float, total: float, detail: str = "") -> None:
         if self._task is not None:
@@ -75,10 +79,10 @@ class ConsoleReporter(Reporter):
             self._print(f"  {self._step:<12}{done / (total or 1):6.0%}    {detail}", "dim")
 
     def info(self, message: str) -> None:
-        self._print(message)
+        self._print(f"{self._date}{message}")
 
     def warn(self, message: str) -> None:
-        self._print(f"warning: {message}", "yellow")
+        self._print(f"warning: {self._date}{message}", "yellow")
 
     def output(self, text: str) -> None:
         sys.stdout.write(text)

@@ -91,6 +91,11 @@ def _cell(value: Any) -> str:
     return text if len(text) <= _WIDEST else f"{text[: _WIDEST - 3]}..."
 
 
+def _shown(feature: dict[str, Any]) -> str:
+    value = _cell(feature["value"])
+    return f"{feature['means']} (id {value})" if feature["means"] else value
+
+
 def _probability(value: Any) -> str:
     if not isinstance(value, dict):
         return "" if value is None else _cell(value)
@@ -103,7 +108,7 @@ def print_accounts(accounts: list[dict[str, Any]]) -> None:
     for name in dict.fromkeys(name for account in accounts for name in account["features"]):
         seen = [account["features"].get(name) for account in accounts]
         raws = (", ".join(map(_cell, each["raw"].values())) for each in seen if each)
-        values = ["  ".join([_cell(e["value"]), *e["flags"]]) if e else "not used" for e in seen]
+        values = ["  ".join([_shown(e), *e["flags"]]) if e else "not used" for e in seen]
         ops = dict.fromkeys(each["op"] for each in seen if each)
         rows.append([name, " / ".join(ops), " / ".join(dict.fromkeys(raws)), *values])
     rows.append([""] * (3 + len(accounts)))

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pipeline_runtime.cli.options import JsonOption, SpecArgument, StoreOption
+from pipeline_runtime.cli.options import JsonOption, ReasonOption, SpecArgument, StoreOption
 from pipeline_runtime.cli.tables import print_table, printable
 
 if TYPE_CHECKING:
     from pipeline_runtime.registry.history import Change
+    from pipeline_runtime.spec import Spec
     from pipeline_runtime.store.store import Store
 
 _MODEL_HELP = "An id (its first 4 characters will do), a date, `live`, `previous` or `latest`."
-ReasonOption = Annotated[str, typer.Option("--reason", help="Why. It is kept in the history.")]
 
 
 def register(app: typer.Typer) -> None:
@@ -65,16 +65,34 @@ def _metrics(model: dict[str, Any]) -> str:
     return ", ".join(f"{TITLES.get(name, name)} {figure(value)}" for name, value in test.items())
 
 
+def _at_the_gate(model: dict[str, Any]) -> str:
+    """Each model has test days of its own, so only this comparison says which is better."""
+    from pipeline_runtime.registry.gate import TITLES, figure
+
+    both = model["comparison"]
+    if both is None:
+        return f"not compared ({_metrics(model)})" if _metrics(model) else "not compared"
+    pairs = (
+        f"{TITLES.get(name, name)} {figure(own)} / {figure(both['live'].get(name))}"
+        for name, own in list(both["candidate"].items())[:2]
+    )
+    return ", ".join(pairs)
+
+
 def _print_models(found: Any) -> None:
+    from pipeline_runtime.registry.advice import split_advice
+
     def note(model: dict[str, Any]) -> str:
-        notes = ["checks overridden"] * bool(model["override"]) + ["files removed"] * (
-            not model["path"]
-        )
-        return ", ".join(notes)
+        notes = {
+            "Checks overridden.": model["override"],
+            "Files removed.": not model["path"],
+            split_advice(model["reason"])[0]: model["status"] == "held",
+        }
+        return " ".join(words for words, applies in notes.items() if applies)
 
     print_table(
-        ("MODEL", "DATE", "STATUS", "TEST METRICS", ""),
-        ((m["id"], m["date"], m["status"], _metrics(m), note(m)) for m in found),
+        ("MODEL", "DATE", "STATUS", "THIS MODEL / THE LIVE ONE, ON THE SAME ROWS", ""),
+        ((m["id"], m["date"], m["status"], _at_the_gate(m), note(m)) for m in found),
     )
 
 
@@ -104,7 +122,8 @@ def _print_lineage(found: Any) -> None:
         if changed
         else "unchanged since training",
     }
-    print_table((), ((name, value) for name, value in facts.items() if value))
+    lines = [(name, str(value or "").splitlines()) for name, value in facts.items()]
+    print_table((), (("" if n else name, e) for name, each in lines for n, e in enumerate(each)))
     print()
     # An image folder has too many files to list. `--json` has them all.
     shown = found["inputs"] if len(found["inputs"]) <= 400 else changed[:400]
@@ -133,13 +152,22 @@ def promote(
     store: StoreOption = None,
 ) -> None:
     """Make a registered model live, whatever the gate said of it."""
-    from pipeline_runtime.registry import promotion
+    from pipeline_runtime.registry import entries, promotion
+    from pipeline_runtime.registry.advice import split_advice
     from pipeline_runtime.runs.record import current_user
     from pipeline_runtime.spec import load_spec
 
-    opened = load_spec(spec_path).open_store(store)
+    spec = load_spec(spec_path)
+    opened = spec.open_store(store)
     change = promotion.promote(opened, model, actor=current_user(), reason=reason, warn=_warn)
-    print(_outcome(opened, change) if change else "That model is live already.")
+    if change is None:
+        print("That model is live already.")
+        return
+    verdict = entries.verdict_of(opened, change.live.model)
+    if verdict and verdict.status == "held" and verdict.held_by in ("gate", None):
+        undo = " `headrace rollback` undoes this." if change.replaced else ""
+        _warn(f"The gate had refused this model. {split_advice(verdict.reason)[0]}{undo}")
+    _announce(spec, opened, change)
 
 
 def rollback(
@@ -148,32 +176,49 @@ def rollback(
         str | None,
         typer.Option("--to", metavar="MODEL", help="An earlier live model. Default: the last."),
     ] = None,
+    freeze: Annotated[
+        bool, typer.Option("--freeze", help="Also hold new models until `headrace unfreeze`.")
+    ] = False,
     reason: ReasonOption = "",
     store: StoreOption = None,
 ) -> None:
     """Withdraw the live model, and serve the one before it."""
+    from pipeline_runtime.errors import SpecError
     from pipeline_runtime.registry import promotion
+    from pipeline_runtime.registry.freeze import current, set_frozen
     from pipeline_runtime.runs.record import current_user
     from pipeline_runtime.spec import load_spec
 
-    opened = load_spec(spec_path).open_store(store)
-    print(
-        _outcome(
-            opened, promotion.rollback(opened, to, actor=current_user(), reason=reason, warn=_warn)
-        )
-    )
+    spec, actor = load_spec(spec_path), current_user()
+    opened = spec.open_store(store)
+    # The freeze comes first, so that no run can publish between the two.
+    why = f"rolled back ({reason})" if reason else "rolled back"
+    froze = freeze and set_frozen(opened, True, actor=actor, reason=why)
+    try:
+        change = promotion.rollback(opened, to, actor=actor, reason=reason, warn=_warn)
+    except SpecError:
+        if froze:
+            set_frozen(opened, False, actor=actor, reason="the rollback was refused")
+        raise
+    _announce(spec, opened, change)
+    if not current(opened):
+        print("The next run may publish a new model. To prevent that: `headrace freeze`.")
 
 
 def _warn(message: str) -> None:
     print(f"warning: {printable(message)}", file=sys.stderr)
 
 
-def _outcome(store: "Store", change: "Change") -> str:
+def _announce(spec: "Spec", store: "Store", change: "Change") -> None:
+    from pipeline_runtime.cli.console import ConsoleReporter
+    from pipeline_runtime.registry import freeze
     from pipeline_runtime.registry.entries import short
     from pipeline_runtime.registry.serving_folder import version_path
+    from pipeline_runtime.runner.aftermath import after_change
 
     replaced = f", in place of {short(change.replaced)}" if change.replaced else ""
-    return (
-        f"Model {short(change.live.model)} of {change.live.date} is live{replaced}.\n"
-        f"Serving: {version_path(store, change.number)}"
-    )
+    print(f"Model {short(change.live.model)} of {change.live.date} is live{replaced}.")
+    print(f"Serving: {version_path(store, change.number)}")
+    if freeze.current(store):
+        print("Frozen: runs hold their models until `headrace unfreeze`.")
+    after_change(spec, store, change, ConsoleReporter())

@@ -17,6 +17,7 @@ DateOption = Annotated[
     typer.Option("--date", metavar="YYYY-MM-DD", help="The last day to read. Default: yesterday."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+ReasonOption = Annotated[str, typer.Option("--reason", help="Why. It is kept on record.")]
 UntilOption = Annotated[
     str | None,
     typer.Option(

@@ -1,5 +1,6 @@
 """What a job in a child process is given, and how anything reports on its work."""
 
+import datetime as dt
 from dataclasses import dataclass
 
 from pipeline_runtime.spec import Spec
@@ -8,6 +9,9 @@ from pipeline_runtime.store.store import Store
 
 class Reporter:
     """Receives a run's progress and messages. This one drops it; subclasses show or forward it."""
+
+    def date_started(self, date: dt.date | None) -> None:
+        """In a backfill: what follows is about this date, or about none."""
 
     def step_started(self, step: str) -> None:
         """A step of the run begins."""

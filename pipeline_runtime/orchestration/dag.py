@@ -10,6 +10,7 @@ from pipeline_runtime.orchestration import description
 from pipeline_runtime.orchestration.operators import (
     AnnounceModel,
     PerformStep,
+    ShowHold,
     WaitForData,
     WriteReport,
 )
@@ -123,5 +124,5 @@ def _add_tasks(spec: Spec) -> None:
     report = WriteReport(**named("report"), trigger_rule="all_done")
     # A run takes its state from its last tasks. `report` succeeds after a failure, so it is
     # `announce` that passes the failure on.
-    chain(ingest, *later, [report, announce])
+    chain(ingest, *later, [report, announce, ShowHold(**named("held"))])
     wait >> later[0]

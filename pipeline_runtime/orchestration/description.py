@@ -16,7 +16,9 @@ def tasks(spec: Spec) -> dict[str, str]:
     return {
         "wait": _WAIT,
         **{step.name: step.description for step in steps_of(spec)},
-        "report": "Writes the run's report, after a failure too. The Report link opens it.",
+        "report": "Writes the run's report and the dashboard, and sends notifications, after a "
+        "failure too. The Report and Dashboard links open them.",
+        "held": "Runs only if the model was held, and is skipped otherwise. Its log says why.",
         "announce": "Emits the model asset. Skipped unless this run changed the live model.",
     }
 

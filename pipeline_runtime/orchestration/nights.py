@@ -87,6 +87,15 @@ def next_in_range(schedule: str | None, last: Night | None, first: dt.date | Non
     return _first_for(schedule or "@daily", day) if day else None
 
 
+def neighbours(schedule: str | None, days: set[dt.date]) -> list[Night]:
+    """The other runs that a backfill would have just before and just after those of these days."""
+    schedule, found = schedule or "@daily", set()
+    for day in days:
+        earlier = _cron(schedule, dt.datetime.combine(day + _DAY, dt.time())).get_prev(dt.datetime)
+        found |= {_first_for(schedule, Night(earlier).date), _first_for(schedule, day + _DAY)}
+    return sorted(night for night in found if night.date not in days)
+
+
 def day_meant(moment: dt.datetime, timezone: str) -> dt.date:
     """The day that a user meant. Airflow turns a bare date into midnight UTC."""
     utc = moment.astimezone(dt.UTC)

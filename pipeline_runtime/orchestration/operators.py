@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime as dt
+import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -10,16 +11,20 @@ from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException, A
 
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
 from pipeline_runtime.jobs.children import Children
-from pipeline_runtime.orchestration import nights, tasks
-from pipeline_runtime.orchestration.report_link import REPORT_KEY, ReportLink
+from pipeline_runtime.orchestration import backfills, nights, tasks
+from pipeline_runtime.orchestration.report_link import REPORT_KEY, DashboardLink, ReportLink
 from pipeline_runtime.orchestration.specs import load_for_airflow
 from pipeline_runtime.orchestration.task_log import TaskLog
 from pipeline_runtime.registry.entries import PublishFacts
 from pipeline_runtime.registry.live import live_model_path
+from pipeline_runtime.runner.aftermath import after_run
 from pipeline_runtime.runner.execute import perform
 from pipeline_runtime.runner.start import reporting_absent_data
-from pipeline_runtime.runs.record import RunOptions, StepRecord, run_id_for
+from pipeline_runtime.runs.record import RunOptions, RunRecord, StepRecord, run_id_for
+from pipeline_runtime.runs.wording import in_params
 from pipeline_runtime.secrets import redact
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.status.alerts import Backfilled
 from pipeline_runtime.steps.table import STEPS, steps_of
 
 if TYPE_CHECKING:
@@ -37,9 +42,10 @@ def _airflow_outcomes(log: Any) -> Iterator[TaskLog]:
     except tasks.NothingToDo as reason:
         raise AirflowSkipException(redact(str(reason))) from None
     except (SpecError, DataError) as error:
-        log.error("%s", redact("\n".join([str(error), *getattr(error, "__notes__", ())])))
+        message = in_params(redact(str(error)))
+        log.error("%s", "\n".join([message, *map(redact, getattr(error, "__notes__", ()))]))
         raise AirflowFailException(
-            redact(f"{error}\nA retry can't help. Fix the cause, then clear the run from `wait`.")
+            f"{message}\nA retry can't help. Fix the cause, then clear the run from `wait`."
         ) from None
     except Exception:
         reporter.show_noise()
@@ -49,6 +55,11 @@ def _airflow_outcomes(log: Any) -> Iterator[TaskLog]:
 def _run_type(context: Context) -> str:
     kind = context["dag_run"].run_type
     return str(getattr(kind, "value", kind))
+
+
+def _actor(context: Context) -> str:
+    who = context["dag_run"].triggering_user_name or "scheduler"
+    return f"{who} (Airflow, {_run_type(context)})"
 
 
 def _options(context: Context, timezone: str) -> RunOptions:
@@ -88,9 +99,8 @@ class WaitForData(BaseSensorOperator):
             spec = load_for_airflow(self.spec_path)
             options = _options(context, spec.timezone)
             waited = now - (dag_run.start_date or now)
-            actor = f"{dag_run.triggering_user_name or 'scheduler'} (Airflow, {_run_type(context)})"
-            run_id = run_id_for(dag_run.run_id)
-            with reporting_absent_data(spec, spec.open_store(), options, run_id, actor):
+            actor, run_id = _actor(context), run_id_for(dag_run.run_id)
+            with reporting_absent_data(spec, spec.open_store(), options, run_id, actor, reporter):
                 if not tasks.is_ready(spec, options, waited, reporter):
                     return PokeReturnValue(False)
             shares = tasks.start(spec, options, dag_run.run_id, actor, reporter)
@@ -100,7 +110,7 @@ class WaitForData(BaseSensorOperator):
 class _RunTask(BaseOperator):
     """A task that goes on with the run that `wait` started."""
 
-    operator_extra_links = (ReportLink(),)
+    operator_extra_links = (ReportLink(), DashboardLink())
     ui_color = "#d7ebf5"
 
     def __init__(self, *, spec_path: str, **arguments: Any) -> None:
@@ -169,17 +179,50 @@ class AnnounceModel(_RunTask):
             }
 
 
+class ShowHold(_RunTask):
+    """Makes a hold visible in the grid, where it is no failure."""
+
+    ui_color = "#f7e3bd"
+
+    def execute(self, context: Context) -> None:
+        with self._resumed(context) as run:
+            published = run.record.facts(PublishFacts)
+            if not (published and published.status == "held"):
+                raise tasks.NothingToDo("The model was not held.")
+            self.log.warning("%s", f"The model was held. {published.reason}")
+
+
 class WriteReport(_RunTask):
     def execute(self, context: Context) -> dict[str, Any]:
         task, run_id = context["ti"], context["run_id"]
         states = task.get_task_states(dag_id=self.dag_id, run_ids=[run_id])[run_id]
-        if states["wait"] != "success":
+        with _airflow_outcomes(self.log) as reporter:
+            spec = load_for_airflow(self.spec_path)
+            options, result = _options(context, spec.timezone), None
+            if states["wait"] == "failed":
+                result = tasks.conclude_unstarted(spec, options, run_id, _actor(context))
+        if states["wait"] == "success":
+            # A mapped task's name ends in its index.
+            failed = {name.split("_")[0] for name, state in states.items() if state == "failed"}
+            with self._resumed(context) as run:
+                result = tasks.conclude(run, next((step for step in STEPS if step in failed), None))
+        if options.backfill:
+            own = Backfilled.model_validate(
+                result or {"date": options.date, "status": "skipped"}, from_attributes=True
+            )
+            is_pending = functools.partial(self._is_pending, task, spec)
+            backfills.conclude(spec, spec.open_store(), own, is_pending, reporter)
+        elif result:
+            after_run(spec, RunRecord(spec.open_store(), result.run), reporter)
+        if result is None:
             raise AirflowSkipException("The run did not start. See the log of `wait`.")
-        # A mapped task's name ends in its index.
-        failed = {name.split("_")[0] for name, state in states.items() if state == "failed"}
-        with self._resumed(context) as run:
-            result = tasks.conclude(run, next((step for step in STEPS if step in failed), None))
         task.xcom_push(REPORT_KEY, result.report)
         self.log.info("%s", f"{result.date}: {result.status}. {result.reason or ''}".rstrip())
         self.log.info("Report: %s", result.report)
         return dict(result.model_dump(mode="json", exclude={"records", "steps"}))
+
+    def _is_pending(self, task: Any, spec: Spec, ended: set[dt.date]) -> bool:
+        """Whether a backfill still has a run to come, next to those of these dates."""
+        others = nights.neighbours(spec.schedule, ended)
+        ids = [f"backfill__{each.instant(spec.timezone).isoformat()}" for each in others]
+        return bool(task.get_dr_count(self.dag_id, run_ids=ids, states=["queued", "running"]))

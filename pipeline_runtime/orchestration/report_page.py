@@ -1,4 +1,6 @@
-"""Serves a run's report from the store, to those whom Airflow lets read the run's results."""
+"""Serves reports and the dashboard, to those whom Airflow lets read the DAG's results."""
+
+import re
 
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
 from airflow.api_fastapi.core_api.security import requires_access_dag
@@ -14,6 +16,8 @@ from pipeline_runtime.store import files
 # The report holds users' data. In a sandbox it has no access to Airflow's cookies or API.
 _HEADERS = {"Content-Security-Policy": "sandbox allow-scripts", "Cache-Control": "no-store"}
 
+_READERS = [Depends(requires_access_dag("GET", DagAccessEntity.XCOM))]
+
 app = FastAPI(openapi_url=None)
 
 
@@ -27,16 +31,32 @@ def _report_path(dag_id: str, run_id: str) -> str | None:
     return path if isinstance(path, str) and path.endswith(own) else None
 
 
-@app.get(
-    "/report/{dag_id}/{run_id:path}",
-    dependencies=[Depends(requires_access_dag("GET", DagAccessEntity.XCOM))],
-)
-def report(dag_id: str, run_id: str) -> Response:
-    path = _report_path(dag_id, run_id)
-    if path is None:
+def _page(dag_id: str, run_id: str, in_store: str) -> Response:
+    """A page of the store in which this run left its report."""
+    own = _report_path(dag_id, run_id)
+    if own is None:
         return PlainTextResponse("This run has no report yet. Its `report` task writes one.", 404)
+    path = files.join(own.rsplit("/", 3)[0], in_store)
     try:
         return HTMLResponse(files.read_bytes(path), headers=_HEADERS)
     except OSError:
         message = f"Airflow's API server can't read {path}. It was removed, or is out of reach."
         return PlainTextResponse(message, 404)
+
+
+@app.get("/report/{dag_id}/{run_id:path}", dependencies=_READERS)
+def report(dag_id: str, run_id: str) -> Response:
+    return _page(dag_id, run_id, f"runs/{run_id_for(run_id)}/report.html")
+
+
+@app.get("/dashboard/{dag_id}/{run_id:path}/index.html", dependencies=_READERS)
+def dashboard(dag_id: str, run_id: str) -> Response:
+    return _page(dag_id, run_id, "index.html")
+
+
+@app.get("/dashboard/{dag_id}/{run_id:path}/runs/{night}/report.html", dependencies=_READERS)
+def linked_report(dag_id: str, run_id: str, night: str) -> Response:
+    """Where the dashboard's own links lead."""
+    if not re.fullmatch(r"[\w-]+", night):
+        return PlainTextResponse("That is not the id of a run.", 404)
+    return _page(dag_id, run_id, f"runs/{night}/report.html")

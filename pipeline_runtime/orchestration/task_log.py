@@ -1,10 +1,11 @@
-"""Streams a run's news into the task's log."""
+"""Streams a run's progress into the task's log."""
 
 import collections
 import time
 from typing import Any
 
 from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.runs.wording import in_params
 
 _PROGRESS_EVERY_SECONDS = 10
 _NOISE_KEPT = 40
@@ -26,10 +27,10 @@ class TaskLog(Reporter):
             self.info(f"{done / (total or 1):.0%} {detail}".rstrip())
 
     def info(self, message: str) -> None:
-        self._log.info("%s", message)
+        self._log.info("%s", in_params(message))
 
     def warn(self, message: str) -> None:
-        self._log.warning("%s", message)
+        self._log.warning("%s", in_params(message))
 
     def log(self, line: str) -> None:
         self._noise.append(line)

@@ -1,5 +1,6 @@
 """What each task does, without Airflow. The tasks of a run share only its record in the store."""
 
+import contextlib
 import datetime as dt
 from collections.abc import Sequence
 
@@ -7,7 +8,7 @@ from pipeline_runtime.errors import DataError, HeadraceError, SpecError
 from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.runner import results
-from pipeline_runtime.runner.start import start_run
+from pipeline_runtime.runner.start import reporting_absent_data, start_run
 from pipeline_runtime.runs.record import RunOptions, RunRecord, RunResult, StepRecord, run_id_for
 from pipeline_runtime.runs.run import Run
 from pipeline_runtime.secrets import redact
@@ -109,3 +110,18 @@ def conclude(run: Run, failed_task: str | None) -> RunResult:
     errors = [each.error for each in (tries if failed_task == "ingest" else tries[-1:])]
     unknown = f"The {failed_task} task was stopped before it ended. See its log in Airflow."
     return results.finish(run, HeadraceError(next(filter(None, reversed(errors)), unknown)))
+
+
+def conclude_unstarted(spec: Spec, options: RunOptions, label: str, actor: str) -> RunResult:
+    """For a run whose `wait` task failed. It leaves a result, unless it was stopped."""
+    store, run_id = spec.open_store(), run_id_for(label)
+    record = RunRecord(store, run_id)
+    if (result := record.result()) is None or result.status != "failed":
+        with (
+            contextlib.suppress(HeadraceError),
+            reporting_absent_data(spec, store, options, run_id, actor, Reporter()),
+        ):
+            raise HeadraceError("The wait task failed. See its log in Airflow.")
+    result = record.result()
+    assert result
+    return result

@@ -18,6 +18,8 @@ from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document, read_as, read_cached
 from pipeline_runtime.store.store import Store
 
+HeldBy = Literal["gate", "freeze", "approval"]
+
 _SHORTEST_PREFIX = 4
 
 
@@ -52,6 +54,7 @@ class Verdict(Frozen):
     rules: tuple[Rule, ...] = ()
     judgement: str | None = None  # the artifact that holds the scores
     against: str | None = None  # the model that was live then
+    held_by: HeldBy | None = None
 
 
 class PublishFacts(StepFacts):

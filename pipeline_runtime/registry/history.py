@@ -13,7 +13,7 @@ from typing import Literal
 from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.store import files
-from pipeline_runtime.store.documents import encode_document, read_as
+from pipeline_runtime.store.documents import encode_document, read_all, read_as
 from pipeline_runtime.store.store import Store
 
 Action = Literal["publish", "promote", "rollback"]
@@ -63,7 +63,13 @@ def latest(store: Store) -> Change | None:
 
 def changes(store: Store) -> list[Change]:
     """Oldest first."""
-    return [change for number in _numbers(store) if (change := find(store, number))]
+    return [*filter(None, read_all(Change, [_path(store, n) for n in _numbers(store)]))]
+
+
+def live_before(store: Store, day: dt.date) -> str | None:
+    """The last model to have been live that was made before this day, and so has not seen it."""
+    found = (find(store, number) for number in reversed(_numbers(store)))
+    return next((each.live.model for each in found if each and each.live.date < day), None)
 
 
 def model_of(store: Store, change: Change) -> ModelArtifact | None:

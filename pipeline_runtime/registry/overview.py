@@ -3,9 +3,10 @@
 import datetime as dt
 from typing import Any
 
+from pipeline_runtime.artifacts.judgement import JUDGEMENT
 from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.registry import entries, history, lineage
-from pipeline_runtime.registry.entries import Entry, short
+from pipeline_runtime.registry.entries import Entry, Verdict, short
 from pipeline_runtime.runs.record import RunRecord
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.store import files
@@ -29,6 +30,17 @@ def _standing(store: Store) -> dict[str, tuple[str, str]]:
     return found
 
 
+def _comparison(store: Store, verdict: Verdict | None) -> dict[str, Any] | None:
+    """The gate's: this model and the one that was live, on the same rows."""
+    judgement = store.find(JUDGEMENT, verdict.judgement) if verdict and verdict.against else None
+    both = judgement.facts.comparison if judgement else None
+    if not (both and verdict and verdict.against):
+        return None
+    return both.model_dump(include={"rows", "candidate", "live"}) | {
+        "against": short(verdict.against)
+    }
+
+
 def _model(store: Store, entry: Entry, standing: dict[str, tuple[str, str]]) -> dict[str, Any]:
     verdict, artifact = entries.verdict_of(store, entry.model), store.find(MODEL, entry.model)
     # A model that passed, in a run that died before the switch, is still only registered.
@@ -42,6 +54,7 @@ def _model(store: Store, entry: Entry, standing: dict[str, tuple[str, str]]) -> 
         "status": status,
         "reason": reason,
         "metrics": entry.metrics,
+        "comparison": _comparison(store, verdict),
         "path": artifact and artifact.path("saved_model"),
         "report": report if files.exists(report) else None,
         "time": _time(entry.time),

@@ -60,7 +60,7 @@ def compact(value: float) -> str:
     return f"{value + 0.0:.4g}"
 
 
-class _Axis:
+class Axis:
     """Maps values to positions, between round ends."""
 
     def __init__(
@@ -92,8 +92,8 @@ def with_lines(
     if not series:
         return None
     xs, ys = ([p[at] for points in series.values() for p in points] for at in (0, 1))
-    x = _Axis(xs + ys if diagonal else xs, LEFT, RIGHT, steps=5, least_step=whole_x)
-    y = _Axis(xs + ys if diagonal else ys, chart.bottom, TOP, steps=5)
+    x = Axis(xs + ys if diagonal else xs, LEFT, RIGHT, steps=5, least_step=whole_x)
+    y = Axis(xs + ys if diagonal else ys, chart.bottom, TOP, steps=5)
     if diagonal:
         series = {"guide": [(end, end) for end in (x.values[0], x.values[-1])], **series}
     for style, points in series.items():
@@ -120,7 +120,7 @@ def with_bars(
     if not (labels and series):
         return chart
     chart.is_tilted = not is_ordered and len(labels) * (max(map(len, labels)) + 1) > _LABEL_ROOM
-    y = _Axis([0, *(h for each in series.values() for h in each)], chart.bottom, TOP, steps=4)
+    y = Axis([0, *(h for each in series.values() for h in each)], chart.bottom, TOP, steps=4)
     chart.y_ticks = [(y(v), f"{v * 100:.3g}%" if as_shares else compact(v)) for v in y.values]
     slot = (RIGHT - LEFT) / len(labels)
     middles = [round(LEFT + slot * (at + 0.5), 1) for at in range(len(labels))]

@@ -1,13 +1,9 @@
 """Gathers what the store knows of a run, and fills in the page."""
 
-import functools
 import itertools
 import re
 from collections.abc import Iterator
 from typing import Any
-
-import jinja2
-import markupsafe
 
 from pipeline_runtime.artifacts.check import CHECK
 from pipeline_runtime.artifacts.judgement import JUDGEMENT, Judgement
@@ -16,46 +12,17 @@ from pipeline_runtime.artifacts.summary import REJECTS, SUMMARY
 from pipeline_runtime.checks.overrides import CheckFacts
 from pipeline_runtime.planning.plan import Plan
 from pipeline_runtime.registry import gate, history
-from pipeline_runtime.registry.entries import PublishFacts, short
-from pipeline_runtime.report import charts, figures
+from pipeline_runtime.registry.entries import PublishFacts
+from pipeline_runtime.report import figures
+from pipeline_runtime.report.rendering import template
 from pipeline_runtime.runs.record import RunRecord, RunResult, StepRecord
-from pipeline_runtime.secrets import redact
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.gate import METRICS
 from pipeline_runtime.store.store import Store
-from pipeline_runtime.version import __version__
 
 _REJECTS_SHOWN, _REJECTS_OF_ONE, _SLICES_SHOWN = 20, 10, 15
 # Warnings whose subject has a part of the page to itself.
 _TOLD = re.compile(r"^Partition .* rejected\.\n|; see the report\.$")
-
-
-def _as_text(value: Any) -> Any:
-    is_data = isinstance(value, str) and not isinstance(value, markupsafe.Markup)
-    return redact(value) if is_data else value
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.1f} s"
-    return f"{seconds / 60:.1f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
-
-
-@functools.cache
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("pipeline_runtime.report"),
-        autoescape=True,
-        finalize=_as_text,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(
-        figure=gate.figure, count="{:,}".format, short=short, duration=_duration
-    )
-    environment.globals.update(titles=gate.TITLES, frame=charts, version=__version__)
-    return environment.get_template("page.html")
 
 
 def render(spec: Spec, record: RunRecord, plan: Plan, result: RunResult) -> str:
@@ -73,7 +40,7 @@ def render(spec: Spec, record: RunRecord, plan: Plan, result: RunResult) -> str:
     metrics = (
         judgement.metrics if judgement and judgement.rows else result.metrics.get("test") or {}
     )
-    return _template().render(
+    return template("page.html").render(
         spec=spec,
         result=result,
         request=record.request(),

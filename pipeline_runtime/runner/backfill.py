@@ -6,11 +6,14 @@ from collections.abc import Iterator, Sequence
 from pipeline_runtime.errors import DataError, HeadraceError
 from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.runner.aftermath import after_backfill
 from pipeline_runtime.runner.execute import execute
 from pipeline_runtime.runner.start import start_run
 from pipeline_runtime.runs.record import RunOptions, RunResult
+from pipeline_runtime.runs.run import describe
 from pipeline_runtime.sources.discovery import Finder
 from pipeline_runtime.spec import Spec
+from pipeline_runtime.status.alerts import Backfilled
 from pipeline_runtime.store.store import Store
 
 
@@ -18,10 +21,21 @@ def run_backfill(
     spec: Spec, store: Store, runs: Sequence[RunOptions], reporter: Reporter, children: Children
 ) -> Iterator[tuple[dt.date, RunResult | HeadraceError]]:
     """Each date's result. Refused data fails its own date alone; any other error ends it all."""
-    finder = Finder(spec, store)
-    for options in runs:
-        try:
-            run = start_run(spec, store, options, reporter, children, finder=finder)
-            yield options.date, execute(run)
-        except DataError as error:
-            yield options.date, error
+    finder, ended = Finder(spec, store), []
+    try:
+        for options in runs:
+            date = options.date
+            reporter.date_started(date)
+            try:
+                result = execute(start_run(spec, store, options, reporter, children, finder=finder))
+            except Exception as error:
+                ended.append(Backfilled(date=date, status="failed", reason=describe(error)))
+                if not isinstance(error, DataError):
+                    raise
+                yield date, error
+            else:
+                ended.append(Backfilled.model_validate(result, from_attributes=True))
+                yield date, result
+    finally:
+        reporter.date_started(None)
+        after_backfill(spec, store, ended, reporter)

@@ -1,15 +1,26 @@
 """Sums up a run, from the store alone."""
 
+import collections
+import datetime as dt
+
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.artifacts.summary import SUMMARY
 from pipeline_runtime.artifacts.transform import TRANSFORM
+from pipeline_runtime.checks.inspection import own_ingest
 from pipeline_runtime.registry.entries import PublishFacts
 from pipeline_runtime.registry.live import live_model_path
+from pipeline_runtime.runner.aftermath import after_run
 from pipeline_runtime.runs.record import Outcome, RunResult, Status, StepRecord
 from pipeline_runtime.runs.run import Run, describe
+from pipeline_runtime.runs.wording import in_params
 from pipeline_runtime.spec.split import SPLITS
-from pipeline_runtime.steps.table import STEPS
+from pipeline_runtime.status import nights
+from pipeline_runtime.status.nights import NightRecord
+from pipeline_runtime.steps import publish
+from pipeline_runtime.steps.table import STEPS, steps_of
 from pipeline_runtime.store import files
+from pipeline_runtime.store.leases import this_process
 
 
 def finish(run: Run, error: BaseException | None = None) -> RunResult:
@@ -24,6 +35,9 @@ def finish(run: Run, error: BaseException | None = None) -> RunResult:
     reason = published.reason if published else None
     if error or failures:
         status, reason = "failed", describe(error) if error else failures[0]
+
+    if reason and run.request.orchestrated:
+        reason = in_params(reason)
 
     done = {step for step, record in last_tries.items() if not record.error}
     transform = store.find(TRANSFORM, plan.transform.fingerprint) if "analyze" in done else None
@@ -49,7 +63,37 @@ def finish(run: Run, error: BaseException | None = None) -> RunResult:
     page = render(run.spec, run.record, plan, result)
     files.write_bytes(str(result.report), page.encode(errors="replace"), sync=False)
     run.record.finish(result)
-    return result
+    record_night(run, result)
+    # Airflow's last task, and the end of a backfill, do this for themselves.
+    if not (run.request.orchestrated or run.options.backfill):
+        after_run(run.spec, run.record, run.reporter)
+    return result.model_copy(update={"warnings": result.warnings + run.reporter.take_warnings()})
+
+
+def record_night(run: Run, result: RunResult | None = None) -> None:
+    """Without a result, the run has just begun."""
+    request, reaches = run.request, steps_of(run.spec, run.options.until)
+    night = NightRecord.of(request, result).but(
+        offered=run.options.publish and publish.STEP in reaches
+    )
+    if result is None:
+        nights.write(run.store, night.but(process=None if request.orchestrated else this_process()))
+        return
+    steps, published, own = run.record.steps(), run.record.facts(PublishFacts), own_ingest(run.plan)
+    summary = run.store.find(SUMMARY, own.summary.fingerprint) if own else None
+    seconds = collections.defaultdict[str, float](float)
+    for each in steps:
+        seconds[each.step] += each.seconds
+    ended = night.but(
+        finished=dt.datetime.now(dt.UTC),
+        step=next((each.step for each in reversed(steps) if each.error), None),
+        held_by=published and published.verdict.held_by,
+        newly_live=bool(published and published.newly_live),
+        read=summary and summary.facts.counts.read,
+        rejected=summary and summary.facts.counts.rejected,
+        seconds={step: round(total, 2) for step, total in seconds.items()},
+    )
+    nights.write(run.store, ended)
 
 
 def _outcomes(run: Run, steps: list[StepRecord]) -> tuple[Outcome, ...]:

@@ -5,7 +5,7 @@ import datetime as dt
 from collections.abc import Iterator, Sequence
 
 from pipeline_runtime.artifacts.partitions import Partition
-from pipeline_runtime.errors import DataError, HeadraceError
+from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.registry import serving_folder
@@ -42,6 +42,7 @@ def _begin(
         id=run_id or new_run_id(now),
         started=now,
         actor=actor or current_user(),
+        orchestrated=run_id is not None,
         options=options,
         spec_text=redact(spec.text),
         partitions=tuple(partitions),
@@ -55,15 +56,20 @@ def _begin(
 
 @contextlib.contextmanager
 def reporting_absent_data(
-    spec: Spec, store: Store, options: RunOptions, run_id: str | None, actor: str | None
+    spec: Spec,
+    store: Store,
+    options: RunOptions,
+    run_id: str | None,
+    actor: str | None,
+    reporter: Reporter,
 ) -> Iterator[None]:
     """Around a search for a run's data."""
     try:
         yield
-    except DataError as error:
+    except (HeadraceError, OSError) as error:
         with contextlib.suppress(Exception):  # the first error is the one to show
             record = _begin(spec, store, options, (), run_id, actor)
-            result = results.finish(Run(spec, record, Reporter(), Children()), error)
+            result = results.finish(Run(spec, record, reporter, Children()), error)
             error.add_note(f"Report: {result.report}")
         raise
 
@@ -81,10 +87,10 @@ def start_run(
 ) -> Run:
     """Fix the run's inputs and record it. Another process goes on with `Run(spec, record)`.
 
-    Several runs that share a `finder` look at each day once.
+    Several runs that share a `finder` look at each day once. A run with a `run_id` is Airflow's.
     """
     steps_of(spec, options.until)  # a misspelt step is refused before any file is read
-    with reporting_absent_data(spec, store, options, run_id, actor):
+    with reporting_absent_data(spec, store, options, run_id, actor, reporter):
         partitions = (finder or Finder(spec, store)).partitions(options.date)
     repairs: list[str] = []
     with contextlib.suppress(HeadraceError):  # this run may replace what is lost; publish decides
@@ -92,6 +98,12 @@ def start_run(
     run = Run(spec, _begin(spec, store, options, partitions, run_id, actor), reporter, children)
     for message in repairs:
         run.reporter.warn(message)
-    repair(run)
-    run.record_needs()
+    results.record_night(run)
+    try:
+        repair(run)
+        run.record_needs()
+    except Exception as error:
+        with contextlib.suppress(Exception):
+            results.finish(run, error)
+        raise
     return run

@@ -39,6 +39,7 @@ class RunRequest(Frozen):
     id: str
     started: dt.datetime
     actor: str  # who or what started it
+    orchestrated: bool = False  # its steps are Airflow tasks
     options: RunOptions
     spec_text: str  # redacted
     partitions: tuple[Partition, ...]

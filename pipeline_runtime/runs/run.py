@@ -123,7 +123,10 @@ class Run:
             self.reporter.flush()
 
         try:
-            with Lease(self.store, self.plan.works) as lease, pinned(self.request.code):
+            with (
+                Lease(self.store, self.plan.works, self.record.id) as lease,
+                pinned(self.request.code),
+            ):
                 self.record_needs()
                 self._step = (step, lease)
                 yield

@@ -1,7 +1,6 @@
 """The publish step: register the verified model, and make it live if the gate lets it through."""
 
 import datetime as dt
-import shlex
 
 from pipeline_runtime.artifacts.judgement import JUDGEMENT, Judgement, plan_judgement
 from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
@@ -9,6 +8,8 @@ from pipeline_runtime.artifacts.verification import VERIFICATION
 from pipeline_runtime.checks.overrides import CheckFacts
 from pipeline_runtime.jobs.job import Job
 from pipeline_runtime.registry import (
+    advice,
+    approval,
     client_changes,
     entries,
     exports,
@@ -44,6 +45,8 @@ def publish(run: Run) -> None:
         newly_live=publisher.newly_live,
         verdict=verdict,
     )
+    if run.request.orchestrated:  # the command prints this when the run has ended
+        run.reporter.info(f"The model is {verdict.status}. {verdict.reason}")
     run.outcomes.append(Outcome(step="publish", action="ran" if publisher.worked else "reused"))
 
 
@@ -94,7 +97,7 @@ class _Publisher:
             if earlier is None:
                 entries.record_verdict(store, self._model, verdict)
             return verdict
-        verdict = self._through_gate(last)
+        verdict = approval.applied(run.spec, store, self._through_gate(last), self._model, last)
         if verdict != earlier:
             entries.record_verdict(store, self._model, verdict)
         if verdict.status == "published":
@@ -163,11 +166,11 @@ class _Publisher:
         failed = [rule.words for rule in rules if not rule.passed]
         reason = f"Passed the gate. {rules[-1].words}" if rules else "The gate is off."
         if failed:
-            advice = f"\nTo serve it anyway: headrace promote {shlex.quote(spec.path)} "
-            reason = " ".join(failed) + (advice + short(self._model) if judgement.is_finite else "")
+            reason = advice.refusal(spec, self._run.plan, judgement, " ".join(failed))
         return Verdict(
             status="held" if failed else "published",
             reason=reason,
+            held_by="gate" if failed else None,
             rules=tuple(rules),
             judgement=fingerprint,
             against=rival.live.model if rival else None,

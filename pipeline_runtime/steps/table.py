@@ -2,12 +2,22 @@
 
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.steps import analyze, check, ingest, materialize, publish, train, verify
+from pipeline_runtime.steps import (
+    analyze,
+    check,
+    ingest,
+    materialize,
+    monitor,
+    publish,
+    train,
+    verify,
+)
 from pipeline_runtime.steps.step import Step
 
 _STEPS = (
     ingest.STEP,
     check.STEP,
+    monitor.STEP,
     analyze.STEP,
     materialize.STEP,
     train.STEP,

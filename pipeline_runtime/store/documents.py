@@ -1,6 +1,8 @@
 """The store's JSON documents. Each carries the number of its format."""
 
 import json
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -10,6 +12,7 @@ from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.store import files
 
 FORMAT = 1
+_READERS = 16
 
 D = TypeVar("D", bound=Frozen)
 
@@ -62,3 +65,18 @@ def read_cached(path: str) -> dict[str, Any] | None:
         return read_document(path)
     except DamagedDocument:
         return None
+
+
+def read_all(kind: type[D], paths: Sequence[str]) -> list[D | None]:
+    """Many small documents, for a view that is of use without some: None if absent or damaged."""
+
+    def read(path: str) -> D | None:
+        try:
+            return read_as(kind, path)
+        except DamagedDocument:
+            return None
+
+    if all(map(files.is_local, paths)):
+        return [read(path) for path in paths]
+    with ThreadPoolExecutor(_READERS) as pool:
+        return list(pool.map(read, paths))

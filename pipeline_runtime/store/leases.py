@@ -10,7 +10,7 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from types import TracebackType
 from typing import Any, Self
 
@@ -22,6 +22,7 @@ from pipeline_runtime.store.store import Store
 
 BEAT_SECONDS = 5.0
 SILENCE_SECONDS = 60.0  # a holder that has not beaten for this long is taken to be dead
+PATIENCE_SECONDS = 10 * SILENCE_SECONDS  # where the beat and the time come from different clocks
 
 
 def _machine() -> str:
@@ -31,11 +32,16 @@ def _machine() -> str:
     return socket.gethostname()
 
 
-def _has_exited(lease: dict[str, Any]) -> bool:
-    if lease["machine"] != _machine():
+def this_process() -> dict[str, Any]:
+    return {"machine": _machine(), "pid": os.getpid()}
+
+
+def has_exited(process: dict[str, Any]) -> bool:
+    """False also where that can't be seen from here."""
+    if process["machine"] != _machine():
         return False
     try:
-        os.kill(lease["pid"], 0)
+        os.kill(process["pid"], 0)
     except ProcessLookupError:
         return True
     except PermissionError:
@@ -50,22 +56,27 @@ def _read(path: str) -> dict[str, Any] | None:
         return None
 
 
-def needed_by_running_jobs(store: Store, now: float) -> set[tuple[str, str]]:
-    """The (kind, fingerprint) of every artifact that a live process has said it needs."""
-    needed: set[tuple[str, str]] = set()
+def _held(store: Store, now: float) -> Iterator[dict[str, Any]]:
     for name in files.names(store.path("leases")):
         lease = _read(store.path("leases", name)) if name.endswith(".json") else None
-        # Ten times the usual patience, since `now` and the beat come from different clocks.
-        if lease and not _has_exited(lease) and now - lease["beat"] < 10 * SILENCE_SECONDS:
-            needed.update((kind, fingerprint) for kind, fingerprint in lease["needs"])
-    return needed
+        if lease and not has_exited(lease) and now - lease["beat"] < PATIENCE_SECONDS:
+            yield lease
+
+
+def needed_by_running_jobs(store: Store, now: float) -> set[tuple[str, str]]:
+    """The (kind, fingerprint) of every artifact that a live process has said it needs."""
+    return {(kind, name) for lease in _held(store, now) for kind, name in lease["needs"]}
+
+
+def runs_at_work(store: Store, now: float) -> set[str]:
+    return {run for lease in _held(store, now) if (run := lease.get("run"))}
 
 
 class Lease:
     """While it is open, a thread keeps telling the store that this process is alive."""
 
-    def __init__(self, store: Store, needs: Iterable[Work] = ()) -> None:
-        self._store = store
+    def __init__(self, store: Store, needs: Iterable[Work] = (), run: str | None = None) -> None:
+        self._store, self._run = store, run
         self._id = uuid.uuid4().hex
         self._needs = [(each.kind, each.fingerprint) for each in needs]
         self._claims: set[str] = set()
@@ -107,7 +118,7 @@ class Lease:
 
     def _is_alive(self, holder: str) -> bool:
         lease = _read(self._path(holder))
-        if lease is None or _has_exited(lease):
+        if lease is None or has_exited(lease):
             return False
         # Silence is timed on our own clock, so that machines need not agree on the time.
         beat, since = self._heard.get(holder, (None, 0.0))
@@ -120,7 +131,7 @@ class Lease:
         return self._store.path("leases", f"{lease}.json")
 
     def _beat(self) -> None:
-        lease = {"machine": _machine(), "pid": os.getpid(), "beat": time.time()}
+        lease = {**this_process(), "beat": time.time(), "run": self._run}
         body = encode_document({**lease, "needs": self._needs})
         files.write_bytes(self._path(self._id), body, sync=False)
 

@@ -90,6 +90,7 @@ def test_each_step_is_a_task_in_order(parsed):
         "check": ["ingest", "wait"],
         "report": ["publish"],
         "announce": ["publish"],
+        "held": ["publish"],
     }
     assert parsed["params"] == ["date", "until", "publish", "force"]
     assert parsed["schedule"] == "0 2 * * *"

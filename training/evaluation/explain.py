@@ -1,5 +1,6 @@
 """Follows one raw row through exported models: raw values, features and the score."""
 
+import calendar
 import datetime as dt
 import json
 import os
@@ -23,6 +24,14 @@ from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.store import files
 from training.evaluation.rereading import reading_for
 from training.serving.exported import Exported, open_export
+
+# By how many values the part has. A day's id is its number.
+_CALENDAR_NAMES = {
+    60: [f"minute {n}" for n in range(60)],
+    24: [f"{n:02d}:00" for n in range(24)],
+    7: list(calendar.day_name),
+    12: list(calendar.month_name)[1:],
+}
 
 
 def explain(context: JobContext, job: Explain) -> list[dict[str, Any]]:
@@ -84,6 +93,7 @@ def _account(exported: Exported, row: pa.Table) -> dict[str, Any]:
             "op": feature.op,
             "raw": {name: _plain(column(row, name)[0].as_py()) for name in feature.columns},
             "value": _value(feature, features[feature.name][0]),
+            "means": _meaning(feature, features[feature.name][0]),
             "flags": _flags(feature, row, features[feature.name][0]),
         }
         for feature in exported.schema.features
@@ -109,6 +119,14 @@ def _value(feature: FeatureInfo, value: Any) -> Any:
     if feature.kind == "image":
         return f"{' x '.join(map(str, np.shape(value)))} pixels"
     return _plain(value)
+
+
+def _meaning(feature: FeatureInfo, value: Any) -> str | None:
+    """What the id of a calendar part stands for. Ids start at 1, since 0 is a missing value."""
+    if feature.op != "calendar" or feature.kind != "id" or not value:
+        return None
+    names = _CALENDAR_NAMES.get((feature.cardinality or 0) - 1)
+    return names[int(value) - 1] if names else None
 
 
 def _flags(feature: FeatureInfo, row: pa.Table, value: Any) -> list[str]:

@@ -1,0 +1,114 @@
+"""`headrace status`, `dashboard`, `freeze` and `unfreeze`."""
+
+import datetime as dt
+import json
+import textwrap
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pipeline_runtime.cli.options import JsonOption, ReasonOption, SpecArgument, StoreOption
+from pipeline_runtime.cli.tables import print_table, printable
+
+if TYPE_CHECKING:
+    from pipeline_runtime.status.state import State
+
+NEEDS_ATTENTION = 4  # the exit status
+_REASON_WIDTH = 100
+
+
+def register(app: typer.Typer) -> None:
+    for command in (status, dashboard, freeze, unfreeze):
+        app.command()(command)
+
+
+def status(
+    spec_path: SpecArgument,
+    nights: Annotated[int, typer.Option(min=1, help="How many nights to list.")] = 14,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show what is live, the last nights, and what needs attention (then the exit status is 4)."""
+    from pipeline_runtime.spec import load_spec
+    from pipeline_runtime.status.state import State
+
+    spec = load_spec(spec_path)
+    state = State.read(spec, spec.open_store(store), dt.datetime.now(dt.UTC), nights)
+    found = state.as_json(nights)
+    if as_json:
+        print(json.dumps(found, indent=2))
+    else:
+        _print_state(state, found)
+    if found["attention"]:
+        raise typer.Exit(NEEDS_ATTENTION)
+
+
+def _print_state(state: "State", found: dict[str, Any]) -> None:
+    from pipeline_runtime.registry.gate import TITLES, figure
+    from pipeline_runtime.status.alerts import age, age_words
+
+    facts = {"Live": "none"}
+    if state.live:
+        old = age_words(age(state.spec, state.live, state.now))
+        facts["Live"] = f"{found['live']['id']}, of {found['live']['date']} ({old} old)"
+    if state.freeze:
+        facts["Frozen"] = state.freeze.words
+    for day in state.monitored[:1]:
+        own = day.scoring.day
+        metrics = ", ".join(f"{TITLES.get(n, n)} {figure(v)}" for n, v in own.metrics.items())
+        facts["Measured"] = f"{metrics}, on the {own.rows:,} rows of {day.date}"
+    print_table((), [*facts.items(), ("Dashboard", found["dashboard"] or "not written yet")])
+    print()
+    if not found["nights"]:
+        print(f"Nothing has been run in {state.store.root} yet.")
+        return
+    print_table(
+        ("NIGHT", "STATUS", "WHY"),
+        (
+            (each["date"], each["status"], textwrap.shorten(each["reason"] or "", _REASON_WIDTH))
+            for each in found["nights"]
+        ),
+    )
+    print("\nNeeds attention:" if found["attention"] else "\nNothing needs attention.")
+    for alert in found["attention"]:
+        report = [f"Report: {alert['report']}"] if alert["report"] else []
+        print(f"\n{alert['kind']}: {alert['title']}")
+        for line in (*alert["cause"].splitlines(), f"Next step: {alert['next_step']}", *report):
+            print(f"  {printable(line)}")
+
+
+def dashboard(spec_path: SpecArgument, store: StoreOption = None) -> None:
+    """Write the pipeline's dashboard, as each run does, and print its path."""
+    from pipeline_runtime.report.dashboard import write
+    from pipeline_runtime.spec import load_spec
+
+    spec = load_spec(spec_path)
+    print(write(spec, spec.open_store(store), dt.datetime.now(dt.UTC)))
+
+
+def _set_frozen(spec_path: str, store: str | None, frozen: bool, reason: str) -> bool:
+    from pipeline_runtime.cli.console import ConsoleReporter
+    from pipeline_runtime.registry.freeze import set_frozen
+    from pipeline_runtime.runner.aftermath import redraw
+    from pipeline_runtime.runs.record import current_user
+    from pipeline_runtime.spec import load_spec
+
+    spec = load_spec(spec_path)
+    opened = spec.open_store(store)
+    is_new = set_frozen(opened, frozen, actor=current_user(), reason=reason)
+    redraw(spec, opened, ConsoleReporter())
+    return is_new
+
+
+def freeze(spec_path: SpecArgument, reason: ReasonOption = "", store: StoreOption = None) -> None:
+    """Keep the live model: runs go on, and hold their models until `unfreeze`."""
+    start = "Frozen." if _set_frozen(spec_path, store, True, reason) else "It was frozen already."
+    print(f"{start} Runs hold their models until `headrace unfreeze`.")
+
+
+def unfreeze(spec_path: SpecArgument, reason: ReasonOption = "", store: StoreOption = None) -> None:
+    """End a freeze."""
+    if _set_frozen(spec_path, store, False, reason):
+        print("The freeze has ended. The next run's model goes live if it passes the gate.")
+    else:
+        print("It was not frozen.")

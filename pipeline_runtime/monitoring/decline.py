@@ -1,0 +1,118 @@
+"""Says whether the live model has declined beyond chance, and what may have caused it.
+
+The reference is the live model's own record, whichever model was live. Each night's test score
+would not do: under a slow decline it falls too. Chance is how much that record varies from day to
+day, which on real data is far more than sampling error.
+"""
+
+import datetime as dt
+import math
+import statistics
+from collections.abc import Iterator, Sequence
+
+from pipeline_runtime.checks.baseline import spread
+from pipeline_runtime.checks.measures import percent
+from pipeline_runtime.monitoring.days import ColumnDrift, Decline, MonitoredDay
+from pipeline_runtime.registry.gate import TITLES, figure
+
+WEEK, REFERENCE_DAYS = 7, 56
+_LIMIT = 3.0  # in standard deviations
+# Until a few days have been seen, skill is taken to vary by this share of itself.
+_ASSUMED_SPREAD, _ASSUMED_DAYS = 0.2, 3
+_INFLATION = 2.0  # of the variance of a mean, since neighbouring days are alike
+_NOTABLE = 0.05  # a change of this share of the rows is worth naming
+_COLUMNS_NAMED = 3
+
+
+def _norm(skills: Sequence[float], error: float) -> tuple[float, float]:
+    """The usual skill, and the standard deviation of one day's."""
+    usual, seen = statistics.median(skills), len(skills) - 1
+    variance = _ASSUMED_DAYS * (_ASSUMED_SPREAD * usual) ** 2 + seen * spread(skills) ** 2
+    return usual, max(math.sqrt(variance / (_ASSUMED_DAYS + seen)), error)
+
+
+def fall(skills: Sequence[float], error: float, expected: float | None) -> int | None:
+    """Over how many of the last days skill has fallen beyond chance: 1, a week, or None.
+
+    `skills` is newest first, `error` is the newest one's, and `expected` the model's test skill.
+    """
+    today, earlier = skills[0], list(skills[1 : REFERENCE_DAYS + 1])
+    if len(earlier) < WEEK and expected is not None:
+        earlier.append(expected)
+    if not earlier:
+        return None
+    usual, deviation = _norm(earlier, error)
+    if usual - today > _LIMIT * deviation:
+        return 1
+    reference = skills[WEEK : WEEK + REFERENCE_DAYS]
+    if len(reference) < WEEK:
+        return None
+    usual, deviation = _norm(reference, error)
+    # One very bad day must not make a bad week.
+    recent = statistics.fmean(max(each, usual - _LIMIT * deviation) for each in skills[:WEEK])
+    deviation *= math.sqrt(_INFLATION * (1 / WEEK + 1 / len(reference)))
+    return WEEK if today < usual and usual - recent > _LIMIT * deviation else None
+
+
+def assess(day: MonitoredDay, earlier: Sequence[MonitoredDay]) -> Decline | None:
+    """`earlier` is newest first."""
+    own, held_out = day.scoring.day, day.scoring.held_out
+    if own.skill is None:
+        return None
+    alike = [each for each in earlier if each.label == day.label]
+    known = {
+        e.date: (e, skill) for e in (day, *alike) if (skill := e.scoring.day.skill) is not None
+    }
+    series, skills = zip(*known.values(), strict=True)
+    length = fall(skills, own.error, held_out.skill if held_out else None)
+    if length is None:
+        return None
+    # A spell goes on through a few better days, so that it gives one alert.
+    lately = day.date - dt.timedelta(days=WEEK)
+    since = next((e.decline.since for e in alike if e.decline and e.date >= lately), day.date)
+    words = [_figures(series[:length], series[length:]), *_causes(day, series[length:])]
+    return Decline(since=since, words=" ".join(words))
+
+
+def _figures(recent: Sequence[MonitoredDay], before: Sequence[MonitoredDay]) -> str:
+    newest = recent[0]
+    usual = [e.scoring.day for e in before] or [*filter(None, [newest.scoring.held_out])]
+    parts = []
+    for name in list(newest.scoring.day.metrics)[:2]:
+        now, then = (
+            [value for each in side if (value := each.metrics.get(name)) is not None]
+            for side in ([each.scoring.day for each in recent], usual)
+        )
+        if now and then:
+            now_text, then_text = figure(statistics.fmean(now)), figure(statistics.median(then))
+            parts.append(f"its {TITLES.get(name, name)} was {now_text} (usually {then_text})")
+    when = f"On {newest.date}" if len(recent) == 1 else f"In the week to {newest.date}"
+    return f"{when}, {' and '.join(parts)}: a decline beyond chance."
+
+
+def _causes(day: MonitoredDay, before: Sequence[MonitoredDay]) -> Iterator[str]:
+    weightiest = max((each.importance or 0 for each in day.columns), default=0)
+    moved = [
+        _moved(each)
+        for each in day.columns
+        if each.change >= max(_NOTABLE, 1.5 * _usual_change(each.column, before))
+        and (each.importance or 0) >= 0.05 * weightiest
+    ]
+    if moved:
+        yield f"Against its training data, {'; '.join(moved[:_COLUMNS_NAMED])}."
+    else:
+        yield "No input that it relies on has moved, so the labels or their causes have changed."
+
+
+def _usual_change(column: str, before: Sequence[MonitoredDay]) -> float:
+    changes = [each.change for day in before for each in day.columns if each.column == column]
+    return statistics.median(changes) if changes else 0.0
+
+
+def _moved(drift: ColumnDrift) -> str:
+    if drift.change == drift.distance:
+        return f"{drift.column} has shifted by {percent(drift.change)} of the rows"
+    what, now, usual = "is missing", drift.missing, drift.usual_missing
+    if drift.change != abs(now - usual):
+        what, now, usual = "has unseen values", drift.unseen or 0, drift.usual_unseen or 0
+    return f"{drift.column} {what} in {percent(now)} of the rows (usually {percent(usual)})"

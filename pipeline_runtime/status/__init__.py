@@ -1,0 +1,1 @@
+"""How a pipeline stands: its nights, what needs attention, and the messages that say so."""

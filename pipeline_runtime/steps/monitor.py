@@ -1,0 +1,139 @@
+"""The monitor step: how the live model did on the days whose labels have arrived.
+
+It comes before training, so it is done whether or not a new model is made. It never fails a run.
+"""
+
+import datetime as dt
+import itertools
+from collections.abc import Iterator, Sequence
+
+from pipeline_runtime.artifacts.dataset import Dataset, DatasetPartition
+from pipeline_runtime.artifacts.judgement import JUDGEMENT
+from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.artifacts.summary import SUMMARY
+from pipeline_runtime.jobs.job import Job
+from pipeline_runtime.monitoring import days
+from pipeline_runtime.monitoring.days import MonitoredDay, Scoring
+from pipeline_runtime.registry import entries, history
+from pipeline_runtime.registry.gate import TITLES, figure
+from pipeline_runtime.runs.run import Run, describe
+from pipeline_runtime.spec.label import Label
+from pipeline_runtime.steps.step import Step
+from pipeline_runtime.store.fingerprint import digest
+from pipeline_runtime.store.store import Store
+
+_CATCH_UP = 14  # the most days that one run scores, after nights that failed or were not run
+
+
+class ScoreDays(Job[list[Scoring | None]]):
+    """None for a day with no row that counts."""
+
+    child = "verify"
+    function = "training.evaluation.monitor:score_days"
+
+    model: str
+    days: list[DatasetPartition]
+    run: str
+
+
+def monitor(run: Run) -> None:
+    if run.options.backfill and not run.options.publish:
+        return
+    try:
+        for model, group in itertools.groupby(list(_pending(run)), lambda pair: pair[0]):
+            _monitor(run, model, [day for _, day in group])
+    except Exception as error:
+        run.reporter.warn(f"The live model could not be monitored. {describe(error)}")
+
+
+def _meaning(label: Label) -> str:
+    """Equal for two labels that ask the same question."""
+    keys = {"column", "task", "positive", "negative", "above", "table", "within", "absent"}
+    return digest(label.model_dump(mode="json", include=keys, exclude_defaults=True))[:12]
+
+
+def _mature_days(run: Run) -> list[DatasetPartition]:
+    """The window's last days with labels, oldest first. As test days, they are read whole."""
+    found = [
+        DatasetPartition(
+            key=member.ingest.key,
+            date=member.ingest.partition.date,
+            role="test",
+            rows=member.ingest.rows.fingerprint,
+            summary=member.ingest.summary.fingerprint,
+            records=member.records.fingerprint,
+            counts=member.count_rows(run.store).under("test"),
+        )
+        for member in run.plan.members
+    ]
+    return [each for each in found if each.date and each.counts.test][-_CATCH_UP:]
+
+
+def _pending(run: Run) -> Iterator[tuple[str, DatasetPartition]]:
+    """Each day that is new or has changed, with the model that was live on it."""
+    store, label = run.store, _meaning(run.spec.label)
+    mature = _mature_days(run) if history.latest(store) else []
+    done = {each.date: each for each in days.read(store, 2 * _CATCH_UP, run.plan.date)}
+    for day in mature:
+        assert day.date
+        earlier = done.get(day.date)
+        if earlier and earlier.inputs == day.summary:
+            continue
+        model = earlier.model if earlier else history.live_before(store, day.date)
+        entry = entries.find(store, model) if model and store.find(MODEL, model) else None
+        if entry and _meaning(entry.label) == label:
+            yield entry.model, day
+
+
+def _importance(store: Store, model: str) -> dict[str, float]:
+    verdict = entries.verdict_of(store, model)
+    judgement = store.find(JUDGEMENT, verdict.judgement if verdict else None)
+    return dict(judgement.manifest.facts.get("importance", {})) if judgement else {}
+
+
+def _monitor(run: Run, model: str, pending: Sequence[DatasetPartition]) -> None:
+    from pipeline_runtime.monitoring import decline, drift
+    from pipeline_runtime.summaries.columns import TableSummary, read_summary
+
+    store, importance = run.store, _importance(run.store, model)
+    scorings = run.call(ScoreDays(model=model, days=list(pending), run=run.record.id))
+    dataset = Dataset.open(store, store.get(MODEL, model).facts.dataset)
+    trained_on = [store.get(SUMMARY, e.summary) for e in dataset.partitions if e.role == "train"]
+    training = TableSummary.merge([read_summary(each, ["train"]) for each in trained_on])
+    times = {raw.column for raw in dataset.record_schema.inputs if raw.type == "timestamp"}
+    for partition, scoring in zip(pending, scorings, strict=True):
+        if scoring is None or partition.date is None:
+            continue
+        own = read_summary(store.get(SUMMARY, partition.summary))
+        day = MonitoredDay(
+            date=partition.date,
+            model=model,
+            inputs=partition.summary,
+            label=_meaning(run.spec.label),
+            scoring=scoring,
+            columns=tuple(drift.columns(training, own, scoring, importance, times)),
+        )
+        before = day.date - dt.timedelta(days=1)
+        earlier = days.read(store, decline.WEEK + decline.REFERENCE_DAYS, before)
+        day = day.model_copy(update={"decline": decline.assess(day, earlier)})
+        days.write(store, day)
+        _tell(run, day)
+
+
+def _tell(run: Run, day: MonitoredDay) -> None:
+    if day.decline:
+        run.reporter.warn(f"The live model is degraded. {day.decline.words}")
+        return
+    shown = list(day.scoring.day.metrics.items())[:2]
+    metrics = ", ".join(f"{TITLES.get(name, name)} {figure(value)}" for name, value in shown)
+    run.reporter.info(f"The live model on {day.date}: {metrics}.")
+
+
+STEP = Step(
+    "monitor",
+    "Scores the live model on the days whose labels have arrived, and measures drift. It never "
+    "fails a run.",
+    monitor,
+    ScoreDays,
+    applies=lambda spec: spec.source.is_dated,
+)

@@ -1,0 +1,152 @@
+"""Scores a model that was live on later days, and on its own held-out rows for comparison."""
+
+import collections
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline_runtime.artifacts.dataset import Dataset, DatasetPartition
+from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.monitoring.days import Performance, Scoring, SlicePerformance
+from pipeline_runtime.monitoring.drift import between_numbers
+from pipeline_runtime.registry import entries, lineage
+from pipeline_runtime.rows.tables import column, read_split
+from pipeline_runtime.runs.record import RunRecord
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.label import Label
+from pipeline_runtime.spec.split import SplitName
+from pipeline_runtime.steps.monitor import ScoreDays
+from pipeline_runtime.store.store import Store
+from pipeline_runtime.summaries.numbers import Numbers
+from training.evaluation.live_model import Rival
+from training.evaluation.scores import Scores
+from training.evaluation.slices import slices
+from training.serving.exported import Exported, open_export
+
+MOST_ROWS = 100_000  # with more, sampling error is far below the change from day to day
+_ROWS_AT_ONCE = 8192
+_FOLDS = 10
+_SLICES_KEPT = 15  # of each column
+
+
+@dataclass(frozen=True)
+class _Scored:
+    scores: Scores
+    unseen: dict[str, float]  # by column, the share of rows with a value that no vocabulary has
+    sliced: dict[str, pa.Array]
+
+    def performance(self) -> Performance:
+        scores = self.scores
+        # A jackknife over groups of rows needs no formula for each task's loss.
+        folds = np.arange(len(scores)) % _FOLDS
+        rest = [_skill(scores[folds != n]) for n in range(_FOLDS) if len(scores) > _FOLDS]
+        known = [each for each in rest if each is not None]
+        is_measured = len(known) == _FOLDS
+        return Performance(
+            rows=len(scores),
+            metrics=scores.metrics(),
+            skill=_skill(scores) if is_measured else None,
+            error=float(np.std(known) * math.sqrt(_FOLDS - 1)) if is_measured else 0.0,
+            unseen=self.unseen,
+        )
+
+
+def _skill(scores: Scores) -> float | None:
+    name, loss = next(iter(scores.metrics().items()))
+    constant = scores.constant()[name]
+    return 1 - loss / constant if constant and loss is not None else None
+
+
+def score_days(context: JobContext, job: ScoreDays) -> list[Scoring | None]:
+    spec, store = context.spec, context.store
+    artifact, origin = store.get(MODEL, job.model), lineage.read(store, job.model)
+    dataset = Dataset.open(store, artifact.facts.dataset)
+    partitions = {each.key: each for each in RunRecord(store, job.run).request().partitions}
+    with open_export(artifact.path("saved_model"), context.reporter.warn) as model:
+        split: SplitName = "test" if dataset.counts.test else "validation"
+        tables = _thinned(store, dataset.partitions, split)
+        own_label = entries.resolve(store, job.model).label
+        held_out = _score(model, own_label, ((table, table) for table in tables), ())
+        usual = held_out.performance() if held_out else None
+        # The spec may have dropped or retyped a column that this model takes.
+        inputs = {raw.column: origin.columns[raw.column] for raw in model.schema.inputs}
+        rival, found = Rival(spec, inputs, ()), []
+        for number, day in enumerate(job.days):
+            context.reporter.progress(number, len(job.days), f"scoring {day.key}")
+            pairs = (
+                (rival.view(partitions[day.key], table)[1], table)
+                for table in _thinned(store, [day], "test")
+            )
+            scored = _score(model, spec.label, pairs, spec.gate.slices)
+            found.append(_scoring(spec, scored, held_out, usual) if scored else None)
+    return found
+
+
+def _thinned(
+    store: Store, partitions: Iterable[DatasetPartition], split: SplitName
+) -> Iterator[pa.Table]:
+    partitions = list(partitions)
+    stride, seen = math.ceil(sum(getattr(e.counts, split) for e in partitions) / MOST_ROWS), 0
+    for rows in itertools.chain.from_iterable(read_split(store, e, split) for e in partitions):
+        table = rows.filter(np.arange(seen, seen + rows.num_rows) % stride == 0)
+        seen += rows.num_rows
+        yield from (table.slice(at, _ROWS_AT_ONCE) for at in range(0, len(table), _ROWS_AT_ONCE))
+
+
+def _score(
+    model: Exported,
+    label: Label,
+    pairs: Iterable[tuple[pa.Table, pa.Table]],
+    slice_columns: Iterable[str],
+) -> _Scored | None:
+    """Each pair is some rows as the model takes them, and the same rows with their labels."""
+    parts, unseen = [], collections.Counter[str]()
+    sliced: dict[str, list[pa.Array]] = {name: [] for name in slice_columns}
+    for inputs, table in pairs:
+        parts.append(Scores.of(model.predict(inputs), table, label, model.schema.label))
+        unseen.update(_count_unseen(model, inputs))
+        for name, values in sliced.items():
+            values.append(column(table, name))
+    every = Scores.join(parts) if parts else None
+    if every is None or not (counted := every.weight > 0).any():
+        return None
+    if not every.is_finite:
+        raise HeadraceError("Some of its predictions are NaN or infinite.")
+    return _Scored(
+        every[counted],
+        {name: count / len(every) for name, count in unseen.items()},
+        {name: pa.concat_arrays(values).filter(counted) for name, values in sliced.items()},
+    )
+
+
+def _count_unseen(model: Exported, inputs: pa.Table) -> dict[str, int]:
+    wanted = [each for each in model.schema.features if each.vocabulary and len(each.columns) == 1]
+    features, counts = model.features(inputs) if wanted else {}, {}
+    for feature in wanted:
+        ids = features[feature.name].reshape(inputs.num_rows, -1)
+        counts[feature.columns[0]] = int(((ids >= 1) & (ids <= feature.oov_buckets)).any(1).sum())
+    return counts
+
+
+def _scoring(
+    spec: Spec, day: _Scored, held_out: _Scored | None, usual: Performance | None
+) -> Scoring:
+    sketches = [Numbers.of(each.scores.said.ravel()).sketch for each in (day, held_out) if each]
+    return Scoring(
+        day=day.performance(),
+        held_out=usual,
+        score_drift=between_numbers(*sketches) if held_out else None,
+        slices=tuple(
+            SlicePerformance(
+                column=name, value=value, rows=len(rows), metrics=day.scores[rows].metrics()
+            )
+            for name, values in day.sliced.items()
+            for value, rows in itertools.islice(slices(spec, name, values), _SLICES_KEPT)
+        ),
+    )
