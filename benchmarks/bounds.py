@@ -21,11 +21,13 @@ Rows = Iterator[dict[str, Any]]
 def _lists(longest: int) -> Rows:
     for n in range(4000):
         length = longest if n == 1234 else 1 + n % 5
-        yield {"x": [f"item{(n + at) % 500}" for at in range(length)], "y": n % 2}
+        yield {"x": [f"item{(n + at) % 3000}" for at in range(length)], "y": n % 2}
 
 
 def _classes() -> Rows:
-    return ({"x": [f"item{n % 500}"], "y": n % limits.CLASSES} for n in range(24_000))
+    return (
+        {"x": [f"item{n % 500}", f"item{n % 499}"], "y": n % limits.CLASSES} for n in range(24_000)
+    )
 
 
 # Each case's rows, its feature's keys, its task and its last step.

@@ -15,8 +15,14 @@ def _as_graph_input(values: Any, raw: RawInput) -> Any:
     """TFT takes lists as sparse tensors. Padding and missing entries are dropped."""
     if not raw.declared.is_list:
         return values
-    missing = tf.ragged.map_flat_values(is_missing, values)
-    return tf.ragged.boolean_mask(values, ~missing).to_sparse()
+    if not isinstance(values, tf.RaggedTensor):
+        return tf.ragged.boolean_mask(values, ~is_missing(values)).to_sparse()
+    # Given a ragged mask, `boolean_mask` numbers the rows in a tensor as large as the padded one.
+    present = ~is_missing(values.values)
+    ends = tf.concat([[0], tf.cumsum(tf.cast(present, tf.int64))], 0)
+    splits = tf.gather(ends, values.row_splits)
+    kept = tf.boolean_mask(values.values, present)
+    return tf.RaggedTensor.from_row_splits(kept, splits, validate=False).to_sparse()
 
 
 class Transform:

@@ -104,12 +104,13 @@ def test_batches_keep_every_row_in_order_and_pad_little(lengths, most):
 @pytest.mark.slow
 def test_one_long_list_pads_no_whole_batch(tmp_path, run_pipeline, monkeypatch):
     import tensorflow as tf
+    from tensorflow.python.ops import array_ops
 
     from beam_jobs.materialize.features import feature_columns
     from pipeline_runtime.transform.graph import Transform
     from training.serving.exported import Exported
 
-    lists = [[n % 7, 1] for n in range(4000)]
+    lists = [[n, 1] for n in range(4000)]
     lists[1234] = [3] * 99_998 + lists[1235]
     lines = (json.dumps({"seen": each, "y": n % 2}) for n, each in enumerate(lists))
     (tmp_path / "rows.jsonl").write_text("\n".join(lines))
@@ -129,6 +130,7 @@ def test_one_long_list_pads_no_whole_batch(tmp_path, run_pipeline, monkeypatch):
         return pad(ragged, *arguments, **options)
 
     monkeypatch.setattr(tf.RaggedTensor, "to_tensor", pad_little)
+    monkeypatch.delattr(array_ops, "tile")  # with which `tf.repeat` would pad them too
     table = pa.table({"seen": lists})
     stored = feature_columns(transform, table, "rows")["seen"].to_pylist()
     assert stored[1234] == stored[1235] != stored[1236]
