@@ -11,7 +11,7 @@ import keras
 import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
-from pipeline_runtime.artifacts.model import MODEL, ModelFacts, plan_model
+from pipeline_runtime.artifacts.model import GATED, MODEL, ModelFacts, plan_model
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.jobs.commands import Assist
 from pipeline_runtime.jobs.context import JobContext
@@ -21,9 +21,12 @@ from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Outbox, StoredFile, checksum
 from pipeline_runtime.version import __version__
 from training.export.saved_model import export_model
+from training.fit import exact_labels
 from training.fit.checkpoints import Checkpoints
 from training.fit.cluster import open_cluster
+from training.fit.final_fit import final_fit
 from training.fit.session import fit
+from training.models import Network
 
 _SCALARS = "tensorboard"
 
@@ -44,6 +47,28 @@ def _scalars(folder: str) -> Iterator[Callable[[dict[str, Any]], None]]:
         yield write
 
 
+def _fit(
+    context: JobContext,
+    data: Dataset,
+    warm_start: str | None,
+    checkpoints: Checkpoints,
+    on_epoch: Callable[[dict[str, Any]], None] = lambda entry: None,
+) -> tuple[Network, Network | None, dict[str, Any]]:
+    """The model that the facts are of, and the one that a final fit made of it."""
+    if context.spec.model.kind == "trees":
+        from training.trees.fitting import fit_trees
+
+        network, facts = fit_trees(context, data, on_epoch)
+    else:
+        network, facts = fit(context, data, warm_start, checkpoints, on_epoch)
+    if exact_labels.are_rounded(context, network):
+        facts["metrics"] = exact_labels.exact_metrics(context, network, data)
+    final = None
+    if context.spec.training.final_fit:
+        final = final_fit(context, data, network, facts["training"]["best_epoch"])
+    return network, final, facts | {"final_fit": final is not None}
+
+
 def train(context: JobContext, job: Train) -> None:
     require_chief()
     store, model, date = context.store, job.work, job.date
@@ -60,11 +85,12 @@ def train(context: JobContext, job: Train) -> None:
         os.mkdir(exported)
         try:
             with _scalars(logs) as write:
-                network, facts = fit(context, data, warm_start, checkpoints, write)
+                network, final, facts = _fit(context, data, warm_start, checkpoints, write)
             context.reporter.progress(1, 1, "exporting")
-            export_model(
-                context, network, data, dataset, date, facts["metrics"], exported, cluster.name
-            )
+            about = (data, dataset, date, facts["metrics"])
+            export_model(context, final or network, *about, exported, cluster.name, bool(final))
+            if final:
+                export_model(context, network, *about, os.path.join(exported, GATED), cluster.name)
             stored = draft.upload(logs, _SCALARS)
             for name in sorted(os.listdir(exported)):
                 stored += _upload(draft, os.path.join(exported, name), name)
@@ -100,6 +126,6 @@ def assist(context: JobContext, job: Assist) -> str:
         raise SpecError(
             f"{spec.path} trains another model than the chief's spec. Use the same one."
         )
-    fit(context, Dataset.open(store, dataset), warm_start, Checkpoints(store, model))
+    _fit(context, Dataset.open(store, dataset), warm_start, Checkpoints(store, model))
     cluster.from_chief(None)
     return str(model)

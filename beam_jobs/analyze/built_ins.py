@@ -66,7 +66,12 @@ def raw_metadata(inputs: Iterable[RawInput]) -> tft.DatasetMetadata:
 
 
 def feature_metadata(features: Sequence[FeatureInfo]) -> tft.DatasetMetadata:
-    specs = {f.key: tf.io.FixedLenFeature(f.shape, tf.as_dtype(f.dtype)) for f in features}
+    specs = {
+        f.key: tf.io.VarLenFeature(tf.as_dtype(f.dtype))
+        if None in f.shape
+        else tf.io.FixedLenFeature(f.shape, tf.as_dtype(f.dtype))
+        for f in features
+    }
     ids = {
         f.key: schema_pb2.IntDomain(min=0, max=f.cardinality - 1, is_categorical=True)
         for f in features
@@ -124,17 +129,8 @@ class BuiltIns:
             length = op.max_length if declared.is_list and isinstance(op, ListOp) else None
             size = length or declared.vector_size
             shared: Any = {"op": op.op, "columns": columns, "is_list": declared.is_list}
-            outputs = [
-                FeatureInfo(
-                    name=name,
-                    key=keys[name],
-                    shape=(size,) if size else (),
-                    one_hot=getattr(op, "one_hot", False),
-                    **shared,
-                    **fitted.info,
-                )
-            ]
-            _require_narrow(outputs[0])
+            own: Any = {"shape": (size,) if size else (), "one_hot": getattr(op, "one_hot", False)}
+            outputs = [FeatureInfo(name=name, key=keys[name], **shared | own | fitted.info)]
             if outputs[0].kind == "number":
                 flag, shape = name + MISSING_SUFFIX, (length,) if length else ()
                 outputs += [
@@ -151,6 +147,7 @@ class BuiltIns:
         for op, keys, fitted, outputs in self._steps:
             values = fitted.apply(*(_dense(raw[key], op) for key in keys))
             for feature, tensor in zip(outputs, values, strict=True):
-                tensor.set_shape([None, *feature.shape])
+                if None not in feature.shape:
+                    tensor.set_shape([None, *feature.shape])
                 tensors[feature.key] = tensor
         return tensors

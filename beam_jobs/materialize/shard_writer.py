@@ -61,7 +61,10 @@ class ShardJob:
 
 def _features(job: ShardJob, transform: Transform, raw: pa.Table) -> pa.Table:
     columns = feature_columns(transform, raw, job.records.layout)
-    columns[LABEL] = pa.array(labels.encode(raw, job.label, transform.schema.label))
+    encoded = labels.encode(raw, job.label, transform.schema.label)
+    columns[LABEL] = pa.array(encoded.ravel())
+    if encoded.ndim > 1:
+        columns[LABEL] = pa.FixedSizeListArray.from_arrays(columns[LABEL], encoded.shape[1])
     if job.label.weight:
         columns[WEIGHT] = column(raw, job.label.weight).cast(pa.float32(), safe=False)
     return pa.table(columns)

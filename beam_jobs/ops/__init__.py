@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from beam_jobs.ops import calendar, images, numbers, tokens
+from beam_jobs.ops import calendar, images, numbers, text, tokens
 from beam_jobs.ops.fitting import Fit, Fitted
 from pipeline_runtime.spec import features
 
@@ -14,6 +14,7 @@ _OPS: dict[type, Callable[[Any, Fit], Fitted]] = {
     features.Hash: tokens.hashed,
     features.Cross: tokens.cross,
     features.Calendar: calendar.calendar,
+    features.Text: text.text,
     features.Image: images.image,
 }
 

@@ -10,7 +10,8 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from beam_jobs.ops.fitting import Fit, Fitted, ids_unless
-from pipeline_runtime.spec.features import Calendar
+from beam_jobs.ops.numbers import scale
+from pipeline_runtime.spec.features import Calendar, Scale
 from pipeline_runtime.transform.tensors import is_missing
 
 _DAY = 86_400
@@ -58,6 +59,8 @@ def _part(seconds: tf.Tensor, part: str) -> tf.Tensor:
 
 
 def calendar(op: Calendar, fit: Fit) -> Fitted:
+    if op.part == "elapsed":
+        return scale(Scale(op="zscore"), fit)
     changes, offsets = _zone_rules(fit.timezone)
 
     def apply(raw: tf.Tensor) -> list[tf.Tensor]:

@@ -52,6 +52,13 @@ class Curves(Frozen):
     calibration: Points = ()  # mean prediction and mean outcome, in bins of equal size
     residuals: Points = ()  # the middle of a bin of label minus prediction, and its share
     recall: tuple[tuple[str, float], ...] = ()  # of the commonest classes
+    precision_recall: Points = ()  # recall first
+    threshold: float | None = None  # the model's own, among `thresholds`
+    thresholds: tuple[
+        tuple[float, float, float, float], ...
+    ] = ()  # precision, recall, share flagged
+    classes: tuple[str, ...] = ()  # of `confusion`
+    confusion: tuple[tuple[float, ...], ...] = ()  # a line for each true class
 
 
 class Judgement(Frozen):
@@ -67,9 +74,11 @@ class Judgement(Frozen):
     slices: tuple[Slice, ...] = ()
     curves: Curves = Curves()
     live_curves: Curves = Curves()
+    # By column, the largest first: the rise in the loss when it is shuffled, as a share.
+    importance: dict[str, float] = {}  # noqa: RUF012
 
 
-JUDGEMENT = Kind("judgement", JudgementRecipe, Judgement, algorithm=1)
+JUDGEMENT = Kind("judgement", JudgementRecipe, Judgement, algorithm=2)
 
 
 def plan_judgement(model: ModelArtifact, live: ModelArtifact | None, gate: Gate) -> Work:

@@ -1,5 +1,6 @@
 """`model`: a trained model's export, and what verify and a warm start need beside it."""
 
+import dataclasses
 import datetime as dt
 from collections.abc import Iterable
 from typing import Any
@@ -13,6 +14,8 @@ from pipeline_runtime.store.fingerprint import Kind, Recipe, Work, settings
 from pipeline_runtime.store.store import Artifact
 from pipeline_runtime.user_code import code_digests
 
+GATED = "gated"
+
 Metrics = dict[str, float | None]
 
 
@@ -22,6 +25,7 @@ class ModelRecipe(Recipe):
     training: dict[str, Any] = Field(title="training.{}")
     warm_start: str | None = Field(title="the model to start from")
     code: dict[str, str] | None = Field(default=None, title="{}")
+    threshold: Any = Field(default=None, title="label.threshold")
 
     def made_from(self) -> Iterable[str]:
         """A model works without the one that it started from."""
@@ -46,10 +50,27 @@ class ModelFacts(Frozen):
     dataset: str
     date: dt.date
     versions: dict[str, str]
+    final_fit: bool = False
 
 
-MODEL = Kind("model", ModelRecipe, ModelFacts, algorithm=1)
+MODEL = Kind("model", ModelRecipe, ModelFacts, algorithm=2)
 ModelArtifact = Artifact[ModelRecipe, ModelFacts]
+
+
+def gated(model: ModelArtifact) -> ModelArtifact:
+    """The model as it was before any final fit: the one that its metrics are of.
+
+    The gate compares these and warm starts begin from them, so every night's test stays unseen.
+    """
+    if not model.facts.final_fit:
+        return model
+    own = tuple(
+        file.model_copy(update={"name": file.name.removeprefix(f"{GATED}/")})
+        for file in model.manifest.files
+        if file.name.startswith(f"{GATED}/")
+    )
+    manifest = model.manifest.model_copy(update={"files": own})
+    return dataclasses.replace(model, folder=model.path(GATED), manifest=manifest)
 
 
 def plan_model(spec: Spec, dataset: str, warm_start: str | None) -> Work:
@@ -59,5 +80,6 @@ def plan_model(spec: Spec, dataset: str, warm_start: str | None) -> Work:
         training=settings(spec.training, without=NOT_RESULT),
         warm_start=warm_start,
         code=code_digests(spec.model.file) if spec.model.file else None,
+        threshold=settings(spec.label).get("threshold"),
     )
     return MODEL.work(recipe)

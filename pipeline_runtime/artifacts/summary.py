@@ -126,7 +126,7 @@ def plan_summary(spec: Spec, partition: Partition, rows: Work) -> Work:
             categories.add(name)
     recipe = SummaryRecipe(
         rows=rows.fingerprint,
-        label=spec.label,
+        label=spec.label.model_copy(update={"threshold": None}),
         split=row_split(spec, partition),
         numbers=tuple(sorted(numbers)),
         categories=tuple(sorted(categories)),

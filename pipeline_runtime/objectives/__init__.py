@@ -2,6 +2,7 @@
 
 from pipeline_runtime.objectives.binary import Binary
 from pipeline_runtime.objectives.multiclass import Multiclass
+from pipeline_runtime.objectives.multilabel import Multilabel
 from pipeline_runtime.objectives.objective import Objective
 from pipeline_runtime.objectives.regression import Regression
 from pipeline_runtime.records.schema import LabelInfo
@@ -12,6 +13,7 @@ __all__ = ["OBJECTIVES", "Objective", "objective_of"]
 OBJECTIVES: dict[Task, type[Objective]] = {
     "binary": Binary,
     "multiclass": Multiclass,
+    "multilabel": Multilabel,
     "regression": Regression,
 }
 

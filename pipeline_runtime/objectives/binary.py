@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.objectives.objective import Objective, Tensor
-from pipeline_runtime.objectives.outcomes import Floats, Outcomes, log_loss
+from pipeline_runtime.objectives.outcomes import Floats, Outcomes, log_loss, macro_scores
 from pipeline_runtime.objectives.ranking import Ranking
 from pipeline_runtime.spec.label import Label
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _BOOLS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _CURVE_POINTS = 100
+_THRESHOLDS = (0.9, 0.7, 0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01)
 
 
 def _among(values: pa.Array, listed: Sequence[str], key: str) -> pa.Array:
@@ -48,6 +49,7 @@ def _positives(values: pa.Array, label: Label) -> pa.Array:
 
 class Binary(Objective):
     calibration_axes = ("predicted probability", "share of positives")
+    boosting = "binary"
     is_ranked = is_rate = True
 
     @staticmethod
@@ -88,7 +90,8 @@ class Binary(Objective):
         return tf.reduce_mean(tf.sigmoid(raw), [1, 2])
 
     def answers(self, tf: Any, scores: Tensor) -> dict[str, Tensor]:
-        return {"prediction": tf.cast(scores > 0.5, tf.int64), "probability": scores}
+        decided = tf.cast(scores > self.label.threshold, tf.int64)
+        return {"prediction": decided, "probability": scores}
 
     def unweighted(self, scores: Floats, class_weights: Floats) -> Floats:
         negative, positive = (1 - scores) / class_weights[0], scores / class_weights[1]
@@ -97,18 +100,53 @@ class Binary(Objective):
     def outcomes(self, scores: Floats, labels: NDArray[Any], weights: Floats) -> Outcomes:
         truth = labels == 1
         loss = log_loss(np.where(truth, scores, 1 - scores))
-        return Outcomes(scores, truth * 1.0, loss, weights, truth.astype(np.int64), scores > 0.5)
+        decided = scores > np.float32(self.label.threshold)
+        return Outcomes(scores, truth * 1.0, loss, weights, truth.astype(np.int64), decided)
 
     def sums(self, rows: Outcomes) -> Floats:
-        return np.array([rows.weight @ (rows.decided == rows.truth)])
+        """The rows that are right; then the hits, the rows flagged and the positives."""
+        sides = (rows.decided == rows.truth, rows.decided * rows.truth, rows.decided, rows.truth)
+        return np.array([rows.weight @ each for each in sides])
+
+    def _macro_f1(self, counts: Floats) -> float | None:
+        hits, flagged, positives = counts[:, 0]
+        negatives = np.array([1 - flagged - positives + hits, 1 - flagged, 1 - positives]).round(12)
+        return macro_scores(*np.column_stack([negatives, counts]))["macro_f1"]
 
     def metrics(self, loss: float, means: Floats, ranking: Ranking) -> dict[str, float | None]:
-        return {"auc": ranking.auc(), "accuracy": means[0], "log_loss": loss}
+        counts = means[1:].reshape(3, -1)
+        hits, flagged, positives = counts.sum(1)
+        return {
+            "auc": ranking.auc(),
+            "accuracy": means[0],
+            "log_loss": loss,
+            "pr_auc": ranking.pr_auc(),
+            # A model that flags nothing must miss a floor, unless there was nothing to flag.
+            "precision": hits / flagged if flagged else 0.0 if positives else None,
+            "recall": hits / positives if positives else None,
+            "macro_f1": self._macro_f1(counts),
+        }
+
+    def _ranked_curves(self, rows: Outcomes) -> dict[str, Any]:
+        ranking, found = Ranking().add(rows), dict[str, Any](calibration=rows.calibration())
+        if not (roc := ranking.roc()):
+            return found
+        _, false, true = ranking.above()
+        for name, (x, y), progress in (
+            ("roc", roc, (roc[0] + roc[1]) / 2),
+            ("precision_recall", (roc[1][1:], true / (true + false)), roc[1][1:]),
+        ):
+            at = np.searchsorted(progress, np.linspace(0, 1, _CURVE_POINTS)).clip(0, len(x) - 1)
+            found[name] = np.column_stack([x, y])[np.unique(at)].round(4).tolist()
+        found["threshold"], found["thresholds"] = self.label.threshold, []
+        for threshold in sorted({self.label.threshold, *_THRESHOLDS}, reverse=True):
+            if flagged := rows.mean(is_flagged := rows.said > np.float32(threshold)):
+                hits = rows.mean(is_flagged * rows.truth)
+                figures = (hits / flagged, hits / rows.mean(rows.truth), flagged)
+                found["thresholds"].append((threshold, *figures))
+        return found
 
     def curves(self, rows: Outcomes) -> dict[str, Any]:
-        found: dict[str, Any] = {"calibration": rows.calibration()}
-        if roc := Ranking().add(rows).roc():
-            at = np.searchsorted(roc[0] + roc[1], np.linspace(0, 2, _CURVE_POINTS))
-            points = np.column_stack(roc)[np.unique(np.minimum(at, len(roc[0]) - 1))]
-            found["roc"] = points.round(4).tolist()
-        return found
+        cells = np.bincount(2 * rows.group + rows.decided, rows.weight, 4).reshape(2, 2)
+        confusion = {"classes": ("negative", "positive"), "confusion": cells.tolist()}
+        return self._ranked_curves(rows) | confusion

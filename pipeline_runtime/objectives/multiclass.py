@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.objectives.objective import Objective, Tensor
-from pipeline_runtime.objectives.outcomes import Floats, Outcomes, log_loss
+from pipeline_runtime.objectives.outcomes import Floats, Outcomes, log_loss, macro_scores
 from pipeline_runtime.objectives.ranking import Ranking
 from pipeline_runtime.spec import limits
 from pipeline_runtime.spec.label import Label
@@ -22,6 +22,7 @@ _CLASSES_SHOWN = 12
 
 class Multiclass(Objective):
     calibration_axes = ("probability of the predicted class", "share that is right")
+    boosting = "multiclass"
 
     @staticmethod
     def targets(values: pa.Array, label: Label) -> pa.Array:
@@ -71,14 +72,28 @@ class Multiclass(Objective):
         return Outcomes(scores.max(1), (decided == labels) * 1.0, loss, weights, labels, decided)
 
     def sums(self, rows: Outcomes) -> Floats:
-        return np.array([rows.weight @ rows.truth])
+        """For each class, with -1 first: its hits, its predictions and its rows."""
+        sides = ((rows.group, rows.truth), (rows.decided, 1), (rows.group, 1))
+        counts = [np.bincount(at + 1, rows.weight * each, self.width + 1) for at, each in sides]
+        return np.concatenate(counts, dtype=np.float64)
 
     def metrics(self, loss: float, means: Floats, ranking: Ranking) -> dict[str, float | None]:
-        return {"accuracy": means[0], "log_loss": loss}
+        counts = means.reshape(3, -1)
+        return {"accuracy": counts[0].sum(), "log_loss": loss, **macro_scores(*counts[:, 1:])}
 
     def curves(self, rows: Outcomes) -> dict[str, Any]:
         totals = np.bincount(rows.group + 1, rows.weight)[1:]
         right = np.bincount(rows.group + 1, rows.weight * rows.truth)[1:]
         common = [at for at in np.argsort(-totals, kind="stable")[:_CLASSES_SHOWN] if totals[at]]
         recall = [(self.label.classes[at], right[at] / totals[at]) for at in common]
-        return {"calibration": rows.calibration(), "recall": recall}
+        places = np.full(self.width + 1, len(common))  # the rarer classes share the last
+        places[common] = np.arange(len(common))
+        cells = np.zeros((len(common) + 1,) * 2)
+        np.add.at(cells, (places[rows.group], places[rows.decided]), rows.weight)
+        size = len(common) + bool(cells[-1].any() or cells[:, -1].any())
+        return {
+            "calibration": rows.calibration(),
+            "recall": recall,
+            "classes": [*(name for name, _ in recall), "(others)"][:size],
+            "confusion": cells[:size, :size].tolist(),
+        }

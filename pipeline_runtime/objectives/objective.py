@@ -29,6 +29,7 @@ class Objective(ABC):
     label: LabelInfo
 
     calibration_axes: ClassVar[tuple[str, str]]  # what was predicted, and what was observed
+    boosting: ClassVar[str]  # LightGBM's name for the loss
     score_name: ClassVar[str] = "probability"  # the export's output that holds the scores
     is_ranked: ClassVar[bool] = False  # whether its metrics need a `Ranking`
     is_rate: ClassVar[bool] = False  # whether checks follow the label as a share of positives
@@ -54,6 +55,10 @@ class Objective(ABC):
     def encode(self, targets: pa.Array) -> NDArray[Any]:
         """What the records hold, before it is cast to `label.dtype`."""
         return np.asarray(targets.to_numpy())
+
+    def unknown(self, targets: pa.Array) -> Floats:
+        """How many classes of each row `encode` leaves out, so that they are in no loss."""
+        return np.zeros(len(targets))
 
     @property
     def width(self) -> int:

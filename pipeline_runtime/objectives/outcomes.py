@@ -18,6 +18,16 @@ def log_loss(probability: Floats) -> Floats:
     return -np.log(np.maximum(probability, LEAST))
 
 
+def macro_scores(hits: Floats, decided: Floats, actual: Floats) -> dict[str, float | None]:
+    """Means over the classes that occur or are predicted, from each class's counts."""
+    hits, decided, actual = (each[decided + actual > 0] for each in (hits, decided, actual))
+    wholes = {"precision": decided, "recall": actual, "macro_f1": (decided + actual) / 2}
+    return {
+        name: float(np.mean(hits / np.where(whole > 0, whole, 1))) if len(hits) else None
+        for name, whole in wholes.items()
+    }
+
+
 @dataclass(frozen=True)
 class Outcomes:
     said: Floats  # in a calibrated model, its mean is that of `truth`
@@ -52,6 +62,14 @@ class Outcomes:
 
     def mean(self, values: NDArray[Any]) -> float:
         return float(np.average(values, weights=self.weight))
+
+    def pairs(self) -> "Outcomes":
+        """Where a row has a score for each class: each pair of a row and a class as a row."""
+        if self.said.ndim == 1:
+            return self
+        rows = np.arange(len(self)).repeat(self.said.shape[1])
+        said, truth, decided = (each.ravel() for each in (self.said, self.truth, self.decided))
+        return Outcomes(said, truth, self.loss[rows], self.weight[rows], self.group[rows], decided)
 
     def calibration(self) -> list[tuple[float, float]]:
         bins = np.array_split(np.argsort(self.said), min(_CALIBRATION_BINS, len(self) // 10 + 1))

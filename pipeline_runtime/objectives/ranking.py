@@ -20,6 +20,7 @@ class Ranking:
         self._counts: Floats | None = None
 
     def add(self, rows: Outcomes) -> "Ranking":
+        rows = rows.pairs()
         self._kept.append(np.array([np.nan_to_num(rows.said), rows.truth, rows.weight], np.float32))
         self._kept_rows += len(rows)
         if self._kept_rows > _EXACT_ROWS:
@@ -52,7 +53,7 @@ class Ranking:
         else:
             scores = 1 / (1 + np.exp((1 - 2 * (np.arange(_BINS) + 0.5) / _BINS) * _LOG_ODDS))
             sides = self.totals().reshape(2, -1)
-        used = np.flatnonzero(sides.sum(0))[::-1]
+        used = np.flatnonzero(sides.sum(0) > 0)[::-1]
         return scores[used], np.cumsum(sides[0, used]), np.cumsum(sides[1, used])
 
     def roc(self) -> tuple[Floats, Floats] | None:
@@ -63,3 +64,10 @@ class Ranking:
     def auc(self) -> float | None:
         roc = self.roc()
         return float(np.trapezoid(roc[1], roc[0])) if roc else None
+
+    def pr_auc(self) -> float | None:
+        """Average precision: that at each positive's score, averaged over the positives."""
+        _, false, true = self.above()
+        if not (len(true) and true[-1]):
+            return None
+        return float(np.diff(true, prepend=0) @ (true / (true + false)) / true[-1])

@@ -21,6 +21,7 @@ _RESIDUAL_BINS = 30
 
 class Regression(Objective):
     calibration_axes = ("mean prediction", "mean label")
+    boosting = "regression"
     score_name = "prediction"
 
     @staticmethod

@@ -73,7 +73,9 @@ def record_fields(schema: Schema) -> list[Field]:
         Field(f.name, f.dtype, stored_type(f), f.shape, f.packed, f.padding)
         for f in schema.features
     ]
-    fields.append(Field(LABEL, schema.label.dtype, schema.label.dtype.replace("int64", "int32")))
+    label = schema.label
+    stored = "uint8" if label.shape else label.dtype.replace("int64", "int32")
+    fields.append(Field(LABEL, label.dtype, stored, label.shape))
     return [*fields, Field(WEIGHT, "float32", "float32")] if schema.label.weighted else fields
 
 

@@ -48,7 +48,7 @@ def varint_widths(schema: Schema) -> dict[str, int]:
     """The bytes that each integer is padded to. One outside its feature's range takes more."""
     counts = {f.name: f.cardinality or 1 for f in schema.features if f.dtype == "int64"}
     if schema.label.dtype == "int64":
-        counts[LABEL] = len(schema.label.classes) or 2
+        counts[LABEL] = 2 if schema.label.shape else len(schema.label.classes) or 2
     return {name: len(varint(count - 1)) for name, count in counts.items()}
 
 

@@ -59,7 +59,7 @@ class FeatureInfo(Frozen):
 
 
 class LabelInfo(Frozen):
-    """The records' `label`: 0 or 1, an index into `classes`, or a float32 in its own units.
+    """The records' `label`: 0 or 1, an index into `classes`, a 0 or 1 for each, or a float32.
 
     A class that the training rows did not hold is -1. With `weighted`, records also hold a
     float32 `label_weight`.
@@ -67,8 +67,10 @@ class LabelInfo(Frozen):
 
     column: str
     task: Task
-    classes: tuple[str, ...] = ()  # multiclass only, sorted
+    classes: tuple[str, ...] = ()  # sorted; a binary label has none
     counts: tuple[int, ...] = ()  # training rows per class; negative then positive for binary
+    rows: int = 0  # in training, where `counts` don't add up to them
+    threshold: float = 0.5  # in an export, a probability above it predicts 1
     mean: float = 0.0
     deviation: float = 1.0
     weighted: bool = False
@@ -80,7 +82,7 @@ class LabelInfo(Frozen):
     @property
     def shape(self) -> tuple[int, ...]:
         """Of one row's label."""
-        return ()
+        return (len(self.classes),) if TASKS[self.task].is_list else ()
 
 
 class Schema(Frozen):

@@ -13,6 +13,10 @@ TITLES = {
     "log_loss": "log loss",
     "auc": "AUC",
     "accuracy": "accuracy",
+    "pr_auc": "PR AUC",
+    "precision": "precision",
+    "recall": "recall",
+    "macro_f1": "macro F1",
     "rmse": "RMSE",
     "mae": "MAE",
 }

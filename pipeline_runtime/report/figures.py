@@ -35,6 +35,8 @@ def _judged_charts(task: Task, judgement: Judgement) -> Iterator[Chart | None]:
     own, live = judgement.curves, judgement.live_curves
     roc = Chart("ROC", "true positive rate", x_title="false positive rate", legend=_MODELS)
     yield with_lines(roc, {"other": live.roc, "own": own.roc}, diagonal=True)
+    chart = Chart("Precision and recall", "precision", x_title="recall", legend=_MODELS)
+    yield with_lines(chart, {"other": live.precision_recall, "own": own.precision_recall})
     if own.residuals:
         chart = Chart("Residuals", "share of the rows", x_title="label minus prediction")
         labels = [compact(float(f"{middle:.2g}")) for middle, _ in own.residuals]

@@ -25,6 +25,8 @@ class Op(Frozen):
     takes_vectors: ClassVar[bool] = False
     needs: ClassVar[tuple[Statistic, ...]] = ()
     is_by_value: ClassVar[bool] = False  # equal strings give equal ids, so it may see each once
+    is_ordered: ClassVar[bool] = False  # near ids are alike, so trees split them as numbers
+    suits_trees: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _one_hot_is_narrow(self) -> Self:
@@ -64,6 +66,7 @@ class Scale(ListOp):
 class Quantiles(ListOp):
     takes = _NUMBERS
     needs = ("numbers",)
+    is_ordered = True
     op: Literal["quantiles"]
     buckets: int = Field(32, ge=2, le=1000)
     one_hot: bool = False
@@ -103,20 +106,42 @@ class Cross(Op):
 
 class Calendar(ColumnOp):
     takes = ("timestamp",)
+    is_ordered = True
     op: Literal["calendar"]
-    part: Literal["minute", "hour", "weekday", "day", "day_of_year", "month"]
+    part: Literal["minute", "hour", "weekday", "day", "day_of_year", "month", "elapsed"]
     one_hot: bool = False
+
+    def statistics(self) -> tuple[Statistic, ...]:
+        return ("numbers",) if self.part == "elapsed" else ()
+
+    @model_validator(mode="after")
+    def _ids_only(self) -> Self:
+        if self.one_hot and self.part == "elapsed":
+            raise ValueError("`elapsed` is a number, so it can't be `one_hot`")
+        return self
+
+
+class Text(ColumnOp):
+    takes = ("string",)
+    suits_trees = False
+    op: Literal["text"]
+    buckets: int = Field(2**18, ge=1, le=2**26)
+    max_words: int = Field(400, ge=1, le=100_000)
+    pairs: bool = True
+    pieces: bool = True
 
 
 class Image(ColumnOp):
     takes = ("image",)
+    suits_trees = False
     op: Literal["image"]
     size: tuple[ImageSide, ImageSide] = (96, 96)  # height, width
     method: Literal["bilinear", "nearest", "bicubic", "area", "lanczos3"] = "bilinear"
 
 
 Feature = Annotated[
-    Scale | Quantiles | Vocabulary | Hash | Cross | Calendar | Image, Field(discriminator="op")
+    Scale | Quantiles | Vocabulary | Hash | Cross | Calendar | Text | Image,
+    Field(discriminator="op"),
 ]
 OPS: dict[str, type[Op]] = {
     name: op for op in get_args(get_args(Feature)[0]) for name in get_args(op.__annotations__["op"])

@@ -9,7 +9,7 @@ from pipeline_runtime.spec.durations import Duration
 from pipeline_runtime.spec.label import TASKS
 
 METRICS = {task: rules.metrics for task, rules in TASKS.items()}
-HIGHER_IS_BETTER = ("auc", "accuracy")
+HIGHER_IS_BETTER = ("auc", "accuracy", "pr_auc", "precision", "recall", "macro_f1")
 
 
 class Gate(Switchable):

@@ -1,12 +1,13 @@
 """`label`: what the model predicts."""
 
-from typing import Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from pipeline_runtime.frozen import Frozen
 
-Task = Literal["binary", "multiclass", "regression"]
+Task = Literal["binary", "multiclass", "multilabel", "regression"]
+_DECISIONS = ("precision", "recall", "macro_f1")
 
 
 class TaskRules(NamedTuple):
@@ -16,19 +17,39 @@ class TaskRules(NamedTuple):
     metrics: tuple[str, ...]  # models are compared by the first
     keys: tuple[str, ...] = ()  # those of `label` and `training` that not every task takes
     dtype: str = "int64"  # of the records' label
+    is_list: bool = False  # whether that has a value for each class
 
 
 TASKS: dict[Task, TaskRules] = {
     "binary": TaskRules(
         ("int", "float", "bool", "string"),
-        ("log_loss", "auc", "accuracy"),
-        ("positive", "negative", "above", "class_weights"),
+        ("log_loss", "auc", "accuracy", "pr_auc", *_DECISIONS),
+        ("positive", "negative", "above", "threshold", "class_weights"),
     ),
     "multiclass": TaskRules(
-        ("int", "bool", "string"), ("log_loss", "accuracy"), ("class_weights",)
+        ("int", "bool", "string"), ("log_loss", "accuracy", *_DECISIONS), ("class_weights",)
+    ),
+    "multilabel": TaskRules(
+        ("list<string>", "list<int>"),
+        ("log_loss", "auc", "accuracy", "pr_auc", *_DECISIONS),
+        ("threshold",),
+        is_list=True,
     ),
     "regression": TaskRules(("int", "float"), ("rmse", "mae"), dtype="float32"),
 }
+
+
+class Target(Frozen):
+    """What the threshold must give on the validation rows."""
+
+    precision: float | None = Field(None, gt=0, le=1)
+    recall: float | None = Field(None, gt=0, le=1)
+
+    @model_validator(mode="after")
+    def _one(self) -> Self:
+        if (self.precision is None) == (self.recall is None):
+            raise ValueError("give `precision` or `recall`")
+        return self
 
 
 class Label(Frozen):
@@ -38,6 +59,19 @@ class Label(Frozen):
     negative: tuple[str, ...] | None = Field(None, min_length=1)
     above: float | None = None
     weight: str | None = None  # a column of example weights
+    threshold: Annotated[float, Field(gt=0, lt=1)] | Literal["f1"] | Target | None = None
+
+    @field_validator("threshold", mode="wrap")
+    @classmethod
+    def _one_message(cls, value: Any, parse: Any) -> Any:
+        """A union's own errors name each of its branches."""
+        try:
+            return parse(value)
+        except ValueError:
+            raise ValueError(
+                "give a number between 0 and 1, f1, or one target, as in {precision: 0.9} or "
+                "{recall: 0.8}"
+            ) from None
 
     @field_validator("positive", "negative", mode="before")
     @classmethod
@@ -49,6 +83,8 @@ class Label(Frozen):
         is_given = self.positive or self.negative or self.above is not None
         if is_given and "positive" not in TASKS[self.task].keys:
             raise ValueError("`positive`, `negative` and `above` belong to `task: binary`")
+        if self.threshold and "threshold" not in TASKS[self.task].keys:
+            raise ValueError("`threshold` belongs to the tasks binary and multilabel")
         if self.positive and self.above is not None:
             raise ValueError("give `positive` or `above`, not both")
         if self.negative and not self.positive:

@@ -1,4 +1,4 @@
-"""`model`: which network is trained."""
+"""`model`: which model is trained."""
 
 from typing import Literal, Self
 
@@ -12,13 +12,14 @@ from pipeline_runtime.spec.paths import SpecPath
 class Model(Frozen):
     """A size that is left out is chosen from the number of training rows."""
 
-    kind: Literal["mlp", "dcn", "cnn"] | None = None  # cnn if a feature is an image, else mlp
+    kind: Literal["mlp", "dcn", "cnn", "trees"] | None = None  # cnn with an image, else mlp
     file: SpecPath | None = None
     function: str = "build"
     hidden: tuple[LayerWidth, ...] | None = Field(None, max_length=100)
     embedding_size: EmbeddingSize | None = None
     ensemble: Members | None = None
     dropout: float | None = Field(None, ge=0, lt=1)
+    leaves: int | None = Field(None, ge=2, le=256)  # of a tree
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -28,5 +29,10 @@ class Model(Frozen):
         if not self.file and "function" in self.model_fields_set:
             raise ValueError("`function` needs `file`")
         if self.ensemble and self.kind in ("dcn", "cnn"):
-            raise ValueError("`ensemble` belongs to `kind: mlp`")
+            raise ValueError("`ensemble` belongs to `kind: mlp` and `kind: trees`")
+        if self.leaves and self.kind != "trees":
+            raise ValueError("`leaves` belongs to `kind: trees`")
+        for key in ("hidden", "embedding_size", "dropout") if self.kind == "trees" else ():
+            if key in built_in:
+                raise ValueError(f"`{key}` is for neural networks; remove it, or `kind: trees`")
         return self

@@ -21,7 +21,7 @@ from pipeline_runtime.spec.paths import SpecPath
 from pipeline_runtime.spec.records import Records
 from pipeline_runtime.spec.source import FILES, Source
 from pipeline_runtime.spec.split import Split
-from pipeline_runtime.spec.training import Augment, Training
+from pipeline_runtime.spec.training import NETWORKS_ONLY, Augment, Training
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
 
@@ -131,7 +131,19 @@ class Spec(Frozen):
         for name in self.checks.columns:
             self._column(name, ("checks", "columns", name))
         self._check_gate()
+        if self.model.kind == "trees":
+            self._check_trees()
         return self
+
+    def _check_trees(self) -> None:
+        for key in NETWORKS_ONLY:
+            if getattr(self.training, key) != getattr(Training(), key):
+                message = "is for neural networks. Remove it, or use `model: {kind: mlp}`"
+                raise KeyFault(("training", key), message)
+        for name, op in self.features.items():
+            if not op.suits_trees or self.columns[op.columns_of(name)[0]].is_list:
+                message = "trees take no text, lists or images. Remove it, or use `kind: mlp`"
+                raise KeyFault(("features", name), message)
 
     def _check_gate(self) -> None:
         gate, metrics = self.gate, METRICS[self.label.task]
@@ -186,6 +198,12 @@ class Spec(Frozen):
             raise KeyFault(("label",), "a binary label that is a string needs `positive: [..]`")
         if label.above is not None and kind not in ("int", "float"):
             raise KeyFault(("label", "above"), f"`above` needs a number, not {kind}")
+        if (
+            label.threshold
+            and not isinstance(label.threshold, float)
+            and self.split.validation.fraction == 0
+        ):
+            raise KeyFault(("label", "threshold"), "is chosen on validation rows; hold some out")
         where = ("label", "weight")
         if label.weight and self._column(label.weight, where).type not in ("int", "float"):
             raise KeyFault(where, "the weight column must be int or float")
@@ -194,7 +212,9 @@ class Spec(Frozen):
         training = self.training
         images = {name for name, op in self.features.items() if op.op == "image"}
         if training.class_weights and "class_weights" not in TASKS[self.label.task].keys:
-            raise KeyFault(("training", "class_weights"), "needs classes; use `label.weight`")
+            raise KeyFault(
+                ("training", "class_weights"), "needs one class for each row; use `label.weight`"
+            )
         if training.augment != Augment() and not images:
             raise KeyFault(("training", "augment"), "needs a feature with `op: image`")
         for name in training.feature_masking if isinstance(training.feature_masking, dict) else ():

@@ -1,4 +1,4 @@
-"""A spec gives the fingerprints that it gave in release 5f1860b, so an upgrade redoes no work.
+"""A spec gives the fingerprints that it gave in release 5f1860b, so no data is read again.
 
 The archive's folders are named by those fingerprints: a plan reuses only what it names alike.
 """
@@ -25,5 +25,5 @@ def test_rows_summaries_transforms_and_records_keep_their_fingerprints(released,
     assert actions(released, spec, date, *steps) == {(step, "reuse", None) for step in steps}
 
 
-def test_models_keep_their_fingerprints(released, spec, date):
-    assert actions(released, spec, date, "train") == {("train", "reuse", None)}
+def test_models_are_trained_again_since_their_defaults_changed(released, spec, date):
+    assert {found[:2] for found in actions(released, spec, date, "train")} == {("train", "run")}

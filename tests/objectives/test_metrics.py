@@ -42,7 +42,9 @@ def test_many_rows_and_several_workers_give_the_same_figures_in_bounded_memory(m
         halves[n % 2].add(scores[rows], labels[rows])
         assert halves[n % 2].ranking._kept_rows <= 7000
     halves[0].set_totals(halves[0].totals() + halves[1].totals())
-    assert halves[0].result() == pytest.approx(exact.result(), abs=1e-6)
+    binned, wanted = halves[0].result(), exact.result()
+    assert binned.pop("pr_auc") == pytest.approx(wanted.pop("pr_auc"), abs=1e-5)
+    assert binned == pytest.approx(wanted, abs=1e-6)
 
 
 def test_scores_in_a_column_are_not_broadcast_against_the_labels():
@@ -57,14 +59,37 @@ def test_scores_in_a_column_are_not_broadcast_against_the_labels():
 def test_a_class_that_training_never_saw_is_a_miss():
     metrics = Metrics(CLASSES)
     metrics.add([[0.5, 0.3, 0.2], [0.0, 0.0, 1.0]], [0, -1])
-    assert metrics.result() == pytest.approx({"accuracy": 0.5, "log_loss": -np.log(0.5e-7) / 2})
+    assert metrics.result() == pytest.approx(
+        {"accuracy": 0.5, "log_loss": -np.log(0.5e-7) / 2}
+        | dict.fromkeys(("precision", "recall", "macro_f1"), 0.5)
+    )
+
+
+def test_macro_figures_weigh_each_class_alike():
+    metrics = Metrics(CLASSES)
+    metrics.add(np.eye(3)[[0, 0, 0, 1, 1, 0]], [0, 0, 0, 0, 1, 2])
+    wanted = {"precision": (3 / 4 + 1 / 2) / 3, "recall": (3 / 4 + 1) / 3}
+    wanted["macro_f1"] = (3 / 4 + 2 / 3) / 3
+    assert {name: metrics.result()[name] for name in wanted} == pytest.approx(wanted)
+
+
+def test_multilabel_figures_pool_the_classes_and_follow_the_threshold():
+    metrics = Metrics(LabelInfo(column="y", task="multilabel", classes=("a", "b"), threshold=0.3))
+    metrics.add([[0.9, 0.4], [0.35, 0.1], [0.2, 0.25]], [[1, 1], [0, 0], [0, 1]])
+    assert metrics.result() == pytest.approx(
+        {"accuracy": 1 / 3, "precision": 2 / 3, "recall": 2 / 3, "macro_f1": 2 / 3, "auc": 8 / 9}
+        | {"pr_auc": 2.75 / 3, "log_loss": -np.log(0.9 * 0.4 * 0.65 * 0.9 * 0.8 * 0.25) / 3}
+    )
 
 
 def test_what_is_undefined_is_left_out():
     metrics = Metrics(BINARY)
     assert metrics.result() == {} and metrics.loss is None
     metrics.add([0.9, 0.4], [1, 1])
-    assert set(metrics.result()) == {"accuracy", "log_loss"}
+    assert "auc" not in metrics.result()
+    negatives = Metrics(BINARY)
+    negatives.add([0.1, 0.4], [0, 0])
+    assert set(negatives.result()) == {"accuracy", "log_loss", "macro_f1"}
 
 
 def test_class_weights_steer_early_stopping_and_leave_metrics_alone():

@@ -47,8 +47,29 @@ def test_metrics_match_their_definitions():
     said, truth, weights = [0.9, 0.6, 0.6, 0.2], [1, 1, 0, 0], [1, 2, 1, 1]
     assert scores("binary", said, truth, weights=weights).metrics() == pytest.approx(
         {"auc": 5 / 6, "accuracy": 0.8, "log_loss": -np.log(0.9 * 0.6**2 * 0.4 * 0.8) / 5}
+        | {
+            "pr_auc": 1 / 3 + 2 / 4,
+            "precision": 3 / 4,
+            "recall": 1,
+            "macro_f1": (6 / 7 + 2 / 3) / 2,
+        }
     )
     assert scores("regression", [1.0, 5.0], [4, 1]).metrics() == {"rmse": 12.5**0.5, "mae": 3.5}
+
+
+def test_a_model_is_not_worse_for_knowing_one_more_tag():
+    truth = [["a"], ["a", "b"], [], ["b"]]
+    both = scores("multilabel", [[0.8, 0.2], [0.8, 0.8], [0.2, 0.2], [0.2, 0.8]], truth, ("a", "b"))
+    one = scores("multilabel", [[0.8], [0.8], [0.2], [0.2]], truth, ("a",))
+    comparison = both.compared_with(one)
+    assert comparison.candidate_loss < comparison.live_loss
+
+
+@pytest.mark.parametrize("metric", ["pr_auc", "precision", "recall", "macro_f1"])
+def test_a_metric_of_decisions_can_be_a_floor(metric):
+    (own,) = draw("binary", np.random.default_rng(0), 2000)
+    assert failed(own, floors={metric: 0.6}) == []
+    assert len(failed(own, floors={metric: 0.95})) == 1
 
 
 def test_classes_are_matched_by_name_and_an_unknown_one_costs_the_most():

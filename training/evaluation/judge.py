@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.judgement import JUDGEMENT, Judgement, Slice
-from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
+from pipeline_runtime.artifacts.model import MODEL, ModelArtifact, gated
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.jobs.context import JobContext, Reporter
@@ -27,6 +27,7 @@ from pipeline_runtime.runs.record import RunRecord
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.split import SplitName
 from pipeline_runtime.steps.publish import Judge
+from training.evaluation.importance import Importance
 from training.evaluation.live_model import Rival
 from training.evaluation.scores import Scores
 from training.evaluation.slices import slices
@@ -59,10 +60,10 @@ def judge(context: JobContext, job: Judge) -> None:
     model = store.get(MODEL, draft.recipe.model)
     dataset = Dataset.open(store, model.facts.dataset)
     with contextlib.ExitStack() as stack:
-        trial = _Trial(context.spec, stack.enter_context(_opened(context, model)))
+        trial = _Trial(context.spec, stack.enter_context(_opened(context, gated(model))))
         if live := draft.recipe.live:
             try:
-                rival = stack.enter_context(_opened(context, store.get(MODEL, live)))
+                rival = stack.enter_context(_opened(context, gated(store.get(MODEL, live))))
                 trial.against(rival, lineage.read(store, live))
             except HeadraceError as error:  # it may pass, so it must not be stored as a verdict
                 raise HeadraceError(
@@ -71,9 +72,13 @@ def judge(context: JobContext, job: Judge) -> None:
                     f"{short(model.fingerprint)}"
                 ) from None
         split: SplitName = "test" if dataset.counts.test else "validation"
+        columns = [raw.column for raw in dataset.record_schema.inputs]
+        importance = Importance(columns, min(getattr(dataset.counts, split), MOST_ROWS))
         for partition, table in _held_out(context, dataset, split, job.run):
             trial.add(partition, table)
-    draft.commit([], trial.judgement(split))
+            importance.add(table)
+        found = importance.measure(trial.score)
+    draft.commit([], trial.judgement(split).model_copy(update={"importance": found}))
 
 
 def _held_out(
@@ -82,7 +87,9 @@ def _held_out(
     """The split's raw rows, evenly thinned to MOST_ROWS. Rows of weight 0 count for nothing."""
     partitions = {each.key: each for each in RunRecord(context.store, run).request().partitions}
     total, seen, weight = getattr(dataset.counts, split), 0, context.spec.label.weight
-    stride = math.ceil(total / MOST_ROWS)
+    stride = math.ceil(
+        total / MOST_ROWS * max(1, math.prod(dataset.record_schema.label.shape) / 16)
+    )
     for each in dataset.partitions:
         for rows in read_split(context.store, each, split):
             kept = np.arange(seen, seen + rows.num_rows) % stride == 0
@@ -114,8 +121,11 @@ class _Trial:
         answers, info = model.export.predict(inputs), model.export.schema.label
         return Scores.of(answers, table, self._spec.label, info, model.class_weights)
 
+    def score(self, table: pa.Table) -> Scores:
+        return self._score(self._candidate, table, table)
+
     def add(self, partition: Partition, table: pa.Table) -> None:
-        self._own.append(self._score(self._candidate, table, table))
+        self._own.append(self.score(table))
         for name, parts in self._sliced.items():
             parts.append(column(table, name))
         fair = np.zeros(table.num_rows, bool)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from pipeline_runtime.artifacts.judgement import Comparison, Curves
 from pipeline_runtime.objectives import objective_of
 from pipeline_runtime.objectives.metrics import Metrics
-from pipeline_runtime.objectives.outcomes import Floats, Outcomes
+from pipeline_runtime.objectives.outcomes import Floats, Outcomes, log_loss
 from pipeline_runtime.records.schema import LabelInfo
 from pipeline_runtime.rows import labels
 from pipeline_runtime.rows.tables import column
@@ -20,6 +20,7 @@ from pipeline_runtime.spec.label import TASKS, Label
 @dataclass(frozen=True)
 class Scores(Outcomes):
     label: LabelInfo  # the model's own, since two models may number their classes differently
+    missed: Floats  # the loss for classes that it lacks, where `loss` leaves them out
 
     @classmethod
     def of(
@@ -34,12 +35,13 @@ class Scores(Outcomes):
         objective = objective_of(info)
         weight = column(table, label.weight).to_numpy() if label.weight else np.ones(len(table))
         said = np.asarray(answers[objective.score_name], np.float64)
-        known = objective.encode(labels.targets(table, label)), weight.astype(np.float64)
+        targets = labels.targets(table, label)
+        known = objective.encode(targets), weight.astype(np.float64)
         found = vars(objective.outcomes(said, *known))
         if class_weights is not None:
             calibrated = objective.unweighted(said, class_weights)
             found = found | {"loss": objective.outcomes(calibrated, *known).loss}
-        return cls(**found, label=info)
+        return cls(**found, label=info, missed=objective.unknown(targets) * log_loss(np.zeros(1)))
 
     def metrics(self) -> dict[str, float | None]:
         found = Metrics(self.label).count(self).result()
@@ -57,13 +59,14 @@ class Scores(Outcomes):
 
     def compared_with(self, live: "Scores") -> Comparison:
         """Row by row: what makes a row hard for both models is no part of the standard error."""
-        gaps = self.loss - live.loss
+        own, theirs = self.loss + self.missed, live.loss + live.missed
+        gaps = own - theirs
         variance = self.mean(np.square(gaps - self.mean(gaps)))
         return Comparison(
             rows=len(self),
             candidate=self.metrics(),
             live=live.metrics(),
-            candidate_loss=self.mean(self.loss),
-            live_loss=live.mean(live.loss),
+            candidate_loss=self.mean(own),
+            live_loss=live.mean(theirs),
             error=math.sqrt(variance / max(self.effective_rows - 1, 1)),
         )

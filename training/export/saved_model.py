@@ -42,7 +42,7 @@ def weight_key(place: int) -> str:
     return f"weights/{place}/.ATTRIBUTES/VARIABLE_VALUE"
 
 
-def _model_inputs(features: Mapping[str, Any], schema: Schema) -> Tensors:
+def model_inputs(features: Mapping[str, Any], schema: Schema) -> Tensors:
     return {
         f.key: decode_images(features[f.name], f) if f.kind == "image" else features[f.name]
         for f in schema.features
@@ -55,7 +55,7 @@ def _save(network: Network, transform: Transform, score: Any, folder: str) -> No
 
     @tf.function(input_signature=[raw_specs], autograph=False)
     def features(raw: Tensors) -> Tensors:
-        return _model_inputs(transform(raw), schema)
+        return model_inputs(transform(raw), schema)
 
     @tf.function(input_signature=[raw_specs], autograph=False)
     def serving_default(raw: Tensors) -> Tensors:
@@ -94,12 +94,14 @@ def export_model(
     metrics: dict[str, Any],
     local_folder: str,
     device: str | None = None,
+    final_fit: bool = False,
 ) -> None:
     """Fill `local_folder` with `saved_model`, and what verify and a warm start need beside it.
 
     The network must be in float32, and outside any strategy.
     """
-    schema, folder = dataset.record_schema, os.path.join(local_folder, "saved_model")
+    schema = dataset.record_schema.model_copy(update={"label": network.label})
+    folder = os.path.join(local_folder, "saved_model")
     specs = {feature.key: input_spec(feature) for feature in schema.features}
 
     @tf.function(input_signature=[specs], autograph=network.kind == "custom")
@@ -111,7 +113,7 @@ def export_model(
         _save(network, transform, score, folder)
         with tf.device("/CPU:0"):
             rows, origins, features = probe(context.store, dataset, transform)
-            scores = score(_model_inputs(features, schema)).numpy()
+            scores = score(model_inputs(features, schema)).numpy()
     Reference(rows, origins, features, scores).write(local_folder)
     weights = [each.model_dump(exclude_none=True) for each, _ in named_weights(network.model)]
     files.write_bytes(
@@ -137,5 +139,6 @@ def export_model(
             "keras": keras.__version__,
         },
         record_schema=schema,
+        final_fit=final_fit,
     ).write(folder)
     write_checksums(folder)

@@ -14,6 +14,7 @@ from pipeline_runtime.input_pipeline.datasets import Feed
 from pipeline_runtime.input_pipeline.parsing import Tensors
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.objectives.metrics import Metrics
+from pipeline_runtime.records.schema import LabelInfo
 from pipeline_runtime.spec.split import SplitName
 from pipeline_runtime.transform.tensors import rows_at_once
 from training.fit.checkpoints import Checkpoints, Progress, State
@@ -122,7 +123,9 @@ class Fitting:
             raise diverged("in the last step")
         return self.progress
 
-    def evaluate(self, split: SplitName, scorer: Scorer | None = None) -> Metrics:
+    def evaluate(
+        self, split: SplitName, label: LabelInfo | None = None, scorer: Scorer | None = None
+    ) -> Metrics:
         """Score every row of a split once. Each worker scores its share."""
         batches = self._validation if split == "validation" else None
         schema = self._dataset.record_schema
@@ -136,7 +139,9 @@ class Fitting:
                 batches = self._validation = (
                     list(batches) if self._feed.in_memory(split) else batches
                 )
-        metrics = (scorer or self.scorer)(batches, Metrics(schema.label, self._class_weights))
+        metrics = (scorer or self.scorer)(
+            batches, Metrics(label or schema.label, self._class_weights)
+        )
         if self._cluster.workers > 1:
             metrics.set_totals(self._cluster.total(metrics.totals()))
         return metrics

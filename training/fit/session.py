@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -19,8 +20,9 @@ from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
 from pipeline_runtime.spec.split import SPLITS
 from training.fit.checkpoints import Checkpoints
 from training.fit.cluster import Cluster, gpu_warning, open_cluster
-from training.fit.loop import Fitting, diverged
+from training.fit.loop import Fitting
 from training.fit.steps import Scorer, model_inputs
+from training.fit.thresholds import decide_and_measure
 from training.models import Network, build_network
 
 _HIGH_WAIT, _NOTABLE_SECONDS = 0.2, 10
@@ -48,8 +50,12 @@ def _precision(policy: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def open_session(
-    context: JobContext, dataset: Dataset, warm_start: str | None = None
+    context: JobContext,
+    dataset: Dataset,
+    warm_start: str | None = None,
+    start: Network | None = None,
 ) -> Iterator[Session]:
+    """With `start`, a copy of that network is trained further."""
     spec, store, settings = context.spec, context.store, context.spec.training
     cluster = open_cluster(settings.device)
     if warning := gpu_warning(settings.device):
@@ -68,11 +74,16 @@ def open_session(
         rows = feed.sample()
         sample = model_inputs(rows, dataset.record_schema) | {LABEL: rows[LABEL]}
         with tf.device("/CPU:0"):
-            network = trained = build_network(spec, dataset, sample)
+            if start:
+                network = trained = dataclasses.replace(start, model=start.build_model())
+                network.model.set_weights(start.model.get_weights())
+            else:
+                network = trained = build_network(spec, dataset, sample)
         if warm_start:
             from training.warm_start.transfer import warm_start as carry_over
 
             carry_over(context, network, dataset, warm_start)
+        network.cover(sample)
         if cluster.strategy is not tf.distribute.get_strategy() or settings.precision != "float32":
             with cluster.strategy.scope(), _precision(settings.precision):
                 trained = dataclasses.replace(network, model=network.build_model())
@@ -97,11 +108,8 @@ def fit(
         if session.trained is not network:  # the metrics are those of the model that is exported
             network.model.set_weights(session.trained.model.get_weights())
             scorer = Scorer(network, dataset.record_schema, cluster.device)
-        metrics = {
-            split: fitting.evaluate(split, scorer).result() for split in ("test", "validation")
-        }
-    if not all(abs(value) < float("inf") for each in metrics.values() for value in each.values()):
-        raise diverged("on the held-out rows")
+        evaluate = functools.partial(fitting.evaluate, scorer=scorer)
+        network, metrics = decide_and_measure(context, network, evaluate)
     wait = progress.waited / progress.seconds
     line = (
         f"Trained {len(progress.history)} epochs and kept epoch {progress.best_epoch}, on "

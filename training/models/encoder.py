@@ -18,11 +18,13 @@ from training.models.axes import Axis, Part, Segment
 from training.models.cnn import ImageTower
 from training.models.defaults import Sizes
 from training.models.numbers import NumberEmbedding, centre_and_scale, standardized
+from training.models.text import Text
 
 Sample = Mapping[str, NDArray]
 Tensors = Mapping[str, tf.Tensor]
 
 _FEW_IDS = 64
+_RARE = 40  # rows of the sample
 
 
 def _is_pooled(feature: FeatureInfo) -> bool:
@@ -59,11 +61,17 @@ def _first_spread(feature: FeatureInfo) -> NDArray[np.float32]:
     return spread
 
 
+def _is_rare(feature: FeatureInfo, sample: Sample) -> NDArray[np.bool_]:
+    count = feature.cardinality or 1
+    return np.bincount(sample[feature.key].clip(0, count - 1).ravel(), minlength=count) < _RARE
+
+
 class Ids(Part):
     """One table for all ids: one lookup and one sparse update, whatever the features."""
 
-    def __init__(self, features: Sequence[FeatureInfo], size: int, dropout: float) -> None:
+    def __init__(self, features: Sequence[FeatureInfo], sample: Sample, sizes: Sizes) -> None:
         super().__init__("ids", dtype="float32")
+        size = sizes.embedding_size
         embedded = [f for f in features if not f.one_hot]
         self._single = tuple(f for f in embedded if not f.shape)
         self._others = tuple(f for f in features if f.one_hot or f.shape)
@@ -71,8 +79,9 @@ class Ids(Part):
         for feature in embedded:
             self._starts[feature.key], start = start, start + (feature.cardinality or 1)
         self._size = size
-        # Drops whole features, so that no row is recognised by a combination of its ids.
-        self.dropout = keras.layers.Dropout(dropout, (None, None, 1), dtype="float32")
+        # Drops rare ids whole, so that no row is recognised by a combination of them.
+        self.dropout = keras.layers.Dropout(sizes.id_dropout, dtype="float32")
+        self._rare = np.concatenate([[], *(_is_rare(f, sample) for f in embedded)]).astype(bool)
         rows = tuple(
             Segment(name=f.name, size=f.cardinality or 1, feature=f.name) for f in embedded
         )
@@ -97,24 +106,27 @@ class Ids(Part):
             segments.append(Segment(name=f"{feature.name} length", size=1))
         return segments
 
-    def _look_up(self, ids: tf.Tensor, features: Sequence[FeatureInfo]) -> tf.Tensor:
+    def _places(self, ids: tf.Tensor, features: Sequence[FeatureInfo]) -> tf.Tensor:
         # A user's function may give an id out of range, which must not read another's row.
         last = tf.constant([(f.cardinality or 1) - 1 for f in features], tf.int64)
         starts = tf.constant([self._starts[f.key] for f in features], tf.int64)
-        return tf.gather(self.table.value, tf.minimum(tf.maximum(ids, 0), last) + starts)
+        return tf.minimum(tf.maximum(ids, 0), last) + starts
 
     def call(self, features: Tensors, training: bool = False) -> tf.Tensor:
         pieces = []
         if self._single:
-            ids = tf.stack([features[f.key] for f in self._single], 1)
-            vectors = self.dropout(self._look_up(ids, self._single), training=training)
+            at = self._places(tf.stack([features[f.key] for f in self._single], 1), self._single)
+            vectors = tf.gather(self.table.value, at)
+            if training:
+                kept = self.dropout(tf.ones_like(at, tf.float32), training=True)
+                vectors *= tf.where(tf.gather(self._rare, at), kept, 1.0)[:, :, None]
             pieces.append(tf.reshape(vectors, [-1, len(self._single) * self._size]))
         for feature in self._others:
             ids = _rows(features[feature.key])
             if feature.one_hot:
                 vectors = tf.one_hot(ids, feature.cardinality)
             else:
-                vectors = self._look_up(ids, [feature])
+                vectors = tf.gather(self.table.value, self._places(ids, [feature]))
             if _is_pooled(feature):
                 pieces.append(_pool(vectors, tf.cast(ids != feature.padding, tf.float32)))
             else:
@@ -162,16 +174,23 @@ class Encoder(Part):
             values = np.stack([sample[f.key] for f in self._numbers], 1)
             names = [f.name for f in self._numbers]
             self.numbers = NumberEmbedding(names, values, sizes.bins, sizes.number_size)
-        parts: list[Ids | Floats | ImageTower] = []
-        if ids := [f for f in features if f.kind == "id"]:
-            parts.append(Ids(ids, sizes.embedding_size, sizes.id_dropout))
+        parts: list[Ids | Floats | ImageTower | Text] = []
+        if ids := [f for f in features if f.kind == "id" and f.op != "text"]:
+            parts.append(Ids(ids, sample, sizes))
         for feature in features:
             if feature.kind == "image":
                 parts.append(ImageTower(feature))
+            elif feature.op == "text":
+                parts.append(Text(feature, sample[feature.key], sizes))
             elif feature.kind == "number" and feature.shape:
                 parts.append(Floats(feature, by_name.get(feature.name + MISSING_SUFFIX), sample))
         self.parts = parts
         self.axis: Axis = (*segments, *(segment for part in parts for segment in part.axis))
+
+    def cover(self, sample: Sample) -> None:
+        """Widen the numbers' ranges to hold these rows."""
+        if self._numbers:
+            self.numbers.cover(np.stack([sample[f.key] for f in self._numbers], 1))
 
     def call(self, features: Tensors, training: bool = False) -> tf.Tensor:
         pieces = []

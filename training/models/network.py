@@ -21,6 +21,7 @@ from training.models.keras_internals import all_layers
 from training.models.memory import require_room
 from training.models.mlp import Mlp
 from training.models.optimizer import SparseAdamW
+from training.models.text import Text
 
 # The encoder gives every image a convolutional tower; `cnn` puts a light MLP after them.
 _KINDS = {"mlp": Mlp, "dcn": Dcn, "cnn": Mlp}
@@ -64,6 +65,11 @@ class Network:
     def objective(self) -> Objective:
         return objective_of(self.label)
 
+    def cover(self, sample: Sample) -> None:
+        """After its weights came from an earlier model: let numbers range as these rows do."""
+        if isinstance(self.model, BuiltIn):
+            self.model.encoder.cover(sample)
+
     def optimizer(self, steps_per_epoch: int, epochs: int) -> keras.Optimizer:
         steps = max(steps_per_epoch * epochs, 2)
         rising, peak = max(1, round(steps * _WARM_UP)), self.defaults.learning_rate
@@ -71,7 +77,7 @@ class Network:
             peak / 10, steps - rising, alpha=0.01, warmup_target=peak, warmup_steps=rising
         )
         layers = all_layers(self.model)
-        tables = [each.table for each in layers if isinstance(each, Ids) and each.table is not None]
+        tables = [e.table for e in layers if isinstance(e, Ids | Text) and e.table is not None]
         tables += [each.embeddings for each in layers if isinstance(each, keras.layers.Embedding)]
         # A token is rare by its count in an epoch, so time is told in hundredths of one.
         hundredth = max(steps_per_epoch / 100, 1)
@@ -97,6 +103,8 @@ def build_network(spec: Spec, dataset: Dataset, sample: Sample) -> Network:
     schema, rows = dataset.record_schema, dataset.counts.train
     usual = "cnn" if has_images(schema) else "mlp"
     kind = "custom" if spec.model.file else spec.model.kind or usual
+    if kind == "trees":
+        raise SpecError("This is for neural networks, but `model.kind` is trees. Try `kind: mlp`.")
     if kind == "cnn" and not has_images(schema):
         raise SpecError("`model.kind: cnn` needs a feature with `op: image`. Add one, or use mlp.")
     sizes = choose_sizes(spec, kind, rows, schema)

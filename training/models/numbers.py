@@ -67,11 +67,20 @@ class NumberEmbedding(Part):
         self.scale = self.weight("scale", [axis], scale, trainable=False)
         self.starts = self.weight("starts", [axis, bins], starts, trainable=False)
         self.slopes = self.weight("slopes", [axis, bins], slopes, trainable=False)
+        # Beyond its training range a number stays flat, as in a tree. Left free, the line wanders.
+        self.ends = self.weight("ends", [2, axis], "zeros", trainable=False)
+        self.cover(sample)
         self.line = self.weight("line", [axis, size], keras.initializers.RandomNormal(0, 0.3))
         self.steps = self.weight("steps", [axis, bins, size], "zeros")
 
+    def cover(self, sample: NDArray) -> None:
+        scaled = standardized(tf.constant(sample, tf.float32), self.centre, self.scale)
+        known = tf.concat([scaled, self.ends], 0)
+        self.ends.assign(tf.stack([tf.reduce_min(known, 0), tf.reduce_max(known, 0)]))
+
     def call(self, values: tf.Tensor) -> tf.Tensor:
-        scaled = standardized(values, self.centre, self.scale)[:, :, None]
+        scaled = standardized(values, self.centre, self.scale)
+        scaled = tf.clip_by_value(scaled, self.ends[0], self.ends[1])[:, :, None]
         filled = tf.clip_by_value((scaled - self.starts) * self.slopes, 0, 1) - 0.5
         filled *= tf.sign(self.slopes)
         embedded = tf.einsum("nfb,fbd->nfd", filled, self.steps) + scaled * self.line

@@ -29,6 +29,7 @@ class Card(Frozen):
     spec: str
     versions: dict[str, str]
     record_schema: Schema
+    final_fit: bool = False  # if so, `metrics` are from before it trained on the held-out rows
 
     def write(self, folder: str) -> None:
         files.write_bytes(files.join(folder, CARD), encode_document(self))

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
+from pipeline_runtime.artifacts.model import MODEL, ModelArtifact, gated
 from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.artifacts.verification import VERIFICATION, VerificationFacts
 from pipeline_runtime.errors import HeadraceError
@@ -145,15 +145,12 @@ def _check_behaviour(model: str, export: Exported, reference: Reference) -> Veri
     )
 
 
-def verify(context: JobContext, job: Verify) -> None:
-    """Commit the `verification` artifact, or refuse the model."""
-    draft = context.store.draft(VERIFICATION, job.work)
-    artifact = context.store.get(MODEL, draft.recipe.model)
+def _verified(context: JobContext, artifact: ModelArtifact, home: str) -> VerificationFacts:
     with tempfile.TemporaryDirectory(prefix="headrace-") as folder:
         _copy_export(artifact, folder)
         try:
             _check_files(context.store, artifact, folder)
-            facts = _check_behaviour(
+            return _check_behaviour(
                 artifact.fingerprint, Exported(folder), Reference.read(artifact)
             )
         except (_Mismatch, tf.errors.OpError) as error:
@@ -161,6 +158,15 @@ def verify(context: JobContext, job: Verify) -> None:
             raise HeadraceError(
                 f"The exported model does not serve as it was trained: {reason}. It will not be "
                 "published. If your own code depends on chance or on a row's neighbours, fix "
-                f"it; otherwise delete {os.path.dirname(artifact.folder)} and run again."
+                f"it; otherwise delete {home} and run again."
             ) from None
-    draft.commit([], facts)
+
+
+def verify(context: JobContext, job: Verify) -> None:
+    """Commit the `verification` artifact, or refuse the model."""
+    draft = context.store.draft(VERIFICATION, job.work)
+    artifact = context.store.get(MODEL, draft.recipe.model)
+    home = os.path.dirname(artifact.folder)
+    if artifact.facts.final_fit:
+        _verified(context, gated(artifact), home)
+    draft.commit([], _verified(context, artifact, home))

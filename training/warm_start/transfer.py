@@ -13,7 +13,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from pipeline_runtime.artifacts.dataset import Dataset
-from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.artifacts.model import MODEL, gated
 from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.records.schema import FeatureInfo, LabelInfo
@@ -162,6 +162,7 @@ def warm_start(
     if model is None:
         say(f"No warm start: the model {model_fingerprint[:12]} is no longer in the store.")
         return
+    model = gated(model)
     if damage := faults(model.folder, (f for f in model.manifest.files if f.name == WEIGHTS)):
         context.reporter.warn(f"No warm start: {damage[0]}.")
         return

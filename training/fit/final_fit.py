@@ -1,0 +1,74 @@
+"""`training.final_fit`: a measured model goes on to train through its held-out rows."""
+
+import dataclasses
+import math
+
+from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.input_pipeline.datasets import Feed
+from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.objectives.metrics import Metrics
+from pipeline_runtime.spec.split import SPLITS
+from training.fit.session import open_session
+from training.fit.steps import Scorer
+from training.fit.thresholds import HELD_OUT
+from training.models import Network
+from training.serving.exported import batch_rows
+
+_SHARE_OF_EPOCHS, _SHARE_OF_RATE = 0.25, 0.25
+_WORSE = 1.25  # times the loss on rows that it has now seen: more than that is no chance
+
+
+def _all_for_training(dataset: Dataset) -> Dataset:
+    shards = {"train": tuple(shard for split in SPLITS for shard in dataset.shards[split])}
+    rows = {"train": sum(getattr(dataset.counts, split) for split in SPLITS)}
+    counts = dataset.counts.model_copy(update=dict.fromkeys(HELD_OUT, 0) | rows)
+    return dataset.model_copy(
+        update={"shards": {split: shards.get(split, ()) for split in SPLITS}, "counts": counts}
+    )
+
+
+def _continued(context: JobContext, dataset: Dataset, network: Network, epochs: int) -> Network:
+    defaults = dataclasses.replace(
+        network.defaults,
+        epochs=math.ceil(epochs * _SHARE_OF_EPOCHS),
+        learning_rate=network.defaults.learning_rate * _SHARE_OF_RATE,
+    )
+    start = dataclasses.replace(network, defaults=defaults)
+    with open_session(context, dataset, start=start) as session:
+        session.fitting.run()
+        session.network.model.set_weights(session.trained.model.get_weights())
+        return session.network
+
+
+def _held_out_loss(feed: Feed, dataset: Dataset, network: Network) -> float:
+    schema, metrics = dataset.record_schema, Metrics(network.label)
+    scorer = Scorer(network, schema, "/CPU:0")
+    for split in HELD_OUT:
+        if feed.reader(split).rows:
+            scorer(feed.in_order(split, batch_rows(schema)), metrics)
+    return metrics.loss or 0.0
+
+
+def final_fit(
+    context: JobContext, dataset: Dataset, network: Network, epochs: int
+) -> Network | None:
+    """A second model, and `network` stays as it is. None if there is no sound one to be had."""
+    everything = _all_for_training(dataset)
+    if not (added := everything.counts.train - dataset.counts.train):
+        return None
+    if network.kind == "trees":
+        from training.trees.fitting import refit_trees
+
+        final = refit_trees(context, everything, network)
+    else:
+        final = _continued(context, everything, network, epochs)
+    with Feed(context, dataset) as feed:
+        before, after = (_held_out_loss(feed, dataset, each) for each in (network, final))
+    if not after <= before * _WORSE:
+        context.reporter.warn(
+            f"The final fit raised the loss on the held-out rows from {before:.4g} to {after:.4g}, "
+            "so the model from before it is kept. Try a lower `training.learning_rate`."
+        )
+        return None
+    context.reporter.info(f"The final fit went on through the {added:,} held-out rows.")
+    return final

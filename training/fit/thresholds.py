@@ -1,0 +1,64 @@
+"""Chooses the decision threshold on the validation rows, and then measures the model with it."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from pipeline_runtime.jobs.context import JobContext, Reporter
+from pipeline_runtime.objectives.metrics import Metrics
+from pipeline_runtime.objectives.ranking import Ranking
+from pipeline_runtime.records.schema import LabelInfo
+from pipeline_runtime.spec.label import Target
+from pipeline_runtime.spec.split import SplitName
+from training.fit.loop import diverged
+from training.models import Network
+
+HELD_OUT: tuple[SplitName, ...] = ("test", "validation")
+SplitMetrics = dict[str, dict[str, float]]
+
+
+def choose_threshold(wanted: Target | str, ranking: Ranking, reporter: Reporter) -> float:
+    """Halfway between the last score that is to be flagged and the first that is not."""
+    scores, false, true = ranking.above()
+    if not (len(true) and true[-1]):
+        reporter.warn("No validation row is positive, so the threshold stays at 0.5.")
+        return 0.5
+    precision, recall = true / (true + false), true / true[-1]
+    if not isinstance(wanted, Target):
+        at = np.argmax(true / (true + false + true[-1]))
+    elif wanted.precision is None:
+        at = np.argmax(recall >= (wanted.recall or 0))
+    elif (enough := precision >= wanted.precision).any():
+        at = np.argmax(recall * enough)
+    else:
+        at = np.lexsort((recall, precision))[-1]
+        reporter.warn(
+            f"No threshold gives a precision of {wanted.precision:g} on the validation rows, so "
+            "the most precise one is used. Lower `label.threshold`, or improve the model."
+        )
+    # A row is flagged above the threshold, so rounding must not carry it up to the score.
+    middle = np.float32((scores[at] + np.append(scores, 0)[at + 1]) / 2)
+    threshold = float(min(middle, np.nextafter(np.float32(scores[at]), np.float32(-1))))
+    reporter.info(
+        f"Chose the threshold {threshold:.4g}: on the validation rows, precision is "
+        f"{precision[at]:.3f} and recall {recall[at]:.3f}."
+    )
+    return threshold
+
+
+def decide_and_measure(
+    context: JobContext, network: Network, evaluate: Callable[[SplitName, LabelInfo], Metrics]
+) -> tuple[Network, SplitMetrics]:
+    """The network with its threshold, and its metrics on the held-out rows."""
+    if (wanted := context.spec.label.threshold) is not None:
+        if not isinstance(wanted, float):
+            ranking = evaluate("validation", network.label).ranking
+            wanted = choose_threshold(wanted, ranking, context.reporter)
+        label = network.label.model_copy(update={"threshold": wanted})
+        network = dataclasses.replace(network, label=label)
+    metrics: SplitMetrics = {split: evaluate(split, network.label).result() for split in HELD_OUT}
+    if not all(math.isfinite(value) for each in metrics.values() for value in each.values()):
+        raise diverged("on the held-out rows")
+    return network, metrics

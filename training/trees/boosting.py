@@ -1,0 +1,106 @@
+"""Boosts a few kinds of trees, each until it stops helping on the validation rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import lightgbm
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline_runtime.objectives.objective import Objective
+from pipeline_runtime.spec import Spec
+
+# Chosen on the tuning half of `benchmarks/public_tables`. They err in different ways, so a blend
+# beats each one: the first may split on any feature, the second on one category at a time, and the
+# third finds only simple interactions.
+MEMBERS: tuple[dict[str, Any], ...] = (
+    {"learning_rate": 0.06, "max_depth": 10, "min_data_in_leaf": 15},
+    {"learning_rate": 0.1, "max_depth": 8, "min_data_in_leaf": 8, "feature_fraction": 0.5}
+    | {"lambda_l2": 5, "max_cat_to_onehot": 1 << 20},
+    {"learning_rate": 0.12, "max_depth": 3, "min_data_in_leaf": 10, "feature_fraction": 0.5}
+    | {"lambda_l2": 3},
+)
+_SHARED = {"bagging_fraction": 0.8, "bagging_freq": 1, "deterministic": True, "verbose": -1}
+_ROUNDS, _ROUNDS_UNCHECKED, _PATIENCE = 1000, 200, 40
+_MOST_TREES = 4000  # of one member: scoring takes time for each
+
+
+class Rows(NamedTuple):
+    matrix: NDArray[np.float32]
+    labels: NDArray[Any]
+    weights: NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Boosting:
+    spec: Spec
+    objective: Objective
+    categories: Sequence[int]
+
+    def _settings(self, member: int, rows: int) -> dict[str, Any]:
+        objective, model, training = self.objective, self.spec.model, self.spec.training
+        settings = _SHARED | MEMBERS[member % len(MEMBERS)] | {"force_col_wise": True}
+        settings |= {"objective": objective.boosting, "seed": (training.seed * 97 + member) % 2**31}
+        settings["num_class"] = 1 if objective.label.shape else objective.width
+        settings["min_data_in_leaf"] = min(settings["min_data_in_leaf"], rows // 20 + 1)
+        if rows < 50:  # a sample of so few might be empty
+            settings["bagging_freq"] = 0
+        given = {"learning_rate": training.learning_rate, "num_leaves": model.leaves}
+        return settings | {key: value for key, value in given.items() if value}
+
+    def _targets(self, rows: Rows) -> NDArray[np.float64]:
+        """A line for each booster of a member. They learn what a network's raw outputs are."""
+        label = self.objective.label
+        return ((rows.labels.reshape(len(rows.labels), -1) - label.mean) / label.deviation).T
+
+    def boost(
+        self,
+        member: int,
+        train: Rows,
+        validation: Rows | None,
+        rounds: Sequence[int] | None = None,
+        losses: list[float] | None = None,
+    ) -> list[lightgbm.Booster]:
+        """One booster, or one for each tag. With `rounds`, each is boosted just that many times.
+
+        If `losses` is empty, it is given the first booster's validation loss after each round.
+        """
+        training, boosters = self.spec.training, []
+        settings = self._settings(member, len(train.labels))
+        usual = min(_ROUNDS, max(_MOST_TREES // self.objective.width, 50))
+        most = training.epochs or (usual if validation else min(usual, _ROUNDS_UNCHECKED))
+        data = lightgbm.Dataset(
+            train.matrix, weight=train.weights, categorical_feature=list(self.categories)
+        )
+        for place, target in enumerate(self._targets(train)):
+            record: dict[str, Any] = {}
+            checked, callbacks = [], list[Any]([lightgbm.record_evaluation(record)])
+            if validation:
+                truth = self._targets(validation)[place]
+                checked.append(data.create_valid(validation.matrix, truth, validation.weights))
+                callbacks.append(
+                    lightgbm.early_stopping(training.patience or _PATIENCE, True, False)
+                )
+            count = rounds[place] if rounds else most
+            booster = lightgbm.train(
+                settings, data.set_label(target), count, checked, callbacks=callbacks
+            )
+            boosters.append(booster)
+            if losses == [] and record:
+                losses += next(iter(record["valid_0"].values()))
+        return boosters
+
+
+def raw_outputs(member: Sequence[lightgbm.Booster], matrix: NDArray[np.float32]) -> NDArray[Any]:
+    """[N, width], by LightGBM's own code."""
+    return np.column_stack([each.predict(matrix, raw_score=True) for each in member])
+
+
+def blend(outputs: Sequence[NDArray[Any]], loss: Callable[[NDArray[Any]], float]) -> NDArray[Any]:
+    """Each member's share. All start with one vote, so that few rows can't throw one out."""
+    votes = np.ones(len(outputs))
+    for _ in range(2 * len(outputs)):
+        total = np.tensordot(votes, outputs, 1)
+        votes[np.argmin([loss((total + each) / (votes.sum() + 1)) for each in outputs])] += 1
+    return votes / votes.sum()

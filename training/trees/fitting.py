@@ -1,0 +1,163 @@
+"""Trains trees from a dataset's records, and gives them as a model that the export can take."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.errors import DataError, HeadraceError
+from pipeline_runtime.input_pipeline.datasets import Feed
+from pipeline_runtime.input_pipeline.shards import check_shards
+from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.objectives import objective_of
+from pipeline_runtime.objectives.metrics import Metrics
+from pipeline_runtime.records.schema import LabelInfo
+from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
+from pipeline_runtime.spec.split import SPLITS, SplitName
+from training.fit.class_weights import class_weights
+from training.fit.steps import model_inputs
+from training.fit.thresholds import decide_and_measure
+from training.models import Network
+from training.models.defaults import Defaults, Sizes
+from training.serving.verification import TOLERANCE
+from training.trees.boosting import MEMBERS, Boosting, Rows, blend, raw_outputs
+from training.trees.columns import Columns
+from training.trees.forest import Forest
+from training.trees.nodes import Booster
+
+_BATCH, _CHECKED_ROWS, _HISTORY_POINTS = 16_384, 512, 20
+
+
+class _Grower:
+    """Holds every row of the dataset in memory, at four bytes for each value."""
+
+    def __init__(self, context: JobContext, dataset: Dataset) -> None:
+        self._schema = dataset.record_schema
+        self._columns, self.objective = Columns(self._schema), objective_of(self._schema.label)
+        self.boosting = Boosting(context.spec, self.objective, self._columns.categories)
+        asked = context.spec.training.class_weights
+        self.class_weights = class_weights(asked, self._schema.label, context.reporter)
+        check_shards(context.store, dataset, SPLITS, context.reporter)
+        with Feed(context, dataset) as feed:
+            self.rows = {split: self._read(feed, split) for split in SPLITS}
+            self._checked = model_inputs(
+                next(iter(feed.in_order("train", _CHECKED_ROWS))), self._schema
+            )
+
+    def _read(self, feed: Feed, split: SplitName) -> Rows:
+        count, label = feed.reader(split).rows, self._schema.label
+        matrix = np.empty((count, self._columns.count), np.float32)
+        rows = Rows(
+            matrix, np.empty((count, *label.shape), label.dtype), np.ones(count, np.float32)
+        )
+        for n, batch in enumerate(feed.in_order(split, _BATCH) if count else ()):
+            at = slice(n * _BATCH, (n + 1) * _BATCH)
+            rows.matrix[at] = self._columns(model_inputs(batch, self._schema))
+            rows.labels[at], rows.weights[at] = batch[LABEL], batch.get(WEIGHT, 1.0)
+        return rows
+
+    def usable(self, split: SplitName) -> Rows | None:
+        """The rows that can be learnt from, with class weights. Their mean weight is 1."""
+        rows, label = self.rows[split], self._schema.label
+        weights = rows.weights
+        if label.classes and not label.shape:  # -1 is a class that the transform has not seen
+            weights = weights * (rows.labels >= 0)
+        if self.class_weights is not None:
+            weights = weights * self.class_weights[rows.labels]
+        if not weights.any():
+            if split == "train":
+                raise DataError("Every training row has weight 0. Check `label.weight`.")
+            return None
+        kept = slice(None) if weights.all() else weights > 0
+        return Rows(rows.matrix[kept], rows.labels[kept], weights[kept] / weights[kept].mean())
+
+    def measure(self, raw: np.ndarray, rows: Rows, label: LabelInfo) -> Metrics:
+        metrics = Metrics(label, self.class_weights)
+        scores = self.objective.scores(tf, tf.constant(raw[:, None], tf.float32))
+        metrics.add(scores, rows.labels, rows.weights)
+        return metrics
+
+    def compiled(self, members: Sequence[Sequence[Any]], shares: Sequence[float]) -> Network:
+        """Verify holds the export to this model, and here it is held to LightGBM."""
+        width = self.objective.width
+        boosters = [
+            Booster(each.model_to_string(), share, range(at, at + width // len(member)))
+            for member, share in zip(members, shares, strict=True)
+            for at, each in enumerate(member)
+        ]
+        with tf.device("/CPU:0"):
+            forest = Forest(boosters, self._columns, width)
+            ours = forest(self._checked).numpy()[:, 0]
+        theirs = _blended(members, shares, self._columns(self._checked).numpy())
+        if not np.allclose(ours, theirs, TOLERANCE, TOLERANCE):
+            raise HeadraceError(
+                f"The compiled trees differ from LightGBM's by {np.abs(ours - theirs).max():.3g}, "
+                "so no model was stored. Install the LightGBM that `headrace[trees]` asks for."
+            )
+        forest.rounds = np.array([[each.current_iteration() for each in m] for m in members])
+        forest.shares = np.array(shares)
+        unused = Defaults(epochs=1, batch_size=1, learning_rate=0, patience=0), Sizes(hidden=())
+        return Network(forest, "trees", self._schema.label, *unused, lambda: forest)
+
+
+def _blended(members: Sequence[Any], shares: Sequence[float], matrix: np.ndarray) -> np.ndarray:
+    return np.tensordot(shares, [raw_outputs(member, matrix) for member in members], 1)
+
+
+def fit_trees(
+    context: JobContext, dataset: Dataset, on_epoch: Callable[[dict[str, Any]], None]
+) -> tuple[Network, dict[str, Any]]:
+    """As `fit`. The history follows the first booster, whose rounds count as epochs."""
+    grower, label = _Grower(context, dataset), dataset.record_schema.label
+    train, validation, began = grower.usable("train"), grower.usable("validation"), time.monotonic()
+    assert train
+    count, members = context.spec.model.ensemble or len(MEMBERS), []
+    losses: list[float] = []
+    for member in range(count):
+        context.reporter.progress(member, count, f"boosting, member {member + 1} of {count}")
+        members.append(grower.boosting.boost(member, train, validation, losses=losses))
+    shares = [1 / count] * count
+    if held := validation:
+        outputs = [raw_outputs(member, held.matrix) for member in members]
+        shares = list(blend(outputs, lambda raw: _loss(grower, raw, held)))
+    seconds, network = time.monotonic() - began, grower.compiled(members, shares)
+
+    def evaluate(split: SplitName, decided: LabelInfo) -> Metrics:
+        if not len((rows := grower.rows[split]).labels):
+            return Metrics(label)
+        return grower.measure(_blended(members, shares, rows.matrix), rows, decided)
+
+    network, metrics = decide_and_measure(context, network, evaluate)
+    shown = range(len(losses))[:: math.ceil(len(losses) / _HISTORY_POINTS) or 1]
+    history = [{"epoch": at + 1, "validation_loss": losses[at]} for at in shown]
+    for entry in history:
+        on_epoch(entry)
+    context.reporter.info(f"Boosted {network.model.trees:,} trees, on the CPU.")
+    best = members[0][0].current_iteration()
+    summary = {"epochs": len(losses) or best, "best_epoch": best, "steps": network.model.trees}
+    summary |= {"batch_size": len(train.labels), "devices": 1, "device": "CPU", "input_wait": 0}
+    summary["seconds"] = round(seconds, 3)
+    return network, {"metrics": metrics, "history": history, "training": summary}
+
+
+def _loss(grower: _Grower, raw: np.ndarray, rows: Rows) -> float:
+    losses = grower.objective.losses(tf, tf.constant(raw[:, None], tf.float32), rows.labels, 0)
+    return float(rows.weights @ np.sum(losses, (1, 2)))
+
+
+def refit_trees(context: JobContext, dataset: Dataset, network: Network) -> Network:
+    """The same blend, boosted anew on this dataset's training rows for as many rounds."""
+    grower = _Grower(context, dataset)
+    train = grower.usable("train")
+    assert train
+    members = [
+        grower.boosting.boost(member, train, None, rounds.tolist())
+        for member, rounds in enumerate(network.model.rounds)
+    ]
+    refitted = grower.compiled(members, network.model.shares)
+    return dataclasses.replace(refitted, label=network.label)
