@@ -2,6 +2,7 @@
 
 import datetime as dt
 import itertools
+import random
 import subprocess
 import sys
 import uuid
@@ -14,9 +15,12 @@ from pipeline_runtime.errors import HeadraceError, SpecError
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.gc.collector import collect
 from pipeline_runtime.registry import entries, history, overview, promotion, serving_folder
+from pipeline_runtime.registry.exports import checked_export
 from pipeline_runtime.spec.label import Label
-from pipeline_runtime.store import files
+from pipeline_runtime.store import disk, files
+from pipeline_runtime.store.integrity import faults
 from pipeline_runtime.store.store import Store
+from tests.support import power
 
 FILES = ("saved_model.pb", "assets/tokens", "variables/variables.index")
 WHO = {"actor": "tester", "reason": "a test"}
@@ -110,6 +114,66 @@ def test_a_damaged_or_removed_export_never_goes_live(store):
     with pytest.raises(SpecError, match="have been removed"):
         promotion.promote(store, removed, **WHO)
     assert served(store) == [good] == [change.live.model for change in history.changes(store)]
+
+
+def test_a_damaged_copy_of_the_live_model_is_restored_from_the_other(store):
+    (model,) = register(store, 1)
+    promotion.promote(store, model, **WHO)
+    stored = store.get(MODEL, model).path("saved_model")
+    files.write_bytes(f"{serving_folder.version_path(store, 1)}/saved_model.pb", b"")
+    files.write_bytes(f"{stored}/assets/tokens", model[::-1].encode())
+    with checked_export(stored) as folder:
+        assert files.read_bytes(f"{folder}/assets/tokens") == model.encode()
+    assert promotion.promote(store, model, **WHO) is None
+    assert served(store) == [model]
+
+
+def test_lost_entries_of_the_history_are_recovered_from_the_serving_folder(store):
+    a, b, c = register(store, 3)
+    for model in (a, b):
+        promotion.promote(store, model, **WHO)
+    promotion.rollback(store, None, **WHO)
+    for number in (2, 3):
+        files.remove(store.path("registry", "history", f"0000000{number}.json"))
+    assert promotion.promote(store, c, **WHO).withdrawn == (b,)
+    assert served(store) == [change.live.model for change in history.changes(store)] == [a, b, a, c]
+
+
+def test_a_version_that_no_registered_model_explains_is_named_and_left_alone(store):
+    a, b = register(store, 2)
+    promotion.promote(store, a, **WHO)
+    for name in FILES:
+        files.write_bytes(f"{serving_folder.version_path(store, 7)}/{name}", b"by hand")
+    with pytest.raises(HeadraceError, match="serving/7 is in no entry of the history"):
+        promotion.promote(store, b, **WHO)
+    assert served(store) == [a, "by hand"]
+
+
+@pytest.mark.parametrize("command", ["promote", "rollback", "gc"])
+def test_a_power_cut_at_any_sync_leaves_whole_versions_and_loses_no_change(
+    tmp_path, monkeypatch, command
+):
+    store = Store(str(tmp_path / "disk"))
+    a, b, c = register(store, 3)
+    for model in (a, b) if command != "gc" else (c, a, b):
+        promotion.promote(store, model, **WHO)
+    recorder = power.Recorder(store.root)
+    monkeypatch.setattr(disk, "fsync", recorder.fsync)
+    if command == "gc":
+        assert len(list(collect(store, older_than=0, keep=1, dry_run=False))) == 2
+    elif command == "promote":
+        promotion.promote(store, c, **WHO)
+    else:
+        promotion.rollback(store, None, **WHO)
+    monkeypatch.setattr(disk, "fsync", lambda path: None)
+    wanted, rng = served(store)[-1], random.Random(0)
+    for n, (moment, luck) in enumerate(itertools.product(recorder.finish(), power.LUCK.values())):
+        after = Store(str(tmp_path / str(n)))
+        moment.lay_out(after.root, rng, luck)
+        assert not any(faults(m.folder, m.manifest.files) for m in after.artifacts(MODEL))
+        assert served(after)[-1] in ((b, wanted) if moment.path else (wanted,))
+        serving_folder.repair(after)
+        assert served(after)[-1] == history.latest(after).live.model
 
 
 def test_concurrent_changes_form_one_chain(store):

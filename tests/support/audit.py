@@ -15,6 +15,16 @@ def _assert_copy(artifact, folder, prefix=""):
             assert (files.stat(path).size, checksum(path)) == (file.size, file.crc32), path
 
 
+def assert_live_is_served(store):
+    """The highest version is the history's last change, and a whole copy of its model."""
+    last = history.latest(store)
+    assert serving_folder.versions(store)[-1:] == ([last.number] if last else [])
+    if last:
+        model = store.get(MODEL, last.live.model)
+        for folder in (model.path("saved_model"), serving_folder.version_path(store, last.number)):
+            _assert_copy(model, folder, "saved_model/")
+
+
 def assert_whole(store):
     """Every committed artifact, the live model and each served version is complete.
 

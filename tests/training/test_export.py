@@ -303,6 +303,20 @@ def test_a_damaged_vocabulary_stops_verify_and_is_named(made, export, children, 
         verify_again(made, children)
 
 
+def test_a_vocabulary_that_the_export_never_had_stops_verify(made, export, children, damage):
+    (feature,) = (f for f in export.schema.features if f.name == "user")
+    name = f"/assets/{feature.vocabulary}"
+
+    def without_it(data):
+        manifest = json.loads(data)
+        listed = [file for file in manifest["files"] if not file["name"].endswith(name)]
+        return json.dumps(manifest | {"files": listed}).encode()
+
+    damage(made.model.parents[1] / "manifest.json", without_it)
+    with pytest.raises(HeadraceError, match=r"vocabulary of the feature 'user' .* is missing"):
+        verify_again(made, children)
+
+
 @pytest.mark.parametrize("part", ["feature", "score"])
 def test_verify_notices_a_small_difference_from_training(made, children, damage, part):
     from training.serving.reference import Reference
