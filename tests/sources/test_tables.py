@@ -11,7 +11,12 @@ from pipeline_runtime.artifacts.rows import ROWS
 from pipeline_runtime.dates import days_between
 from pipeline_runtime.drafting.draft import draft
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
+from pipeline_runtime.jobs.children import Children
+from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.planning.plan import make_plan
+from pipeline_runtime.runner.execute import execute
+from pipeline_runtime.runner.start import start_run
+from pipeline_runtime.runs.record import RunOptions
 from pipeline_runtime.sources.connectors import connect, snapshots
 from pipeline_runtime.sources.discovery import find_partitions
 from pipeline_runtime.sources.memo import Memo
@@ -207,15 +212,23 @@ def stored(spec, store, date):
     return sums, plan.model.fingerprint
 
 
+@pytest.fixture(scope="module")
+def run_pipeline(s3):
+    """With children that start after the S3 server, and so are pointed at it."""
+
+    def run(spec, date, until, store=None):
+        options = RunOptions(date=date, until=until)
+        return execute(start_run(spec, spec.open_store(store), options, Reporter(), children))
+
+    with Children(keep=True) as children:
+        yield run
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("place", ["disk", "s3"])
+@pytest.mark.parametrize("place", ["s3", "disk"])
 @pytest.mark.parametrize("kind", [Delta, Iceberg])
-def test_each_night_equals_a_rebuild(kind, place, tmp_path, request, run_pipeline):
-    root = (
-        f"{request.getfixturevalue('s3').bucket}/{tmp_path.name}"
-        if place == "s3"
-        else str(tmp_path)
-    )
+def test_each_night_equals_a_rebuild(kind, place, tmp_path, s3, run_pipeline):
+    root = f"{s3.bucket}/{tmp_path.name}" if place == "s3" else str(tmp_path)
     table = kind(tmp_path, root, pa.concat_tables(map(day_of_clicks, range(4))))
     keys = {"training": {"epochs": 1}}
     spec = load_spec(write_spec(tmp_path, source={**table.source, "date_column": "ts"}, **keys))
@@ -228,10 +241,10 @@ def test_each_night_equals_a_rebuild(kind, place, tmp_path, request, run_pipelin
     ]
     for number, (commit, day, redone, rows) in enumerate(nights):
         commit()
-        result, fresh = run_pipeline(spec.path, DAYS[day], until=UNTIL), str(tmp_path / str(number))
+        result, fresh = run_pipeline(spec, DAYS[day], until=UNTIL), str(tmp_path / str(number))
         assert (ran(result, "ingest"), result.rows.read) == ([str(DAYS[n]) for n in redone], rows)
         until = "ingest" if UNTIL == "ingest" else "materialize"
-        rebuilt = run_pipeline(spec.path, DAYS[day], until=until, store=fresh)
+        rebuilt = run_pipeline(spec, DAYS[day], until=until, store=fresh)
         assert stored(spec, None, DAYS[day]) == stored(spec, fresh, DAYS[day])
         assert UNTIL == "ingest" or record_sets(result) == record_sets(rebuilt)
         assert bool(ran(result, "train")) == bool(redone and UNTIL == "publish")

@@ -8,6 +8,7 @@ import contextlib
 import datetime as dt
 import functools
 import hashlib
+import re
 import tempfile
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -34,6 +35,7 @@ Condition = tuple[str, str, Any]
 _CELL_BYTES = 16  # for a size that depends on the rows alone
 _SORTED_AT_ONCE = 256 << 20
 _MOST_SPILLS = 512
+_UNSUPPORTED = re.compile(r"not yet support|unsupported|reader (feature|version)", re.IGNORECASE)
 _HASH = "\0hash"
 
 
@@ -70,7 +72,7 @@ class Snapshot:
             ) from None
         except Exception as error:
             cause = redact(f"{type(error).__name__}: {error}".strip().split("\n")[0])[:400]
-            if "support" in cause.lower():
+            if _UNSUPPORTED.search(cause):
                 raise DataError(
                     f"The {cls.title} table uses what its library can't read ({cause}). Rewrite "
                     "the table without it, or query it with `source.url`."
