@@ -61,11 +61,16 @@ class Timeline:
             return None
         margin = 0.02 * (abs(values[0]) or 1) if min(values) == max(values) else 0
         y = self._frame(chart, [min(values) - margin, max(values) + margin])
-        for day, (style, title) in marks.items():
-            if self._first <= day <= self._last:
-                top = chart.bottom - 5 if style == "published" else TOP
-                x = self._x(self._place(day)) - 0.75
-                chart.bars.append(Bar(style, x, top, 1.5, chart.bottom - top, title))
+        placed = {
+            (self._place(day), style): title
+            for day, (style, title) in marks.items()
+            if self._first <= day <= self._last
+        }
+        for (place, style), title in placed.items():
+            top = chart.bottom - 5 if style == "published" else TOP
+            chart.bars.append(
+                Bar(style, self._x(place) - 0.75, top, 1.5, chart.bottom - top, title)
+            )
         runs: list[list[tuple[float, float]]] = []
         for place, value in own.items():
             runs += [] if place - 1 in own else [[]]

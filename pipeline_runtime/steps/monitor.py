@@ -88,7 +88,7 @@ def _pending(run: Run) -> Iterator[tuple[str, DatasetPartition]]:
 def _importance(store: Store, model: str) -> dict[str, float]:
     verdict = entries.verdict_of(store, model)
     judgement = store.find(JUDGEMENT, verdict.judgement if verdict else None)
-    return dict(judgement.manifest.facts.get("importance", {})) if judgement else {}
+    return dict(judgement.facts.importance) if judgement else {}
 
 
 def _monitor(run: Run, model: str, pending: Sequence[DatasetPartition]) -> None:

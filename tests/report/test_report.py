@@ -1,7 +1,6 @@
 """The report of a real run, in a real browser."""
 
 import datetime as dt
-import shutil
 from pathlib import Path
 
 import pytest
@@ -42,17 +41,6 @@ def reports(tmp_path_factory, run_pipeline):
     return {"published": published, "failed": stopped.value.__notes__[0].removeprefix("Report: ")}
 
 
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if path is None:
-        pytest.skip("Chromium is not installed")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, timeout=180_000)
-
-
 @pytest.mark.parametrize("status", ["published", "failed"])
 def test_data_stays_text_and_nothing_is_fetched(reports, browser, status):
     # The page's own policy forbids scripts. It is lifted here, to test the escaping itself.
@@ -80,3 +68,22 @@ def test_a_report_has_every_part_that_its_run_reached(reports):
         assert f">{part}" in published
         assert f">{part}" not in failed
     assert "has new values" in failed
+
+
+def test_the_count_of_findings_is_that_of_the_list(reports, browser):
+    page = browser.new_page()
+    page.goto(Path(reports["failed"]).as_uri(), timeout=180_000)
+    counted = page.locator(".tiles div", has_text="findings").locator("dd").inner_text()
+    assert int(counted) == page.locator("#findings tr").count() > 0
+
+
+def test_the_dashboard_of_these_nights_keeps_data_as_text_and_links_to_each(reports, browser):
+    page = browser.new_context(bypass_csp=True, offline=True).new_page()
+    page.goto((Path(reports["failed"]).parents[2] / "index.html").as_uri(), timeout=180_000)
+    assert page.evaluate("window.hit") is None
+    assert page.locator("script, img").count() == 0
+    assert page.locator("h1").inner_text() == "1 thing needs attention"
+    assert COLUMN in page.locator(".alert").inner_text()
+    assert "sesame" not in page.content()
+    page.locator("a.night.published").click()
+    assert page.url == Path(reports["published"]).as_uri()

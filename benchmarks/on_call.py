@@ -1,0 +1,165 @@
+"""Replays nights of the flights, and prints what the person on call is told.
+
+    python -m benchmarks.on_call faults FOLDER    60 nights with four things that go wrong
+    python -m benchmarks.on_call year FOLDER      2013 as it was, to count false alarms
+    python -m benchmarks.on_call status FOLDER    times `status` and `dashboard` on 1,000 nights
+
+Notifications go to a server that this script starts on loopback.
+"""
+
+import argparse
+import csv
+import datetime as dt
+import random
+import statistics
+import sys
+import time
+from pathlib import Path
+
+import yaml
+
+from pipeline_runtime.dates import days_between
+from pipeline_runtime.demo import lay_out
+from pipeline_runtime.errors import DataError
+from pipeline_runtime.jobs.children import Children
+from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.monitoring import days
+from pipeline_runtime.runner.execute import execute
+from pipeline_runtime.runner.start import start_run
+from pipeline_runtime.runs.record import RunOptions
+from pipeline_runtime.spec import Spec, load_spec
+from tests.support.inbox import Inbox
+from tests.support.pipelines import headrace, write_spec
+
+NIGHTS = days_between(dt.date(2013, 3, 1), dt.date(2013, 4, 29))
+BAD_DAY, MISSING, ROLLBACK, UNFREEZE, DRIFT = (NIGHTS[n] for n in (10, 17, 22, 29, 32))
+DRIFT_A_NIGHT = 0.02  # the share of flights whose departure delay comes as 0 grows by this
+CAUSES = {
+    "a bad day": f"{BAD_DAY} failed its checks.\n  Column distance",
+    "a missing file": f"{MISSING}.csv",
+    "a rollback": "rolled back (a client complained)",
+    "a slow drift": "dep_delay has shifted",
+}
+
+
+def flights(folder: Path, inbox: Inbox) -> Spec:
+    path = Path(lay_out(folder))
+    keys = {
+        "training": {"epochs": 3},
+        "refit_every": 28,
+        "gate": {"slices": ["origin", "carrier"]},
+        "notify": {"urls": [inbox.url]},
+    }
+    replayed = path.with_name("replayed.yaml")
+    replayed.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | keys, sort_keys=False))
+    spec = load_spec(replayed)
+    if Path(spec.open_store().root).exists():
+        sys.exit(f"{folder} has been used. Give a new folder.")
+    return spec
+
+
+def night(spec: Spec, date: dt.date, children: Children, until: str | None = None) -> str:
+    options = RunOptions(date=date, until=until)
+    try:
+        return execute(start_run(spec, spec.open_store(), options, Reporter(), children)).status
+    except DataError:
+        return "failed"
+
+
+def spoil(path: Path, column: str, change: object, share: float = 1.0) -> None:
+    with path.open(newline="") as file:
+        rows, rng = list(csv.DictReader(file)), random.Random(path.name)
+    for row in rows:
+        if row[column] != "NA" and rng.random() < share:
+            row[column] = change(row[column]) if callable(change) else change
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def faults(folder: Path, every: int, inbox: Inbox, children: Children) -> None:
+    """Each night is checked and monitored, and every `every`th also trains and may publish."""
+    spec, told = flights(folder, inbox), []
+    for number, date in enumerate(NIGHTS):
+        file = folder / "flights" / f"{date}.csv"
+        if date == BAD_DAY:
+            spoil(file, "distance", lambda miles: float(miles) * 1609)
+        if date >= DRIFT:
+            spoil(file, "dep_delay", 0, DRIFT_A_NIGHT * ((date - DRIFT).days + 1))
+        if date == MISSING:
+            file.rename(folder / "late.csv")
+        if date == ROLLBACK:
+            headrace(
+                "rollback", spec.path, "--freeze", "--reason", "a client complained", check=True
+            )
+        if date == UNFREEZE:
+            headrace("unfreeze", spec.path, check=True)
+        status = night(spec, date, children, "monitor" if number % every else None)
+        if date == MISSING:  # it arrives in time for the next night
+            (folder / "late.csv").rename(file)
+        print(date, status, flush=True)
+        for message in inbox.take():
+            told.append((date, message["message"]))
+            print(f"\n{message['title']}\n{message['message']}\n", flush=True)
+    found = {name: [d for d, text in told if words in text] for name, words in CAUSES.items()}
+    for name, dates in found.items():
+        print(f"{name}: {len(dates)} alert(s) {' '.join(map(str, dates))}")
+    print(f"other alerts: {len(told) - sum(map(len, found.values()))}")
+    for date in found["a slow drift"][:1]:
+        nights = (date - DRIFT).days + 1
+        print(
+            f"The drift was caught on its night {nights}, at {nights * DRIFT_A_NIGHT:.0%} of rows."
+        )
+    if any(len(dates) != 1 for dates in found.values()):
+        sys.exit("Each fault should give one alert.")
+
+
+def year(folder: Path, every: int, inbox: Inbox, children: Children) -> None:
+    """A run every `every` days, up to 14, which monitors each day since the last."""
+    spec, date, last = flights(folder, inbox), dt.date(2013, 1, 28), dt.date(2013, 12, 31)
+    while date <= last:
+        status = night(spec, date, children)
+        print(date, status, flush=True)
+        step = 1 if status == "failed" or date == last else min(every, (last - date).days)
+        date += dt.timedelta(days=step)
+    monitored = days.read(spec.open_store(), None)[::-1]
+    degraded = [each for each in monitored if each.decline]
+    for each in degraded:
+        print(each.date, each.decline and each.decline.words)
+    print(
+        f"{len(degraded)} of {len(monitored)} days: {len(degraded) / len(monitored):.1%} degraded"
+    )
+
+
+def status(folder: Path) -> None:
+    from tests.support.history import write_history
+
+    spec = write_spec(folder)
+    write_history(load_spec(spec), 1000)
+    for command in ("status", "dashboard"):
+        seconds = []
+        for _ in range(5):
+            began = time.perf_counter()
+            assert headrace(command, spec).returncode in (0, 4)
+            seconds.append(time.perf_counter() - began)
+        print(f"{command}: {statistics.median(seconds):.2f} s, the median of 5")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["faults", "year", "status"])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--train-every", type=int, help="days; by default 7 and 14")
+    arguments = parser.parse_args()
+    folder = arguments.folder.resolve()
+    if arguments.what == "status":
+        status(folder)
+        return
+    replay, every = {"faults": (faults, 7), "year": (year, 14)}[arguments.what]
+    with Inbox() as inbox, Children(keep=True) as children:
+        replay(folder, arguments.train_every or every, inbox, children)
+
+
+if __name__ == "__main__":
+    main()
