@@ -33,9 +33,6 @@ class Sizes:
     ensemble: int = 1
     dropout: float = 0.1
     id_dropout: float = 0.25  # of rare ids
-    text_size: int = 8
-    text_gain: float = 1.0
-    token_dropout: float = 0.8
     label_smoothing: float = 0.0
     number_size: int = 8
     bins: int = 48

@@ -163,7 +163,9 @@ class Floats(Part):
 class Encoder(Part):
     """From features by key to float32 [N, width]. `axis` names the columns."""
 
-    def __init__(self, features: Sequence[FeatureInfo], sample: Sample, sizes: Sizes) -> None:
+    def __init__(
+        self, features: Sequence[FeatureInfo], sample: Sample, sizes: Sizes, outputs: Axis
+    ) -> None:
         super().__init__("encoder", dtype="float32")
         by_name = {feature.name: feature for feature in features}
         self._numbers = tuple(f for f in features if f.kind == "number" and not f.shape)
@@ -181,7 +183,7 @@ class Encoder(Part):
             if feature.kind == "image":
                 parts.append(ImageTower(feature))
             elif feature.op == "text":
-                parts.append(Text(feature, sample[feature.key], sizes))
+                parts.append(Text(feature, sample[feature.key], outputs))
             elif feature.kind == "number" and feature.shape:
                 parts.append(Floats(feature, by_name.get(feature.name + MISSING_SUFFIX), sample))
         self.parts = parts

@@ -35,7 +35,7 @@ def _outputs(label: LabelInfo) -> Axis:
 class BuiltIn(keras.Model):
     def __init__(self, kind: str, schema: Schema, sample: Sample, sizes: Sizes) -> None:
         super().__init__(name=kind, autocast=False)
-        self.encoder = Encoder(schema.features, sample, sizes)
+        self.encoder = Encoder(schema.features, sample, sizes, _outputs(schema.label))
         self.body = _KINDS[kind](self.encoder.axis, _outputs(schema.label), sizes)
         self.built = True
         # Starting from each class's share saves the first steps, most when clicks are rare.
@@ -43,7 +43,11 @@ class BuiltIn(keras.Model):
         bias.assign(np.broadcast_to(prior.astype(np.float32), bias.shape))
 
     def call(self, features: Mapping[str, tf.Tensor], training: bool = False) -> tf.Tensor:
-        return self.body(self.encoder(features, training=training), training=training)
+        outputs = self.body(self.encoder(features, training=training), training=training)
+        for part in self.encoder.parts:
+            if isinstance(part, Text) and part.is_linear:
+                outputs += part.summed(features, training)[:, None]
+        return outputs
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ class Network:
             peak / 10, steps - rising, alpha=0.01, warmup_target=peak, warmup_steps=rising
         )
         layers = all_layers(self.model)
-        tables = [e.table for e in layers if isinstance(e, Ids | Text) and e.table is not None]
+        tables = [e.table for e in layers if isinstance(e, Ids) and e.table is not None]
         tables += [each.embeddings for each in layers if isinstance(each, keras.layers.Embedding)]
         # A token is rare by its count in an epoch, so time is told in hundredths of one.
         hundredth = max(steps_per_epoch / 100, 1)
@@ -85,6 +89,7 @@ class Network:
             schedule,
             decay=self.sizes.weight_decay,
             tables=tables,
+            word_tables=[each.table for each in layers if isinstance(each, Text)],
             absence_decay=self.sizes.absence_decay / hundredth,
             usual_gap=hundredth,
         )

@@ -20,6 +20,9 @@ class SparseAdamW(keras.optimizers.Optimizer):
 
     The first `usual_gap` steps after a use are free. That keeps rare tokens from being memorised,
     and leaves common ones alone.
+
+    The rows of `word_tables` share one step size. Adam would move a word that it has seen once as
+    far as a common one, and so learn each text by heart.
     """
 
     def __init__(
@@ -28,6 +31,7 @@ class SparseAdamW(keras.optimizers.Optimizer):
         *,
         decay: float,
         tables: Sequence[keras.Variable],
+        word_tables: Sequence[keras.Variable] = (),
         absence_decay: float,
         usual_gap: float,
     ) -> None:
@@ -35,11 +39,13 @@ class SparseAdamW(keras.optimizers.Optimizer):
         self._decay, self._absence_decay = decay, absence_decay
         self._usual_gap = usual_gap
         self._table_ids = frozenset(id(table) for table in tables)
+        self._word_ids = frozenset(id(table) for table in word_tables)
 
     def build(self, variables: Sequence[keras.Variable]) -> None:
         if self.built:
             return
         super().build(variables)
+        self._words = frozenset(n for n, each in enumerate(variables) if id(each) in self._word_ids)
         self._means, self._squares = self.add_optimizer_variables(variables, ["mean", "square"])
         # The step at which each row was last updated, so that it can catch up on its decay.
         self._visits = {
@@ -51,6 +57,13 @@ class SparseAdamW(keras.optimizers.Optimizer):
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         index = variable_index(self, variable)
         rate, step = tf.cast(learning_rate, tf.float32), tf.cast(self.iterations + 1, tf.float32)
+        if isinstance(gradient, tf.IndexedSlices) and index in self._words:
+            rows, places = tf.unique(gradient.indices)
+            sums = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))
+            size = tf.norm(sums) / tf.sqrt(tf.cast(tf.size(sums) + 1, tf.float32))
+            change = sums * (rate / (size + _EPSILON))
+            tf.raw_ops.ResourceScatterSub(resource=variable.handle, indices=rows, updates=change)
+            return
         if isinstance(gradient, tf.IndexedSlices) and str(index) in self._visits:
             self._update_rows(gradient, variable, index, rate, step)
             return

@@ -1,4 +1,4 @@
-"""A text's tokens as one vector: their embeddings, weighted as TF-IDF would weight them."""
+"""A text's tokens, weighted as TF-IDF would weight them."""
 
 from collections.abc import Mapping
 
@@ -8,32 +8,43 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from pipeline_runtime.records.schema import FeatureInfo
-from training.models.axes import Part, Segment
-from training.models.defaults import Sizes
+from training.models.axes import Axis, Part, Segment, length, whole
+
+_WIDEST = 32  # values for each token
+_DROPOUT, _GAIN = 0.2, 2.0
 
 
 class Text(Part):
-    """Embeddings start next to zero, so a token that training never met says nothing."""
+    """A linear model whose outputs are added to the network's, which is told the text's length.
 
-    def __init__(self, feature: FeatureInfo, sample: NDArray, sizes: Sizes) -> None:
+    Hidden layers would learn each training text by heart. Only where there are too many outputs
+    to give each token a weight for each do they get the sum of its embeddings instead.
+    """
+
+    def __init__(self, feature: FeatureInfo, sample: NDArray, outputs: Axis) -> None:
         super().__init__(f"text_{feature.key}", dtype="float32")
         self._key, count = feature.key, feature.cardinality or 1
+        self.is_linear = length(outputs) <= _WIDEST
         tokens = (Segment(name=feature.name, size=count, feature=feature.name),)
         texts = np.bincount(sample.ravel(), minlength=count)  # a token is in a row once
         rarity = np.log((1 + len(sample)) / (1 + texts)) + 1
         self.rarity = self.weight("rarity", [tokens], rarity, trainable=False)
-        first = keras.initializers.RandomNormal(0, 1e-4)
-        self.table = self.weight("table", [tokens, sizes.text_size], first)
-        self.dropout = keras.layers.Dropout(sizes.token_dropout, dtype="float32")
-        self._gain = sizes.text_gain
-        self.axis = (Segment(name=feature.name, size=sizes.text_size),)
+        # From zero, so that a token that training never met says nothing.
+        columns = outputs if self.is_linear else whole("embedding", _WIDEST)
+        self.table = self.weight("table", [tokens, columns], "zeros")
+        self.dropout = keras.layers.Dropout(_DROPOUT, dtype="float32")
+        self.axis = whole(feature.name, 1 if self.is_linear else 1 + _WIDEST)
 
-    def call(self, features: Mapping[str, tf.Tensor], training: bool = False) -> tf.Tensor:
+    def summed(self, features: Mapping[str, tf.Tensor], training: bool) -> tf.Tensor:
         ids = features[self._key]
         places, count = tf.where(ids > 0), tf.shape(ids)[0]
         rows, tokens = places[:, 0], tf.gather_nd(ids, places)
         weights = tf.gather(self.rarity.value, tokens)[:, None]
-        lengths = tf.sqrt(tf.math.unsorted_segment_sum(tf.square(weights), rows, count))
+        norms = tf.sqrt(tf.math.unsorted_segment_sum(tf.square(weights), rows, count))
         vectors = tf.gather(self.table.value, tokens) * self.dropout(weights, training=training)
-        total = tf.math.unsorted_segment_sum(vectors, rows, count)
-        return total / tf.maximum(lengths, 1) * self._gain
+        return tf.math.unsorted_segment_sum(vectors, rows, count) * _GAIN / tf.maximum(norms, 1)
+
+    def call(self, features: Mapping[str, tf.Tensor], training: bool = False) -> tf.Tensor:
+        count = tf.math.count_nonzero(features[self._key], 1, keepdims=True, dtype=tf.float32)
+        size = tf.math.log1p(count) / 4
+        return size if self.is_linear else tf.concat([size, self.summed(features, training)], 1)
