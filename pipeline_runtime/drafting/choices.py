@@ -1,6 +1,7 @@
 """Chooses the task, each column's features, and the split."""
 
 import datetime as dt
+import importlib.util
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,10 +12,13 @@ import pyarrow.compute as pc
 from pipeline_runtime.drafting.column_types import CODE_WORDS, ID_WORDS, Typed, words
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources.values import lists
-from pipeline_runtime.sources.values.outcome import mask, matches
+from pipeline_runtime.sources.values.outcome import matches
 
 _MOST_CLASSES, _MOST_NUMBERED_CLASSES = 1000, 10
 _WINDOW = 28
+_ROW_NUMBERS = {"rownames", "rowname", "row", "rowid", "rownum", "index"}
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{2}"
+_MOST_BYTES_FOR_TREES, _MOST_CLASSES_FOR_TREES = 256 << 20, 20
 _FEWEST_ENTITIES = 50
 _ENTITIES = {"user", "customer", "client", "patient", "account", "member", "visitor", "session"}
 _POSITIVE = r"(?i)(yes|y|true|1|pos|positive|spam|fraud|churn|click|default|late|bad|>).*"
@@ -34,6 +38,9 @@ def _is_id(name: str) -> bool:
 
 
 def label(name: str, column: Typed) -> Choice:
+    if column.type in ("list<string>", "list<int>"):
+        why = f"a list of {_distinct(column.values.flatten()):,} classes"
+        return Choice({"column": name, "task": "multilabel"}, why)
     if column.type not in ("int", "float", "bool", "string"):
         raise DataError(f"{name!r} holds {column.type} values. A label is a number or a class.")
     counts = pc.value_counts(column.values.drop_null())
@@ -57,7 +64,7 @@ def label(name: str, column: Typed) -> Choice:
             raise DataError(
                 f"{name!r} is text with {len(classes):,} different values, such as "
                 f"{classes[0].as_py()[:40]!r}: too many for classes, and not all numbers. "
-                "Choose another --label, or mend its values."
+                "Choose another --label, or fix its values."
             )
         return Choice({**keys, "task": "multiclass"}, f"{len(classes):,} classes")
     is_few = len(classes) <= min(_MOST_NUMBERED_CLASSES, len(column.values) // 5)
@@ -78,12 +85,24 @@ def useless(name: str, column: Typed, files: int) -> str | None:
     if column.type == "int" and distinct * files >= given == len(values) > 2:
         steps = np.diff(values.to_numpy())  # a row's number may start again in each file
         counts_rows = len(steps) > 8 and np.sum(steps != 1) <= files + len(steps) // 100
-        if counts_rows or (_is_id(name) and distinct == given):
+        # Amounts that lie this close together would have repeated many times by chance.
+        is_dense = given**2 / 2 > 30 * (np.ptp(values.to_numpy().astype(float)) + 1)
+        is_named = _is_id(name) or set(words(name)) <= _ROW_NUMBERS | ID_WORDS | {"number", "num"}
+        if counts_rows or (distinct == given and (is_dense or (is_named and words(name)))):
             return "it is a row id"
-    if column.type == "string" and given > 20 and distinct > 0.95 * given:
-        is_prose = mask(pc.match_substring(values, " ")).mean() > 0.5
-        return "it is free text; see `preprocessing`" if is_prose else "it is a row id: few repeat"
+    if column.type == "string" and given > 20 and distinct > 0.95 * given and not _is_text(values):
+        return "it is a row id: few repeat"
     return None
+
+
+def _is_text(values: Any) -> bool:
+    """Whether strings are made of words, and repeat too little to serve as categories."""
+    given = values.drop_null()
+    if _distinct(given) < max(20, 0.2 * len(given)):
+        return False
+    glance = given[:: max(1, len(given) // 2000)]
+    found = pc.count_substring_regex(glance, rf"{_UNSPACED}|[\p{{L}}\p{{M}}]{{2,}}(\PN\s|\s|\pP?$)")
+    return bool(np.mean(found.to_numpy() >= 3) > 0.4)
 
 
 def _scaling(numbers: Any) -> Choice:
@@ -114,7 +133,7 @@ def _vocabulary(tokens: Any) -> Choice:
     return Choice(keys, f"{distinct:,} values in the sample")
 
 
-def features(name: str, column: Typed, window: int) -> dict[str, Choice]:
+def features(name: str, column: Typed, window: int, holds_ids: bool) -> dict[str, Choice]:
     """The column's features, by the suffix of each one's name."""
     values = column.values
     if column.type == "image":
@@ -123,6 +142,7 @@ def features(name: str, column: Typed, window: int) -> dict[str, Choice]:
         span = pc.max(values).as_py() - pc.min(values).as_py()
         parts = ["hour"] if _distinct(pc.hour(values)) > 1 else []
         parts += ["weekday"] + (["month"] if not window and span.days > 365 else [])
+        parts.append("elapsed")
         return {f"_{part}": Choice({"op": "calendar", "part": part}) for part in parts}
     if column.type.startswith("vector"):
         return {"": Choice({"op": "zscore"})}
@@ -133,6 +153,11 @@ def features(name: str, column: Typed, window: int) -> dict[str, Choice]:
         return {"": Choice({**keys, "max_length": longest}, why)}
     if column.type == "bool":
         return {"": Choice({"op": "identity"})}
+    if column.type == "string" and _is_text(values):
+        repeats = _distinct(values) < 0.5 * (len(values) - values.null_count)
+        return {"": Choice({"op": "text"})} | ({"_whole": _vocabulary(values)} if repeats else {})
+    if holds_ids and not _is_category(name):
+        return {"": Choice(_vocabulary(values).value, "ids, it seems: near numbers are not alike")}
     if column.type == "string" or (column.type == "int" and _is_category(name)):
         return {"": _vocabulary(values)}
     return {"": _scaling(values)}
@@ -141,6 +166,18 @@ def features(name: str, column: Typed, window: int) -> dict[str, Choice]:
 def _is_category(name: str) -> bool:
     kinds = {"type", "category", "class", "kind", "status", "region", "tract", "item", "product"}
     return _is_id(name) or bool((kinds | _ENTITIES | CODE_WORDS).intersection(words(name)[-1:]))
+
+
+def model(inputs: dict[str, Typed], ops: set[str], label: Typed, task: str, size: int) -> Choice:
+    """`size` is the bytes of the files that a run reads. Trees hold all rows in memory."""
+    values = label.values.flatten() if label.type.startswith("list") else label.values
+    is_narrow = task == "regression" or _distinct(values) <= _MOST_CLASSES_FOR_TREES
+    is_flat = not ops & {"text", "image"} and not any("<" in c.type for c in inputs.values())
+    if not (is_flat and is_narrow and size <= _MOST_BYTES_FOR_TREES):
+        return Choice({"kind": "cnn" if "image" in ops else "mlp"})
+    if not importlib.util.find_spec("lightgbm"):
+        return Choice({"kind": "mlp"}, "trees often do better: pip install 'headrace[trees]'")
+    return Choice({"kind": "trees"}, "or mlp, a neural network, which can warm start")
 
 
 def split_key(columns: dict[str, Typed]) -> str | None:

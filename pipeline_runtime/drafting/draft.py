@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from pipeline_runtime.drafting import choices, databases, leaks, origin, sampling
 from pipeline_runtime.drafting.column_types import Chooser, Typed
 from pipeline_runtime.drafting.writing import comment, flow, line
-from pipeline_runtime.errors import DataError, SpecError
+from pipeline_runtime.errors import DataError, HeadraceError, SpecError
 from pipeline_runtime.sources import formats
 from pipeline_runtime.spec.loader import parse_spec
 from pipeline_runtime.spec.pipeline import LABEL, MISSING_SUFFIX, WEIGHT
@@ -149,8 +150,7 @@ class _Table:
         self._window, self._held_days = choices.window(list(found.days)) if found.days else (0, 0)
 
     def lines(self) -> list[str]:
-        label = line("label", self._label.value, self._label.why)
-        return [*self._source(), *self._declared(), *self._split(), *self._features(), label]
+        return [*self._source(), *self._declared(), *self._split(), *self._model()]
 
     def _source(self) -> list[str]:
         settings = self._sample.settings
@@ -181,6 +181,19 @@ class _Table:
                 lines.append(comment(f"{flow(name)} is left out: {self._left_out[name]}.", 1))
         return lines
 
+    def _is_shared_with_test(self, name: str) -> bool:
+        """Whether a given test file is about the same people. Validation should then be too."""
+        if "test" not in self._held_out:
+            return False
+        try:
+            test = origin.find(self._found.held_out["test"])
+            source = Source.model_validate({"path": test.path, "format": test.format})
+            theirs = sampling.take(source, "", test.files, test.format, name).columns[name]
+        except (HeadraceError, KeyError):  # the run says what is wrong with it
+            return False
+        ours = self._sample.columns[name]
+        return ours.type == theirs.type and pc.mean(pc.is_in(theirs, ours)).as_py() > 0.5
+
     def _split(self) -> list[str]:
         lines = [line("window", self._window, "days, ending with the run's date")] * bool(
             self._window
@@ -189,7 +202,8 @@ class _Table:
             return lines + _holdouts({}, {"days": self._held_days})
         rows = len(self._columns[self._sample.label].values)
         lines += _holdouts(self._held_out, {"fraction": 0.1 if rows >= 500 else 0.2})
-        if len(self._held_out) < 2 and (key := choices.split_key(self._inputs)):
+        key = choices.split_key(self._inputs)
+        if len(self._held_out) < 2 and key and not self._is_shared_with_test(key):
             lines.append(line("key", [key], "keeps each one's rows in one part", 1))
         elif len(self._held_out) < 2:
             lines.append(line("key", sorted(self._inputs), _FIXED_KEY, 1))
@@ -200,18 +214,23 @@ class _Table:
                 return [*lines, comment(f"To test on the latest rows, use test: {flow(rule)}", 1)]
         return lines
 
-    def _features(self) -> list[str]:
+    def _model(self) -> list[str]:
+        """The features, the label and the kind of model."""
         lines, taken = ["features:"], {LABEL, WEIGHT}
         label = self._columns[self._sample.label].values
+        is_amount, ops = self._label.value["task"] == "regression", set()
         for name, column in self._inputs.items():
-            if leaks.gives_away(column.values, label, self._label.value["task"] == "regression"):
+            if (part := leaks.given_away(column.values, label, is_amount)) is not None:
                 warning = (
-                    f"{name!r} alone predicts {self._sample.label!r} almost perfectly, so it may "
-                    "give the label away (a leak). Remove it, unless it is known beforehand."
+                    f"{name!r} alone predicts {part}{self._sample.label!r} almost perfectly, "
+                    "so it may give the label away (a leak). Remove it, unless it is known "
+                    "beforehand."
                 )
                 self._result.warnings.append(warning)
                 lines.append(comment(f"WARNING: {warning}", 1))
-            for suffix, (keys, why) in choices.features(name, column, self._window).items():
+            ids = column.type == "int" and leaks.holds_ids(column.values, label, is_amount)
+            for suffix, (keys, why) in choices.features(name, column, self._window, ids).items():
+                ops.add(keys["op"])
                 feature = name + suffix
                 while (
                     feature in taken
@@ -222,4 +241,8 @@ class _Table:
                 taken.add(feature)
                 own = keys if feature == name else {"op": keys["op"], "column": name, **keys}
                 lines.append(line(feature, own, why, 1))
-        return lines
+        size = sum(file.size for file in self._found.files)
+        size = size * self._window // len(self._found.days) if self._window else size
+        target, task = self._columns[self._sample.label], self._label.value["task"]
+        model = choices.model(self._inputs, ops, target, task, size)
+        return [*lines, line("label", *self._label), line("model", *model)]

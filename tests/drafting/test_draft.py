@@ -1,6 +1,7 @@
 import datetime as dt
 import json
 import sqlite3
+import sys
 
 import numpy as np
 import pyarrow as pa
@@ -88,13 +89,19 @@ def test_times_become_calendar_parts(from_columns, cells, date_format):
     result = from_columns(created_at=cells)
     assert result.spec.source.date_format == date_format
     assert result.rows[0]["created_at"] == "2024-03-25T10:00:00Z"
-    assert set(result.ops) == {"noise", "created_at_hour", "created_at_weekday"}
+    assert set(result.ops) == {
+        "noise",
+        "created_at_hour",
+        "created_at_weekday",
+        "created_at_elapsed",
+    }
 
 
 def test_what_is_left_out_has_a_comment(from_columns):
     result = from_columns(
         id=np.random.default_rng(0).permutation(ROWS) * 7,
         row=range(ROWS),
+        shuffled=np.random.default_rng(1).permutation(ROWS),
         token=[f"{n * 2654435761:x}z" for n in range(ROWS)],
         same=["a"],
         nothing=[""],
@@ -104,6 +111,7 @@ def test_what_is_left_out_has_a_comment(from_columns):
     for name, why in {
         "id": "row id",
         "row": "row id",
+        "shuffled": "row id",
         "token": "row id",
         "same": "constant",
     }.items():
@@ -123,6 +131,7 @@ def test_what_is_left_out_has_a_comment(from_columns):
         ([1, 2, 3], {"task": "multiclass"}),
         (range(50), {"task": "regression"}),
         ([0.5, 1.5, 2.25], {"task": "regression"}),
+        (["a|b", "c", "b|c|a"], {"task": "multilabel"}),
     ],
 )
 def test_the_task(from_columns, cells, expected):
@@ -145,6 +154,50 @@ def test_a_column_that_gives_the_label_away_is_named(from_columns):
     assert result.text.count("WARNING") == 3
     amounts = from_columns(y=delay, cents=delay * 100, forecast=delay + rng.normal(0, 8, ROWS))
     assert [warning.split("'")[1] for warning in amounts.warnings] == ["cents"]
+
+
+def test_a_column_that_gives_one_class_away_is_named(from_columns):
+    status = np.random.default_rng(0).choice(["kept", "lost", "late", "returned"], ROWS)
+    (warning,) = from_columns(y=status, refund=np.where(status == "returned", 5, 0)).warnings
+    assert "'refund' alone predicts the class 'returned' of 'y'" in warning
+
+
+def test_whole_numbers_are_ids_where_near_ones_are_not_alike(tmp_path, drafted):
+    rng = np.random.default_rng(0)
+    who, size, noise = rng.integers(0, 150, (3, 3000))
+    amount = rng.normal(size=150)[who] + np.sin(size / 15) + rng.normal(size=3000)
+    cents = rng.choice(10**7, 3000, replace=False)
+    columns = {"who": who, "size": size, "noise": noise, "cents": cents}
+    write_csv(tmp_path / "a.csv", columns | {"y": amount.round(3)})
+    assert drafted("a.csv").ops == dict.fromkeys(columns, "zscore") | {"who": "vocabulary"}
+
+
+@pytest.mark.parametrize(
+    ("words", "gap"), [("good bad very not so film", " "), ("很 好 不 错 电 影", "")]
+)
+def test_text_may_be_the_only_input(tmp_path, drafted, words, gap):
+    rng = np.random.default_rng(0)
+    texts = [gap.join(rng.choice(words.split(), 12)) for _ in range(ROWS)]
+    write_csv(tmp_path / "a.csv", {"review": texts, "y": rng.integers(0, 2, ROWS)})
+    result = drafted("a.csv")
+    assert (result.ops, result.spec.model.kind) == ({"review": "text"}, "mlp")
+
+
+def test_trees_are_drafted_for_a_flat_table_where_lightgbm_is_installed(from_columns, monkeypatch):
+    assert from_columns().spec.model.kind == "trees"
+    assert from_columns(tags=["a|b", "c", "b|c|a"]).spec.model.kind == "mlp"
+    monkeypatch.setitem(sys.modules, "lightgbm", None)
+    without = from_columns()
+    assert without.spec.model.kind == "mlp" and "headrace[trees]" in without.text
+
+
+@pytest.mark.parametrize(("first", "key"), [(0, ("user_id", "x")), (80, ("user_id",))])
+def test_validation_is_about_new_people_only_if_the_test_is(tmp_path, drafted, first, key):
+    rows = np.arange(ROWS)
+    for name, start in (("train", 0), ("test", first)):
+        columns = {"user_id": start + rows % 80, "x": rows % 7, "y": rows % 3}
+        write_csv(tmp_path / f"data/{name}.csv", columns)
+    assert drafted("data").spec.split.key == key
 
 
 def test_a_persons_rows_stay_in_one_split(from_columns):
