@@ -116,12 +116,14 @@ def faults(folder: Path, every: int, inbox: Inbox, children: Children) -> None:
 
 
 def year(folder: Path, every: int, inbox: Inbox, children: Children) -> None:
-    """A run every `every` days, up to 14, which monitors each day since the last."""
+    """A run at least every 14 days, which monitors each day since the last. Some also train."""
     spec, date, last = flights(folder, inbox), dt.date(2013, 1, 28), dt.date(2013, 12, 31)
+    trained = dt.date.min
     while date <= last:
-        status = night(spec, date, children)
+        status = night(spec, date, children, None if (date - trained).days >= every else "monitor")
+        trained = date if status == "published" else trained
         print(date, status, flush=True)
-        step = 1 if status == "failed" or date == last else min(every, (last - date).days)
+        step = 1 if status == "failed" or date == last else min(every, 14, (last - date).days)
         date += dt.timedelta(days=step)
     monitored = days.read(spec.open_store(), None)[::-1]
     degraded = [each for each in monitored if each.decline]
@@ -150,13 +152,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["faults", "year", "status"])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--train-every", type=int, help="days; by default 7 and 14")
+    parser.add_argument("--train-every", type=int, help="days; by default 7 and 56")
     arguments = parser.parse_args()
     folder = arguments.folder.resolve()
     if arguments.what == "status":
         status(folder)
         return
-    replay, every = {"faults": (faults, 7), "year": (year, 14)}[arguments.what]
+    replay, every = {"faults": (faults, 7), "year": (year, 56)}[arguments.what]
     with Inbox() as inbox, Children(keep=True) as children:
         replay(folder, arguments.train_every or every, inbox, children)
 

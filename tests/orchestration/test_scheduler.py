@@ -5,7 +5,9 @@ work done. test_demo_dag.py has tasks that do all of it.
 """
 
 import datetime as dt
+import re
 from types import SimpleNamespace
+from urllib.parse import urljoin
 from zoneinfo import ZoneInfo
 
 import psutil
@@ -15,6 +17,7 @@ from pipeline_runtime.registry.live import live_model_path
 from pipeline_runtime.runs.record import RunRecord, run_id_for
 from pipeline_runtime.spec import load_spec
 from tests.support.airflow import LocalAirflow, eventually, free_port
+from tests.support.inbox import Inbox
 from tests.support.pipelines import headrace, write_days, write_spec
 
 pytestmark = pytest.mark.slow
@@ -24,7 +27,7 @@ BACKFILL = ["2024-06-03", "2024-06-04", "2024-06-05"]
 STUCK = '#!/bin/sh\nsleep 9999 &\necho $$ $! >> "$0.pids"\nwait\n'
 
 
-def write_clicks(folder):
+def write_clicks(folder, inbox):
     """A nightly pipeline in a zone where it is now about noon, so that no day ends mid-test."""
     zone = f"Etc/GMT{dt.datetime.now(dt.UTC).hour - 12:+d}"
     yesterday = dt.datetime.now(ZoneInfo(zone)).date() - DAY
@@ -41,6 +44,7 @@ def write_clicks(folder):
         training={"epochs": 1},
         checks="off",
         gate="off",  # so only the rule for backfills keeps their models from going live
+        notify={"urls": [inbox.url]},
         airflow={"poll_seconds": 20, "retry_seconds": 1},
     )
     return spec, yesterday
@@ -74,12 +78,26 @@ def recorded(world, run):
 
 
 @pytest.fixture(scope="module")
-def world(tmp_path_factory, run_pipeline):
+def inbox():
+    with Inbox() as inbox:
+        yield inbox
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory, run_pipeline, inbox):
     folder = tmp_path_factory.mktemp("with space")
-    spec, yesterday = write_clicks(folder)
+    spec, yesterday = write_clicks(folder, inbox)
     write_stuck(folder, "cancelled", retries=0)
     write_stuck(folder, "slow", retries=1, timeout_hours=10 / 3600)
     write_stuck(folder, "interrupted")
+    hasty = {"airflow": {"wait_hours": 0}, "notify": {"urls": [inbox.url]}}
+    write_spec(
+        folder,
+        "hasty.yaml",
+        name="hasty",
+        source={"path": "data/{date}.csv", "missing_days": "skip"},
+        **hasty,
+    )
     write_spec(folder, "broken.yaml", name="broken", windw=3)
     for date in ("2024-06-02", *BACKFILL, yesterday):
         run_pipeline(spec, date, publish=False)
@@ -100,7 +118,7 @@ def manual(world):
 
 
 @pytest.fixture(scope="module")
-def backfill(world, manual):
+def backfill(world, manual, inbox):
     airflow = world.airflow
     dates = ["--from-date", BACKFILL[0], "--to-date", BACKFILL[-1], "--run-backwards"]
     airflow.command("backfill", "create", "--dag-id", "headrace_clicks", *dates)
@@ -108,6 +126,7 @@ def backfill(world, manual):
     assert [airflow.ended(run) for run in runs] == ["success"] * 3
     return SimpleNamespace(
         runs=runs,
+        told=inbox.take(),
         live=live_model_path(world.store),
         events=airflow.events("announce"),
         nightly=[run["state"] for run in airflow.runs("clicks", "scheduled")],
@@ -115,7 +134,16 @@ def backfill(world, manual):
 
 
 @pytest.fixture(scope="module")
-def nightly(world, backfill):
+def held(world, backfill, inbox):
+    headrace("freeze", world.folder / "spec.yaml", "--reason", "sale week", check=True)
+    run = world.airflow.trigger("clicks", date=BACKFILL[0])
+    state = world.airflow.ended(run)
+    headrace("unfreeze", world.folder / "spec.yaml", check=True)
+    return SimpleNamespace(run=run, state=state, told=inbox.take())
+
+
+@pytest.fixture(scope="module")
+def nightly(world, held):
     airflow = world.airflow
     [run] = airflow.runs("clicks", "scheduled")
     eventually(lambda: airflow.states(run)["wait"] == "up_for_reschedule", "a free worker")
@@ -128,7 +156,9 @@ def test_a_broken_spec_is_an_import_error_beside_the_other_dags(world):
     errors = eventually(lambda: world.airflow.api("GET", "importErrors")["import_errors"], "it")
     assert ["broken.yaml, line" in each["stack_trace"] for each in errors] == [True]
     dags = {each["dag_id"] for each in world.airflow.api("GET", "dags")["dags"]}
-    assert dags == {f"headrace_{n}" for n in ("clicks", "cancelled", "slow", "interrupted")}
+    assert dags == {
+        f"headrace_{n}" for n in ("clicks", "hasty", "cancelled", "slow", "interrupted")
+    }
 
 
 def test_a_manual_run_reads_the_window_of_its_date(world, manual):
@@ -148,6 +178,42 @@ def test_a_backfill_reads_its_dates_and_leaves_the_live_model_alone(world, manua
     records = {(each["date"], each["backfill"]) for each in world.airflow.events("materialize")}
     assert records >= {("2024-06-02", False), *((date, True) for date in BACKFILL)}
     assert backfill.nightly == ["running"], "it ran beside the nightly run"
+
+
+def test_a_backfill_sends_one_summary(backfill):
+    (message,) = backfill.told
+    assert message["title"] == "clicks: The backfill of 2024-06-03 to 2024-06-05 has ended"
+    assert message["message"].startswith("3 registered.")
+
+
+def test_a_hold_shows_in_the_grid_and_the_log_and_is_told(world, manual, held):
+    airflow = world.airflow
+    assert held.state == "success"
+    assert [airflow.states(run)["held"] for run in (manual, held.run)] == ["skipped", "success"]
+    assert "sale week" in airflow.log(held.run, "publish")
+    assert "The live model on 2024-06-03" in airflow.log(held.run, "monitor")
+    assert [each["title"] for each in held.told] == ["clicks: The model of 2024-06-03 was held"]
+
+
+def test_a_missing_day_is_told_in_airflows_terms(world, held, inbox):
+    inbox.take()
+    run = world.airflow.trigger("hasty", date="2020-01-01")
+    assert world.airflow.ended(run) == "failed"
+    (message,) = inbox.take()
+    assert "give another `date` param" in message["message"]
+    assert "clear the run from `wait`" in message["message"]
+
+
+def test_a_task_links_to_the_dashboard_and_that_to_each_report(world, manual):
+    airflow = world.airflow
+    link = airflow.of_run(manual, "/taskInstances/publish/links")["extra_links"]["Dashboard"]
+    page = airflow.client.get(link)
+    assert page.headers["content-security-policy"].startswith("sandbox")
+    night = re.search(r'href="(runs/[^"]+)"', page.text)[1]
+    with open(world.store.path(night), encoding="utf-8") as report:
+        assert airflow.client.get(urljoin(link, night)).text == report.read()
+    airflow.client.cookies.clear()
+    assert airflow.client.get(link, headers={"Authorization": ""}).status_code == 401
 
 
 def test_the_scheduled_run_waits_for_yesterday_and_publishes_it(world, nightly):
