@@ -24,7 +24,7 @@ from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.summary import SUMMARY, RowCounts
 from pipeline_runtime.checks.compare import compare
 from pipeline_runtime.checks.day import Day
-from pipeline_runtime.planning.plan import plan_ingest
+from pipeline_runtime.planning.ingests import plan_ingest
 from pipeline_runtime.spec import Spec, load_spec, parse_spec
 from pipeline_runtime.summaries.describe import describe
 

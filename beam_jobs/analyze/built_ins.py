@@ -47,11 +47,11 @@ def feature_keys(spec: Spec) -> dict[str, str]:
     return graph_keys(names, (LABEL, WEIGHT))
 
 
-def raw_inputs(spec: Spec) -> tuple[RawInput, ...]:
-    keys = graph_keys(spec.input_columns)
+def raw_inputs(spec: Spec, names: Sequence[str] | None = None) -> tuple[RawInput, ...]:
+    """Of the columns that features use, unless `names` gives others."""
+    keys = graph_keys(names := names or spec.input_columns)
     return tuple(
-        RawInput(column=name, key=keys[name], type=spec.columns[name].type)
-        for name in spec.input_columns
+        RawInput(column=name, key=keys[name], type=spec.all_columns[name].type) for name in names
     )
 
 
@@ -124,7 +124,7 @@ class BuiltIns:
         # Sorted, since the order of the spec's keys is not part of the fingerprint.
         for name, op in sorted(spec.features.items()):
             columns = op.columns_of(name)
-            declared, summary = spec.columns[columns[0]], training.columns[columns[0]]
+            declared, summary = spec.all_columns[columns[0]], training.columns[columns[0]]
             fitted = fit_op(op, Fit(declared, summary, spec.timezone, vocabularies.get(name)))
             length = op.max_length if declared.is_list and isinstance(op, ListOp) else None
             size = length or declared.vector_size

@@ -26,6 +26,7 @@ from pipeline_runtime.artifacts.transform import TRANSFORM, TransformFacts
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.objectives import OBJECTIVES, objective_of
 from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, Schema
+from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.steps.analyze import Analyze, CheckUserFunction
 from pipeline_runtime.store import files
@@ -120,10 +121,22 @@ def analyze(context: JobContext, job: Analyze) -> None:
         raw_folder = os.path.join(output, tft.TFTransformOutput.RAW_METADATA_DIR)
         metadata_io.write_metadata(metadata, raw_folder)
         _name_vocabularies(output, features)
-        schema = Schema(inputs=inputs, features=tuple(features), label=label)
+        schema = _schema(spec, tuple(features), label)
         notes = tuple(_negatives(training))
         facts = TransformFacts(record_schema=schema, notes=notes, warnings=tuple(warnings))
         draft.commit(draft.upload(output, "transform"), facts)
+
+
+def _schema(spec: Spec, features: tuple[FeatureInfo, ...], label: LabelInfo) -> Schema:
+    rules = spec.enrichment
+    made = [name for name in spec.input_columns if name in rules.made]
+    return Schema(
+        inputs=raw_inputs(spec),
+        features=features,
+        label=label.model_copy(update={"weighted": label.weighted or spec.sample.negatives < 1}),
+        enrichment=rules.only(made) if made else None,
+        request=raw_inputs(spec, rules.request_columns(spec.input_columns)) if made else (),
+    )
 
 
 def _missing_ints(context: JobContext, training: TableSummary) -> list[str]:
@@ -131,6 +144,6 @@ def _missing_ints(context: JobContext, training: TableSummary) -> list[str]:
         f"`preprocessing` is given the missing values of {name} as the least int64, which TFT's "
         "analyzers take for a number. Mask them there, or declare the column as float."
         for name in context.spec.preprocessing_columns
-        if context.spec.columns[name].type in ("int", "bool", "timestamp")
+        if context.spec.all_columns[name].type in ("int", "bool", "timestamp")
         and training.columns[name].missing
     ]

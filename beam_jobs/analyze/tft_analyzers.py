@@ -26,7 +26,7 @@ from pipeline_runtime.artifacts.summary import SummaryArtifact
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.records.schema import FeatureInfo, RawInput
-from pipeline_runtime.rows.tables import column, plain, read_parts, read_table, row_files
+from pipeline_runtime.rows.tables import column, plain, read_parts, read_rows, row_files
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document, read_document
 from pipeline_runtime.store.fingerprint import Work
@@ -52,8 +52,10 @@ def _lists(array: pa.Array, raw: RawInput) -> pa.Array:
     return pa.LargeListArray.from_arrays(np.arange(0, len(values) + 1, size or 1), values)
 
 
-def _training_batches(paths: tuple[str, str], inputs: Sequence[RawInput]) -> Iterator[Any]:
-    table = read_table(paths[0]).select([raw.column for raw in inputs])
+def _training_batches(
+    paths: tuple[tuple[str, ...], str], inputs: Sequence[RawInput]
+) -> Iterator[Any]:
+    table = read_rows(paths[0]).select([raw.column for raw in inputs])
     table = table.filter(read_parts(paths[1]) == 0)
     if table.num_rows:
         lists = pa.table({raw.key: _lists(column(table, raw.column), raw) for raw in inputs})

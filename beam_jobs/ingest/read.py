@@ -99,10 +99,11 @@ def _require_unchanged(reading: Reading, partition: Partition) -> None:
 
 def read_rows(context: JobContext, job: ReadRows) -> dict[str, str]:
     """Commits each partition that can be read."""
-    reading, tasks, refused = Reading.of(context.spec), [], {}
+    reading_of = functools.cache(functools.partial(Reading.of_partition, context.spec))
+    tasks, refused = [], {}
     planned: list[tuple[Partition, Draft, list[str]]] = []
     for work, partition in zip(job.works, job.partitions, strict=True):
-        draft = context.store.draft(ROWS, work)
+        draft, reading = context.store.draft(ROWS, work), reading_of(partition.table)
         try:
             pieces = cut(reading, partition)
         except DataError as error:
@@ -117,7 +118,7 @@ def read_rows(context: JobContext, job: ReadRows) -> dict[str, str]:
     results = run_tasks(context, "read", tasks)
     for partition, draft, keys in planned:
         try:
-            _require_unchanged(reading, partition)
+            _require_unchanged(reading_of(partition.table), partition)
             for key in keys:
                 if "refused" in results[key]:
                     raise DataError(results[key]["refused"])

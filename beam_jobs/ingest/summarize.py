@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from beam_jobs.execution.chain import Result, Task, run_tasks, scratch
 from beam_jobs.ingest import token_counts
@@ -20,10 +21,20 @@ from pipeline_runtime.artifacts.summary import (
     SummaryFacts,
     SummaryRecipe,
 )
+from pipeline_runtime.dates import day_bounds
+from pipeline_runtime.enrichment.keys import day_number, day_of, row_days
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.rows.splits import assign_parts
-from pipeline_runtime.rows.tables import column, filtered, read_table
+from pipeline_runtime.rows.tables import (
+    LINE,
+    PARTS,
+    SAMPLED_OUT,
+    column,
+    filtered,
+    read_rows,
+    row_paths,
+)
 from pipeline_runtime.spec.split import SPLITS
 from pipeline_runtime.steps.ingest import Summarize
 from pipeline_runtime.store import files
@@ -32,24 +43,44 @@ from pipeline_runtime.store.store import Draft, Outbox, StoredFile
 from pipeline_runtime.summaries.columns import FILE, TableSummary
 from pipeline_runtime.summaries.describe import describe, value_counts
 
-_PARTS = (*SPLITS, "unlabelled", "rejected")
 _MERGED_AT_ONCE = 32
+_EARLY = (
+    "some rows have a `time` after the partition's day, and look back from that day. "
+    "Check `timezone`."
+)
+
+
+def _off_days(table: pa.Table, recipe: SummaryRecipe) -> tuple[list[str], bool]:
+    """The earlier days that rows' times are of, and whether any is of a later day."""
+    rules = recipe.rules
+    if not (rules and rules.time and recipe.day):
+        return [], False
+    own, times = day_number(recipe.day), column(table, rules.time)
+    start, end = (pa.scalar(each, times.type) for each in day_bounds(recipe.day, rules.timezone))
+    late = row_days(rules, table.select([rules.time]).filter(pc.less(times, start)), recipe.day)
+    is_early = pc.any(pc.greater_equal(times, end)).as_py()
+    return [str(day_of(day)) for day in np.unique(late) if day < own], bool(is_early)
 
 
 def summarize_file(
-    path: str, recipe: SummaryRecipe, outbox: Outbox, spill: str, key: str
+    paths: Sequence[str], recipe: SummaryRecipe, outbox: Outbox, spill: str, key: str
 ) -> Iterator[Result]:
     """A second try writes the same bytes, so the names here need not be unique."""
-    table, stem = read_table(path), os.path.basename(path).removesuffix(".arrow")
-    parts, rejects = assign_parts(table, recipe.label, recipe.split)
-    counts = dict(zip(_PARTS, np.bincount(parts, minlength=len(_PARTS)).tolist(), strict=True))
-    used = {*recipe.numbers, *recipe.categories, *recipe.others, recipe.label.column}
+    table, stem = read_rows(paths), os.path.basename(paths[0]).removesuffix(".arrow")
+    parts, rejects = assign_parts(table, recipe)
+    counts = dict(zip(PARTS, np.bincount(parts, minlength=len(PARTS)).tolist(), strict=True))
+    used = {*recipe.numbers, *recipe.categories, *recipe.others}
+    used.add(recipe.label.column if recipe.label else LINE)
+    late, early = _off_days(table, recipe)
     table, described = table.select(sorted(used)), {}
     stored, tokens = [outbox.write(f"{stem}.parts", parts)], []
-    for code, name in enumerate(SPLITS):
-        if counts[name]:
-            rows = filtered(table, parts == code)
-            described[name] = describe(rows, recipe).to_json(whole=True)
+    # The checks must not wait for labels that come late.
+    awaits_labels = recipe.label is None or recipe.label.delay
+    unsampled = parts * (parts != SAMPLED_OUT)
+    for code, name in enumerate(PARTS[: len(SPLITS) + bool(awaits_labels)]):
+        if (chosen := unsampled == code).any():
+            rows = filtered(table, chosen)
+            described[name] = describe(rows, recipe, is_labelled=name in SPLITS).to_json(whole=True)
             if name == "train" and recipe.vocabularies:
                 tokens = [
                     pa.table(list(value_counts(column(rows, each))), schema=token_counts.SCHEMA)
@@ -63,13 +94,14 @@ def summarize_file(
         "parts": stored[0].name,
         "tokens": stored[1].name if tokens else None,
         "counts": [counts[name] for name in SPLITS],
+        "sampled_out": counts["sampled_out"],
     }
     entries = [each.num_rows for each in tokens]
     written = [each.model_dump() for each in stored]
     yield (
         key,
         {"counts": counts, "files": written, "facts": facts, "entries": entries}
-        | {"spilled": spilled},
+        | {"spilled": spilled, "late": late, "early": early},
     )
 
 
@@ -110,11 +142,13 @@ def merge_files(
         key,
         {
             "files": [*written, *(file for result in results for file in result["files"])],
-            "counts": {name: sum(result["counts"][name] for result in results) for name in _PARTS},
+            "counts": {name: sum(result["counts"][name] for result in results) for name in PARTS},
             "row_files": [result["facts"] for result in results],
             "entries": [sum(each) for each in zip(*entries, strict=True)],
             "first_rejects": first_rejects,
-            "warnings": _warnings(list(whole.values())),
+            "warnings": _warnings(list(whole.values()))
+            + [_EARLY] * any(r["early"] for r in results),
+            "late_days": sorted({day for result in results for day in result["late"]}),
         },
     )
 
@@ -134,6 +168,7 @@ def _commit(
         first_rejects=(*rows.facts.first_rejects, *found["first_rejects"])[:FIRST_REJECTS],
         warnings=(*rows.facts.warnings, *found["warnings"]),
         row_files=found["row_files"],
+        late_days=found["late_days"],
         token_entries=dict(zip(draft.recipe.vocabularies, found["entries"], strict=False)),
     )
     draft.commit([StoredFile(**each) for each in found["files"]], facts)
@@ -148,8 +183,10 @@ def summarize(context: JobContext, job: Summarize) -> None:
             rows = context.store.get(ROWS, recipe.rows)
             planned[key] = (draft, rows)
             places[key] = (draft.outbox, [rows.path(name) for name in rows.facts.rejects])
-            for file in rows.facts.row_files:
-                arguments = (rows.path(file.name), recipe, draft.outbox, spill, key)
+            for file, paths in zip(
+                rows.facts.row_files, row_paths(context.store, recipe), strict=True
+            ):
+                arguments = (paths, recipe, draft.outbox, spill, key)
                 tasks.append(Task(functools.partial(summarize_file, *arguments), file.rows))
         results = run_tasks(context, "summarize", tasks, functools.partial(merge_files, places))
     for key, (draft, rows) in planned.items():

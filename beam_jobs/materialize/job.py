@@ -29,9 +29,12 @@ def _commit(
     written: Sequence[dict[str, Any]],
 ) -> None:
     shards = tuple(ShardFile(**each["shard"]) for each in written)
+    counts = summary.facts.counts
+    if not draft.recipe.is_sampled:
+        counts = counts.model_copy(update={"train": counts.train + counts.sampled_out})
     for part in SPLITS:
         found = sum(shard.rows for shard in shards if shard.part == part)
-        if found != (wanted := getattr(summary.facts.counts, part)):
+        if found != (wanted := getattr(counts, part)):
             raise HeadraceError(
                 f"Partition {draft.work.partition} has {wanted:,} {part} "
                 f"rows, but the runner wrote {found:,}. Nothing was committed; run again."
@@ -57,13 +60,17 @@ def materialize(context: JobContext, job: Materialize) -> None:
     spec, store = context.spec, context.store
     fitted = store.get(TRANSFORM, RECORDS.recipe_of(job.works[0]).transform)
     features = fitted.facts.record_schema.features
-    shared = ShardJob(store, fitted.fingerprint, fitted.folder, spec.label, spec.records)
+    shared = ShardJob(
+        store, fitted.fingerprint, fitted.folder, spec.label, spec.records, spec.sample.negatives
+    )
     placed, planned = [], []
     for work in job.works:
         draft = store.draft(RECORDS, work)
         summary = store.get(SUMMARY, draft.recipe.summary)
         rows = store.get(ROWS, summary.recipe.rows)
-        shards = shard_plan.plan_shards(rows, summary, features, spec.records)
+        shards = shard_plan.plan_shards(
+            store, summary, features, spec.records, draft.recipe.is_sampled
+        )
         per_row = sum(f.size for f in rows.manifest.files) / max(sum(s.rows for s in shards), 1)
         placed += [(draft.outbox, shard, shard.rows * per_row) for shard in shards]
         planned.append((draft, summary, shards))

@@ -4,12 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pipeline_runtime.artifacts.rows import RowsArtifact
+from pipeline_runtime.artifacts.rows import ROWS, RowsArtifact
 from pipeline_runtime.artifacts.summary import SummaryArtifact
 from pipeline_runtime.records.block_layout import SIZES, stored_type
 from pipeline_runtime.records.schema import FeatureInfo
+from pipeline_runtime.rows.tables import row_files
 from pipeline_runtime.spec.records import Records
 from pipeline_runtime.spec.split import SPLITS, SplitName
+from pipeline_runtime.store.store import Store
 
 # A file's rows are cut this much finer than a shard, so that shards come out even.
 _CHUNKS_PER_SHARD = 4
@@ -23,11 +25,12 @@ _FEWEST_SHARDS, _SMALLEST_SHARD_ROWS = 4, 40_000
 class Chunk:
     """A stretch of the rows that one file has in one part."""
 
-    path: str
+    paths: tuple[str, ...]
     parts: str
     part: SplitName
     start: int
     stop: int
+    is_sampled: bool
 
     @property
     def rows(self) -> int:
@@ -76,15 +79,18 @@ def _record_bytes(rows: RowsArtifact, features: Sequence[FeatureInfo], layout: s
 
 
 def _deal(
-    rows: RowsArtifact,
+    store: Store,
     summary: SummaryArtifact,
     part: SplitName,
     rows_per_shard: float,
     chunk_rows: int,
+    is_sampled: bool,
 ) -> list[list[Chunk]]:
     """Training shards each draw on the whole partition; the others keep the source's order."""
-    described = summary.facts.row_files
-    held = [each.counts[SPLITS.index(part)] for each in described]
+    held = [
+        each.counts[SPLITS.index(part)] + each.sampled_out * (part == "train" and not is_sampled)
+        for each in summary.facts.row_files
+    ]
     if not (total := sum(held)):
         return []
     fewest = min(_FEWEST_SHARDS, total // _SMALLEST_SHARD_ROWS)
@@ -92,10 +98,10 @@ def _deal(
     longest = min(math.ceil(total / count / (_CHUNKS_PER_SHARD if count > 1 else 1)), chunk_rows)
     shards: list[list[Chunk]] = [[] for _ in range(count)]
     loads, placed = [0] * count, 0
-    for file, own, size in zip(rows.facts.row_files, described, held, strict=True):
-        paths, cuts = (rows.path(file.name), summary.path(own.parts)), math.ceil(size / longest)
+    for paths, size in zip(row_files(store, summary), held, strict=True):
+        cuts = math.ceil(size / longest)
         for n in range(cuts):
-            chunk = Chunk(*paths, part, size * n // cuts, size * (n + 1) // cuts)
+            chunk = Chunk(*paths, part, size * n // cuts, size * (n + 1) // cuts, is_sampled)
             shard = loads.index(min(loads)) if part == "train" else placed * count // total
             shards[shard].append(chunk)
             loads[shard] += chunk.rows
@@ -104,11 +110,17 @@ def _deal(
 
 
 def plan_shards(
-    rows: RowsArtifact, summary: SummaryArtifact, features: Sequence[FeatureInfo], records: Records
+    store: Store,
+    summary: SummaryArtifact,
+    features: Sequence[FeatureInfo],
+    records: Records,
+    is_sampled: bool,
 ) -> list[ShardPlan]:
+    rows = store.get(ROWS, summary.recipe.rows)
     size = records.shard_mb * 1e6 / _record_bytes(rows, features, records.layout)
+    chunk_rows = most_call_rows(features)
     return [
         ShardPlan(str(rows.manifest.partition), part, number, chunks)
         for part in SPLITS
-        for number, chunks in enumerate(_deal(rows, summary, part, size, most_call_rows(features)))
+        for number, chunks in enumerate(_deal(store, summary, part, size, chunk_rows, is_sampled))
     ]

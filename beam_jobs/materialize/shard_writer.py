@@ -27,7 +27,7 @@ from pipeline_runtime.rows.tables import (
     filtered,
     plain_table,
     read_parts,
-    read_table,
+    read_rows,
     write_table,
 )
 from pipeline_runtime.spec.label import Label
@@ -43,6 +43,7 @@ _SHUFFLE_BYTES = 160 << 20  # of features that one task holds and shuffles toget
 _CALL_ROWS, _CALL_BYTES = 8192, 32 << 20  # smaller chunks share a call to the graph
 _ENCODE_ROWS = 32_768
 _PROBE_ROWS = 32
+_WEIGHT = "__weight__"
 
 Transformed = tuple[pa.Table, pa.Table]  # raw rows, and their features
 Placed = tuple[Outbox, ShardPlan]  # a shard, and the folder that it goes to
@@ -57,6 +58,7 @@ class ShardJob:
     folder: str  # the transform's, which tells it from one of the same recipe in another store
     label: Label
     records: Records
+    negatives: float  # the share that a sampled chunk holds
 
 
 def _features(job: ShardJob, transform: Transform, raw: pa.Table) -> pa.Table:
@@ -65,16 +67,26 @@ def _features(job: ShardJob, transform: Transform, raw: pa.Table) -> pa.Table:
     columns[LABEL] = pa.array(encoded.ravel())
     if encoded.ndim > 1:
         columns[LABEL] = pa.FixedSizeListArray.from_arrays(columns[LABEL], encoded.shape[1])
-    if job.label.weight:
-        columns[WEIGHT] = column(raw, job.label.weight).cast(pa.float32(), safe=False)
+    if transform.schema.label.weighted:
+        columns[WEIGHT] = column(raw, _WEIGHT)
     return pa.table(columns)
 
 
+def _with_weights(job: ShardJob, chunk: Chunk, raw: pa.Table) -> pa.Table:
+    """A negative that was sampled also stands for those that were not."""
+    weights = np.ones(raw.num_rows, np.float32)
+    if job.label.weight:
+        weights *= column(raw, job.label.weight).to_numpy()
+    if chunk.is_sampled and chunk.part == "train":
+        weights[labels.targets(raw, job.label).to_numpy() == 0] /= job.negatives
+    return raw.append_column(_WEIGHT, pa.array(weights))
+
+
 def _raw_rows(chunk: Chunk, columns: Sequence[str]) -> pa.Table:
-    in_part = read_parts(chunk.parts) == SPLITS.index(chunk.part)
+    in_part = read_parts(chunk.parts, is_sampled=chunk.is_sampled) == SPLITS.index(chunk.part)
     first, last = np.flatnonzero(in_part)[[chunk.start, chunk.stop - 1]]
     table = filtered(
-        read_table(chunk.path).select(columns)[first : last + 1], in_part[first : last + 1]
+        read_rows(chunk.paths).select(columns)[first : last + 1], in_part[first : last + 1]
     )
     # Joining tables with dictionaries would merge those, which are as large as their files'.
     return plain_table(table) if chunk.rows < _CALL_ROWS else table
@@ -98,6 +110,8 @@ def _transformed(
     enough = min(_CALL_ROWS, most_call_rows(transform.schema.features))
     for chunk in chunks:
         raw = _raw_rows(chunk, columns)
+        if transform.schema.label.weighted:
+            raw = _with_weights(job, chunk, raw)
         is_full = sum(map(len, held)) >= enough or sum(t.nbytes for t in held) >= _CALL_BYTES
         if is_full or chunk.rows >= _CALL_ROWS:
             yield from together(held)

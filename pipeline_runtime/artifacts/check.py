@@ -17,6 +17,8 @@ class CheckRecipe(Recipe):
     checks: dict[str, Any]
     missing_days: str
     overrides: dict[str, list[str]]  # by day, the keys of the findings that someone accepted
+    with_label: bool = True  # False where the labels are not known yet, or are not its own
+    with_histograms: bool = True  # for the report, which shows the run's own day alone
 
     def made_from(self) -> Iterable[str]:
         return filter(None, [self.summary, *self.summaries.values()])
@@ -24,14 +26,24 @@ class CheckRecipe(Recipe):
 
 class Finding(Frozen):
     check: CheckName
-    column: str | None  # None for the day's volume
+    column: str | None  # None for the day's volume; the table, for a table's checks
     level: Level
     message: str
 
     @property
     def key(self) -> str:
         """The key of the spec that sets this finding's thresholds."""
+        if self.check in ("match", "freshness"):
+            return "checks.match"
         return f"checks{f'.columns.{self.column}' if self.column else ''}.{self.check}"
+
+
+class Exclusion(Frozen):
+    """A day that is left out of training, testing and history."""
+
+    date: dt.date
+    rows: int
+    reason: str
 
 
 class Histogram(Frozen):

@@ -36,5 +36,6 @@ class Partition(Frozen):
     key: str
     date: dt.date | None = None
     split: SplitName | None = None
+    table: str | None = None  # one of `tables`, whose name then begins the key
     files: tuple[InputFile, ...]
     notes: tuple[str, ...] = ()  # warnings from finding it, such as of files that were skipped

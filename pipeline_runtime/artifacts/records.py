@@ -15,6 +15,7 @@ class RecordsRecipe(Recipe):
     summary: str = Field(title="its rows, label or split")
     transform: str = Field(title="the transform")
     records: dict[str, Any] = Field(title="records.{}")
+    is_sampled: bool = Field(default=False, title="its role")  # a held-out day keeps every row
 
     def made_from(self) -> Iterable[str]:
         return [self.summary, self.transform]
@@ -34,8 +35,11 @@ class RecordsFacts(Frozen):
 RECORDS = Kind("records", RecordsRecipe, RecordsFacts, algorithm=1)
 
 
-def plan_records(spec: Spec, summary: Work, transform: Work) -> Work:
+def plan_records(spec: Spec, summary: Work, transform: Work, role: SplitName) -> Work:
     recipe = RecordsRecipe(
-        summary=summary.fingerprint, transform=transform.fingerprint, records=settings(spec.records)
+        summary=summary.fingerprint,
+        transform=transform.fingerprint,
+        records=settings(spec.records),
+        is_sampled=role == "train" and spec.sample.negatives < 1,
     )
     return RECORDS.work(recipe, summary.partition)

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections.abc import Iterable
-from typing import Self
+from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field
@@ -11,9 +11,10 @@ from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.rows import RejectedRow
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.enrichment import Enrichment
 from pipeline_runtime.spec.features import Statistic
 from pipeline_runtime.spec.label import Label
-from pipeline_runtime.spec.split import Holdout, SplitName
+from pipeline_runtime.spec.split import SPLITS, Holdout, SplitName
 from pipeline_runtime.store.fingerprint import Kind, Recipe, Work
 from pipeline_runtime.store.store import Artifact
 
@@ -40,7 +41,11 @@ class RowSplit(Frozen):
 
 class SummaryRecipe(Recipe):
     rows: str = Field(title="its typed rows")
-    label: Label = Field(title="label.{}")
+    enriched: str | None = Field(default=None, title="its made columns")
+    label: Label | None = Field(title="label.{}")  # None before it has been found in its table
+    rules: Enrichment | None = Field(default=None, title="`{}`")  # for `where` and `time`
+    day: dt.date | None = None  # given where a row's time must be near it
+    negatives: float = Field(default=1, title="sample.negatives")
     split: RowSplit = Field(title="split.{}")
     numbers: tuple[str, ...] = Field(title=_NEEDS)  # these get moments and a quantile sketch
     categories: tuple[str, ...] = Field(title=_NEEDS)  # their commonest values
@@ -48,7 +53,7 @@ class SummaryRecipe(Recipe):
     others: tuple[str, ...] = Field(title=_NEEDS)  # a count of missing values alone
 
     def made_from(self) -> Iterable[str]:
-        return [self.rows]
+        return filter(None, [self.rows, self.enriched])
 
 
 class RowCounts(Frozen):
@@ -56,20 +61,25 @@ class RowCounts(Frozen):
 
     read: int = 0
     rejected: int = 0
+    filtered: int = 0
     unlabelled: int = 0
+    immature: int = 0
+    sampled_out: int = 0
     train: int = 0
     validation: int = 0
     test: int = 0
 
     @property
     def labelled(self) -> int:
-        return self.train + self.validation + self.test
+        return self.sampled_out + self.train + self.validation + self.test
 
-    def under(self, role: SplitName) -> Self:
+    def under(self, role: SplitName | Literal["immature"]) -> Self:
         """The counts of a partition that has this role. A held-out one is held out whole."""
         if role == "train":
             return self
-        return self.model_copy(update={"train": 0, "validation": 0, "test": 0, role: self.labelled})
+        parts = [*SPLITS, "sampled_out", *["unlabelled"] * (role == "immature")]
+        whole = sum(getattr(self, part) for part in parts)
+        return self.model_copy(update={**dict.fromkeys(parts, 0), role: whole})
 
     @classmethod
     def total(cls, counts: Iterable["RowCounts"]) -> Self:
@@ -83,6 +93,7 @@ class FileSummary(Frozen):
     parts: str  # a file with one byte for each row: its part
     tokens: str | None  # a file of token counts
     counts: tuple[int, ...]  # the rows in each split
+    sampled_out: int = 0
 
 
 class SummaryFacts(Frozen):
@@ -91,6 +102,7 @@ class SummaryFacts(Frozen):
     warnings: tuple[str, ...]
     row_files: tuple[FileSummary, ...] = Field(alias="blocks")
     token_entries: dict[str, int]  # the (token, count) pairs of each column, in all files
+    late_days: tuple[dt.date, ...] = ()  # the earlier days that some rows' times are of
 
 
 SUMMARY = Kind("summary", SummaryRecipe, SummaryFacts, algorithm=1)
@@ -112,25 +124,46 @@ def row_split(spec: Spec, partition: Partition) -> RowSplit:
     return RowSplit(key=key, validation=validation, test=test)
 
 
-def plan_summary(spec: Spec, partition: Partition, rows: Work) -> Work:
+def plan_summary(
+    spec: Spec, partition: Partition, rows: Work, enriched: Work | None = None
+) -> Work:
+    """Where columns are made, the one without `enriched` serves the checks alone."""
+
     def needing(statistic: Statistic) -> set[str]:
         ops = {name: op for name, op in spec.features.items() if statistic in op.statistics()}
         return {column for name, op in ops.items() for column in op.columns_of(name)}
 
     numbers, categories = needing("numbers"), needing("categories")
     for name in spec.preprocessing_columns:
-        element = spec.columns[name].element
+        element = spec.all_columns[name].element
         if element in ("int", "float", "bool") and name not in categories:
             numbers.add(name)
         elif element == "string":
             categories.add(name)
+    rules, used = spec.enrichment, set(spec.input_columns)
+    is_for_checks = bool(rules.made) and enriched is None
+    if is_for_checks:
+        # A column is checked even if it reaches the model only through others.
+        used = (rules.upstream(used) & spec.columns.keys()) - {spec.label.column}
+        keys = {
+            key for made in rules.made.values() if made.section != "derive" for key in made.reads
+        }
+        unseen = {name: spec.columns[name].type for name in used - numbers - categories - keys}
+        numbers |= {name for name, kind in unseen.items() if kind in ("int", "float", "bool")}
+        categories |= {name for name, kind in unseen.items() if kind == "string"}
+    day = partition.date if spec.time and rules.looks_back else None
+    label = spec.label.model_copy(update={"threshold": None})
     recipe = SummaryRecipe(
         rows=rows.fingerprint,
-        label=spec.label.model_copy(update={"threshold": None}),
-        split=row_split(spec, partition),
-        numbers=tuple(sorted(numbers)),
-        categories=tuple(sorted(categories)),
-        vocabularies=tuple(sorted(needing("vocabularies"))),
-        others=tuple(sorted(set(spec.input_columns) - numbers - categories)),
+        enriched=enriched.fingerprint if enriched else None,
+        label=None if is_for_checks and label.table else label,
+        rules=rules.only([]) if day or rules.where else None,
+        day=day,
+        negatives=1 if is_for_checks else spec.sample.negatives,
+        split=RowSplit() if is_for_checks else row_split(spec, partition),
+        numbers=tuple(sorted(numbers & used)),
+        categories=tuple(sorted(categories & used)),
+        vocabularies=() if is_for_checks else tuple(sorted(needing("vocabularies"))),
+        others=tuple(sorted(used - numbers - categories)),
     )
     return SUMMARY.work(recipe, partition.key)

@@ -5,7 +5,11 @@ from typing import Any
 from pipeline_runtime.artifacts.analyzer_cache import ANALYZER_CACHE
 from pipeline_runtime.artifacts.check import CHECK
 from pipeline_runtime.artifacts.dataset import DATASET
+from pipeline_runtime.artifacts.enriched import ENRICHED
+from pipeline_runtime.artifacts.export import EXPORT
+from pipeline_runtime.artifacts.history_state import HISTORY_STATE
 from pipeline_runtime.artifacts.judgement import JUDGEMENT
+from pipeline_runtime.artifacts.lookups import LOOKUPS
 from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.artifacts.records import RECORDS
 from pipeline_runtime.artifacts.rows import ROWS
@@ -16,6 +20,9 @@ from pipeline_runtime.store.fingerprint import Kind
 
 _KINDS: tuple[Kind[Any, Any], ...] = (
     ROWS,
+    HISTORY_STATE,
+    ENRICHED,
+    LOOKUPS,
     SUMMARY,
     ANALYZER_CACHE,
     CHECK,
@@ -24,6 +31,7 @@ _KINDS: tuple[Kind[Any, Any], ...] = (
     DATASET,
     MODEL,
     VERIFICATION,
+    EXPORT,
     JUDGEMENT,
 )
 KINDS = {kind.name: kind for kind in _KINDS}

@@ -11,13 +11,12 @@ from pipeline_runtime.checks.day import Day
 from pipeline_runtime.checks.measures import Reading
 from pipeline_runtime.checks.volume import check_volume
 from pipeline_runtime.objectives import OBJECTIVES
+from pipeline_runtime.planning.verdicts import FEWEST_DAYS
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.checks import CheckName
 from pipeline_runtime.summaries.columns import ColumnSummary
 
-# With fewer earlier days than this, nothing is known of how much a figure varies. Only breaks that
-# no variation explains can then stop a run.
-FEWEST_DAYS = 3
+# Where too few days show how much a figure varies, only these can stop a run.
 _PLAIN_BREAKS = ("scale", "missing", "constant")
 _CALENDAR_NAME = re.compile(
     r"(^|_)(date|year|quarter|month|week|day|weekday|dow|dayofweek|day_of_week)$", re.IGNORECASE
@@ -25,7 +24,9 @@ _CALENDAR_NAME = re.compile(
 _FEW_VALUES = 3  # a day's rows may span up to three dates of another time zone
 
 
-def compare(spec: Spec, today: Day, earlier: Sequence[Day]) -> list[Finding]:
+def compare(
+    spec: Spec, today: Day, earlier: Sequence[Day], *, with_label: bool = True
+) -> list[Finding]:
     """The day's findings, those that stop the run first. `earlier` is oldest first."""
     earlier = [day for day in earlier if day.counts.read]
     if not earlier:
@@ -33,7 +34,7 @@ def compare(spec: Spec, today: Day, earlier: Sequence[Day]) -> list[Finding]:
     found = [each for each in [check_volume(today, earlier, spec.checks)] if each]
     if not today.counts.read and spec.source.missing_days == "skip":
         return [_soften(each) for each in found]  # an empty file says what no file says
-    for name in (*spec.input_columns, spec.label.column):
+    for name in (*today.table.columns, *[spec.label.column] * with_label):
         found += _of_column(spec, name, today, earlier)
     if len(earlier) < FEWEST_DAYS:
         found = [each if each.check in _PLAIN_BREAKS else _soften(each) for each in found]

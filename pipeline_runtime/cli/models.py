@@ -115,6 +115,11 @@ def _print_lineage(found: Any) -> None:
         "Started from": found["warm_start"],
         "Overridden": override
         and f"by {override['actor']}: {' '.join(f['message'] for f in override['findings'])}",
+        "Excluded": "; ".join(
+            dict.fromkeys(
+                f"{e['partition']}: {e['reason']}" for e in found["inputs"] if e["reason"]
+            )
+        ),
         "Files": found["path"] or "removed",
         "Report": found["report"],
         "Versions": ", ".join(f"{name} {each}" for name, each in found["versions"].items()),
@@ -211,7 +216,7 @@ def _warn(message: str) -> None:
 
 def _announce(spec: "Spec", store: "Store", change: "Change") -> None:
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.registry import freeze
+    from pipeline_runtime.registry import freeze, history
     from pipeline_runtime.registry.entries import short
     from pipeline_runtime.registry.serving_folder import version_path
     from pipeline_runtime.runner.aftermath import after_change
@@ -222,3 +227,7 @@ def _announce(spec: "Spec", store: "Store", change: "Change") -> None:
     if freeze.current(store):
         print("Frozen: runs hold their models until `headrace unfreeze`.")
     after_change(spec, store, change, ConsoleReporter())
+    if (live := history.latest(store)) and live.export:
+        from pipeline_runtime.steps.lookups import catch_up
+
+        catch_up(spec, store, change, ConsoleReporter())

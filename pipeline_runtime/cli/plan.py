@@ -24,17 +24,22 @@ def plan(
     made = plan_run(loaded, opened, RunOptions(date=run_date(date, loaded.timezone)))
     planned = list(intents(loaded, opened, made))
     roles = {role: [m.ingest.key for m in made.members if m.role == role] for role in SPLITS}
+    immature, excluded = [each.key for each in made.immature], made.exclusions(opened)
     if as_json:
+        left_out = [each.model_dump(mode="json") for each in excluded]
+        days = {"partitions": roles, "immature": immature, "excluded": left_out}
         dates = {"date": str(made.date), "fit_date": str(made.fit_date)}
         steps = [each.model_dump() for each in planned]
-        print(json.dumps({"name": loaded.name, **dates, "partitions": roles, "steps": steps}))
+        print(json.dumps({"name": loaded.name, **dates, **days, "steps": steps}))
         return
     print(f"{loaded.name} {made.date}, in {opened.root}")
-    for role, keys in roles.items():
+    for role, keys in (roles | {"immature": immature}).items():
         if keys and loaded.source.is_dated:
             print(
                 f"  {role:<12}{keys[0]}" + (f" to {keys[-1]} ({len(keys)} days)" * (len(keys) > 1))
             )
+    for day in excluded:
+        print(f"  excluded    {day.date}: {day.reason}")
     if made.fit_date != made.date:
         print(f"  transform   fitted for {made.fit_date}")
     print()
@@ -46,7 +51,7 @@ def plan(
             continue
         print(f"{step:<14}run {len(due)}, reuse {reused}")
         for reason in dict.fromkeys(each.reason for each in due):
-            keys = [str(each.partition) for each in due if each.reason == reason]
+            keys = [each.partition or "lookups" for each in due if each.reason == reason]
             which = ", ".join(keys) if len(keys) < 4 else f"{len(keys)} of {keys[0]} to {keys[-1]}"
             print(f"  {which}: {reason}")
 

@@ -1,13 +1,17 @@
 """`headrace preview`."""
 
 import contextlib
+import functools
 import sys
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from pipeline_runtime.cli.options import SpecArgument, StoreOption
+
+if TYPE_CHECKING:
+    from pipeline_runtime.spec import Spec
 
 
 def preview(
@@ -50,7 +54,23 @@ def preview(
         with _without_pandas():
             from pipeline_runtime.sources.preview import preview as show
 
-            show(spec, file=file, day=day, limit=limit, output=_write, warn=reporter.warn)
+            show(
+                spec,
+                file=file,
+                day=day,
+                limit=limit,
+                output=_write,
+                warn=reporter.warn,
+                enriching=_enriching(spec, file),
+            )
+
+
+def _enriching(spec: "Spec", file: str | None) -> Any:
+    if not (spec.enrichment.made or spec.where):
+        return None
+    from pipeline_runtime.enrichment.preview import Previewer
+
+    return functools.partial(Previewer, spec, is_scored=bool(file))
 
 
 class _NoPandas:

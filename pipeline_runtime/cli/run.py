@@ -28,6 +28,7 @@ def _closing_lines(result: "RunResult") -> list[str]:
     facts = {
         "why": result.reason,
         "rows": rows,
+        "excluded": ", ".join(f"{each.date} ({each.rows:,} rows)" for each in result.excluded),
         "test": ", ".join(
             f"{n} {v:,.0f}" if v >= 1000 else f"{n} {v:.4f}" for n, v in shown.items()
         ),

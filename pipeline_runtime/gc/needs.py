@@ -3,7 +3,8 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping
 
-from pipeline_runtime.checks.overrides import CheckFacts
+from pipeline_runtime.artifacts.export import EXPORT, newest_exports
+from pipeline_runtime.checks.facts import CheckFacts
 from pipeline_runtime.registry import history
 from pipeline_runtime.runs.record import RunRecord
 from pipeline_runtime.store import files
@@ -31,6 +32,9 @@ class Needs:
         for fingerprint, artifact in stored.items():
             if subject := artifact.recipe.subject():
                 self._about.setdefault(subject, []).append(fingerprint)
+        # A model keeps its newest lookups, with which it can be served again at once.
+        for model, export in newest_exports(e for e in stored.values() if e.kind is EXPORT).items():
+            self._about.setdefault(model, []).append(export.fingerprint)
         self.artifacts: set[str] = set()
         self.in_work: set[str] = set()  # named by the lease of a live process
         self.open_runs: set[str] = set()
@@ -45,6 +49,7 @@ class Needs:
         self._add(self.in_work)
         if last := history.latest(self._store):
             self._add(each.model for each in (last.live, *last.earlier[: self._keep]))
+            self._add(filter(None, [last.export]))
         unseen = [e for e in RunRecord.every(self._store) if e.id not in self._seen_runs]
         begun = [each for each in unseen if files.exists(each.path("request.json"))]
         self._seen_runs.update(each.id for each in begun)
@@ -62,7 +67,7 @@ class Needs:
     def _planned(self, record: RunRecord) -> Iterator[str]:
         """As the run recorded it: the spec may have been edited since."""
         yield from record.needs()
-        if checked := record.facts(CheckFacts):
+        if (checked := record.facts(CheckFacts)) and checked.check:
             yield checked.check
 
     def _add(self, roots: Iterable[str]) -> None:

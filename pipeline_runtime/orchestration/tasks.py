@@ -26,12 +26,21 @@ class NothingToDo(Exception):
 
 def is_ready(spec: Spec, options: RunOptions, waited: dt.timedelta, reporter: Reporter) -> bool:
     """Whether the run can start. False asks for another look. A day that never comes raises."""
-    source, date = spec.source, options.date
-    if not (source.is_dated or source.ready_marker):
+    tables = (None, *spec.tables)
+    return all(_is_ready(spec, table, options, waited, reporter) for table in tables)
+
+
+def _is_ready(
+    spec: Spec, table: str | None, options: RunOptions, waited: dt.timedelta, reporter: Reporter
+) -> bool:
+    reading, date = Reading.of_partition(spec, table), options.date
+    source, key = reading.source, f"tables.{table}.source" if table else "source"
+    if not (source.is_dated or source.ready_marker) or date in source.exclude:
         return True
-    lack = connect(Reading.of(spec), Memo(spec.open_store())).lacks(date)
+    lack = connect(reading, Memo(spec.open_store())).lacks(date)
     if lack is None:
         return True
+    lack = f"in the table {table}, {lack}" if table else lack
     # History that is missing now will not arrive by waiting, and would hold up the other dates.
     patience = 0 if options.backfill else spec.airflow.wait_hours
     if waited < dt.timedelta(hours=patience):
@@ -39,12 +48,13 @@ def is_ready(spec: Spec, options: RunOptions, waited: dt.timedelta, reporter: Re
         return False
     after = f" after {patience:g} hours" if patience else ""
     missing = f"No data for {date}{after}: {lack}."
-    if source.missing_days == "fail" or not source.is_dated:
+    has_snapshots = table in spec.enrichment.joined and spec.enrichment.tables[table].is_snapshots
+    if (source.missing_days == "fail" and not has_snapshots) or not source.is_dated:
         raise DataError(
             f"{missing} If it is often late, raise `airflow.wait_hours`; if some days have none, "
-            "set `source.missing_days: skip`."
+            f"set `{key}.missing_days: skip`."
         )
-    if spec.window == 1:
+    if spec.window == 1 and not table:
         raise NothingToDo(f"{missing} The spec allows that, and its window holds no other day.")
     reporter.warn(f"{missing} Going on with the rest of the window.")
     return True
@@ -61,7 +71,10 @@ def start(
             analyze.check_user_function(run)
         if warnings := run.reporter.take_warnings():  # of repairs; the result is made elsewhere
             run.record.add(StepRecord(step=ingest.STEP.name, warnings=warnings))
-        keys, pending = [each.key for each in run.plan.ingests], ingest.pending(run)
+        keys, pending = (
+            [each.key for each in (*run.plan.ingests, *run.plan.tables)],
+            ingest.pending(run),
+        )
     reporter.info(
         f"Date {options.date}. Reads {describe(keys)}; {len(pending)} of {len(keys)} to ingest."
     )
@@ -80,7 +93,9 @@ def share_out(keys: Sequence[str], most: int) -> list[list[str]]:
 
 
 def describe(keys: Sequence[str]) -> str:
-    return ", ".join(keys) if len(keys) < 3 else f"{keys[0]} to {keys[-1]}"
+    own = [key for key in keys if "/" not in key]
+    tables = dict.fromkeys(key.split("/")[0] for key in keys if "/" in key)
+    return ", ".join([*(own if len(own) < 3 else [f"{own[0]} to {own[-1]}"]), *tables])
 
 
 def resume(spec: Spec, label: str, reporter: Reporter, children: Children) -> Run:

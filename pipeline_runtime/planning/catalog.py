@@ -27,6 +27,8 @@ def _folder(spec: Spec, store: Store) -> str:
         [settings(spec.label), settings(spec.records)],
         user and [settings(user, without={"file"}), code_digests(user.file)],
     ]
+    if spec.enrichment.made or spec.where or spec.sample.negatives < 1:
+        shape.append([settings(spec.enrichment), settings(spec.sample)])
     return store.path("catalog", digest(shape)[:32])
 
 

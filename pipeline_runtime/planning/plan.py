@@ -1,36 +1,35 @@
 """A spec, a date and its inputs give a plan: a plain value that names every artifact."""
 
 import datetime as dt
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pipeline_runtime import dates
+from pipeline_runtime.artifacts.check import Exclusion, Finding
 from pipeline_runtime.artifacts.dataset import plan_dataset
+from pipeline_runtime.artifacts.enriched import ENRICHED
+from pipeline_runtime.artifacts.export import EXPORT, ExportRecipe
 from pipeline_runtime.artifacts.model import plan_model
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.records import plan_records
-from pipeline_runtime.artifacts.rows import plan_rows
-from pipeline_runtime.artifacts.summary import SUMMARY, RowCounts, plan_summary
+from pipeline_runtime.artifacts.summary import SUMMARY, RowCounts, SummaryFacts
 from pipeline_runtime.artifacts.transform import plan_transform
 from pipeline_runtime.artifacts.verification import plan_verification
+from pipeline_runtime.planning.days import fit_days, window_days
+from pipeline_runtime.planning.enriching import Enriching
+from pipeline_runtime.planning.ingests import Ingest, Typed, plan_ingest, plan_table
+from pipeline_runtime.planning.table_checks import table_findings
+from pipeline_runtime.planning.verdicts import LISTED, Check, Verdicts
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.spec.reading import Reading
 from pipeline_runtime.spec.split import SplitName
 from pipeline_runtime.store.fingerprint import Work
 from pipeline_runtime.store.store import Store
 
 
-@dataclass(frozen=True)
-class Ingest:
-    """A partition, and the two artifacts that ingest makes of it."""
-
-    partition: Partition
-    rows: Work
-    summary: Work
-
-    @property
-    def key(self) -> str:
-        return self.partition.key
+def _counts(store: Store, ingest: Ingest) -> RowCounts:
+    summary = store.find(SUMMARY, ingest.summary.fingerprint)
+    return summary.facts.counts if summary else RowCounts()
 
 
 @dataclass(frozen=True)
@@ -42,57 +41,82 @@ class Member:
     records: Work
 
     def count_rows(self, store: Store) -> RowCounts:
-        summary = store.find(SUMMARY, self.ingest.summary.fingerprint)
-        return summary.facts.counts.under(self.role) if summary else RowCounts()
+        return _counts(store, self.ingest).under(self.role)
 
 
 @dataclass(frozen=True)
 class Plan:
     date: dt.date
     fit_date: dt.date
-    ingests: tuple[Ingest, ...]  # the run's window and the window that the transform is fitted on
+    ingests: tuple[Ingest, ...]  # the source's partitions whose rows may reach the model
+    tables: tuple[Typed, ...]
+    checks: tuple[Check, ...]
+    failed: Mapping[dt.date, str]  # the days that failed their checks, and why
+    excluded: tuple[tuple[Ingest, str], ...]  # the days that are left out, and why
+    states: tuple[Work, ...]
+    enriched: tuple[Ingest, ...]
+    table_findings: tuple[Finding, ...]  # of the run's own day
+    lookups: Work | None
     fitted_on: tuple[Ingest, ...]  # the partitions whose training rows give the statistics
-    baseline: tuple[Ingest, ...]  # the earlier days that the check compares the run's own with
     members: tuple[Member, ...]
+    immature: tuple[Ingest, ...]  # the window's days whose labels are not known yet
     transform: Work
     dataset: Work
     model: Work
     verification: Work
 
     @property
+    def baseline(self) -> list[Ingest]:
+        """The days that are read only to be compared with, or to be counted."""
+        found = {each.key: each for check in self.checks for each in check.others}
+        found |= {each.key: each for each, _ in self.excluded}
+        used = {each.key for each in self.ingests}
+        return [each for key, each in found.items() if key not in used]
+
+    @property
+    def own_check(self) -> Check | None:
+        """Of the run's own day, or of an undated source. None if the day has no data."""
+        return next((e for e in self.checks if e.day.partition.date in (self.date, None)), None)
+
+    @property
+    def export(self) -> Work | None:
+        return self.lookups and plan_export(self.model.fingerprint, self.lookups)
+
+    @property
     def works(self) -> list[Work]:
         """Every artifact that the run needs."""
-        ingested = [
-            w for each in (*self.ingests, *self.baseline) for w in (each.rows, each.summary)
+        partitions = (*self.ingests, *self.baseline, *self.tables, *self.enriched)
+        return [
+            *(work for each in partitions for work in each.works),
+            *(each.work for each in self.checks),
+            *self.states,
+            self.transform,
+            *(member.records for member in self.members),
+            *filter(None, (self.dataset, self.lookups, self.model, self.verification, self.export)),
         ]
-        records = [member.records for member in self.members]
-        return [*ingested, self.transform, *records, self.dataset, self.model, self.verification]
+
+    def rows_by_partition(self, store: Store) -> dict[str, RowCounts]:
+        """Of the window, as far as it has been summarised."""
+        own = {each.key: each for each in self.ingests}
+        parts = [(m.ingest, m.role) for m in self.members] + [(e, None) for e in self.immature]
+        counts = {
+            e.key: _counts(store, e if store.has(e.summary) else own[e.key]) for e, _ in parts
+        }
+        return {each.key: counts[each.key].under(role or "immature") for each, role in parts}
 
     def count_rows(self, store: Store) -> RowCounts:
-        """Of the partitions that have been ingested."""
-        return RowCounts.total(member.count_rows(store) for member in self.members)
+        return RowCounts.total(self.rows_by_partition(store).values())
+
+    def exclusions(self, store: Store) -> tuple[Exclusion, ...]:
+        return tuple(
+            Exclusion(date=day, rows=_counts(store, each).read, reason=reason)
+            for each, reason in self.excluded
+            if (day := each.partition.date)
+        )
 
 
-def window_days(spec: Spec, date: dt.date) -> list[dt.date]:
-    return dates.days_ending(date, spec.window)
-
-
-def _fit_days(spec: Spec, date: dt.date) -> list[dt.date]:
-    return window_days(spec, dates.refit_date(date, spec.refit_every))
-
-
-def _baseline_days(spec: Spec, date: dt.date) -> list[dt.date]:
-    return dates.days_ending(date, spec.checks.baseline_days(spec.window) + 1)[:-1]
-
-
-def days_needed(spec: Spec, date: dt.date) -> list[dt.date]:
-    """Every day that a run may read. None is after `date`."""
-    return sorted({*window_days(spec, date), *_fit_days(spec, date), *_baseline_days(spec, date)})
-
-
-def plan_ingest(spec: Spec, partition: Partition) -> Ingest:
-    rows = plan_rows(Reading.of(spec), partition)
-    return Ingest(partition, rows, plan_summary(spec, partition, rows))
+def plan_export(model: str, lookups: Work) -> Work:
+    return EXPORT.work(ExportRecipe(model=model, lookups=lookups.fingerprint))
 
 
 def make_plan(
@@ -104,46 +128,93 @@ def make_plan(
 ) -> Plan:
     """Reads the store and writes nothing.
 
-    A day that is not yet ingested is taken to hold rows. Ingest can show that it holds none, so
-    a run plans again after it.
+    A day that is not yet ingested or checked is taken to hold rows, and to pass. Those steps can
+    show otherwise, so a run plans again after each.
     """
-    every = [plan_ingest(spec, partition) for partition in partitions]
 
-    def within(days: Iterable[dt.date]) -> list[Ingest]:
-        wanted = {*days, None}
-        return [each for each in every if each.partition.date in wanted]
+    @functools.cache
+    def summary_of(fingerprint: str) -> SummaryFacts | None:
+        found = store.find(SUMMARY, fingerprint)
+        return found.facts if found else None
 
-    window, fit_window = within(window_days(spec, date)), within(_fit_days(spec, date))
-    ingests = within([*window_days(spec, date), *_fit_days(spec, date)])
-    counts = {each.key: _counts(store, each) for each in ingests}
-    roles = _roles(spec, window, counts)
+    def counts(ingest: Ingest) -> RowCounts:
+        found = summary_of(ingest.summary.fingerprint)
+        return found.counts if found else RowCounts(read=1, train=1)
 
-    def training(candidates: list[Ingest]) -> list[Ingest]:
-        their_roles = _roles(spec, candidates, counts)
+    def late_days(ingest: Ingest) -> Iterable[dt.date]:
+        return found.late_days if (found := summary_of(ingest.summary.fingerprint)) else ()
+
+    every = [plan_ingest(spec, each) for each in partitions if not each.table]
+    own = {each.partition.date: each for each in every if not each.partition.split}
+    dated = {day: each for day, each in own.items() if day}
+    verdicts = Verdicts(spec, store, date, dated)
+    if None in own:
+        verdicts.plan(own[None])
+    tables = [plan_table(spec, each) for each in partitions if each.table]
+    enriching = Enriching(spec, date, own, tables, verdicts.passes, late_days)
+
+    window, fit_window = set(window_days(spec, date)), set(fit_days(spec, date))
+    wanted = [each for each in every if each.partition.date in {*window, *fit_window, None}]
+    enriched = {
+        each.key: enriching.enrich(each)
+        for each in wanted
+        if (not each.partition.date or verdicts.passes(each.partition.date)) and counts(each).read
+    }
+    lookups = enriching.lookups(spec.input_columns)
+    # A day whose joins failed still feeds history, which has been planned by now.
+    found = _check_tables(spec, store, verdicts, list(enriched.values()))
+
+    def usable(days: set[dt.date]) -> list[Ingest]:
+        chosen = (each for each in wanted if each.key in enriched)
         return [
-            each
-            for each in candidates
-            if their_roles.get(each.key) == "train" and counts[each.key].train
+            e for e in chosen if not (d := e.partition.date) or (d in days and verdicts.passes(d))
         ]
 
-    fit_date, fitted_on = dates.refit_date(date, spec.refit_every), training(fit_window)
+    def roles_in(days: set[dt.date], last: dt.date) -> dict[str, SplitName]:
+        def has_labels(each: Ingest) -> bool:
+            return bool(counts(each).labelled or (spec.label.table and counts(each).unlabelled))
+
+        known = {day for day in days if (last - day).days >= spec.enrichment.label_delay}
+        return _roles(spec, usable(known), has_labels)
+
+    def training(roles: dict[str, SplitName]) -> list[Ingest]:
+        chosen = (enriched[key] for key, role in roles.items() if role == "train")
+        return [each for each in chosen if counts(each).train]
+
+    roles, fit_date = roles_in(window, date), dates.refit_date(date, spec.refit_every)
+    fitted_on = training(roles_in(fit_window, fit_date))
     if not fitted_on or not spec.source.is_dated:
-        fit_date, fitted_on = date, training(window)
+        fit_date, fitted_on = date, training(roles)
     transform = plan_transform(spec, [each.summary for each in fitted_on])
     members = [
-        Member(each, roles[each.key], plan_records(spec, each.summary, transform))
-        for each in window
-        if each.key in roles
+        Member(enriched[key], role, plan_records(spec, enriched[key].summary, transform, role))
+        for key, role in roles.items()
     ]
     dataset = plan_dataset([(member.records, member.role) for member in members])
     model = plan_model(spec, dataset.fingerprint, warm_start)
+    used = {each.key for each in wanted} | enriching.feeding.keys()
+    listed = {day: LISTED for day in spec.source.exclude if day in dated and day in window}
+    left_out = {day: why for day, why in verdicts.failed.items() if not verdicts.passes(day)}
     return Plan(
         date=date,
         fit_date=fit_date,
-        ingests=tuple(ingests),
+        ingests=tuple(
+            each
+            for each in every
+            if (each.key in used or each.key in verdicts.checks)
+            and each.partition.date not in spec.source.exclude
+        ),
+        tables=tuple(enriching.tables.values()),
+        checks=tuple(verdicts.checks.values()),
+        failed=verdicts.failed,
+        excluded=tuple((dated[day], why) for day, why in sorted((left_out | listed).items())),
+        states=tuple({each.fingerprint: each for each in enriching.states.values()}.values()),
+        enriched=tuple(each for each in enriched.values() if each.enriched),
+        table_findings=tuple(found.get(date, ())),
+        lookups=lookups,
         fitted_on=tuple(fitted_on),
-        baseline=tuple(each for each in within(_baseline_days(spec, date)) if each.partition.date),
         members=tuple(members),
+        immature=tuple(enriched[e.key] for e in usable(window) if enriching.is_young(e)),
         transform=transform,
         dataset=dataset,
         model=model,
@@ -151,19 +222,28 @@ def make_plan(
     )
 
 
-def _counts(store: Store, ingest: Ingest) -> RowCounts:
-    summary = store.find(SUMMARY, ingest.summary.fingerprint)
-    return summary.facts.counts if summary else RowCounts(read=1, train=1)
+def _check_tables(
+    spec: Spec, store: Store, verdicts: Verdicts, ingests: Sequence[Ingest]
+) -> dict[dt.date, list[Finding]]:
+    days, partitions = {}, {}
+    for each in ingests if spec.enrichment.joined else ():
+        artifact = each.enriched and store.find(ENRICHED, each.enriched.fingerprint)
+        if artifact and (day := each.partition.date):
+            days[day], partitions[day] = artifact.facts, each.partition
+    accepted = verdicts.overrides.values()
+    found = {day: list(table_findings(spec.checks, day, days, accepted)) for day in days}
+    for day, findings in found.items():
+        verdicts.hold_to(partitions[day], findings)
+    return found
 
 
-def _roles(spec: Spec, window: list[Ingest], counts: dict[str, RowCounts]) -> dict[str, SplitName]:
-    """The role of each partition that has rows: test days last, validation days just before."""
-    present = [each.partition for each in window if counts[each.key].read]
-    roles: dict[str, SplitName] = {each.key: each.split or "train" for each in present}
+def _roles(
+    spec: Spec, window: list[Ingest], has_labels: Callable[[Ingest], bool]
+) -> dict[str, SplitName]:
+    """The role of each partition: test days last, validation days just before."""
+    roles: dict[str, SplitName] = {each.key: each.partition.split or "train" for each in window}
     # A day without a label has nothing to test on.
-    days = sorted(
-        (each.date, each.key) for each in present if each.date and counts[each.key].labelled
-    )
+    days = sorted((day, e.key) for e in window if (day := e.partition.date) and has_labels(e))
     after_test = False
     for name, part in reversed(spec.split.holdouts.items()):
         if not (part.days and days):

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.columns import Column
+from pipeline_runtime.spec.enrichment import Enrichment, Lookup
 from pipeline_runtime.spec.label import TASKS, Task
 
 MISSING_INT = -(2**63)
@@ -91,3 +92,15 @@ class Schema(Frozen):
     inputs: tuple[RawInput, ...]
     features: tuple[FeatureInfo, ...]
     label: LabelInfo
+    enrichment: Enrichment | None = None  # how the inputs that callers don't send are made
+    request: tuple[RawInput, ...] = ()
+
+    @property
+    def request_columns(self) -> tuple[RawInput, ...]:
+        """What `serving_default` takes."""
+        return self.request or self.inputs
+
+    @property
+    def lookups(self) -> list[Lookup]:
+        inputs = [raw.column for raw in self.inputs]
+        return self.enrichment.lookups(inputs) if self.enrichment else []

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterable
 
-from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.records.schema import Schema
-from pipeline_runtime.registry.exports import EXPORT
-from pipeline_runtime.store.documents import read_cached
+from pipeline_runtime.registry.exports import schema_of
 from pipeline_runtime.store.store import Store
 
 _NAMED = 5
@@ -19,7 +17,7 @@ def _listed(names: Iterable[str]) -> str:
 
 def client_changes(old: Schema, new: Schema) -> list[str]:
     """A sentence for each difference in what the two take and give."""
-    before, after = ({raw.column: raw.type for raw in each.inputs} for each in (old, new))
+    before, after = ({raw.column: raw.type for raw in each.request_columns} for each in (old, new))
     retyped = [f"{c} as {after[c]}" for c in after if before.get(c, after[c]) != after[c]]
     was, now = set(old.label.classes), set(new.label.classes)
     found = {
@@ -36,15 +34,9 @@ def client_changes(old: Schema, new: Schema) -> list[str]:
     return changes
 
 
-def _schema(store: Store, fingerprint: str) -> Schema | None:
-    model = store.find(MODEL, fingerprint)
-    card = read_cached(model.path(f"{EXPORT}/assets.extra/model_card.json")) if model else None
-    return Schema.model_validate(card["record_schema"]) if card else None
-
-
 def between(store: Store, old: str | None, new: str) -> list[str]:
     """Of two models in the store. Nothing is known of one whose files have gone."""
-    before, after = _schema(store, old) if old else None, _schema(store, new)
+    before, after = schema_of(store, old) if old else None, schema_of(store, new)
     return client_changes(before, after) if before and after else []
 
 

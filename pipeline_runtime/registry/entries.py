@@ -8,9 +8,9 @@ import datetime as dt
 from typing import Literal
 
 from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
-from pipeline_runtime.checks.overrides import Override
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.planning.overrides import Override
 from pipeline_runtime.registry import history
 from pipeline_runtime.runs.record import StepFacts
 from pipeline_runtime.spec.label import Label

@@ -9,19 +9,16 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 
-from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.artifacts import export
+from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
+from pipeline_runtime.artifacts.table import KINDS
 from pipeline_runtime.errors import HeadraceError, SpecError
+from pipeline_runtime.records.schema import Schema
 from pipeline_runtime.registry import history
 from pipeline_runtime.store import files
+from pipeline_runtime.store.documents import encode_document, read_cached, read_document
 from pipeline_runtime.store.integrity import Fault, faults, good_copy
-from pipeline_runtime.store.store import (
-    Artifact,
-    Store,
-    StoredFile,
-    checksum,
-    encode_document,
-    read_document,
-)
+from pipeline_runtime.store.store import Artifact, Store, StoredFile, checksum
 
 EXPORT, SERVING, MARK = "saved_model", "serving", "saved_model.pb"
 _CHECKSUMS = "assets.extra/checksums.json"
@@ -38,6 +35,7 @@ def write_checksums(folder: str) -> None:
     listed = [
         {"name": os.path.relpath(e.path, folder), "size": e.size, "crc32": checksum(e.path)}
         for e in files.walk(folder)
+        if not e.path.endswith(_CHECKSUMS)
     ]
     files.write_bytes(files.join(folder, _CHECKSUMS), encode_document({"files": listed}))
 
@@ -50,6 +48,27 @@ def export_files(model: Artifact) -> list[StoredFile]:
         if file.name.startswith(f"{EXPORT}/")
     ]
     return sorted(listed, key=lambda file: file.name == MARK)
+
+
+def schema_of(store: Store, fingerprint: str) -> Schema | None:
+    """From a model's card. None if its files have gone."""
+    model = store.find(MODEL, fingerprint)
+    card = read_cached(model.path(f"{EXPORT}/assets.extra/model_card.json")) if model else None
+    return Schema.model_validate(card["record_schema"]) if card else None
+
+
+def to_serve(store: Store, model: ModelArtifact) -> Artifact:
+    """The model itself or, if it has lookups, its export with the newest."""
+    schema = schema_of(store, model.fingerprint)
+    if not (schema and schema.lookups):
+        return model
+    found = export.newest_exports(store.artifacts(export.EXPORT)).get(model.fingerprint)
+    if found is None:
+        raise SpecError(
+            f"Model {model.fingerprint[:12]} has no lookups in the store. Make them with: "
+            f"headrace run --date {model.facts.date}"
+        )
+    return found
 
 
 def _copies(store: Store, model: Artifact) -> list[str]:
@@ -84,19 +103,19 @@ def restore(store: Store, model: Artifact, folder: str, warn: Warn) -> bool:
 def _origin(path: str) -> tuple[Store, Artifact] | None:
     """The model whose export this is, if the path lies in a store."""
     parts, model = path.split("/"), None
-    if parts[-1] == EXPORT and parts[-4:-3] == [MODEL.name]:
+    if parts[-1] == EXPORT and parts[-4:-3] in ([MODEL.name], [export.EXPORT.name]):
         store = Store("/".join(parts[:-4]))
-        model = store.find(MODEL, parts[-3])
+        model = store.find(KINDS[parts[-4]], parts[-3])
         model = model if model and model.path(EXPORT) == path else None
     elif parts[-1].isdecimal() and parts[-2:-1] == [SERVING]:
         store = Store("/".join(parts[:-2]))
         change = history.find(store, int(parts[-1]))
-        model = history.model_of(store, change) if change else None
+        model = history.served_by(store, change) if change else None
     return (store, model) if model else None
 
 
 def _own_checksums(path: str) -> list[StoredFile]:
-    """Release 5f1860b wrote none."""
+    """The exports of the first release have none."""
     body = read_document(files.join(path, _CHECKSUMS)) or {"files": []}
     return [StoredFile.model_validate(each) for each in body["files"]]
 

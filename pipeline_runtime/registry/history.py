@@ -10,13 +10,14 @@ import datetime as dt
 import uuid
 from typing import Literal
 
+from pipeline_runtime.artifacts.export import EXPORT
 from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document, read_all, read_as
-from pipeline_runtime.store.store import Store
+from pipeline_runtime.store.store import Artifact, Store
 
-Action = Literal["publish", "promote", "rollback"]
+Action = Literal["publish", "promote", "rollback", "refresh"]  # the last changes only the lookups
 
 _REMEMBERED = 100  # how far back rollbacks and warm starts reach
 
@@ -41,6 +42,7 @@ class Change(Frozen):
     time: dt.datetime
     token: str  # makes the bytes of racing writers differ
     attempt: str | None = None  # the model's; training it again gives other weights
+    export: str | None = None  # what is served, where the model has lookups
 
 
 def _path(store: Store, number: int) -> str:
@@ -78,6 +80,18 @@ def model_of(store: Store, change: Change) -> ModelArtifact | None:
     return model if model and change.attempt in (None, model.manifest.attempt) else None
 
 
+def served_by(store: Store, change: Change) -> Artifact | None:
+    """The artifact of which the change's serving version is a copy."""
+    return store.find(EXPORT, change.export) if change.export else model_of(store, change)
+
+
+def decision_behind(store: Store, change: Change) -> Change:
+    """The change that made this one's model live."""
+    while change.action == "refresh" and (before := find(store, change.number - 1)):
+        change = before
+    return change
+
+
 def following(
     last: Change | None,
     action: Action,
@@ -98,7 +112,7 @@ def following(
         number=last.number + 1 if last else 1,
         action=action,
         live=release,
-        replaced=last.live.model if last else None,
+        replaced=last.live.model if last and action != "refresh" else None,
         earlier=tuple(each for each in line if each.model != release.model)[:_REMEMBERED],
         withdrawn=tuple(each for each in withdrawn if each != release.model),
         actor=actor,

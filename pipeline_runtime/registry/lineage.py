@@ -1,5 +1,6 @@
 """Where a model came from: STORE/NAME/registry/lineage/FINGERPRINT.json. It outlives the model."""
 
+import functools
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +12,7 @@ from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.planning.plan import Plan
 from pipeline_runtime.secrets import redact
-from pipeline_runtime.sources.connectors import State, connect
+from pipeline_runtime.sources.connectors import Connector, State, connect
 from pipeline_runtime.sources.connectors.files import state_of
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.columns import Column
@@ -24,8 +25,9 @@ from pipeline_runtime.user_code import code_digests
 
 class Input(Frozen):
     partition: Partition
-    role: str  # train, validation, test, or `statistics` if only the transform saw it
+    role: str  # a split; or `statistics`, `history`, `immature`, `table` or `excluded`
     pattern: str | None  # what found its files; None unless it is whole files
+    reason: str | None = None  # why it is excluded
 
 
 class Exposure(Frozen):
@@ -77,7 +79,7 @@ def _exposures(spec: Spec, store: Store, plan: Plan) -> Iterator[Exposure]:
 
 
 def _pattern(spec: Spec, plan: Plan, partition: Partition) -> str | None:
-    reading = Reading.of(spec)
+    reading = Reading.of_partition(spec, partition.table)
     if partition.split:
         reading = reading.at(str(spec.split.holdouts[partition.split].path))
     pattern = connect(reading).location(partition.date or plan.date)
@@ -88,7 +90,12 @@ def record(spec: Spec, store: Store, plan: Plan) -> None:
     """Of the plan's model, unless that is on record."""
     if files.exists(_path(store, plan.model.fingerprint)):
         return
-    roles = {each.key: "statistics" for each in plan.fitted_on}
+    roles = {str(each.partition): "history" for each in plan.states}
+    roles |= {each.key: "table" for each in plan.tables}
+    roles |= {each.key: "statistics" for each in plan.fitted_on}
+    roles |= {each.key: "immature" for each in plan.immature}
+    reasons = {each.key: reason for each, reason in plan.excluded}
+    roles |= dict.fromkeys(reasons, "excluded")
     roles |= {member.ingest.key: member.role for member in plan.members}
     user_files = filter(
         None, (spec.model.file, spec.preprocessing.file if spec.preprocessing else None)
@@ -96,12 +103,15 @@ def record(spec: Spec, store: Store, plan: Plan) -> None:
     lineage = Lineage(
         spec_path=spec.path,
         spec_text=redact(spec.text),
-        columns=spec.columns,
+        columns=spec.all_columns,
         inputs=tuple(
             Input(
-                partition=e.partition, role=roles[e.key], pattern=_pattern(spec, plan, e.partition)
+                partition=e.partition,
+                role=roles[e.key],
+                pattern=_pattern(spec, plan, e.partition),
+                reason=reasons.get(e.key),
             )
-            for e in plan.ingests
+            for e in (*plan.ingests, *plan.baseline, *plan.tables)
             if e.key in roles
         ),
         code={
@@ -125,13 +135,16 @@ def code_state(path: str, sha256: str) -> State:
 def input_states(spec: Spec, lineage: Lineage) -> Iterator[tuple[Input, str, State]]:
     """Each input as it is today, and each file that has since joined a partition."""
     known = {file.path for each in lineage.inputs for file in each.partition.files}
-    reading = Reading.of(spec)
-    source = connect(reading)
-    # Files are looked for where the model's run found them, whatever the spec says today.
-    by_pattern = connect(reading.at("", ready_marker=spec.source.ready_marker))
+
+    @functools.cache
+    def connector(table: str | None, has_pattern: bool) -> Connector:
+        reading = Reading.of_partition(spec, table if table in spec.tables else None)
+        # Files are looked for where the model's run found them, whatever the spec says today.
+        marker = reading.source.ready_marker
+        return connect(reading.at("", ready_marker=marker) if has_pattern else reading)
+
     for each in lineage.inputs:
-        for path, state in (by_pattern if each.pattern else source).states(
-            each.partition, each.pattern
-        ):
+        source = connector(each.partition.table, bool(each.pattern))
+        for path, state in source.states(each.partition, each.pattern):
             if state != "added" or path not in known:
                 yield each, path, state

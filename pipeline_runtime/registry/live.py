@@ -10,7 +10,7 @@ from pipeline_runtime.store.store import Store
 def live_model_path(store: Store) -> str | None:
     serving_folder.recover_history(store)
     last = history.latest(store)
-    model = history.model_of(store, last) if last else None
+    model = history.served_by(store, last) if last else None
     return model.path("saved_model") if model else None
 
 

@@ -1,8 +1,10 @@
 """The registry as plain values, for `headrace models`."""
 
 import datetime as dt
+from collections.abc import Mapping
 from typing import Any
 
+from pipeline_runtime.artifacts.export import EXPORT, newest_exports
 from pipeline_runtime.artifacts.judgement import JUDGEMENT
 from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.registry import entries, history, lineage
@@ -10,7 +12,7 @@ from pipeline_runtime.registry.entries import Entry, Verdict, short
 from pipeline_runtime.runs.record import RunRecord
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.store import files
-from pipeline_runtime.store.store import Store
+from pipeline_runtime.store.store import Artifact, Store
 
 
 def _time(moment: dt.datetime) -> str:
@@ -21,7 +23,7 @@ def _standing(store: Store) -> dict[str, tuple[str, str]]:
     """The status of each model that has been live, and the reason for the change that gave it."""
     found: dict[str, tuple[str, str]] = {}
     withdrawn: tuple[str, ...] = ()
-    for change in history.changes(store):
+    for change in (each for each in history.changes(store) if each.action != "refresh"):
         why = f"{change.action} by {change.actor}{f': {change.reason}' if change.reason else ''}"
         if change.replaced:
             found[change.replaced] = ("replaced", f"Replaced by {short(change.live.model)}.")
@@ -41,7 +43,12 @@ def _comparison(store: Store, verdict: Verdict | None) -> dict[str, Any] | None:
     }
 
 
-def _model(store: Store, entry: Entry, standing: dict[str, tuple[str, str]]) -> dict[str, Any]:
+def _model(
+    store: Store,
+    entry: Entry,
+    standing: dict[str, tuple[str, str]],
+    with_lookups: Mapping[str, Artifact],
+) -> dict[str, Any]:
     verdict, artifact = entries.verdict_of(store, entry.model), store.find(MODEL, entry.model)
     # A model that passed, in a run that died before the switch, is still only registered.
     was_held = verdict is not None and verdict.status == "held"
@@ -55,7 +62,7 @@ def _model(store: Store, entry: Entry, standing: dict[str, tuple[str, str]]) -> 
         "reason": reason,
         "metrics": entry.metrics,
         "comparison": _comparison(store, verdict),
-        "path": artifact and artifact.path("saved_model"),
+        "path": artifact and with_lookups.get(entry.model, artifact).path("saved_model"),
         "report": report if files.exists(report) else None,
         "time": _time(entry.time),
         "actor": entry.actor,
@@ -65,8 +72,8 @@ def _model(store: Store, entry: Entry, standing: dict[str, tuple[str, str]]) -> 
 
 
 def list_models(store: Store) -> list[dict[str, Any]]:
-    standing = _standing(store)
-    return [_model(store, entry, standing) for entry in entries.every(store)]
+    standing, with_lookups = _standing(store), newest_exports(store.artifacts(EXPORT))
+    return [_model(store, entry, standing, with_lookups) for entry in entries.every(store)]
 
 
 def list_changes(store: Store) -> list[dict[str, Any]]:
@@ -93,11 +100,12 @@ def describe_model(spec: Spec, store: Store, name: str) -> dict[str, Any]:
     origin = lineage.read(store, entry.model)
     digests = {file.path: file.digest for each in origin.inputs for file in each.partition.files}
     return {
-        **_model(store, entry, _standing(store)),
+        **_model(store, entry, _standing(store), newest_exports(store.artifacts(EXPORT))),
         "inputs": [
             {
                 "partition": each.partition.key,
                 "role": each.role,
+                "reason": each.reason,
                 "path": path,
                 "sha256": digests.get(path) if each.pattern else each.partition.files[0].digest,
                 "state": state,

@@ -65,7 +65,7 @@ def rollback(
             "Choose one from `headrace models`, and `headrace promote` it."
         )
     wanted = entries.resolve(store, to).model if to else last.earlier[0].model
-    if wanted == last.live.model and last.action == "rollback":
+    if wanted == last.live.model and history.decision_behind(store, last).action == "rollback":
         serving_folder.repair(store, warn)
         return last
     target = next((each for each in last.earlier if each.model == wanted), None)

@@ -10,6 +10,7 @@ import os
 import uuid
 from collections.abc import Iterator
 
+from pipeline_runtime.artifacts.export import EXPORT as WITH_LOOKUPS
 from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.registry import entries, exports, history
@@ -18,7 +19,7 @@ from pipeline_runtime.registry.exports import EXPORT, MARK, Warn, export_files, 
 from pipeline_runtime.registry.history import Action, Change, Release
 from pipeline_runtime.store import disk, files
 from pipeline_runtime.store.integrity import good_copy
-from pipeline_runtime.store.store import Store
+from pipeline_runtime.store.store import Artifact, Store
 
 # Two models may have the same graph and vocabularies. This file holds the weights' checksums.
 _WEIGHTS_INDEX = "variables/variables.index"
@@ -40,15 +41,24 @@ def is_served(store: Store, number: int) -> bool:
     return files.exists(files.join(version_path(store, number), MARK))
 
 
-def switch(store: Store, change: Change, warn: Warn = silently) -> bool:
-    """Make the change and serve its model. False if another change got there first."""
+def switch(store: Store, change: Change, warn: Warn = silently, export: str | None = None) -> bool:
+    """Make the change and serve its model. False if another change got there first.
+
+    A model with lookups is served from `export`, or else from its newest.
+    """
     _refuse_unrecorded(store)
     model = store.get(MODEL, change.live.model)
-    with _staged(store, model, warn) as copy:
-        if not history.append(store, change.model_copy(update={"attempt": model.manifest.attempt})):
+    served = store.get(WITH_LOOKUPS, export) if export else exports.to_serve(store, model)
+    with _staged(store, served, warn) as copy:
+        if not history.append(store, _exactly(change, model, served)):
             return False
-        _place(store, model, copy, change.number)
+        _place(store, served, copy, change.number)
     return True
+
+
+def _exactly(change: Change, model: ModelArtifact, served: Artifact) -> Change:
+    export = served.fingerprint if served.kind is WITH_LOOKUPS else None
+    return change.model_copy(update={"attempt": model.manifest.attempt, "export": export})
 
 
 def repair(store: Store, warn: Warn = silently) -> bool:
@@ -56,7 +66,7 @@ def repair(store: Store, warn: Warn = silently) -> bool:
     recover_history(store, warn)
     _refuse_unrecorded(store)
     last = history.latest(store)
-    model = history.model_of(store, last) if last else None
+    model = history.served_by(store, last) if last else None
     if last is None or model is None:
         return False
     if is_served(store, last.number):
@@ -87,30 +97,35 @@ def recover_history(store: Store, warn: Warn = silently) -> None:
         last, found = history.latest(store), _identify(store, version_path(store, number))
         if found is None or (last and last.number >= number):
             continue
-        entry, model = found
+        entry, model, served = found
         action = _likely_action(store, last, entry)
         reason = "The entry was lost, and was recovered from the serving folder."
         release = Release(model=entry.model, date=entry.date)
         change = history.following(last, action, release, actor="headrace", reason=reason)
-        exact = {"number": number, "attempt": model.manifest.attempt}
-        if history.append(store, change.model_copy(update=exact)):
+        change = _exactly(change, model, served).model_copy(update={"number": number})
+        if history.append(store, change):
             warn(
                 f"The history had lost entry {number}. Serving version {number} holds model "
                 f"{short(entry.model)}, so that was recorded again, as a {action}."
             )
 
 
-def _identify(store: Store, version: str) -> tuple[Entry, ModelArtifact] | None:
+def _identify(store: Store, version: str) -> tuple[Entry, ModelArtifact, Artifact] | None:
+    with_lookups = list(store.artifacts(WITH_LOOKUPS))
     for entry in entries.every(store):
         if model := store.find(MODEL, entry.model):
-            marks = (file for file in export_files(model) if file.name == _WEIGHTS_INDEX)
-            if any(good_copy(file, [version]) for file in marks):
-                return entry, model
+            copies: list[Artifact] = [e for e in with_lookups if e.recipe.model == entry.model]
+            for served in copies or [model]:
+                marks = (file for file in export_files(served) if file.name == _WEIGHTS_INDEX)
+                if any(good_copy(file, [version]) for file in marks):
+                    return entry, model, served
     return None
 
 
 def _likely_action(store: Store, last: Change | None, entry: Entry) -> Action:
     """Where it may have been a rollback, it is taken for one: a bad model must not come back."""
+    if last and entry.model == last.live.model:
+        return "refresh"
     if last and entry.model in (each.model for each in last.earlier):
         return "rollback"
     verdict = entries.verdict_of(store, entry.model)
@@ -141,7 +156,7 @@ def _aside(store: Store) -> str:
 
 
 @contextlib.contextmanager
-def _staged(store: Store, model: ModelArtifact, warn: Warn) -> Iterator[str | None]:
+def _staged(store: Store, model: Artifact, warn: Warn) -> Iterator[str | None]:
     """Check the export and, on a local disk, copy it to where one rename will publish it."""
     exports.restore(store, model, model.path(EXPORT), warn)
     if not files.is_local(store.root):
@@ -156,7 +171,7 @@ def _staged(store: Store, model: ModelArtifact, warn: Warn) -> Iterator[str | No
         files.remove(copy)
 
 
-def _place(store: Store, model: ModelArtifact, copy: str | None, number: int) -> None:
+def _place(store: Store, model: Artifact, copy: str | None, number: int) -> None:
     target = version_path(store, number)
     if copy is None:
         # An object store has no rename. A loader takes a folder for a model once it has the mark.

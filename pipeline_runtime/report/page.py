@@ -9,7 +9,7 @@ from pipeline_runtime.artifacts.check import CHECK
 from pipeline_runtime.artifacts.judgement import JUDGEMENT, Judgement
 from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.artifacts.summary import REJECTS, SUMMARY
-from pipeline_runtime.checks.overrides import CheckFacts
+from pipeline_runtime.checks.facts import CheckFacts, EnrichFacts, override_of
 from pipeline_runtime.planning.plan import Plan
 from pipeline_runtime.registry import gate, history
 from pipeline_runtime.registry.entries import PublishFacts
@@ -51,7 +51,8 @@ def render(spec: Spec, record: RunRecord, plan: Plan, result: RunResult) -> str:
         metric_names=METRICS[spec.label.task],
         metrics=metrics,
         inspection=inspection,
-        override=checked.override if checked else None,
+        override=override_of(record),
+        match_rates=enriched.match_rates if (enriched := record.facts(EnrichFacts)) else {},
         warnings=[
             w
             for w in result.warnings
@@ -71,11 +72,11 @@ def render(spec: Spec, record: RunRecord, plan: Plan, result: RunResult) -> str:
 def _partitions(store: Store, plan: Plan) -> tuple[list[Any], list[Any]]:
     """The rows of each partition that was read, and the first rejects, the newest day first."""
     partitions, rejects = [], []
-    for member in reversed(plan.members):
-        if summary := store.find(SUMMARY, member.ingest.summary.fingerprint):
-            counts = summary.facts.counts.under(member.role)
-            partitions.append((member.ingest.key, counts))
-            whole = {"partition": member.ingest.key, "all": summary.path(REJECTS)}
+    counts = plan.rows_by_partition(store)
+    for ingest in reversed([*(member.ingest for member in plan.members), *plan.immature]):
+        if summary := store.find(SUMMARY, ingest.summary.fingerprint):
+            partitions.append((ingest.key, counts[ingest.key]))
+            whole = {"partition": ingest.key, "all": summary.path(REJECTS)}
             rejects += [
                 dict(each) | whole for each in summary.facts.first_rejects[:_REJECTS_OF_ONE]
             ]

@@ -1,5 +1,6 @@
-"""Gives each typed row its part: train, validation, test, unlabelled or rejected."""
+"""Gives each typed row its part: a split, or the reason why it is in none."""
 
+import datetime as dt
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline_runtime.artifacts.summary import RowSplit
+from pipeline_runtime.artifacts.summary import RowSplit, SummaryRecipe
+from pipeline_runtime.expressions.evaluate import evaluate
+from pipeline_runtime.planning.reach import MOST_DAYS_LATE, ONE_DAY, midnight
 from pipeline_runtime.rows import labels
 from pipeline_runtime.rows.hashing import unit_interval
-from pipeline_runtime.rows.tables import FILE, LINE, REJECTED, UNLABELLED, column
+from pipeline_runtime.rows.labels import Mask
+from pipeline_runtime.rows.tables import (
+    FILE,
+    FILTERED,
+    LINE,
+    REJECTED,
+    SAMPLED_OUT,
+    UNLABELLED,
+    column,
+)
+from pipeline_runtime.spec.enrichment import Enrichment
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.spec.split import SPLITS
 
@@ -34,21 +47,46 @@ def split_rows(table: pa.Table, split: RowSplit) -> NDArray[np.uint8]:
     return parts
 
 
+def _is_too_late(table: pa.Table, rules: Enrichment, day: dt.date) -> Mask:
+    times = column(table, str(rules.time))
+    start = midnight(rules, day - MOST_DAYS_LATE * ONE_DAY)
+    return labels.mask(pc.less(times, pa.scalar(start, times.type)))
+
+
+def _sample(table: pa.Table, parts: NDArray[np.uint8], label: Label, share: float) -> None:
+    """By each row's place in the source, so that a row is kept or not on every night alike."""
+    place = unit_interval([column(table, name) for name in (FILE, LINE)])
+    is_negative = labels.targets(table, label).to_numpy() == 0
+    parts[(parts == _TRAIN) & is_negative & (place >= share)] = SAMPLED_OUT
+
+
 def assign_parts(
-    table: pa.Table, label: Label, split: RowSplit
+    table: pa.Table, recipe: SummaryRecipe
 ) -> tuple[NDArray[np.uint8], list[dict[str, Any]]]:
     """Each row's part, and the file, line, column and reason of each row that this rejects."""
+    label, split, rules = recipe.label, recipe.split, recipe.rules
     parts = split_rows(table, split)
-    parts[labels.mask(column(table, label.column).is_null())] = UNLABELLED
-    faults = labels.faults(table, label)
+    parts[labels.mask(column(table, label.column).is_null()) if label else slice(None)] = UNLABELLED
+    if rules and rules.filter:
+        parts[~labels.mask(evaluate(rules.filter, table))] = FILTERED
+    faults = labels.faults(table, label) if label else []
     for name in filter(None, (split.validation.column, split.test.column)):
         faults.append((labels.mask(column(table, name).is_null()), name, "can't be split by time"))
+    if rules and rules.time and recipe.day:
+        why = f"is over {MOST_DAYS_LATE} days before its partition, too late to look back from"
+        faults.append((_is_too_late(table, rules, recipe.day), rules.time, why))
     rejects = []
     for faulty, name, why in faults:
         at = np.flatnonzero(faulty & (parts < UNLABELLED))
         parts[at] = REJECTED
         found = (column(table, each).take(at).to_pylist() for each in (FILE, LINE, name))
         for file, line, value in zip(*found, strict=True):
-            shown = "a missing value" if value is None else repr(value)[:80]
+            shown = (
+                "a missing value"
+                if value is None
+                else (str if isinstance(value, dt.datetime) else repr)(value)[:80]
+            )
             rejects.append({"file": file, "line": line, "column": name, "reason": f"{shown} {why}"})
+    if label and recipe.negatives < 1:
+        _sample(table, parts, label, recipe.negatives)
     return parts, rejects

@@ -11,8 +11,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline_runtime.artifacts.dataset import DatasetPartition
+from pipeline_runtime.artifacts.enriched import ENRICHED
 from pipeline_runtime.artifacts.rows import ROWS
-from pipeline_runtime.artifacts.summary import SUMMARY, SummaryArtifact
+from pipeline_runtime.artifacts.summary import SUMMARY, SummaryArtifact, SummaryRecipe
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.spec.split import SPLITS, SplitName
 from pipeline_runtime.store import files
@@ -20,7 +21,8 @@ from pipeline_runtime.store.store import Outbox, Store, StoredFile
 
 FILE, LINE = "__file__", "__line__"
 # A row's part is its split's index in SPLITS, or one of these.
-UNLABELLED, REJECTED = 3, 4
+UNLABELLED, REJECTED, FILTERED, SAMPLED_OUT = 3, 4, 5, 6
+PARTS = (*SPLITS, "unlabelled", "rejected", "filtered", "sampled_out")
 
 
 def write_table(outbox: Outbox, name: str, table: pa.Table) -> StoredFile:
@@ -76,15 +78,32 @@ def filtered(table: pa.Table, wanted: NDArray[np.bool_]) -> pa.Table:
     return pa.table({name: column(table, name).filter(mask) for name in table.column_names})
 
 
-def read_parts(path: str) -> NDArray[np.uint8]:
-    return np.frombuffer(files.read_bytes(path), np.uint8)
+def read_rows(paths: Sequence[str]) -> pa.Table:
+    """A file of typed rows, beside the file of their made columns if they have one."""
+    tables = [read_table(path) for path in paths]
+    return pa.table({name: table[name] for table in tables for name in table.column_names})
 
 
-def row_files(store: Store, summary: SummaryArtifact) -> list[tuple[str, str]]:
-    """The path of each file of typed rows behind a summary, and of the file with their parts."""
-    rows = store.get(ROWS, summary.recipe.rows)
-    pairs = zip(rows.facts.row_files, summary.facts.row_files, strict=True)
-    return [(rows.path(file.name), summary.path(own.parts)) for file, own in pairs]
+def read_parts(path: str, *, is_sampled: bool = False) -> NDArray[np.uint8]:
+    """Only the records of a training day are sampled. All else takes every training row."""
+    parts = np.frombuffer(files.read_bytes(path), np.uint8)
+    return parts if is_sampled else parts * (parts != SAMPLED_OUT)
+
+
+def row_paths(store: Store, recipe: SummaryRecipe) -> list[tuple[str, ...]]:
+    """What `read_rows` takes, for each file of the rows that a summary describes."""
+    rows = store.get(ROWS, recipe.rows)
+    paths = [[rows.path(file.name) for file in rows.facts.row_files]]
+    if recipe.enriched:
+        enriched = store.get(ENRICHED, recipe.enriched)
+        paths.append([enriched.path(name) for name in enriched.facts.row_files])
+    return list(zip(*paths, strict=True))
+
+
+def row_files(store: Store, summary: SummaryArtifact) -> list[tuple[tuple[str, ...], str]]:
+    """Those paths, each with that of the file which holds the rows' parts."""
+    pairs = zip(row_paths(store, summary.recipe), summary.facts.row_files, strict=True)
+    return [(paths, summary.path(own.parts)) for paths, own in pairs]
 
 
 def read_split(
@@ -96,9 +115,9 @@ def read_split(
     """A partition's typed raw rows in one split of a dataset, a file at a time."""
     if partition.role not in ("train", split):
         return
-    for path, parts_path in row_files(store, store.get(SUMMARY, partition.summary)):
+    for paths, parts_path in row_files(store, store.get(SUMMARY, partition.summary)):
         parts = read_parts(parts_path)
         wanted = parts == SPLITS.index(split) if partition.role == "train" else parts < UNLABELLED
         if wanted.any():
-            table = read_table(path)
+            table = read_rows(paths)
             yield plain_table(table.select(columns or table.column_names).filter(wanted))

@@ -32,7 +32,7 @@ def _intent(store: Store, step: str, *works: Work) -> Intent:
     if absent is None:
         return Intent(step=step, partition=works[0].partition, action="reuse")
     reason = reasons.why(store, absent)
-    if absent is not works[0]:
+    if step == "ingest" and absent is not works[0]:
         reason += " (raw data is not read again)"
     return Intent(step=step, partition=absent.partition, action="run", reason=reason)
 

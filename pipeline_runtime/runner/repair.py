@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from pipeline_runtime.artifacts.dataset import DATASET
+from pipeline_runtime.artifacts.export import EXPORT
 from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.artifacts.records import RECORDS
 from pipeline_runtime.artifacts.table import KINDS
@@ -20,6 +21,7 @@ from pipeline_runtime.store.store import MANIFEST, Artifact, Store
 
 # Reading a whole window would undo the gain of reusing it. Any write moves a file's change time.
 _ALWAYS_READ_BYTES = 4 << 20
+_SERVED = (MODEL.name, EXPORT.name)  # these may be restored from the serving folder
 
 
 def repair(run: Run) -> None:
@@ -63,11 +65,13 @@ def _discard(run: Run, work: Work, damage: list[Fault], also: Iterable[Work] = (
 
 def _repair_data(run: Run) -> None:
     store, plan = run.store, run.plan
-    works = list({w.fingerprint: w for w in plan.works if w.kind != MODEL.name}.values())
+    works = list({w.fingerprint: w for w in plan.works if w.kind not in _SERVED}.values())
     with ThreadPoolExecutor(8) as threads:
         found = list(threads.map(functools.partial(_damage, store), works))
-    # A summary describes the blocks of its rows, which another release may cut differently.
-    summaries = {e.rows.fingerprint: [e.summary] for e in (*plan.ingests, *plan.baseline)}
+    # A summary describes the files of its rows, which another release may cut differently.
+    summaries: dict[str, list[Work]] = {}
+    for each in (*plan.ingests, *plan.baseline, *plan.enriched):
+        summaries.setdefault(each.rows.fingerprint, []).extend(each.works[1:])
     for work, damage in zip(works, found, strict=True):
         if damage:
             _discard(run, work, damage, summaries.get(work.fingerprint, ()))
@@ -95,3 +99,8 @@ def _repair_model(run: Run) -> None:
             exports.restore(store, model, model.path(exports.EXPORT), run.reporter.warn)
     elif store.has(plan.verification):  # it is the proof for weights that have gone
         store.discard(plan.verification.kind, plan.verification.fingerprint)
+    if plan.export and (export := store.find(EXPORT, plan.export.fingerprint)):
+        if not store.has(plan.verification):
+            store.discard(EXPORT.name, export.fingerprint)
+        elif damage := exports.lost_files(store, export):
+            _discard(run, plan.export, damage)

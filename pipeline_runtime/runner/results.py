@@ -4,10 +4,10 @@ import collections
 import datetime as dt
 
 from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.export import EXPORT
 from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.artifacts.summary import SUMMARY
 from pipeline_runtime.artifacts.transform import TRANSFORM
-from pipeline_runtime.checks.inspection import own_ingest
 from pipeline_runtime.registry.entries import PublishFacts
 from pipeline_runtime.registry.live import live_model_path
 from pipeline_runtime.runner.aftermath import after_run
@@ -43,15 +43,17 @@ def finish(run: Run, error: BaseException | None = None) -> RunResult:
     transform = store.find(TRANSFORM, plan.transform.fingerprint) if "analyze" in done else None
     model = store.find(MODEL, plan.model.fingerprint) if "train" in done else None
     shards = Dataset.open(store, plan.dataset.fingerprint).shards if "materialize" in done else {}
+    export = store.find(EXPORT, plan.export.fingerprint) if plan.export and model else model
     result = RunResult(
         name=run.spec.name,
         date=plan.date,
         status=status,
         steps=_outcomes(run, steps),
         rows=plan.count_rows(store),
+        excluded=plan.exclusions(store),
         records={name: [store.path(s.path) for s in shards.get(name, ())] for name in SPLITS},
         transform=transform.path("transform") if transform else None,
-        model=model.path("saved_model") if model else None,
+        model=export.path("saved_model") if export else None,
         live=live_model_path(store),
         report=run.record.path("report.html"),
         metrics=model.facts.metrics if model else {},
@@ -79,8 +81,8 @@ def record_night(run: Run, result: RunResult | None = None) -> None:
     if result is None:
         nights.write(run.store, night.but(process=None if request.orchestrated else this_process()))
         return
-    steps, published, own = run.record.steps(), run.record.facts(PublishFacts), own_ingest(run.plan)
-    summary = run.store.find(SUMMARY, own.summary.fingerprint) if own else None
+    steps, published, own = run.record.steps(), run.record.facts(PublishFacts), run.plan.own_check
+    summary = run.store.find(SUMMARY, own.day.summary.fingerprint) if own else None
     seconds = collections.defaultdict[str, float](float)
     for each in steps:
         seconds[each.step] += each.seconds
@@ -100,8 +102,8 @@ def _outcomes(run: Run, steps: list[StepRecord]) -> tuple[Outcome, ...]:
     """One per step and partition. Work done by any try counts as run."""
     found = {
         ("ingest", each.key): Outcome(step="ingest", partition=each.key, action="reused")
-        for each in run.plan.ingests
-        if run.store.has(each.summary)
+        for each in (*run.plan.ingests, *run.plan.tables)
+        if all(map(run.store.has, each.works))
     }
     for outcome in (outcome for each in steps for outcome in each.outcomes):
         key = (outcome.step, outcome.partition or "")

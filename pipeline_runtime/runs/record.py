@@ -11,6 +11,7 @@ import uuid
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeVar
 
+from pipeline_runtime.artifacts.check import Exclusion
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.errors import HeadraceError
@@ -82,6 +83,7 @@ class RunResult(Frozen):
     status: Status
     steps: tuple[Outcome, ...]
     rows: RowCounts
+    excluded: tuple[Exclusion, ...] = ()
     records: dict[str, list[str]]
     transform: str | None = None
     model: str | None = None
@@ -114,13 +116,14 @@ def run_id_for(label: str) -> str:
 class RunRecord:
     store: Store
     id: str
+    folder: str = "runs"
 
     @classmethod
     def every(cls, store: Store) -> list["RunRecord"]:
         return [cls(store, name) for name in files.names(store.path("runs"))]
 
     def path(self, *parts: str) -> str:
-        return self.store.path("runs", self.id, *parts)
+        return self.store.path(self.folder, self.id, *parts)
 
     def begin(self, request: RunRequest) -> None:
         """Start the record afresh, dropping what an earlier try under this id left."""

@@ -130,6 +130,7 @@ class Run:
                 self.record_needs()
                 self._step = (step, lease)
                 yield
+                self.record_needs()  # the step may have changed the plan
         except Exception as error:
             with contextlib.suppress(OSError):  # the store may be what failed
                 record(describe(error))

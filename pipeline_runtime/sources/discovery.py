@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.dates import DATE_FIELD
 from pipeline_runtime.errors import DataError, SpecError
-from pipeline_runtime.planning.plan import days_needed, window_days
+from pipeline_runtime.planning.days import days_needed, days_used, window_days
 from pipeline_runtime.sources import copies, patterns
 from pipeline_runtime.sources.connectors import connect
+from pipeline_runtime.sources.expired import with_expired
 from pipeline_runtime.sources.memo import Memo
+from pipeline_runtime.sources.table_discovery import TableFinder
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.reading import Reading
 from pipeline_runtime.store.store import Store
@@ -21,9 +23,10 @@ class Finder:
     def __init__(self, spec: Spec, store: Store, *, remember: bool = True) -> None:
         self._spec, self._memo = spec, Memo(store, remember)
         self._source = connect(Reading.of(spec), self._memo)
+        self._tables = [TableFinder(spec, name, self._memo) for name in spec.tables]
 
     def partitions(self, date: dt.date) -> list[Partition]:
-        """All that a run for `date` may read: days in order, then splits given by a path."""
+        """All that a run for `date` may read: days in order, splits by path, then tables."""
         spec, held_out = self._spec, self._path_splits(date)
         days = days_needed(spec, date) if spec.source.is_dated else [date]
         if spec.source.is_dated:
@@ -35,11 +38,15 @@ class Finder:
             if kept := tuple(file for file in partition.files if file.path not in taken):
                 found[day] = partition.model_copy(update={"files": kept})
         self._require(date, list(found))
-        return copies.with_warnings(self._source.reading, [*found.values(), *held_out])
+        if spec.source.is_dated and (spec.refit_every > 1 or spec.history):
+            old = set(days_used(spec, date)) - set(window_days(spec, date))
+            found = dict(sorted(with_expired(self._source, found, old).items()))
+        own = copies.with_warnings(self._source.reading, [*found.values(), *held_out])
+        return [*own, *(each for table in self._tables for each in table.partitions(date))]
 
     def _require(self, date: dt.date, present: Sequence[dt.date]) -> None:
         spec = self._spec
-        window = window_days(spec, date)
+        window = [day for day in window_days(spec, date) if day not in spec.source.exclude]
         absent = [day for day in window if day not in present]
         if not absent:
             return

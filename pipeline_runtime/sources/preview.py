@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources import formats
 from pipeline_runtime.sources.connectors import connect
@@ -23,20 +24,23 @@ _PRINTED_AT_ONCE = 10_000
 
 
 def _batches(
-    spec: Spec, file: str | None, day: dt.date | None, size: int, warn: Callable[[str], None]
+    spec: Spec, partition: Partition | None, file: str, size: int, warn: Callable[[str], None]
 ) -> Iterator[Batch]:
     reading = Reading.of(spec)
-    if file:
+    if partition is None:
         yield from read_file(reading, file, size)
         return
-    connector = connect(reading)
-    if spec.source.is_dated:
-        connector.require_separate_days([])
-    partition = connector.peek(day)
     for note in partition.notes:
         warn(note)
     for each, kind in formats.of_files(reading, partition.files):
         yield from read_span(reading, Span(each, chunk_bytes=size), kind)
+
+
+def _peek(spec: Spec, day: dt.date | None) -> Partition:
+    connector = connect(Reading.of(spec))
+    if spec.source.is_dated:
+        connector.require_separate_days([])
+    return connector.peek(day)
 
 
 def _plain(column: Any) -> Any:
@@ -73,20 +77,26 @@ def preview(
     limit: int = 0,
     output: Callable[[str], None],
     warn: Callable[[str], None],
+    enriching: Callable[[dt.date | None], Callable[[pa.Table], pa.Table]] | None = None,
 ) -> None:
-    """Give `limit` rows, or all for 0. Raises DataError where a run would stop."""
+    """Give `limit` rows, or all for 0. Raises DataError where a run would stop.
+
+    `enriching` is given the rows' day, and gives a function that adds their made columns.
+    """
+    partition = None if file else _peek(spec, day)
+    enrich = enriching(partition.date if partition else day) if enriching else lambda rows: rows
     shown = read = rejected = 0
     first_rejects: list[Reject] = []
     warned: set[str] = set()
     is_whole = True
-    for batch in _batches(spec, file, day, _FEW_BYTES if limit else PIECE_BYTES, warn):
+    for batch in _batches(spec, partition, file or "", _FEW_BYTES if limit else PIECE_BYTES, warn):
         if limit and shown == limit:
             is_whole = False
             break
         for warning in sorted(set(batch.warnings) - warned):
             warn(warning)
         warned.update(batch.warnings)
-        table = batch.table.slice(0, limit - shown if limit else None)
+        table = enrich(batch.table).slice(0, limit - shown if limit else None)
         for at in range(0, table.num_rows, _PRINTED_AT_ONCE):
             output(json_lines(table.slice(at, _PRINTED_AT_ONCE)))
         shown, rejected = shown + table.num_rows, rejected + len(batch.rejects)

@@ -7,7 +7,9 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, field_validator, m
 
 from pipeline_runtime.frozen import Frozen
 
-CheckName = Literal["volume", "missing", "scale", "shift", "constant", "categories", "balance"]
+CheckName = Literal[
+    "volume", "missing", "scale", "shift", "constant", "categories", "balance", "match", "freshness"
+]
 
 # (warn, stop). `scale` is a factor, and the others are shares of the rows.
 _DEFAULTS: dict[CheckName, tuple[float, float]] = {
@@ -18,6 +20,7 @@ _DEFAULTS: dict[CheckName, tuple[float, float]] = {
     "constant": (0.25, 0.5),
     "categories": (0.1, 0.6),
     "balance": (0.1, 0.4),
+    "match": (0.1, 0.4),
 }
 
 
@@ -66,7 +69,9 @@ class ColumnChecks(Switchable):
 
 class Checks(ColumnChecks):
     days: NonNegativeInt | None = Field(None, le=366)
+    failed_days: Literal["exclude", "keep", "stop"] = "exclude"  # earlier days of the window
     volume: Limit = Limit()
+    match: Limit = Limit()
     columns: dict[str, ColumnChecks] = Field(default_factory=dict)
 
     def baseline_days(self, window: int) -> int:

@@ -1,10 +1,12 @@
 """`label`: what the model predicts."""
 
+import datetime as dt
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec.durations import Duration
 
 Task = Literal["binary", "multiclass", "multilabel", "regression"]
 _DECISIONS = ("precision", "recall", "macro_f1")
@@ -60,6 +62,16 @@ class Label(Frozen):
     above: float | None = None
     weight: str | None = None  # a column of example weights
     threshold: Annotated[float, Field(gt=0, lt=1)] | Literal["f1"] | Target | None = None
+    delay: Duration = dt.timedelta()  # from the end of a row's day until its label is known
+    table: str | None = Field(default=None, alias="from")
+    within: Duration | None = None
+    absent: str | None = None  # the label of a row that has none in the table
+
+    @property
+    def table_column(self) -> str | None:
+        """The column of the label's table. None where the label says if there is a row."""
+        is_named = self.table and self.column != f"in_{self.table}"
+        return self.column.removeprefix(f"{self.table}_") if is_named else None
 
     @field_validator("threshold", mode="wrap")
     @classmethod
@@ -83,6 +95,10 @@ class Label(Frozen):
         is_given = self.positive or self.negative or self.above is not None
         if is_given and "positive" not in TASKS[self.task].keys:
             raise ValueError("`positive`, `negative` and `above` belong to `task: binary`")
+        if not self.table and (self.within is not None or self.absent is not None):
+            raise ValueError("`within` and `absent` need `from`: the table that holds the labels")
+        if self.table and not self.table_column and (self.absent or self.task != "binary"):
+            raise ValueError("give `column`: the table's column that holds the label")
         if self.threshold and "threshold" not in TASKS[self.task].keys:
             raise ValueError("`threshold` belongs to the tasks binary and multilabel")
         if self.positive and self.above is not None:
@@ -92,3 +108,9 @@ class Label(Frozen):
         if both := set(self.positive or ()) & set(self.negative or ()):
             raise ValueError(f"{sorted(both)[0]!r} is both positive and negative")
         return self
+
+
+class Sample(Frozen):
+    """`sample`: the share of negative training rows to keep. Their weight makes up for the rest."""
+
+    negatives: float = Field(default=1, gt=0, le=1)

@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from typing import Literal, Self
+from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, PositiveInt, PrivateAttr, field_validator, model_validator
@@ -11,16 +11,21 @@ from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.airflow import Airflow
 from pipeline_runtime.spec.checks import Checks
 from pipeline_runtime.spec.columns import SCALARS, Column
+from pipeline_runtime.spec.enrichment import Enrichment
+from pipeline_runtime.spec.enrichment_rules import gather, require_no_leak
 from pipeline_runtime.spec.execution import Beam, Interpreters
+from pipeline_runtime.spec.faults import KeyFault
 from pipeline_runtime.spec.features import Feature, Preprocessing
 from pipeline_runtime.spec.gate import METRICS, Gate
-from pipeline_runtime.spec.label import TASKS, Label
+from pipeline_runtime.spec.history import History
+from pipeline_runtime.spec.label import TASKS, Label, Sample
 from pipeline_runtime.spec.model import Model
 from pipeline_runtime.spec.notify import Notify
 from pipeline_runtime.spec.paths import SpecPath
 from pipeline_runtime.spec.records import Records
 from pipeline_runtime.spec.source import FILES, Source
 from pipeline_runtime.spec.split import Split
+from pipeline_runtime.spec.tables import Table
 from pipeline_runtime.spec.training import NETWORKS_ONLY, Augment, Training
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
@@ -28,14 +33,6 @@ from pipeline_runtime.store.store import Store
 LABEL = "label"
 WEIGHT = "label_weight"
 MISSING_SUFFIX = "_missing"
-
-
-class KeyFault(ValueError):
-    """A fault that belongs to the key at `where`, so that its line can be given."""
-
-    def __init__(self, where: tuple[str, ...], message: str) -> None:
-        super().__init__(message)
-        self.where = where
 
 
 class Spec(Frozen):
@@ -46,12 +43,18 @@ class Spec(Frozen):
     timezone: str = "UTC"
     source: Source
     columns: dict[str, Column] = Field(min_length=1)
+    time: str | None = None
+    where: str | None = None
+    tables: dict[str, Table] = Field(default_factory=dict)
+    history: dict[str, History] = Field(default_factory=dict)
+    derive: dict[str, str] = Field(default_factory=dict)
     window: int = Field(1, ge=1, le=36_500)
     refit_every: PositiveInt = 1
     split: Split = Split()
     features: dict[str, Feature] = Field(default_factory=dict)
     preprocessing: Preprocessing | None = None
     label: Label
+    sample: Sample = Sample()
     records: Records = Records()
     model: Model = Model()
     training: Training = Training()
@@ -64,6 +67,17 @@ class Spec(Frozen):
 
     _text: str = PrivateAttr("")
     _path: str = PrivateAttr("")
+    _enrichment: Enrichment = PrivateAttr()
+    _all_columns: dict[str, Column] = PrivateAttr()
+
+    @property
+    def enrichment(self) -> Enrichment:
+        return self._enrichment
+
+    @property
+    def all_columns(self) -> dict[str, Column]:
+        """The source's own columns, then those that are made."""
+        return self._all_columns
 
     @property
     def text(self) -> str:
@@ -101,6 +115,15 @@ class Spec(Frozen):
         used = {c for name, op in self.features.items() for c in op.columns_of(name)}
         return tuple(sorted(used.union(self.preprocessing_columns)))
 
+    @field_validator("label", mode="before")
+    @classmethod
+    def _name_label_of_table(cls, label: Any) -> Any:
+        """It becomes a column of our own rows, named as a joined one is."""
+        if isinstance(label, dict) and (table := label.get("from")):
+            column = f"{table}_{label['column']}" if "column" in label else f"in_{table}"
+            return {**label, "column": column}
+        return label
+
     @field_validator("name")
     @classmethod
     def _plain_name(cls, name: str) -> str:
@@ -119,6 +142,9 @@ class Spec(Frozen):
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
+        self._enrichment = gather(self)
+        made = {name: Column(type=each.type) for name, each in self._enrichment.made.items()}
+        self._all_columns = self.columns | made
         self._check_label()
         self._check_split()
         self._check_training()
@@ -129,7 +155,7 @@ class Spec(Frozen):
         for name in self.preprocessing_columns:
             self._input(name, ("preprocessing", "columns"))
         for name in self.checks.columns:
-            self._column(name, ("checks", "columns", name))
+            self._own_column(name, ("checks", "columns", name))
         self._check_gate()
         if self.model.kind == "trees":
             self._check_trees()
@@ -141,7 +167,7 @@ class Spec(Frozen):
                 message = "is for neural networks. Remove it, or use `model: {kind: mlp}`"
                 raise KeyFault(("training", key), message)
         for name, op in self.features.items():
-            if not op.suits_trees or self.columns[op.columns_of(name)[0]].is_list:
+            if not op.suits_trees or self.all_columns[op.columns_of(name)[0]].is_list:
                 message = "trees take no text, lists or images. Remove it, or use `kind: mlp`"
                 raise KeyFault(("features", name), message)
 
@@ -158,15 +184,21 @@ class Spec(Frozen):
             raise KeyFault(("gate", "slice_floors"), "needs `slices`: the columns to slice by")
 
     def _column(self, name: str, where: tuple[str, ...]) -> Column:
-        if name not in self.columns:
-            near = difflib.get_close_matches(name, self.columns, 1)
+        if name not in self.all_columns:
+            near = difflib.get_close_matches(name, self.all_columns, 1)
             fix = f"Did you mean {near[0]!r}?" if near else "Declare it there."
             raise KeyFault(where, f"{name!r} is not in `columns`. {fix}")
-        return self.columns[name]
+        return self.all_columns[name]
+
+    def _own_column(self, name: str, where: tuple[str, ...]) -> Column:
+        if name in self._enrichment.made:
+            raise KeyFault(where, f"{name!r} is a made column. Give one of the source's own")
+        return self._column(name, where)
 
     def _input(self, name: str, where: tuple[str, ...]) -> Column:
         if name == self.label.column:
             raise KeyFault(where, f"{name!r} is the label, so it can't be a feature")
+        require_no_leak(self, name, where)
         return self._column(name, where)
 
     def _check_feature(self, name: str) -> None:
@@ -190,7 +222,10 @@ class Spec(Frozen):
 
     def _check_label(self) -> None:
         label, rules = self.label, TASKS[self.label.task]
-        kind = self._column(label.column, ("label", "column")).type
+        find = self._column if label.table else self._own_column
+        kind = find(label.column, ("label", "column")).type
+        if self.sample.negatives < 1 and label.task != "binary":
+            raise KeyFault(("sample",), "needs a label with `task: binary`")
         if kind not in rules.types:
             choices = ", ".join(rules.types)
             raise KeyFault(("label",), f"a {label.task} label is one of {choices}, not {kind}")
@@ -205,7 +240,7 @@ class Spec(Frozen):
         ):
             raise KeyFault(("label", "threshold"), "is chosen on validation rows; hold some out")
         where = ("label", "weight")
-        if label.weight and self._column(label.weight, where).type not in ("int", "float"):
+        if label.weight and self._own_column(label.weight, where).type not in ("int", "float"):
             raise KeyFault(where, "the weight column must be int or float")
 
     def _check_training(self) -> None:
@@ -225,7 +260,7 @@ class Spec(Frozen):
 
     def _check_split(self) -> None:
         for name in self.split.key or ():
-            self._column(name, ("split", "key"))
+            self._own_column(name, ("split", "key"))
         if self.window > 1 and not self.source.is_dated:
             raise KeyFault(
                 ("window",),
@@ -237,7 +272,7 @@ class Spec(Frozen):
                 raise KeyFault(where, "`days` needs a dated source; use `fraction`")
             if part.path and self.source.kind != FILES:
                 raise KeyFault(where, "`path` needs a source of files")
-            if part.column and self._column(part.column, where).type != "timestamp":
+            if part.column and self._own_column(part.column, where).type != "timestamp":
                 raise KeyFault(where, f"{part.column!r} must be a timestamp")
         held = sum(part.days or 0 for part in self.split.holdouts.values())
         if held >= self.window and held:
@@ -245,4 +280,10 @@ class Spec(Frozen):
                 ("window",),
                 f"{self.window} leaves no training day, as `split` holds out {held}. "
                 "Raise `window`, or lower `days`",
+            )
+        if (delay := self._enrichment.label_delay) + held >= self.window and self.source.is_dated:
+            raise KeyFault(
+                ("window",),
+                f"{self.window} leaves no training day, as the last {delay} have no labels yet and "
+                f"`split` holds out {held}. Raise `window`",
             )

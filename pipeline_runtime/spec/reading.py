@@ -34,6 +34,14 @@ class Reading(Frozen):
             label=spec.label.column,
         )
 
+    @classmethod
+    def of_partition(cls, spec: Spec, table: str | None) -> Self:
+        """Of one of the spec's `tables`, or of its own source for None."""
+        if table is None:
+            return cls.of(spec)
+        source, columns = spec.tables[table].source, spec.tables[table].columns
+        return cls(source=source, columns=columns, timezone=spec.timezone, folder=spec.folder)
+
     @property
     def has_images(self) -> bool:
         return any(column.type == "image" for column in self.columns.values())

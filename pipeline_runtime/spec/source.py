@@ -1,6 +1,7 @@
 """`source`: where raw data is, and how it is written."""
 
 import codecs
+import datetime as dt
 from typing import Literal, Self, get_args
 
 from pydantic import NonNegativeFloat, SecretStr, field_validator, model_validator
@@ -11,7 +12,16 @@ from pipeline_runtime.spec.date_formats import ANY_EPOCH, NUMBERED, date_pattern
 from pipeline_runtime.spec.paths import SpecPath
 
 # Keys that choose the data or judge it, and don't change how a given file is read.
-NOT_PARSING = {"path", "url", "ready_marker", "missing_days", "max_rejected", "catalog", "table"}
+NOT_PARSING = {
+    "path",
+    "url",
+    "ready_marker",
+    "missing_days",
+    "max_rejected",
+    "catalog",
+    "table",
+    "exclude",
+}
 
 FileFormat = Literal[
     "csv", "parquet", "jsonl", "tfrecord", "images", "excel", "arrow", "orc", "avro"
@@ -40,6 +50,7 @@ class Source(Frozen):
     trim: bool = True
     ready_marker: str | None = None
     missing_days: Literal["fail", "skip"] = "fail"
+    exclude: tuple[dt.date, ...] = ()
     max_rejected: NonNegativeFloat | None = None
 
     @field_validator("delimiter")

@@ -1,14 +1,17 @@
-"""The check step: the run's own day against the days before it."""
+"""The check step: each day that the run would use, against the days before it."""
 
 import datetime as dt
+from collections.abc import Sequence
 
 from pipeline_runtime.artifacts.check import CHECK, Finding
 from pipeline_runtime.artifacts.summary import RowCounts
-from pipeline_runtime.checks import overrides
+from pipeline_runtime.checks.facts import CheckFacts
 from pipeline_runtime.checks.holdouts import holdout_warnings
-from pipeline_runtime.checks.inspection import check_work, inspect, own_ingest
-from pipeline_runtime.checks.overrides import CheckFacts
+from pipeline_runtime.checks.inspection import Inspector
 from pipeline_runtime.errors import DataError
+from pipeline_runtime.planning import overrides
+from pipeline_runtime.planning.days import window_days
+from pipeline_runtime.planning.overrides import Override
 from pipeline_runtime.runs.run import Run
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.steps import ingest
@@ -19,51 +22,115 @@ _SHOWN = 8
 
 
 def check(run: Run) -> None:
-    spec, store, plan = run.spec, run.store, run.plan
-    # Under Airflow, a partition that was ingested on an earlier night has no task of its own.
-    ingest.hold_to_limit(run, plan.ingests)
-    _require_rows(spec, plan.count_rows(store))
-    for warning in holdout_warnings(spec, store, plan):
-        run.reporter.warn(warning)
-    work = check_work(spec, store, plan)
-    own = own_ingest(plan)
-    if own and not store.has(work):
-        # An earlier day that ingest refuses is left out: only the run's own can stop it.
-        outcomes, _ = ingest.produce(run, plan.baseline)
-        if days := sum(each.action == "ran" for each in outcomes):
-            run.reporter.info(f"Days before the window that were read for the checks: {days}.")
+    inspect_days(run)
+    own = run.plan.own_check
+    run.facts = CheckFacts(check=own.work.fingerprint if own else None)
+    findings = run.store.get(CHECK, own.work.fingerprint).facts.findings if own else ()
+    run.facts = run.facts.model_copy(update={"override": hold_own_day(run, findings)})
+    if not run.spec.enrichment.made:  # else the enrich step has more to find
+        hold_window(run)
 
-    def make(_: list[Work]) -> None:
-        store.draft(CHECK, work).commit([], inspect(spec, store, plan))
 
-    run.outcomes += run.ensure([work], make)
-    run.facts = CheckFacts(check=work.fingerprint)
-    findings = store.get(CHECK, work.fingerprint).facts.findings
+def inspect_days(run: Run) -> None:
+    ingest.complete(run)
+    plan, store = run.plan, run.store
+    checks = {each.work.fingerprint: each for each in plan.checks}
+    # A day that is only compared with may be one that ingest refuses.
+    outcomes, _ = ingest.produce(run, plan.baseline if _lacks_baseline(run) else [])
+    if days := sum(each.action == "ran" for each in outcomes):
+        run.reporter.info(f"Days before the window that were read for the checks: {days}.")
+    inspector = Inspector(run.spec, store, plan.date)
+
+    def make(works: list[Work]) -> None:
+        for done, work in enumerate(works):
+            run.reporter.progress(done, len(works), "comparing days")
+            store.draft(CHECK, work).commit([], inspector.inspect(checks[work.fingerprint]))
+
+    outcomes = run.ensure([each.work for each in plan.checks], make)
+    run.outcomes += sorted(outcomes, key=lambda each: each.action != "ran")[:1]
+    run.plan_again()
+
+
+def _lacks_baseline(run: Run) -> bool:
+    works = [each.work for each in run.plan.checks] + [e.summary for e, _ in run.plan.excluded]
+    return not all(map(run.store.has, works))
+
+
+def hold_own_day(run: Run, findings: Sequence[Finding]) -> Override | None:
+    """Stop the run for these findings of its own day, or record that it was forced past them."""
     stops = [each for each in findings if each.level == "stop"]
     warnings = [each for each in findings if each.level == "warn"]
     for finding in warnings[:_SHOWN]:
         run.reporter.warn(finding.message)
     if len(warnings) > _SHOWN:
         run.reporter.warn(f"The data checks have {len(warnings) - _SHOWN} more; see the report.")
-    if own:
-        overrides.record_stop(store, own, () if run.options.force else stops)
-    others = (member.ingest for member in plan.members if not own or member.ingest.key != own.key)
-    for day, why in list(overrides.still_stopped(store, others).items())[-_SHOWN:]:
-        run.reporter.warn(
-            f"The window holds {day}, which failed its checks and is unchanged: {why}"
+    if not (stops and (own := run.plan.own_check)):
+        return None
+    if not run.options.force:
+        raise _refusal(
+            f"The data of {run.plan.date} failed its checks.",
+            [finding.message for finding in stops],
+            "Fix the data and run again. If the change is real, run with --force, or loosen "
+            f"`{stops[0].key}`.",
         )
-    if stops and not run.options.force:
-        raise DataError(_refusal(plan.date, stops))
-    if stops:
-        run.facts = CheckFacts(check=work.fingerprint, override=_override(run, stops))
+    data = overrides.data_digest(own.day.partition)
+    earlier = [each for each in overrides.among(run.store, [run.plan.date]) if each.data == data]
+    accepted = {f.key: f for f in (*(f for each in earlier for f in each.findings), *stops)}
+    override = Override(
+        date=run.plan.date,
+        actor=run.request.actor,
+        run=run.record.id,
+        time=dt.datetime.now(dt.UTC),
+        findings=tuple(accepted.values()),
+        data=data,
+    )
+    overrides.record(run.store, override)
+    run.plan_again()
+    for finding in stops[:_SHOWN]:
+        run.reporter.warn(f"Overridden by {override.actor} with --force: {finding.message}")
+    return override
+
+
+def hold_window(run: Run) -> None:
+    """Tell of the earlier days that failed, and stop the run if too little is left."""
+    spec, plan = run.spec, run.plan
+    failed = {day: why for day, why in sorted(plan.failed.items()) if day != plan.date}
+    fate = "is kept" if spec.checks.failed_days == "keep" else "is left out"
+    for day, why in list(failed.items())[-_SHOWN:]:
+        run.reporter.warn(f"{day} failed its checks, and {fate}: {why}")
+    window = {each.partition.date for each in plan.ingests} & set(window_days(spec, plan.date))
+    lost = window & failed.keys()
+    is_too_many = spec.checks.failed_days == "exclude" and 3 * len(lost) > len(window)
+    if (is_too_many or (failed and spec.checks.failed_days == "stop")) and not run.options.force:
+        raise _refusal(
+            f"{len(lost)} of the window's {len(window)} days failed their checks: over a third."
+            if is_too_many
+            else "Earlier days failed their checks, and `checks.failed_days` is `stop`.",
+            [f"{day}: {why}" for day, why in failed.items()],
+            "Fix the data and run again. Or accept a day by running its date with --force, list "
+            "it in `source.exclude`, or run this date with --force to go on without those days.",
+        )
+    _require_rows(spec, plan.count_rows(run.store))
+    for warning in holdout_warnings(spec, run.store, plan):
+        run.reporter.warn(warning)
+
+
+def _refusal(headline: str, causes: Sequence[str], fix: str) -> DataError:
+    more = [f"And {len(causes) - _SHOWN} more."] if len(causes) > _SHOWN else []
+    return DataError("\n  ".join([headline, *causes[:_SHOWN], *more]) + f"\n{fix}")
 
 
 def _require_rows(spec: Spec, counts: RowCounts) -> None:
     """Refuse an empty split, unless the spec asks for one."""
+    others = "".join(
+        f", {count:,} {words}"
+        for count, words in ((counts.filtered, "fail `where`"), (counts.immature, "are immature"))
+        if count
+    )
     found = (
-        f"Of {counts.read:,} rows, {counts.rejected:,} were rejected and {counts.unlabelled:,} "
-        f"have no label; {counts.train:,} are for training, {counts.validation:,} for validation "
-        f"and {counts.test:,} for the test."
+        f"Of {counts.read:,} rows, {counts.rejected:,} were rejected{others} and "
+        f"{counts.unlabelled:,} have no label; {counts.train:,} are for training, "
+        f"{counts.validation:,} for validation and {counts.test:,} for the test."
     )
     if not counts.train:
         wider = "raise `window`, " if spec.source.is_dated else ""
@@ -80,37 +147,10 @@ def _require_rows(spec: Spec, counts: RowCounts) -> None:
             )
 
 
-def _refusal(date: dt.date, stops: list[Finding]) -> str:
-    more = [f"  And {len(stops) - _SHOWN} more."] if len(stops) > _SHOWN else []
-    return "\n".join(
-        [
-            f"The data of {date} failed its checks.",
-            *(f"  {finding.message}" for finding in stops[:_SHOWN]),
-            *more,
-            "Fix the data and run again. If the change is real, run with --force, or loosen "
-            f"`{stops[0].key}`.",
-        ]
-    )
-
-
-def _override(run: Run, stops: list[Finding]) -> overrides.Override:
-    override = overrides.Override(
-        date=run.plan.date,
-        actor=run.request.actor,
-        run=run.record.id,
-        time=dt.datetime.now(dt.UTC),
-        findings=tuple(stops),
-    )
-    overrides.record(run.store, override)
-    for finding in stops[:_SHOWN]:
-        run.reporter.warn(f"Overridden by {override.actor} with --force: {finding.message}")
-    return override
-
-
 STEP = Step(
     "check",
-    "Compares the run's own day with the days before it. A gross break stops the run, unless "
-    "`force` is set.",
+    "Compares each day with the days before it. A gross break in the run's own day stops the run, "
+    "unless `force` is set. An earlier day with one is left out.",
     check,
     ingest.ReadRows,
 )

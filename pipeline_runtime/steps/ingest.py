@@ -2,13 +2,16 @@
 
 import json
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from pipeline_runtime.artifacts.partitions import Partition
-from pipeline_runtime.artifacts.summary import REJECTS, SUMMARY, SummaryArtifact
+from pipeline_runtime.artifacts.rows import ROWS, RowsFacts
+from pipeline_runtime.artifacts.summary import REJECTS, SUMMARY, SummaryFacts
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.jobs.job import Job
 from pipeline_runtime.planning import reasons
-from pipeline_runtime.planning.plan import Ingest
+from pipeline_runtime.planning.ingests import Ingest, Typed
+from pipeline_runtime.planning.plan import Plan
 from pipeline_runtime.runs.record import Outcome
 from pipeline_runtime.runs.run import Run
 from pipeline_runtime.steps.step import Step
@@ -34,20 +37,37 @@ class Summarize(Job[None]):
     works: list[Work]
 
 
+def _planned(plan: Plan) -> list[Typed]:
+    return [*plan.ingests, *plan.tables]
+
+
 def pending(run: Run) -> list[str]:
     """The keys of the partitions that are still to be ingested."""
-    return [each.key for each in run.plan.ingests if not _is_done(run, each)]
-
-
-def _is_done(run: Run, ingest: Ingest) -> bool:
-    return run.store.has(ingest.rows) and run.store.has(ingest.summary)
+    return [each.key for each in _planned(run.plan) if not all(map(run.store.has, each.works))]
 
 
 def ingest(run: Run) -> None:
-    chosen = [each for each in run.plan.ingests if run.share is None or each.key in run.share]
-    _warn_of_new_key(run, chosen)
+    _ingest(run, [e for e in _planned(run.plan) if run.share is None or e.key in run.share])
+
+
+def complete(run: Run) -> None:
+    """Ingest what rows that came late turn out to look back on, and hold all to their limits.
+
+    Under Airflow, a partition that was ingested on an earlier night has no task of its own.
+    """
+    while keys := pending(run):
+        _ingest(run, [each for each in _planned(run.plan) if each.key in keys])
+    hold_to_limit(run, _planned(run.plan))
+
+
+def _ingest(run: Run, chosen: Sequence[Typed]) -> None:
+    _warn_of_new_key(run, run.plan.enriched or [e for e in chosen if isinstance(e, Ingest)])
     outcomes, refused = produce(run, chosen)
-    run.outcomes += [outcome for outcome in outcomes if outcome.partition not in refused]
+    run.outcomes += [
+        outcome.model_copy(update={"step": STEP.name})
+        for outcome in outcomes
+        if outcome.partition not in refused
+    ]
     run.plan_again()
     if refused:
         others = f" ({len(refused) - 1} more partitions were refused.)" if len(refused) > 1 else ""
@@ -70,7 +90,7 @@ def _warn_of_new_key(run: Run, ingests: Sequence[Ingest]) -> None:
             )
 
 
-def produce(run: Run, ingests: Sequence[Ingest]) -> tuple[list[Outcome], dict[str, str]]:
+def produce(run: Run, ingests: Sequence[Typed]) -> tuple[list[Outcome], dict[str, str]]:
     """Make what the store lacks. Returns an outcome per partition, and why any was refused."""
     by_key = {each.key: each for each in ingests}
     refused: dict[str, str] = {}
@@ -80,7 +100,9 @@ def produce(run: Run, ingests: Sequence[Ingest]) -> tuple[list[Outcome], dict[st
         refused.update(run.call(ReadRows(works=works, partitions=partitions)))
 
     outcomes = {o.partition: o for o in run.ensure([each.rows for each in ingests], read)}
-    summaries = [each.summary for each in ingests if each.key not in refused]
+    summaries = [
+        each.summary for each in ingests if isinstance(each, Ingest) and each.key not in refused
+    ]
     for second in run.ensure(summaries, lambda works: run.call(Summarize(works=works))):
         if second.action == "ran":
             seconds = round(outcomes[second.partition].seconds + second.seconds, 3)
@@ -88,29 +110,47 @@ def produce(run: Run, ingests: Sequence[Ingest]) -> tuple[list[Outcome], dict[st
     return list(outcomes.values()), refused
 
 
-def hold_to_limit(run: Run, ingests: Sequence[Ingest]) -> None:
+class _Reading(NamedTuple):
+    """How the reading of a partition went."""
+
+    read: int
+    rejected: int
+    examples: str
+    warnings: Sequence[str]
+
+
+def _reading(run: Run, each: Typed) -> _Reading:
+    facts: SummaryFacts | RowsFacts
+    if isinstance(each, Ingest):
+        summary = run.store.get(SUMMARY, each.summary.fingerprint)
+        facts, path = summary.facts, summary.path(REJECTS)
+        read, rejected = facts.counts.read, facts.counts.rejected
+    else:
+        rows = run.store.get(ROWS, each.rows.fingerprint)
+        facts, path = rows.facts, rows.path("*.jsonl")
+        read, rejected = facts.typed + facts.rejected, facts.rejected
+    lines = []
+    for reject in facts.first_rejects[:_REJECTS_SHOWN]:
+        column = f", column {reject.column}" if reject.column else ""
+        lines.append(f"  {reject.file}, line {reject.line}{column}: {reject.reason}")
+    return _Reading(read, rejected, "\n".join([*lines, f"  All of them: {path}"]), facts.warnings)
+
+
+def hold_to_limit(run: Run, ingests: Sequence[Typed]) -> None:
     """Stop the run if a partition has too many rejected rows, however long ago it was read."""
     for each in ingests:
-        summary = run.store.get(SUMMARY, each.summary.fingerprint)
-        counts = summary.facts.counts
-        allowed = run.spec.source.allowed_rejects(counts.read)
-        if counts.rejected > allowed:
+        found, table = _reading(run, each), each.partition.table
+        allowed = (run.spec.tables[table] if table else run.spec).source.allowed_rejects(found.read)
+        if found.rejected > allowed:
+            key = f"tables.{table}.source" if table else "source"
             raise DataError(
-                f"Partition {each.key}: {counts.rejected:,} of {counts.read:,} rows were rejected, "
-                f"and {allowed:,} are allowed.\n{_rejects(summary)}\n"
-                "Fix the data or the column's type, or raise `source.max_rejected`."
+                f"Partition {each.key}: {found.rejected:,} of {found.read:,} rows were rejected, "
+                f"and {allowed:,} are allowed.\n{found.examples}\n"
+                f"Fix the data or the column's type, or raise `{key}.max_rejected`."
             )
 
 
-def _rejects(summary: SummaryArtifact) -> str:
-    lines = []
-    for reject in summary.facts.first_rejects[:_REJECTS_SHOWN]:
-        column = f", column {reject.column}" if reject.column else ""
-        lines.append(f"  {reject.file}, line {reject.line}{column}: {reject.reason}")
-    return "\n".join([*lines, f"  All of them: {summary.path(REJECTS)}"])
-
-
-def _tell(run: Run, ingests: Sequence[Ingest], fresh: set[str | None]) -> None:
+def _tell(run: Run, ingests: Sequence[Typed], fresh: set[str | None]) -> None:
     """Pass on what ingest noticed, once for all the partitions that it concerns."""
     concerned: dict[str, list[str]] = {}
     rejected = []
@@ -121,12 +161,12 @@ def _tell(run: Run, ingests: Sequence[Ingest], fresh: set[str | None]) -> None:
                 concerned.setdefault(note, []).append(each.key)
         if each.key not in fresh:
             continue
-        summary = run.store.get(SUMMARY, each.summary.fingerprint)
-        for warning in summary.facts.warnings:
+        found = _reading(run, each)
+        for warning in found.warnings:
             concerned.setdefault(warning, []).append(each.key)
-        if count := summary.facts.counts.rejected:
+        if count := found.rejected:
             rows = "1 row was" if count == 1 else f"{count:,} rows were"
-            rejected.append(f"Partition {each.key}: {rows} rejected.\n{_rejects(summary)}")
+            rejected.append(f"Partition {each.key}: {rows} rejected.\n{found.examples}")
     for warning, keys in concerned.items():
         more = f" and {len(keys) - 1} more" if len(keys) > 1 else ""
         run.reporter.warn(f"Partition {keys[0]}{more}: {warning}")
@@ -144,5 +184,5 @@ STEP = Step(
     "there are none.",
     ingest,
     ReadRows,
-    makes=lambda plan: [[each.rows, each.summary] for each in plan.ingests],
+    makes=lambda plan: [each.works for each in _planned(plan)],
 )

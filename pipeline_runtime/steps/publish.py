@@ -5,7 +5,8 @@ import datetime as dt
 from pipeline_runtime.artifacts.judgement import JUDGEMENT, Judgement, plan_judgement
 from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
 from pipeline_runtime.artifacts.verification import VERIFICATION
-from pipeline_runtime.checks.overrides import CheckFacts
+from pipeline_runtime.checks.facts import override_of
+from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.jobs.job import Job
 from pipeline_runtime.registry import (
     advice,
@@ -22,6 +23,7 @@ from pipeline_runtime.registry.entries import Entry, PublishFacts, Rule, Verdict
 from pipeline_runtime.registry.history import Change, Release
 from pipeline_runtime.runs.record import Outcome
 from pipeline_runtime.runs.run import Run
+from pipeline_runtime.steps import lookups
 from pipeline_runtime.steps.step import Step
 from pipeline_runtime.store.fingerprint import Work
 
@@ -32,6 +34,8 @@ class Judge(Job[None]):
 
     work: Work
     run: str
+    # The `enriched` artifact of each partition, where the live model makes its columns otherwise.
+    live_columns: dict[str, str] = {}  # noqa: RUF012
 
 
 def publish(run: Run) -> None:
@@ -39,6 +43,8 @@ def publish(run: Run) -> None:
     verdict = None
     while verdict is None:  # another run changed the live model, so judge against the new one
         verdict = publisher.attempt()
+    if run.options.publish:
+        publisher.worked |= lookups.refresh_lookups(run)
     run.facts = PublishFacts(
         status=verdict.status,
         reason=None if verdict.status == "published" else verdict.reason,
@@ -62,14 +68,13 @@ class _Publisher:
         lineage.record(run.spec, store, run.plan)
         if entries.find(store, self._model):
             return
-        checked = run.record.facts(CheckFacts)
         entry = Entry(
             model=self._model,
             date=run.plan.date,
             label=run.spec.label,
             metrics=store.get(MODEL, self._model).facts.metrics,
             warm_start=run.request.warm_start,
-            override=checked.override if checked else None,
+            override=override_of(run.record),
             run=run.record.id,
             actor=run.request.actor,
             time=dt.datetime.now(dt.UTC),
@@ -88,6 +93,7 @@ class _Publisher:
             self.worked |= serving_folder.repair(store, run.reporter.warn)
         if run.options.publish and last and is_live:
             # A retry of the step that made the change must still announce it.
+            last = history.decision_behind(store, last)
             self.newly_live = last.run == run.record.id
             kept = earlier or Verdict(status="published", reason="")
             update = {"status": "published", "reason": _since(last)}
@@ -104,7 +110,8 @@ class _Publisher:
             release = Release(model=self._model, date=run.plan.date)
             who = {"actor": run.request.actor, "reason": verdict.reason, "run": run.record.id}
             change = history.following(last, "publish", release, **who)
-            if not serving_folder.switch(store, change, run.reporter.warn):
+            export = run.plan.export.fingerprint if run.plan.export else None
+            if not serving_folder.switch(store, change, run.reporter.warn, export):
                 return None
             if warning := client_changes.warning(store, change.replaced, self._model):
                 run.reporter.warn(warning)
@@ -126,6 +133,7 @@ class _Publisher:
         if (start := run.request.warm_start) and start in last.withdrawn:
             reason = f"It started from the weights of {short(start)}, which was rolled back."
             return Verdict(status="held", reason=reason)
+        last = history.decision_behind(self._store, last)
         if last.action == "promote" and last.replaced == self._model:
             reason = f"{last.actor} replaced this model by promoting {short(last.live.model)}."
             return Verdict(status="registered", reason=reason)
@@ -141,6 +149,11 @@ class _Publisher:
             return f"The live model is damaged, so it can't be compared: {lost[0]}."
         if entry is None:
             return "The live model's entry is gone from the registry, so it can't be compared."
+        try:
+            with lookups.columns_of(live.fingerprint, self._run):
+                pass
+        except HeadraceError as error:
+            return f"The live model's columns can't be made, so it can't be compared. {error}"
         if entry.label.task != label.task:
             return (
                 f"The live model's task is {entry.label.task} and its own is {label.task}, so "
@@ -194,8 +207,14 @@ class _Publisher:
     def _judge(self, live: ModelArtifact | None) -> tuple[str, Judgement]:
         run = self._run
         work = plan_judgement(self._store.get(MODEL, self._model), live, run.spec.gate)
-        job = Judge(work=work, run=run.record.id)
-        self.worked |= run.ensure([work], lambda _: run.call(job))[0].action == "ran"
+
+        def score(_: list[Work]) -> None:
+            with lookups.columns_of(live.fingerprint if live else self._model, run) as maker:
+                made = {e.key: e.enriched.fingerprint for e in maker.plan.enriched if e.enriched}
+                own = {} if maker is run else made
+                run.call(Judge(work=work, run=run.record.id, live_columns=own))
+
+        self.worked |= run.ensure([work], score)[0].action == "ran"
         judgement = self._store.get(JUDGEMENT, work.fingerprint).facts
         for note in judgement.notes:
             run.reporter.warn(note)

@@ -5,6 +5,7 @@ from pipeline_runtime.spec import Spec
 from pipeline_runtime.steps import (
     analyze,
     check,
+    enrich,
     ingest,
     materialize,
     monitor,
@@ -17,6 +18,7 @@ from pipeline_runtime.steps.step import Step
 _STEPS = (
     ingest.STEP,
     check.STEP,
+    enrich.STEP,
     monitor.STEP,
     analyze.STEP,
     materialize.STEP,

@@ -8,7 +8,7 @@ from typing import Any
 
 from pipeline_runtime.artifacts.summary import SummaryArtifact
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.spec.split import SPLITS, SplitName
+from pipeline_runtime.spec.split import SPLITS
 from pipeline_runtime.store.documents import read_document
 from pipeline_runtime.summaries.numbers import Numbers
 
@@ -118,7 +118,7 @@ class TableSummary:
         )
 
 
-def read_summary(summary: SummaryArtifact, parts: Iterable[SplitName] = SPLITS) -> TableSummary:
+def read_summary(summary: SummaryArtifact, parts: Iterable[str] = SPLITS) -> TableSummary:
     """A summary artifact's description of its labelled rows, or of some parts of them."""
     path = summary.path(FILE)
     body = read_document(path)

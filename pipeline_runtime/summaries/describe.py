@@ -59,8 +59,8 @@ def _missing(array: pa.Array) -> int:
     return len(array) - int(labels.mask(pc.greater(pc.list_value_length(array), 0)).sum())
 
 
-def describe(table: pa.Table, recipe: SummaryRecipe) -> TableSummary:
-    """Summarise rows that all have a usable label."""
+def describe(table: pa.Table, recipe: SummaryRecipe, *, is_labelled: bool = True) -> TableSummary:
+    """Summarise rows that all have a usable label, or of which none has."""
     rows, label, columns = table.num_rows, recipe.label, {}
     numbers, categories = set(recipe.numbers), set(recipe.categories)
     for name in sorted({*numbers, *categories, *recipe.others}):
@@ -71,6 +71,8 @@ def describe(table: pa.Table, recipe: SummaryRecipe) -> TableSummary:
             _numbers(array) if name in numbers else None,
             _categories(array) if name in categories else None,
         )
+    if not (label and is_labelled):
+        return TableSummary(columns, ColumnSummary(0, 0), ColumnSummary(0, 0))
     targets, negatives = labels.targets(table, label), ColumnSummary(0, 0)
     if pa.types.is_primitive(targets.type):
         target = ColumnSummary(rows, 0, _numbers(targets))

@@ -8,7 +8,6 @@ import pytest
 from pipeline_runtime import demo
 from pipeline_runtime.runs.record import RunRecord
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.steps.table import STEPS
 from tests.support.airflow import in_airflow
 
 pytestmark = pytest.mark.slow
@@ -27,6 +26,8 @@ run = runpy.run_path("airflow/dags/flights.py")["dag"].test(run_conf={"date": "2
 with open("states.json", "w") as file:
     json.dump([run.state, [[each.task_id, each.state] for each in run.get_task_instances()]], file)
 """
+
+STEPS = ("ingest", "check", "monitor", "analyze", "materialize", "train", "verify", "publish")
 
 
 def test_the_demo_passes_as_a_dag_run(tmp_path):

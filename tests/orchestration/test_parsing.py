@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from pipeline_runtime.steps.table import STEPS
 from tests.support.airflow import in_airflow
 from tests.support.pipelines import write_spec
 
@@ -65,6 +64,9 @@ def folder(tmp_path_factory):
 def parsed(folder):
     in_airflow(folder, PARSE)
     return json.loads((folder / "found.json").read_text())
+
+
+STEPS = ("ingest", "check", "monitor", "analyze", "materialize", "train", "verify", "publish")
 
 
 def test_a_broken_spec_is_an_import_error_and_hides_no_other_dag(parsed):

@@ -9,7 +9,7 @@ import pytest
 
 from pipeline_runtime.artifacts.check import CHECK
 from pipeline_runtime.artifacts.model import MODEL, plan_model
-from pipeline_runtime.checks.overrides import CheckFacts
+from pipeline_runtime.checks.facts import CheckFacts
 from pipeline_runtime.cli.explain import parse_row, print_accounts
 from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.gc.collector import collect

@@ -35,7 +35,7 @@ def _ranges(values: pa.Array) -> pa.DictionaryArray:
 
 def slices(spec: Spec, name: str, values: pa.Array) -> Iterator[tuple[str, NDArray[np.int64]]]:
     """Each slice's name and rows: fifths of a number in order, and else the largest first."""
-    kind = spec.columns[name].type
+    kind = spec.all_columns[name].type
     if kind == "timestamp":
         values = pc.strftime(values.cast(pa.timestamp("us", spec.timezone)), "%Y-%m-%d")
     is_number = kind in ("int", "float") and not _is_category(spec, name)

@@ -18,7 +18,7 @@ _EXACT = 2**24  # float32 holds every whole number up to here
 
 def are_rounded(context: JobContext, network: Network) -> bool:
     label = network.label
-    is_whole = context.spec.columns[label.column].type == "int"
+    is_whole = context.spec.all_columns[label.column].type == "int"
     return is_whole and abs(label.mean) + 3 * label.deviation > _EXACT
 
 

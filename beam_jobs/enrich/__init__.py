@@ -1,0 +1,1 @@
+"""The enrich jobs: history states, made columns and lookups. They need no TensorFlow."""

@@ -1,0 +1,83 @@
+"""Tables and history states to a `lookups` artifact: what the rows of the next day will find."""
+
+import functools
+import math
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from beam_jobs.execution.chain import Result, Task, run_tasks, unique
+from pipeline_runtime.artifacts.history_state import HISTORY_STATE
+from pipeline_runtime.artifacts.lookups import (
+    LOOKUPS,
+    MOST_KEYS,
+    LookupFiles,
+    LookupsFacts,
+    LookupsRecipe,
+)
+from pipeline_runtime.enrichment.keys import day_number
+from pipeline_runtime.enrichment.stored import joiner_for, read_states
+from pipeline_runtime.enrichment.windows import Windows
+from pipeline_runtime.errors import DataError
+from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.planning.reach import ONE_DAY
+from pipeline_runtime.rows.tables import write_table
+from pipeline_runtime.spec.enrichment import Lookup
+from pipeline_runtime.steps.enrich import MakeLookups
+from pipeline_runtime.store.store import Outbox, Store, StoredFile
+
+_ENTRIES_PER_TASK = 2_500_000
+
+
+def _write_share(
+    store: Store, recipe: LookupsRecipe, lookup: Lookup, share: int, shares: int, outbox: Outbox
+) -> Iterator[Result]:
+    """A history's keys are shared out by their hash."""
+    tomorrow = recipe.day and recipe.day + ONE_DAY
+    if lookup.name in recipe.rules.tables:
+        parts = [joiner_for(store, recipe).as_of(lookup.name, tomorrow)]
+        default = parts[0].take(pa.nulls(1, pa.int64()))
+    else:
+        assert tomorrow
+        windows = Windows(recipe.rules, lookup.name, read_states(store, recipe.states[lookup.name]))
+        parts = list(windows.of_keys(day_number(tomorrow), range(share, windows.ranges, shares)))
+        default = windows.of_unknown_key(day_number(tomorrow))
+    tables = {"default": default.select(lookup.columns)} if not share else {}
+    if keys := sum(part.num_rows for part in parts):
+        tables["keys"] = pa.concat_tables(parts).select(
+            [*dict.fromkeys(lookup.keys), *lookup.columns]
+        )
+    stored = {kind: write_table(outbox, f"{unique(kind)}.arrow", t) for kind, t in tables.items()}
+    yield (
+        f"{lookup.name}/{share}",
+        {"count": keys, **{k: f.model_dump() for k, f in stored.items()}},
+    )
+
+
+def make_lookups(context: JobContext, job: MakeLookups) -> None:
+    store, draft = context.store, context.store.draft(LOOKUPS, job.work)
+    recipe, tasks, counts = draft.recipe, [], {}
+    for lookup in recipe.rules.lookups(recipe.inputs):
+        states = (store.get(HISTORY_STATE, each) for each in recipe.states.get(lookup.name, ()))
+        entries = sum(each.facts.entries for each in states)
+        shares = counts[lookup.name] = max(1, math.ceil(entries / _ENTRIES_PER_TASK))
+        write = functools.partial(_write_share, store, recipe, lookup)
+        tasks += [Task(functools.partial(write, n, shares, draft.outbox)) for n in range(shares)]
+    results, found, stored = run_tasks(context, "lookups", tasks), {}, []
+    for name, shares in counts.items():
+        own = [results[f"{name}/{share}"] for share in range(shares)]
+        files = [StoredFile(**each["keys"]) for each in own if each["count"]]
+        stored += [*files, default := StoredFile(**own[0]["default"])]
+        keys = sum(each["count"] for each in own)
+        found[name] = LookupFiles(
+            keys=keys, files=tuple(f.name for f in files), default=default.name
+        )
+    if (keys := sum(each.keys for each in found.values())) > MOST_KEYS:
+        draft.discard()
+        largest = max(found, key=lambda name: found[name].keys)
+        raise DataError(
+            f"The lookups have {keys:,} keys, and an export holds at most {MOST_KEYS:,}. The "
+            f"largest is {largest}, with {found[largest].keys:,}. Shorten `over`, use a coarser "
+            "key, or have callers send a table's columns with `serve: request`."
+        )
+    draft.commit(stored, LookupsFacts(lookups=found))

@@ -1,0 +1,109 @@
+"""Typed rows, tables and history states to `enriched` artifacts."""
+
+import collections
+import datetime as dt
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from beam_jobs.execution.chain import Result, Task, run_tasks, unique
+from pipeline_runtime.artifacts.enriched import ENRICHED, EnrichedFacts, EnrichedRecipe
+from pipeline_runtime.artifacts.rows import ROWS
+from pipeline_runtime.enrichment.enrich import Rows, enrich
+from pipeline_runtime.enrichment.stored import joiner_for, read_states
+from pipeline_runtime.expressions.evaluate import evaluate
+from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.rows.labels import mask
+from pipeline_runtime.rows.tables import column, read_table, write_table
+from pipeline_runtime.steps.enrich import Enrich
+from pipeline_runtime.store.store import Outbox, Store, StoredFile
+
+# Neighbouring days share a task, and so the merging of their history, within these.
+_MOST_ROWS, _FEWEST_ROWS = 1_500_000, 200_000
+
+
+@dataclass(frozen=True)
+class _File:
+    """One file of typed rows, and where its made columns go."""
+
+    key: str
+    path: str
+    rows: int
+    recipe: EnrichedRecipe
+    outbox: Outbox
+
+
+def _enrich_files(store: Store, files: Sequence[_File]) -> Iterator[Result]:
+    recipes = [file.recipe for file in files]
+    rules = recipes[0].rules
+    states = {
+        name: read_states(store, (each for recipe in recipes for each in recipe.states[name]))
+        for name in rules.history
+    }
+    batches = [
+        Rows(
+            read_table(file.path).select(list(rules.types)), file.recipe.day, file.recipe.is_mature
+        )
+        for file in files
+    ]
+    enriched = enrich(joiner_for(store, *recipes), states, batches)
+    for file, (table, matches) in zip(files, enriched, strict=True):
+        arrays = {name: column(table, name) for name in rules.made}
+        coded = {
+            n: a.dictionary_encode() if a.type == pa.string() else a for n, a in arrays.items()
+        }
+        stored = write_table(file.outbox, f"{unique('columns')}.arrow", pa.table(coded))
+        kept = mask(evaluate(rules.filter, table)) if rules.filter else np.ones(file.rows, bool)
+        found = {
+            "file": stored.model_dump(),
+            "rows": int(kept.sum()),
+            "matched": {name: int((each.found & kept).sum()) for name, each in matches.items()},
+            "newest": {name: str(each.newest) for name, each in matches.items() if each.newest},
+        }
+        yield file.key, found
+
+
+def _shared(files: Sequence[_File]) -> list[list[_File]]:
+    """In even shares. Two at least, unless they would be small."""
+    total = sum(file.rows for file in files)
+    count = max(1, min(2, total // _FEWEST_ROWS), 2 * math.ceil(total / _MOST_ROWS / 2 - 0.5))
+    shares: list[list[_File]] = [[] for _ in range(count)]
+    placed = 0
+    for file in files:
+        shares[placed * count // max(total, 1)].append(file)
+        placed += file.rows
+    return [share for share in shares if share]
+
+
+def enrich_rows(context: JobContext, job: Enrich) -> None:
+    store, planned = context.store, []
+    for work in job.works:
+        draft = store.draft(ENRICHED, work)
+        rows = store.get(ROWS, draft.recipe.rows)
+        files = [
+            _File(f"{work.fingerprint}/{n}", rows.path(f.name), f.rows, draft.recipe, draft.outbox)
+            for n, f in enumerate(rows.facts.row_files)
+        ]
+        planned.append((draft, files))
+    tasks = [
+        Task(functools.partial(_enrich_files, store, share), sum(file.rows for file in share))
+        for share in _shared([file for _, files in planned for file in files])
+    ]
+    results = run_tasks(context, "enrich", tasks)
+    for draft, files in planned:
+        found = [results[file.key] for file in files]
+        matched = collections.Counter(dict.fromkeys(draft.recipe.rules.joined, 0))
+        for each in found:
+            matched.update(each["matched"])
+        newest = sorted((day, name) for each in found for name, day in each["newest"].items())
+        facts = EnrichedFacts(
+            row_files=tuple(each["file"]["name"] for each in found),
+            rows=sum(each["rows"] for each in found),
+            matched=dict(matched),
+            newest={name: dt.date.fromisoformat(day) for day, name in newest},
+        )
+        draft.commit([StoredFile(**each["file"]) for each in found], facts)

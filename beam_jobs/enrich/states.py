@@ -1,0 +1,58 @@
+"""Typed rows to `history_state` artifacts."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+import pyarrow as pa
+
+from beam_jobs.execution.chain import Result, Task, run_tasks, unique
+from pipeline_runtime.artifacts.history_state import HISTORY_STATE, StateFacts, StateRecipe
+from pipeline_runtime.artifacts.rows import ROWS, RowFile
+from pipeline_runtime.enrichment.states import events, state_of
+from pipeline_runtime.enrichment.stored import joiner_for
+from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.rows.tables import read_table, write_table
+from pipeline_runtime.steps.enrich import MakeStates
+from pipeline_runtime.store.store import Outbox, Store, StoredFile
+
+_ROWS_PER_TASK = 2_000_000
+
+
+def _write_state(
+    store: Store, recipe: StateRecipe, paths: Sequence[str], outbox: Outbox, key: str
+) -> Iterator[Result]:
+    joiner = joiner_for(store, recipe)
+    found = [events(joiner, recipe.history, read_table(path), recipe.day) for path in paths]
+    state = state_of(recipe.history, pa.concat_tables(found))
+    stored = write_table(outbox, f"{unique('state')}.arrow", state)
+    yield key, {"file": stored.model_dump(), "entries": state.num_rows}
+
+
+def _runs(files: Sequence[RowFile]) -> list[list[RowFile]]:
+    runs: list[list[RowFile]] = []
+    for file in files:
+        if not runs or sum(each.rows for each in runs[-1]) + file.rows > _ROWS_PER_TASK:
+            runs.append([])
+        runs[-1].append(file)
+    return runs
+
+
+def make_states(context: JobContext, job: MakeStates) -> None:
+    store, tasks, planned = context.store, [], []
+    for work in job.works:
+        draft = store.draft(HISTORY_STATE, work)
+        rows, keys = store.get(ROWS, draft.recipe.rows), []
+        for number, files in enumerate(_runs(rows.facts.row_files)):
+            keys.append(f"{work.fingerprint}/{number}")
+            paths = [rows.path(file.name) for file in files]
+            write = functools.partial(
+                _write_state, store, draft.recipe, paths, draft.outbox, keys[-1]
+            )
+            tasks.append(Task(write, sum(file.rows for file in files)))
+        planned.append((draft, keys))
+    results = run_tasks(context, "history", tasks)
+    for draft, keys in planned:
+        entries = sum(results[key]["entries"] for key in keys)
+        draft.commit(
+            [StoredFile(**results[key]["file"]) for key in keys], StateFacts(entries=entries)
+        )

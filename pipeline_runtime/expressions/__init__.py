@@ -1,0 +1,1 @@
+"""The SQL expressions of `where` and `derive`: parsed once, then run by Arrow or TensorFlow."""

@@ -1,0 +1,138 @@
+"""Names the artifacts behind made columns. Each recipe holds just the days that it can see."""
+
+import dataclasses
+import datetime as dt
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from pipeline_runtime.artifacts.enriched import ENRICHED, EnrichedRecipe, TableRows
+from pipeline_runtime.artifacts.history_state import HISTORY_STATE, StateRecipe
+from pipeline_runtime.artifacts.lookups import LOOKUPS, LookupsRecipe
+from pipeline_runtime.artifacts.partitions import UNDATED
+from pipeline_runtime.artifacts.summary import plan_summary
+from pipeline_runtime.planning import reach
+from pipeline_runtime.planning.ingests import Ingest, Typed
+from pipeline_runtime.planning.reach import ONE_DAY, Day
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.enrichment import Enrichment
+from pipeline_runtime.store.fingerprint import Work
+
+
+class Enriching:
+    """As artifacts are named, `states`, `tables` and `feeding` gather what those need."""
+
+    def __init__(
+        self,
+        spec: Spec,
+        date: dt.date,
+        own: Mapping[Day, Ingest],
+        tables: Sequence[Typed],
+        passes: Callable[[dt.date], bool],
+        late_days: Callable[[Ingest], Iterable[dt.date]],
+    ) -> None:
+        self._spec, self._date, self._rules = spec, date, spec.enrichment
+        self._own, self._passes, self._late_days = own, passes, late_days
+        self._tables = {
+            name: {each.partition.date: each for each in tables if each.partition.table == name}
+            for name in spec.tables
+        }
+        self.states: dict[tuple[str, str], Work] = {}
+        self.tables: dict[str, Typed] = {}
+        self.feeding: dict[str, Ingest] = {}
+
+    def _row_days(self, ingest: Ingest) -> list[Day]:
+        return [*self._late_days(ingest), ingest.partition.date]
+
+    def _table_rows(
+        self, rules: Enrichment, row_days: Sequence[Day], partition: Day, *, is_mature: bool = True
+    ) -> TableRows:
+        seen: dict[str, set[Day]] = {}
+        for day in row_days:
+            for name in rules.joined:
+                found = reach.table_days(rules, name, day, partition, self._tables[name])
+                seen.setdefault(name, set()).update(found)
+            if rules.label and (name := rules.label.table or "") and is_mature:
+                found = reach.label_days(rules, day, partition, self._tables[name])
+                seen.setdefault(name, set()).update(found)
+        return {
+            name: {
+                str(day or UNDATED): self._used(self._tables[name][day]).fingerprint
+                for day in sorted(days & self._tables[name].keys(), key=str)
+            }
+            for name, days in seen.items()
+        }
+
+    def _used(self, table: Typed) -> Work:
+        return self.tables.setdefault(table.key, table).rows
+
+    def _states(self, name: str, row_days: Sequence[Day]) -> tuple[str, ...]:
+        history = self._rules.history[name]
+        present = self._tables[history.table] if history.table else self._own
+        spans = [reach.history_span(self._rules, history, day) for day in row_days if day]
+        days = [None] if None in present else {d for s in spans for d in reach.within(s, present)}
+        usable = (d for d in sorted(days, key=str) if history.table or not d or self._passes(d))
+        return tuple(self._state(name, present[day]).fingerprint for day in usable)
+
+    def _state(self, name: str, source: Typed) -> Work:
+        if (name, source.key) not in self.states:
+            history, day = self._rules.history[name], source.partition.date
+            rules = self._rules.only(self._rules.feeds(history))
+            if isinstance(source, Ingest):
+                self.feeding[source.key] = source
+                tables = self._table_rows(rules, self._row_days(source), day)
+            else:
+                assert history.table
+                joins = {history.table: self._rules.tables[history.table]}
+                rules, tables = Enrichment(types={}, timezone=rules.timezone, tables=joins), {}
+                self._used(source)
+            recipe = StateRecipe(
+                rules=rules,
+                day=day,
+                tables=tables,
+                rows=source.rows.fingerprint,
+                history=history.model_copy(update={"over": (ONE_DAY,), "smoothing": 0}),
+            )
+            self.states[name, source.key] = HISTORY_STATE.work(recipe, source.key)
+        return self.states[name, source.key]
+
+    def enrich(self, ingest: Ingest) -> Ingest:
+        """The partition with its made columns, and with the summary that training goes by."""
+        if not self._rules.made:
+            return ingest
+        rules, day = self._rules.only(self._rules.made), ingest.partition.date
+        row_days, is_young = self._row_days(ingest), self.is_young(ingest)
+        is_mature = not (is_young and self._spec.label.table)
+        recipe = EnrichedRecipe(
+            rules=rules,
+            day=day,
+            tables=self._table_rows(rules, row_days, day, is_mature=is_mature),
+            rows=ingest.rows.fingerprint,
+            states={name: self._states(name, row_days) for name in rules.history},
+            is_mature=is_mature,
+        )
+        enriched = ENRICHED.work(recipe, ingest.key)
+        summary = plan_summary(self._spec, ingest.partition, ingest.rows, enriched)
+        return dataclasses.replace(ingest, enriched=enriched, summary=summary)
+
+    def is_young(self, ingest: Ingest) -> bool:
+        """Whether its labels are not known yet."""
+        day = ingest.partition.date
+        return day is not None and (self._date - day).days < self._rules.label_delay
+
+    def lookups(self, inputs: Iterable[str]) -> Work | None:
+        """For the export of a model with these inputs: what tomorrow's rows will be given."""
+        wanted = [column for each in self._rules.lookups(inputs) for column in each.columns]
+        if not wanted:
+            return None
+        rules, tomorrow = self._rules.only(wanted), self._date + ONE_DAY
+        names = [each.name for each in rules.lookups(wanted)]
+        looked_up = rules.model_copy(
+            update={"joined": tuple(n for n in names if n in rules.tables), "label": None}
+        )
+        recipe = LookupsRecipe(
+            rules=rules,
+            day=self._date if rules.looks_back else None,
+            tables=self._table_rows(looked_up, [tomorrow], None),
+            inputs=tuple(wanted),
+            states={n: self._states(n, [tomorrow]) for n in names if n in rules.history},
+        )
+        return LOOKUPS.work(recipe)

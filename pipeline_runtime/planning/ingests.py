@@ -1,0 +1,51 @@
+"""A partition, with the artifacts that are made of it alone."""
+
+from dataclasses import dataclass
+
+from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.artifacts.rows import plan_rows
+from pipeline_runtime.artifacts.summary import plan_summary
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.store.fingerprint import Work
+
+
+@dataclass(frozen=True)
+class Typed:
+    """All that is made of a table's partition."""
+
+    partition: Partition
+    rows: Work
+
+    @property
+    def key(self) -> str:
+        return self.partition.key
+
+    @property
+    def works(self) -> list[Work]:
+        return [self.rows]
+
+
+@dataclass(frozen=True)
+class Ingest(Typed):
+    """A partition of the source.
+
+    Where the spec makes columns, it is summarised twice: its own columns for the checks, and then
+    with `enriched` for training, since history must leave out the days that fail their checks.
+    """
+
+    summary: Work
+    enriched: Work | None = None
+
+    @property
+    def works(self) -> list[Work]:
+        return [self.rows, *filter(None, [self.enriched]), self.summary]
+
+
+def plan_ingest(spec: Spec, partition: Partition) -> Ingest:
+    rows = plan_rows(Reading.of(spec), partition)
+    return Ingest(partition, rows, plan_summary(spec, partition, rows))
+
+
+def plan_table(spec: Spec, partition: Partition) -> Typed:
+    return Typed(partition, plan_rows(Reading.of_partition(spec, partition.table), partition))

@@ -1,0 +1,89 @@
+"""The partitions of the joined tables that a run may need."""
+
+import datetime as dt
+from collections.abc import Iterator
+
+from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.dates import days_between
+from pipeline_runtime.errors import DataError, SpecError
+from pipeline_runtime.planning import reach
+from pipeline_runtime.planning.days import days_used, first_row_day, window_days
+from pipeline_runtime.planning.reach import ONE_DAY
+from pipeline_runtime.sources.connectors import connect
+from pipeline_runtime.sources.expired import with_expired
+from pipeline_runtime.sources.memo import Memo
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.reading import Reading
+
+_DAYS_AT_ONCE = 7  # of the search for an old snapshot
+
+
+class TableFinder:
+    def __init__(self, spec: Spec, name: str, memo: Memo) -> None:
+        self._spec, self._name, self._memo = spec, name, memo
+        self._join = spec.enrichment.tables[name]
+        self.connector = connect(Reading.of_partition(spec, name), memo)
+
+    def partitions(self, date: dt.date) -> list[Partition]:
+        return self.for_rows(days_used(self._spec, date)[0], date, window_days(self._spec, date))
+
+    def for_rows(self, first: dt.date, last: dt.date, required: list[dt.date]) -> list[Partition]:
+        """All that the rows of these days can see. The table must have the `required` days."""
+        if not self._join.is_dated:
+            if not (found := self._found([last])):
+                lack = self.connector.lacks(last)
+                raise SpecError(f"No data for the table {self._name}: {lack}. Check its `source`.")
+            return list(found.values())
+        start = first_row_day(self._spec, first)
+        days = days_between(min(self._first_days(start)), last)
+        if self._holds_events:
+            self.connector.require_separate_days(days)
+        found = self._found(days)
+        if self._join.is_snapshots and self._name in self._spec.enrichment.joined:
+            found = self._older_snapshot(start, found) | found
+        self._require(found, required)
+        found = with_expired(
+            self.connector, found, [day for day in days if day < first], self._name
+        )
+        return [found[day] for day in sorted(found) if day not in self.connector.source.exclude]
+
+    @property
+    def _holds_events(self) -> bool:
+        return not (self._join.is_snapshots and self._name in self._spec.enrichment.joined)
+
+    def _first_days(self, row_day: dt.date) -> Iterator[dt.date]:
+        rules = self._spec.enrichment
+        yield row_day - ONE_DAY
+        if self._name in rules.joined and self._join.time:
+            yield reach.table_span(rules, self._name, row_day, None)[0]
+        for history in (each for each in rules.history.values() if each.table == self._name):
+            yield reach.history_span(rules, history, row_day)[0]
+
+    def _found(self, days: list[dt.date]) -> dict[dt.date, Partition]:
+        return {
+            day: each.model_copy(update={"key": f"{self._name}/{each.key}", "table": self._name})
+            for day, each in self.connector.partitions(days).items()
+        }
+
+    def _older_snapshot(
+        self, row_day: dt.date, found: dict[dt.date, Partition]
+    ) -> dict[dt.date, Partition]:
+        days = days_between(*reach.table_span(self._spec.enrichment, self._name, row_day, None))
+        while days and not any(day < row_day for day in found):
+            found, days = self._found(days[-_DAYS_AT_ONCE:]), days[:-_DAYS_AT_ONCE]
+        return found
+
+    def _require(self, found: dict[dt.date, Partition], days: list[dt.date]) -> None:
+        source, key = self.connector.source, f"tables.{self._name}.source"
+        absent = [day for day in days if day not in found and day not in source.exclude]
+        for day in filter(self.connector.is_unfinished, absent):
+            lack = self.connector.lacks(day)
+            raise DataError(f"The table {self._name} is not ready: {lack}. Run again when it is.")
+        # A snapshot stands until the next, so a gap between snapshots loses nothing.
+        is_lacking = self._holds_events or not found
+        if absent and is_lacking and source.missing_days == "fail":
+            raise DataError(
+                f"The table {self._name} has no data for {absent[-1]}: "
+                f"{self.connector.lacks(absent[-1])}. Run again when it has arrived, or set "
+                f"`{key}.missing_days: skip` if some days have none."
+            )
