@@ -55,7 +55,8 @@ def _print_state(state: "State", found: dict[str, Any]) -> None:
         facts["Frozen"] = state.freeze.words
     for day in state.monitored[:1]:
         own = day.scoring.day
-        metrics = ", ".join(f"{TITLES.get(n, n)} {figure(v)}" for n, v in own.metrics.items())
+        shown = list(own.metrics.items())[:2]
+        metrics = ", ".join(f"{TITLES.get(name, name)} {figure(value)}" for name, value in shown)
         facts["Measured"] = f"{metrics}, on the {own.rows:,} rows of {day.date}"
     print_table((), [*facts.items(), ("Dashboard", found["dashboard"] or "not written yet")])
     print()

@@ -89,6 +89,7 @@ def record_night(run: Run, result: RunResult | None = None) -> None:
     ended = night.but(
         finished=dt.datetime.now(dt.UTC),
         step=next((each.step for each in reversed(steps) if each.error), None),
+        model=run.plan.model.fingerprint if result.model else None,
         held_by=published and published.verdict.held_by,
         newly_live=bool(published and published.newly_live),
         read=summary and summary.facts.counts.read,

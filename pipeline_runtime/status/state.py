@@ -75,7 +75,7 @@ class State:
 
     def _is_open(self, night: NightRecord) -> bool:
         """Whether neither a later run nor a person has dealt with it."""
-        live = self.live
+        live = self.live and history.decision_behind(self.store, self.live)
         if night.backfill and not night.offered:
             return False
         if live and night.date < live.live.date:

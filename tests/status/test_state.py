@@ -9,6 +9,8 @@ import pytest
 from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.orchestration import backfills
 from pipeline_runtime.orchestration.nights import neighbours
+from pipeline_runtime.registry.freeze import set_frozen
+from pipeline_runtime.report import dashboard
 from pipeline_runtime.runs.record import RunRecord
 from pipeline_runtime.runs.wording import in_params
 from pipeline_runtime.spec import load_spec
@@ -139,3 +141,17 @@ def test_under_airflow_flags_become_params_and_commands_stay():
         "run with the `force` param, or give another `date` param."
     )
     assert in_params("Try `headrace run --date 2024-06-01`.").endswith("--date 2024-06-01`.")
+
+
+@pytest.mark.slow
+def test_all_of_it_works_on_s3(tmp_path, s3, inbox):
+    keys = {"store": f"{s3.bucket}/state", "notify": {"urls": inbox.url}}
+    spec = load_spec(write_spec(tmp_path, **keys))
+    store = spec.open_store()
+    write_history(spec, 3)
+    assert set_frozen(store, True, actor="ops", reason="sale")
+    found = state(spec, night(LAST + DAY, "failed", reason="No data."))
+    for _ in range(2):
+        notify.send(spec, store, found.attention(), pytest.fail)
+    assert (len(found.nights), found.freeze.reason, len(inbox.take())) == (4, "sale", 1)
+    assert b"1 thing needs attention" in files.read_bytes(dashboard.write(spec, store, NOW))
