@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 from pipeline_runtime.artifacts.partitions import InputFile, Partition
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.sources import formats
-from pipeline_runtime.sources.pieces import Span
 from pipeline_runtime.spec.reading import Reading
 
 Copy = tuple[Partition, InputFile]
@@ -15,6 +13,10 @@ _GLANCE_BYTES = 1 << 16
 
 def _has_rows(reading: Reading, file: InputFile) -> bool:
     """Files that hold only a header or a schema are all alike, and do no harm."""
+    # Planning need not load Arrow unless there are copies.
+    from pipeline_runtime.sources import formats
+    from pipeline_runtime.sources.pieces import Span
+
     try:
         for each, kind in formats.of_files(reading, [file]):
             raws = formats.module(kind).read(reading, Span(each, chunk_bytes=_GLANCE_BYTES))

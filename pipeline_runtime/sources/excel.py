@@ -1,7 +1,6 @@
 """Reads a sheet of an Excel or OpenDocument workbook with calamine. A row's line is its number."""
 
 import contextlib
-import datetime as dt
 import io
 import re
 import zipfile
@@ -115,18 +114,27 @@ def _header(reading: Reading, sheets: dict[str, Any], file: InputFile) -> tuple[
     return None if chosen is None else (chosen, -best[chosen][1])
 
 
+def _text(cell: Any, is_number: bool, decimal_mark: str | None) -> bytes | None:
+    text = as_text(cell, decimal_mark if is_number else None)
+    # An exponent keeps 1.234 from being taken for thousands.
+    return text + b"e0" if text and is_number and type(cell) is float and b"e" not in text else text
+
+
 def _column(cells: list[Any], reading: Reading, name: str) -> Any:
-    kinds, column = set(map(type, cells)) - {type(None)}, reading.columns[name]
-    if kinds == {int, float} and column.type != "string":
+    kinds, kind = set(map(type, cells)) - {type(None)}, reading.columns[name].type
+    if kinds == {int, float} and kind != "string":
         return pa.array([None if cell is None else float(cell) for cell in cells], pa.float64())
-    if kinds <= {str} or (column.type != "string" and dt.time not in kinds):
-        return from_python(cells, reading.source.decimal)
-    return pa.array([as_text(cell, None) for cell in cells], pa.binary()).cast(pa.string())
+    if len(kinds) == 1 and kind != "string":
+        return from_python(cells, None)
+    texts = [_text(cell, kind in ("int", "float"), reading.source.decimal) for cell in cells]
+    return pa.array(texts, pa.binary()).cast(pa.string())
 
 
 def _raw(rows: list[Row], places: dict[str, int], reading: Reading) -> Raw:
     columns = {n: _column([row[at] for _, row in rows], reading, n) for n, at in places.items()}
-    return Raw(columns, np.array([line for line, _ in rows], np.int64), has_lookalikes=True)
+    lines = np.array([line for line, _ in rows], np.int64)
+    # Numbers that were typed as text may have decimal commas.
+    return Raw(columns, lines, dots="likely", has_lookalikes=True)
 
 
 def read(reading: Reading, span: Span) -> Iterator[Raw]:

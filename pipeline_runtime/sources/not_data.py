@@ -54,6 +54,8 @@ def reason(name: str, asked_for: str, keep_sidecars: bool) -> str | None:
 
 def table_kind(folder: str) -> str | None:
     """Which kind of table with a log the folder is, if any."""
+    if folder.startswith(("http", "ftp")):  # some servers answer for any path
+        return None
     with contextlib.suppress(PermissionError):  # a folder above the data need not be ours to list
         for kind, log in (("delta", "_delta_log"), ("hudi", ".hoodie")):
             if files.exists(files.join(folder, log)):

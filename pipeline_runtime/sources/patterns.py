@@ -1,5 +1,6 @@
 """A path with `{date}` in it: its spellings for a day, and the files that each one matches."""
 
+import contextlib
 import datetime as dt
 import difflib
 import itertools
@@ -113,7 +114,10 @@ class Matches:
     def nothing(self, shown: str | None = None) -> str:
         """Says that there are no data files, and what there is instead."""
         instead = " ".join(self.notes).removesuffix(".")
-        if not instead and (near := _nearest(self.pattern)):
+        near: list[str] = []
+        with contextlib.suppress(PermissionError):  # the folders above need not be ours to list
+            near = [] if instead or self.pattern.startswith("http") else _nearest(self.pattern)
+        if near:
             instead = (
                 f"The nearest that {'exist are' if near[1:] else 'exists is'} {', '.join(near)}"
             )

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 from pipeline_runtime.dates import days_between
 from pipeline_runtime.errors import DataError
@@ -99,6 +100,28 @@ def test_a_rewritten_file_is_noticed_and_a_touched_one_is_not(tmp_path):
     path.write_text("n,ts\n2,2024-03-29\n")
     assert source(path).changed(partition.files) == [str(path)]
     assert list(source(path).states(partition, None)) == [(str(path), "rewritten")]
+
+
+def test_an_edited_image_changes_its_day_alone(tmp_path):
+    memo = Memo(load_spec(write_spec(tmp_path)).open_store())
+    (tmp_path / "all.csv").write_text("photo,ts\na.png,2024-03-29\nb.png,2024-03-30\n")
+
+    def digests(**colours):
+        for name, colour in colours.items():
+            Image.new("RGB", (4, 4), colour).save(tmp_path / f"{name}.png")
+        found = source(tmp_path / "all.csv", {"photo": "image"}, memo=memo).partitions(DAYS)
+        return [each.files[0].digest for each in found.values()]
+
+    before, after = digests(a="red", b="red"), digests(b="blue")
+    assert (before[0] == after[0], before[1] == after[1]) == (True, False)
+
+
+def test_a_marker_elsewhere_may_have_the_name_of_the_export(tmp_path):
+    for folder in ("data", "ready"):
+        write_csv(tmp_path / folder / "all.csv", {"n": [1], "ts": DAYS[:1]})
+    assert (
+        list(by_day(source(tmp_path / "data/all.csv", ready_marker="../ready/all.csv"))) == DAYS[:1]
+    )
 
 
 @pytest.mark.slow

@@ -43,6 +43,17 @@ def test_a_sheet_has_titles_empty_rows_and_totals_as_csv_does(read_text, corner)
     assert result.reasons == {corner[0] + 9: "the last row is a row of totals"}
 
 
+def test_numbers_typed_as_text_never_change_a_real_number(read_text):
+    def read(*cells, **keys):
+        return read_text(
+            workbook(a=[["x"], *([c] for c in cells)]), {"x": "float"}, "a.xlsx", **keys
+        )
+
+    assert read("1.234,5", "0,25").column("x") == [1234.5, 0.25]
+    assert read("0,25", 1.125, decimal=",").column("x") == [0.25, 1.125]
+    assert 1125 not in read("0,25", "0,5", "0,75", 1.125).column("x")
+
+
 def test_two_sheets_that_fit_need_the_key(read_text):
     data = workbook(march=[HEADER, *BODY], april=[HEADER, BODY[0]])
     with pytest.raises(DataError, match=r"'march' and 'april'.*`source.sheet`"):

@@ -214,6 +214,12 @@ def test_a_damaged_object_among_them_loses_no_other(read_text):
         read_text('{"n": 1}{"n: 2}{"n": 3}{"n": 4}', {"n": "int"}, "a.json")
 
 
+@pytest.mark.parametrize("first", ['{"n: 1}', '{"n": 1, "s": "\\\r"}'])
+def test_a_damaged_first_object_does_not_swallow_the_rest(read_text, first):
+    with pytest.raises(DataError, match="can't be told apart"):
+        read_text(first + '{"n": 2}{"n": 3}', {"n": "int"}, "a.json")
+
+
 def test_a_parent_that_is_not_an_object_rejects_its_row(read_text):
     parents = [{"b": {"c": 1}}, "text", [{"b": 1}], {"b": 0}, None, [], {}]
     text = "\n".join(json.dumps({"a": each}) for each in parents)

@@ -21,9 +21,12 @@ class DatedFiles(Connector):
         # The path may have a date of its own, as a file for each month does.
         self._files = Files(reading.with_source(date_column=None), memo)
         self._index = functools.cache(self._recalled_index)
+        self._listed: dict[str, Partition | None] = {}  # by pattern and marker
 
-    def _recalled_index(self, file: InputFile, kind: str) -> Index:
-        key = digest([file.digest, self.reading.model_dump(mode="json", exclude_defaults=True)])
+    def _recalled_index(self, file: InputFile, kind: str, images: str) -> Index:
+        key = digest(
+            [file.digest, images, self.reading.model_dump(mode="json", exclude_defaults=True)]
+        )
         if known := self.memo.recall(["days", file.path]).get(key):
             return Index.model_validate(known)
         index = day_index.build(self.reading, file, kind)
@@ -31,8 +34,10 @@ class DatedFiles(Connector):
         return index
 
     def _indexes(self, whole: Partition) -> list[tuple[InputFile, Index]]:
+        images = digest([f.digest for f in whole.files if f.name.startswith("image:")])
         return [
-            (f, self._index(f, kind)) for f, kind in formats.of_files(self.reading, whole.files)
+            (f, self._index(f, kind, images))
+            for f, kind in formats.of_files(self.reading, whole.files)
         ]
 
     def _notes(self, file: InputFile, index: Index, day: dt.date) -> Iterator[str]:
@@ -50,8 +55,7 @@ class DatedFiles(Connector):
             )
 
     def find(self, days: Sequence[Day]) -> list[Partition | None]:
-        listed: dict[str | None, Partition | None] = {}
-        found: list[Partition | None] = []
+        listed, found = self._listed, list[Partition | None]()
         for day in filter(None, days):
             marker = patterns.fill(self.source.ready_marker or "", day)
             if (key := f"{self._files.location(day)} {marker}") not in listed:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pipeline_runtime.artifacts.partitions import InputFile, Partition
 from pipeline_runtime.dates import DATE_FIELD
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.sources import formats, names, not_data, patterns
+from pipeline_runtime.sources import names, not_data, patterns
 from pipeline_runtime.sources.connectors import Connector, Day, State, partition_of
 from pipeline_runtime.sources.memo import Memo, has_changed
 from pipeline_runtime.sources.patterns import Matches
@@ -45,9 +45,13 @@ class Files(Connector):
         each = patterns.match(pattern, keep_sidecars=self.reading.has_images)
         if not self.source.ready_marker:
             return each
-        marker = os.path.basename(patterns.fill(self.source.ready_marker, day))
-        found = [entry for entry in each.found if os.path.basename(entry.path) != marker]
-        skipped = {p: why for p, why in each.skipped.items() if os.path.basename(p) != marker}
+        name = patterns.fill(self.source.ready_marker, day)
+
+        def is_marker(path: str) -> bool:
+            return name == path or path.endswith(f"/{name}")
+
+        found = [entry for entry in each.found if not is_marker(entry.path)]
+        skipped = {path: why for path, why in each.skipped.items() if not is_marker(path)}
         return replace(each, found=found, skipped=skipped)
 
     def _hours(self, matches: Matches) -> dict[int, str]:
@@ -94,7 +98,9 @@ class Files(Connector):
             return None
         found = self.memo.identify(matches.pattern, self._named(matches))
         if self.reading.has_images:
-            paths = sorted(set(formats.module("images").referenced_files(self.reading, found)))
+            from pipeline_runtime.sources.images import referenced_files  # loads Arrow
+
+            paths = sorted(set(referenced_files(self.reading, found)))
             named = {
                 f"image:{os.path.relpath(path, matches.root)}": files.stat(path)
                 for path in paths

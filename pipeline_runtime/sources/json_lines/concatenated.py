@@ -11,10 +11,11 @@ from pipeline_runtime.sources.text import TextFile
 # Outside a string, a closing brace comes just before an opening one only between two documents.
 _NEXT = rb"[ \t]*\{"
 _RECORD = re.compile(
-    rb'(?:[^"}\r\n]++|"(?:[^"\\\r\n]++|\\.)*+"|\}(?!%b))*+\}(?=%b)|[^\r\n]*+(?:\r\n?|\n)'
+    rb'(?:[^"}\r\n]++|"(?:[^"\\\r\n]++|\\[^\r\n])*+"|\}(?!%b))*+\}(?=%b)|[^\r\n]*+(?:\r\n?|\n)'
     % (_NEXT, _NEXT)
 )
 _SUSPECT = re.compile(rb'\}[ \t]*\{"')
+_CERTAIN = re.compile(rb'\}[ \t]*\{"\w')  # no valid line has this, not even in a string
 
 
 def _records(data: bytes) -> Iterator[bytes]:
@@ -25,7 +26,9 @@ def _records(data: bytes) -> Iterator[bytes]:
 
 
 def is_concatenated(head: bytes) -> bool:
-    return bool(_SUSPECT.search(head)) and any(each.endswith(b"}") for each in _records(head))
+    if not _SUSPECT.search(head):
+        return False
+    return bool(_CERTAIN.search(head)) or any(each.endswith(b"}") for each in _records(head))
 
 
 def _last_end(data: bytes) -> int:

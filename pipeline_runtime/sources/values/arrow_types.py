@@ -34,7 +34,7 @@ _PERIODS = {
     **dict.fromkeys(("min", "T"), ("m", 1, 0)),
     "H": ("h", 1, 0),
 }
-_NATIVE = {int, float, bool, str, bytes, list, decimal.Decimal, dt.datetime, dt.date, dt.timedelta}
+_NATIVE = {int, float, bool, str, bytes, list, decimal.Decimal, dt.datetime, dt.date}
 
 
 def plain(values: Any, field: Any = None) -> Any:

@@ -129,7 +129,7 @@ class Converter:
         glance = [value for value in text.slice(0, 4).to_pylist() if value] or text.drop_null()[
             :1
         ].to_pylist()
-        if not all(value.endswith((".0", ".00")) for value in glance):
+        if not glance or not all(value.endswith((".0", ".00")) for value in glance):
             return ()
         if not (example := self.conventions.float_spelled(self.name)):
             return ()
