@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 
 from pipeline_runtime.artifacts import export
-from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
+from pipeline_runtime.artifacts.model import GATED, MODEL, ModelArtifact
 from pipeline_runtime.artifacts.table import KINDS
 from pipeline_runtime.errors import HeadraceError, SpecError
 from pipeline_runtime.records.schema import Schema
@@ -21,7 +21,7 @@ from pipeline_runtime.store.integrity import Fault, faults, good_copy
 from pipeline_runtime.store.store import Artifact, Store, StoredFile, checksum
 
 EXPORT, SERVING, MARK = "saved_model", "serving", "saved_model.pb"
-_CHECKSUMS = "assets.extra/checksums.json"
+CHECKSUMS = "assets.extra/checksums.json"
 
 Warn = Callable[[str], None]
 
@@ -35,9 +35,9 @@ def write_checksums(folder: str) -> None:
     listed = [
         {"name": os.path.relpath(e.path, folder), "size": e.size, "crc32": checksum(e.path)}
         for e in files.walk(folder)
-        if not e.path.endswith(_CHECKSUMS)
+        if not e.path.endswith(CHECKSUMS)
     ]
-    files.write_bytes(files.join(folder, _CHECKSUMS), encode_document({"files": listed}))
+    files.write_bytes(files.join(folder, CHECKSUMS), encode_document({"files": listed}))
 
 
 def export_files(model: Artifact) -> list[StoredFile]:
@@ -79,7 +79,10 @@ def _copies(store: Store, model: Artifact) -> list[str]:
 def lost_files(store: Store, model: Artifact) -> list[Fault]:
     """The export's damaged files of which no good copy is left. Nothing is written."""
     damaged = faults(model.path(EXPORT), export_files(model))
-    return [fault for fault in damaged if not good_copy(fault.file, _copies(store, model))]
+    lost = [fault for fault in damaged if not good_copy(fault.file, _copies(store, model))]
+    # The export from before a final fit, which the gate and warm starts open, is never served.
+    single = [file for file in model.manifest.files if file.name.startswith(f"{GATED}/{EXPORT}/")]
+    return lost + (faults(model.folder, single) if single else [])
 
 
 def restore(store: Store, model: Artifact, folder: str, warn: Warn) -> bool:
@@ -116,7 +119,7 @@ def _origin(path: str) -> tuple[Store, Artifact] | None:
 
 def _own_checksums(path: str) -> list[StoredFile]:
     """The exports of the first release have none."""
-    body = read_document(files.join(path, _CHECKSUMS)) or {"files": []}
+    body = read_document(files.join(path, CHECKSUMS)) or {"files": []}
     return [StoredFile.model_validate(each) for each in body["files"]]
 
 

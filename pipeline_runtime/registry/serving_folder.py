@@ -6,6 +6,7 @@ is the live one, after a rollback too. A version is whole or not there.
 
 import contextlib
 import errno
+import itertools
 import os
 import uuid
 from collections.abc import Iterator
@@ -21,8 +22,8 @@ from pipeline_runtime.store import disk, files
 from pipeline_runtime.store.integrity import good_copy
 from pipeline_runtime.store.store import Artifact, Store
 
-# Two models may have the same graph and vocabularies. This file holds the weights' checksums.
-_WEIGHTS_INDEX = "variables/variables.index"
+# Each of these tells one export from another. The first release wrote only the second.
+_TELLING = (exports.CHECKSUMS, "variables/variables.index")
 
 
 def folder(store: Store) -> str:
@@ -112,11 +113,11 @@ def recover_history(store: Store, warn: Warn = silently) -> None:
 
 def _identify(store: Store, version: str) -> tuple[Entry, ModelArtifact, Artifact] | None:
     with_lookups = list(store.artifacts(WITH_LOOKUPS))
-    for entry in entries.every(store):
+    for name, entry in itertools.product(_TELLING, entries.every(store)):
         if model := store.find(MODEL, entry.model):
             copies: list[Artifact] = [e for e in with_lookups if e.recipe.model == entry.model]
             for served in copies or [model]:
-                marks = (file for file in export_files(served) if file.name == _WEIGHTS_INDEX)
+                marks = (file for file in export_files(served) if file.name == name)
                 if any(good_copy(file, [version]) for file in marks):
                     return entry, model, served
     return None

@@ -89,7 +89,9 @@ class _Publisher:
         last, earlier = history.latest(store), entries.verdict_of(store, self._model)
         live = history.model_of(store, last) if last else None
         is_live = live is not None and live.fingerprint == self._model
-        if run.options.publish and live and (is_live or not exports.lost_files(store, live)):
+        served = history.served_by(store, last) if last else None
+        # What is lost for good must not stop the model that could replace it.
+        if run.options.publish and served and (is_live or not exports.lost_files(store, served)):
             self.worked |= serving_folder.repair(store, run.reporter.warn)
         if run.options.publish and last and is_live:
             # A retry of the step that made the change must still announce it.

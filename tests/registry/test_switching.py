@@ -15,7 +15,7 @@ from pipeline_runtime.errors import HeadraceError, SpecError
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.gc.collector import collect
 from pipeline_runtime.registry import entries, history, overview, promotion, serving_folder
-from pipeline_runtime.registry.exports import checked_export
+from pipeline_runtime.registry.exports import checked_export, lost_files
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.store import disk, files
 from pipeline_runtime.store.integrity import faults
@@ -126,6 +126,14 @@ def test_a_damaged_copy_of_the_live_model_is_restored_from_the_other(store):
         assert files.read_bytes(f"{folder}/assets/tokens") == model.encode()
     assert promotion.promote(store, model, **WHO) is None
     assert served(store) == [model]
+
+
+def test_the_export_from_before_a_final_fit_is_checked_too(store):
+    draft = store.draft(MODEL, MODEL.work(ModelRecipe(dataset="", **NO_SETTINGS)))
+    stored = [draft.write(f"{at}saved_model/saved_model.pb", b"graph") for at in ("", "gated/")]
+    model = draft.commit(stored, Frozen())
+    files.write_bytes(model.path(stored[1].name), b"")
+    assert [fault.file for fault in lost_files(store, model)] == stored[1:]
 
 
 def test_lost_entries_of_the_history_are_recovered_from_the_serving_folder(store):

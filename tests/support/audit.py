@@ -1,6 +1,5 @@
 """What must hold of a store at any moment, whatever was killed."""
 
-from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.artifacts.table import KINDS
 from pipeline_runtime.artifacts.verification import VERIFICATION
 from pipeline_runtime.registry import history, serving_folder
@@ -20,7 +19,7 @@ def assert_live_is_served(store):
     last = history.latest(store)
     assert serving_folder.versions(store)[-1:] == ([last.number] if last else [])
     if last:
-        model = store.get(MODEL, last.live.model)
+        model = history.served_by(store, last)
         for folder in (model.path("saved_model"), serving_folder.version_path(store, last.number)):
             _assert_copy(model, folder, "saved_model/")
 
@@ -41,5 +40,5 @@ def assert_whole(store):
     for number in versions:
         folder = serving_folder.version_path(store, number)
         if files.is_local(folder) or files.exists(files.join(folder, "saved_model.pb")):
-            _assert_copy(store.get(MODEL, changes[number].live.model), folder, "saved_model/")
+            _assert_copy(history.served_by(store, changes[number]), folder, "saved_model/")
     return len(artifacts)
