@@ -87,7 +87,7 @@ def train(context: JobContext, job: Train) -> None:
             with _scalars(logs) as write:
                 network, final, facts = _fit(context, data, warm_start, checkpoints, write)
             context.reporter.progress(1, 1, "exporting")
-            about = (data, dataset, date, facts["metrics"])
+            about = (data, draft, date, facts["metrics"])
             export_model(context, final or network, *about, exported, cluster.name, bool(final))
             if final:
                 export_model(context, network, *about, os.path.join(exported, GATED), cluster.name)

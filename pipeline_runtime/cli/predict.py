@@ -1,6 +1,10 @@
 """`headrace predict`: scores the rows of a file with an exported model."""
 
+import enum
 import os
+import shutil
+import sys
+import tempfile
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,36 +14,45 @@ from pipeline_runtime.errors import SpecError
 from pipeline_runtime.store import files
 
 if TYPE_CHECKING:
-    from pipeline_runtime.store.store import Store
+    from pipeline_runtime.spec import Spec
 
 
-def find_export(store: "Store", model: str | None) -> str:
-    """The folder that holds saved_model.pb, for what was given as `--model`."""
-    from pipeline_runtime.registry import entries
-    from pipeline_runtime.registry.live import live_model_path
+class Format(enum.StrEnum):
+    jsonl = "jsonl"
+    csv = "csv"
+    parquet = "parquet"
 
-    if model is None:
-        if live := live_model_path(store):
-            return live
-        raise SpecError(
-            f"{store.root} has no live model. Make one with `headrace run`, or choose one that "
-            "was held with `--model latest`."
-        )
-    path = files.resolve(model, os.getcwd()).removesuffix("/saved_model.pb")
-    versions = sorted(filter(str.isdecimal, files.names(path)), key=int, reverse=True)
-    for folder in (path, *(files.join(path, name) for name in ("saved_model", *versions))):
-        if files.exists(files.join(folder, "saved_model.pb")):
-            return folder
-    if "/" in model:
-        raise SpecError(f"{model} holds no saved_model.pb. Check `--model`.")
-    return entries.export_of(store, entries.resolve(store, model)).path("saved_model")
+
+def _keys(spec: "Spec", given: list[str] | None, with_model: bool) -> tuple[str, ...]:
+    known = {*spec.columns, *spec.keys}  # a column's name may hold a comma
+    names = [n for key in given or () for n in ([key] if key in known else key.split(","))]
+    keys = tuple(dict.fromkeys(filter(None, names))) if given else spec.keys
+    if with_model and "model" in keys:
+        raise SpecError("--with-model adds a column `model`, so no key can have that name.")
+    return keys
+
+
+def _standard_input(folder: str) -> str:
+    """As a file, since readers look at a file more than once. Its name gives its format."""
+    from pipeline_runtime.sources import formats
+    from pipeline_runtime.sources.reading import input_files
+
+    with open(path := os.path.join(folder, "stdin"), "wb") as file:
+        shutil.copyfileobj(sys.stdin.buffer, file)
+    if not os.path.getsize(path):
+        raise SpecError("Standard input is empty. Pipe rows into it, or give a file.")
+    kind = formats.guess(input_files(path)[0])
+    os.rename(path, named := f"{path}.{'png' if kind == 'images' else kind}")
+    return named
 
 
 def predict(
     spec_path: SpecArgument,
     file: Annotated[
         str,
-        typer.Argument(metavar="FILE", help="Raw rows: a file, folder or pattern, in any format."),
+        typer.Argument(
+            metavar="FILE", help="Raw rows: a file, folder or pattern, or - for standard input."
+        ),
     ],
     beam_flags: BeamFlags = None,
     model: Annotated[
@@ -52,42 +65,69 @@ def predict(
     ] = None,
     output: Annotated[
         str | None,
-        typer.Option(metavar="DIR", help="Score on the Beam runner, and write Parquet here."),
+        typer.Option(
+            metavar="PATH",
+            help="One file, if it ends in .csv or .jsonl or --format is given. Otherwise a folder "
+            "of Parquet files, which the Beam runner writes.",
+        ),
+    ] = None,
+    output_format: Annotated[
+        Format | None, typer.Option("--format", help="Of the output. Default: jsonl.")
     ] = None,
     keys: Annotated[
         list[str] | None,
-        typer.Option("--keys", metavar="A,B", help="Columns to copy into the --output."),
+        typer.Option(
+            "--keys", metavar="A,B", help="Columns to copy beside the scores. Default: `keys`."
+        ),
     ] = None,
+    with_model: Annotated[
+        bool, typer.Option("--with-model", help="Add the model's id to each row.")
+    ] = False,
     store: StoreOption = None,
 ) -> None:
-    """Score a file: one JSON line for each row, in order, or Parquet with --output."""
+    """Score a file: one row of output for each of its rows, in order."""
     from pipeline_runtime.cli.console import ConsoleReporter
     from pipeline_runtime.jobs.children import Children
     from pipeline_runtime.jobs.commands import Predict, PredictOnBeam
     from pipeline_runtime.jobs.context import JobContext
+    from pipeline_runtime.registry.locating import find_export
     from pipeline_runtime.sources.reading import input_files
     from pipeline_runtime.spec import load_spec
+    from pipeline_runtime.spec.score import format_of
 
-    if output is None and (keys or beam_flags):
-        raise SpecError("--keys and Beam's flags belong to --output. Give that a folder.")
+    named = format_of(output or "")
+    # As in Spark, a folder of Parquet files may be called scores.parquet.
+    on_beam = output is not None and output_format is None and named in (None, "parquet")
+    kind = str(output_format or named or "jsonl")
+    if beam_flags and not on_beam:
+        raise SpecError("Beam's flags belong to --output. Give that a folder.")
+    if kind == "parquet" and output is None:
+        raise SpecError("--format parquet needs a file to write. Give it as --output.")
     spec = load_spec(spec_path)
-    opened = spec.open_store(store)
-    input_files(file)  # a wrong path is told at once, not after TensorFlow has loaded
-    export, path = find_export(opened, model), files.resolve(file, os.getcwd())
-    with ConsoleReporter() as reporter, Children() as children:
+    opened, wanted = spec.open_store(store), _keys(spec, keys, with_model)
+    target = files.resolve(output, os.getcwd()) if output else None
+    # A wrong path is told at once, not after TensorFlow has loaded.
+    if file != "-" and target in [each.path for each in input_files(file)]:
+        raise SpecError(f"{output} holds the rows to score. Give --output another file.")
+    export = find_export(opened, model)
+    with (
+        tempfile.TemporaryDirectory(prefix="headrace-") as scratch,
+        ConsoleReporter() as reporter,
+        Children() as children,
+    ):
         context = JobContext(spec, opened, reporter, tuple(beam_flags or ()))
-        if output is None:
-            children.call(context, Predict(model=export, path=path))
-            return
-        # A column's name may hold a comma.
-        names = [
-            n for key in keys or () for n in ([key] if key in spec.columns else key.split(","))
-        ]
-        folder, wanted = files.resolve(output, os.getcwd()), tuple(dict.fromkeys(names))
-        reporter.step_started("predict")
-        job = PredictOnBeam(model=export, path=path, output=folder, keys=wanted)
+        children.prepare(spec, PredictOnBeam if on_beam else Predict)
+        path = _standard_input(scratch) if file == "-" else files.resolve(file, os.getcwd())
+        job: Predict | PredictOnBeam = Predict(
+            model=export, path=path, keys=wanted, with_model=with_model, format=kind, output=target
+        )
+        if on_beam:
+            job = PredictOnBeam.model_validate(job.model_dump())
+        if target:
+            reporter.step_started("predict")
         rows = children.call(context, job)
-    print(f"{rows.scored:,} rows scored and {rows.rejected:,} rejected: {folder}")
+    if target:
+        print(f"{rows.scored:,} rows scored and {rows.rejected:,} rejected: {target}")
 
 
 def register(app: typer.Typer) -> None:

@@ -18,6 +18,10 @@ class Predict(Job[Scored]):
 
     model: str  # an export's folder
     path: str
+    keys: tuple[str, ...] = ()
+    with_model: bool = False
+    format: str = "jsonl"
+    output: str | None = None  # a file; without it, standard output
 
 
 class PredictOnBeam(Job[Scored]):
@@ -28,6 +32,7 @@ class PredictOnBeam(Job[Scored]):
     path: str
     output: str
     keys: tuple[str, ...]
+    with_model: bool = False
 
 
 class Explain(Job[list[dict[str, Any]]]):

@@ -61,6 +61,7 @@ class Batch:
     lines: NDArray[np.int64]
     rejects: list[Reject] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    rejected_keys: dict[str, Any] = field(default_factory=dict)  # an array like `rejects` for each
 
 
 def numbered(first: int, count: int) -> NDArray[np.int64]:

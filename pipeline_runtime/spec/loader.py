@@ -122,6 +122,17 @@ class _Document:
         return f"{self._path}, line {self._lines[known]}: {key}: {message}{end}"
 
 
+class _StoredDocument(_Document):
+    def _variable(self, node: yaml.Node, name: str) -> str:
+        return os.environ.get(name, f"${{{name}}}")
+
+
+def written_keys(text: str) -> dict[str, Any]:
+    """A stored spec's keys, unchecked. A variable that is not set here stays as it is written."""
+    keys: dict[str, Any] = _StoredDocument(text, "The stored spec").value
+    return keys
+
+
 def _message(fault: Any, location: Where, cause: Exception | None) -> str:
     context = fault.get("ctx", {})
     if fault["type"] == "extra_forbidden":

@@ -23,6 +23,7 @@ from pipeline_runtime.spec.model import Model
 from pipeline_runtime.spec.notify import Notify
 from pipeline_runtime.spec.paths import SpecPath
 from pipeline_runtime.spec.records import Records
+from pipeline_runtime.spec.score import Keys, Score
 from pipeline_runtime.spec.source import FILES, Source
 from pipeline_runtime.spec.split import Split
 from pipeline_runtime.spec.tables import Table
@@ -60,6 +61,8 @@ class Spec(Frozen):
     training: Training = Training()
     checks: Checks = Checks()
     gate: Gate = Gate()
+    keys: Keys = ()
+    score: Score | None = None
     notify: Notify = Notify()
     beam: Beam = Beam()
     interpreters: Interpreters = Interpreters()

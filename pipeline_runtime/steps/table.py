@@ -10,6 +10,7 @@ from pipeline_runtime.steps import (
     materialize,
     monitor,
     publish,
+    score,
     train,
     verify,
 )
@@ -25,6 +26,7 @@ _STEPS = (
     train.STEP,
     verify.STEP,
     publish.STEP,
+    score.STEP,
 )
 STEPS = {step.name: step for step in _STEPS}
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from pipeline_runtime.cli.predict import find_export
 from pipeline_runtime.errors import SpecError
+from pipeline_runtime.registry.locating import find_export
 from pipeline_runtime.store.store import Store
 from tests.support.pipelines import headrace, write_days, write_spec
 

@@ -10,6 +10,8 @@ import keras
 import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.model import ModelFacts, ModelRecipe
+from pipeline_runtime.artifacts.rows import ROWS
 from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.input_pipeline.images import decode_images
 from pipeline_runtime.jobs.context import JobContext
@@ -18,6 +20,7 @@ from pipeline_runtime.registry.exports import write_checksums
 from pipeline_runtime.secrets import redact
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document
+from pipeline_runtime.store.store import Draft, Store
 from pipeline_runtime.transform.graph import Transform
 from pipeline_runtime.transform.tensors import tensor_spec
 from pipeline_runtime.version import __version__
@@ -29,6 +32,7 @@ from training.models.custom import input_spec
 from training.models.keras_internals import all_layers
 from training.serving.card import Card
 from training.serving.examples import parse_examples
+from training.serving.parsing import Parsing
 from training.serving.reference import Reference
 
 # Beside the export: the names and axes of its weights, in the order of `weight_key`.
@@ -85,11 +89,17 @@ def _save(network: Network, transform: Transform, score: Any, folder: str) -> No
     tf.saved_model.save(root, folder, signatures, options)
 
 
+def _raw_files(store: Store, dataset: Dataset) -> list[str]:
+    """The names of the files behind the newest partition."""
+    found = (store.find(ROWS, each.rows) for each in dataset.partitions[-1:])
+    return [name for rows in found if rows for name in rows.recipe.files]
+
+
 def export_model(
     context: JobContext,
     network: Network,
     dataset: Dataset,
-    dataset_fingerprint: str,
+    model: Draft[ModelRecipe, ModelFacts],
     date: dt.date | str,
     metrics: dict[str, Any],
     local_folder: str,
@@ -120,6 +130,7 @@ def export_model(
         os.path.join(local_folder, WEIGHTS), encode_document({"weights": weights}), sync=False
     )
     Card(
+        id=model.work.fingerprint,
         name=context.spec.name,
         date=dt.date.fromisoformat(str(date)),
         kind=network.kind,
@@ -127,7 +138,7 @@ def export_model(
         classes=schema.label.classes,
         metrics=metrics,
         device=device,
-        dataset=dataset_fingerprint,
+        dataset=model.recipe.dataset,
         transform=dataset.transform,
         partitions=tuple(partition.key for partition in dataset.partitions),
         rows=dataset.counts,
@@ -139,6 +150,7 @@ def export_model(
             "keras": keras.__version__,
         },
         record_schema=schema,
+        parsing=Parsing.of(context.spec, _raw_files(context.store, dataset)),
         final_fit=final_fit,
     ).write(folder)
     write_checksums(folder)

@@ -1,20 +1,27 @@
 """The model card: what an export takes and gives, and where it came from."""
 
 import datetime as dt
+import functools
 import os
 from typing import Any
 
 from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.frozen import Frozen
-from pipeline_runtime.records.schema import Schema
+from pipeline_runtime.records.schema import RawInput, Schema
+from pipeline_runtime.registry.entries import short
+from pipeline_runtime.registry.locating import model_at
+from pipeline_runtime.spec import Spec
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document, read_document
+from pipeline_runtime.store.fingerprint import digest
+from training.serving.parsing import Parsing
 
 CARD = os.path.join("assets.extra", "model_card.json")
 
 
 class Card(Frozen):
+    id: str | None = None  # the model's fingerprint
     name: str
     date: dt.date
     kind: str
@@ -29,7 +36,22 @@ class Card(Frozen):
     spec: str
     versions: dict[str, str]
     record_schema: Schema
+    parsing: Parsing | None = None  # release 5f1860b wrote none; use `values`
     final_fit: bool = False  # if so, `metrics` are from before it trained on the held-out rows
+
+    @property
+    def request_columns(self) -> tuple[RawInput, ...]:
+        """The columns that callers send."""
+        return self.record_schema.request_columns
+
+    @functools.cached_property
+    def values(self) -> Parsing:
+        """How those columns' values are read."""
+        return self.parsing or Parsing.from_spec_text(self.spec)
+
+    def declared(self, spec: Spec) -> set[str]:
+        """The columns that have a type, here or in today's spec."""
+        return {*spec.columns, *(raw.column for raw in self.request_columns)}
 
     def write(self, folder: str) -> None:
         files.write_bytes(files.join(folder, CARD), encode_document(self))
@@ -43,3 +65,8 @@ class Card(Frozen):
                 "Give the folder that holds saved_model.pb."
             )
         return cls.model_validate(body)
+
+
+def model_id(card: Card, path: str) -> str:
+    """As `headrace models` shows it. An older export has it only while it lies in its store."""
+    return short(card.id or model_at(path) or digest([card.dataset, card.spec]))

@@ -1,7 +1,8 @@
 """An exported model, loaded with TensorFlow alone and fed typed Arrow tables."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,10 +10,16 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.records.schema import Schema
+from pipeline_runtime.records.schema import RawInput, Schema
 from pipeline_runtime.registry.exports import Warn, checked_export, silently
 from pipeline_runtime.transform.saved_model import load_saved_model
-from pipeline_runtime.transform.tensors import raw_tensors, rows_at_once, small_batches, spans
+from pipeline_runtime.transform.tensors import (
+    missing_value,
+    raw_tensors,
+    rows_at_once,
+    small_batches,
+    spans,
+)
 from training.serving.card import Card
 
 Arrays = dict[str, NDArray]
@@ -52,12 +59,33 @@ def as_text(values: NDArray) -> NDArray:
     )
 
 
+def _from_values(raw: RawInput) -> Callable[[list[Any]], tf.Tensor]:
+    """Makes an input's tensor from Python values, of which None is missing."""
+    missing, declared = missing_value(raw.dtype), raw.declared
+    dtype, size = object if raw.dtype == "string" else np.dtype(raw.dtype), declared.vector_size
+
+    def scalars(values: list[Any]) -> tf.Tensor:
+        return tf.constant(np.array([missing if v is None else v for v in values], dtype))
+
+    def lists(rows: list[Any]) -> tf.Tensor:
+        padded = np.full((len(rows), size or max(len(row or ()) for row in rows)), missing, dtype)
+        for at, row in enumerate(rows):
+            padded[at, : len(row or ())] = row or ()
+        return tf.constant(padded, raw.dtype)
+
+    return lists if declared.is_list or size else scalars
+
+
 class Exported:
     """`folder` is local, and holds saved_model.pb."""
 
     def __init__(self, folder: str) -> None:
-        self.card = Card.read(folder)
+        self.folder, self.card = folder, Card.read(folder)
         self.schema = self.card.record_schema
+        self._batch_rows = batch_rows(self.schema)
+        self._requested = [
+            (raw, raw.declared.is_list, _from_values(raw)) for raw in self.card.request_columns
+        ]
         try:
             self._loaded = load_saved_model(folder)
         except Exception as error:  # TensorFlow and protobuf share no root class
@@ -68,11 +96,11 @@ class Exported:
         if not table.num_rows:  # TensorFlow's fused convolutions fail on an empty batch
             (batch,) = self._batches(signature, table.take(pa.nulls(1, pa.int64())))
             return [{key: values[:0] for key, values in batch.items()}]
-        function, inputs = self._loaded.signatures[signature], self.schema.inputs
+        function, inputs = self._loaded.signatures[signature], self.card.request_columns
         without = None if signature == "transform" else _NAMES
         return [
             _arrays(function(**raw_tensors(part, inputs)), without=without)
-            for part in small_batches(table, inputs, batch_rows(self.schema))
+            for part in small_batches(table, inputs, self._batch_rows)
         ]
 
     def _answers(self, batches: Sequence[Arrays]) -> Arrays:
@@ -82,11 +110,26 @@ class Exported:
         """`prediction` (class names are str) and, unless the task is regression, `probability`."""
         return self._answers(self._batches("serving_default", table))
 
+    def predict_values(self, columns: Mapping[str, list[Any]]) -> Arrays:
+        """As `predict`, for a few rows of Python values: quicker than Arrow is for so few."""
+        function = self._loaded.signatures["serving_default"]
+        lengths = np.zeros(len(next(iter(columns.values()))), np.int64)
+        for raw, is_list, _ in self._requested:
+            if is_list:
+                lengths = np.maximum(lengths, [len(row or ()) for row in columns[raw.column]])
+        batches = []
+        for span in spans(lengths, self._batch_rows):
+            tensors = {
+                raw.key: tensor(columns[raw.column][span]) for raw, _, tensor in self._requested
+            }
+            batches.append(_arrays(function(**tensors), without=_NAMES))
+        return self._answers(batches)
+
     def predict_examples(self, examples: Sequence[bytes]) -> Arrays:
         """As `predict`, for serialized raw `tf.train.Example`s."""
         function = self._loaded.signatures["serve_examples"]
         # Lists are padded as they are parsed, and none has more values than its example has bytes.
-        parts = spans(np.array([len(each) for each in examples]), batch_rows(self.schema))
+        parts = spans(np.array([len(each) for each in examples]), self._batch_rows)
         outputs = (function(examples=tf.constant(examples[part])) for part in parts)
         return self._answers([_arrays(each, without=_NAMES) for each in outputs])
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.sources import limits, names
 from pipeline_runtime.sources.json_lines import concatenated, documents, fields
 from pipeline_runtime.sources.pieces import Dots, Raw, Span
@@ -26,26 +27,26 @@ _QUOTED_COMMA = re.compile(rb':\s*"[^"a-z,]{0,24}\d,\d[^"a-z]{0,24}"')
 _ESCAPED_LOOKALIKE = re.compile(rb"\\u(?i:00a0|03[0-6]|11|309[9a])")
 
 
-class _Number(str):
+class Number(str):
     """A JSON number as it is written."""
 
 
-_DECODER = json.JSONDecoder(parse_int=_Number, parse_float=_Number, parse_constant=lambda _: None)
+_DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None)
 
 
-def _excess(line: bytes) -> str | None:
+def excess(line: bytes, what: str = "the line") -> str | None:
     """Which limit the line is past. It is found before parsing, which would take the memory."""
     is_shallow = line.count(b"[") + line.count(b"{") <= limits.NESTING
     if is_shallow and len(line) < limits.LIST_LENGTH:
         return None
     bare, depth = _STRING.sub(b"", line), 0
     if bare.count(b",") >= limits.LIST_LENGTH:
-        return f"the line has over {limits.LIST_LENGTH:,} values, which is the limit"
+        return f"{what} has over {limits.LIST_LENGTH:,} values, which is the limit"
     for at in range(0, 0 if is_shallow else len(bare), _RETRY_BYTES):
         codes = np.frombuffer(bare[at : at + _RETRY_BYTES], np.uint8) | 32  # makes [ into {
         depths = depth + np.cumsum((codes == ord("{")).astype(np.int32) - (codes == ord("}")))
         if depths.max() > limits.NESTING:
-            return f"the line is nested over {limits.NESTING} levels deep, which is the limit"
+            return f"{what} is nested over {limits.NESTING} levels deep, which is the limit"
         depth = depths[-1]
     return None
 
@@ -63,13 +64,13 @@ def _object_lines(data: bytes) -> Any:
     if b"\r" in data and data.count(b"\r") != data.count(b"\r\n"):
         return None
     long = np.flatnonzero(ends - starts >= limits.LIST_LENGTH)
-    if any(_excess(data[starts[at] : ends[at]]) for at in long):
+    if any(excess(data[starts[at] : ends[at]]) for at in long):
         return None
     if (ends - starts).max() > limits.NESTING:
         openers = np.flatnonzero(codes | 32 == ord("{"))
         counts = np.diff(np.searchsorted(openers, starts), append=len(openers))
         deep = np.flatnonzero(counts > limits.NESTING)
-        if any(_excess(data[starts[at] : ends[at]]) for at in deep):
+        if any(excess(data[starts[at] : ends[at]]) for at in deep):
             return None
     return filled
 
@@ -123,8 +124,8 @@ class _Parser:
             if not (text := text.removeprefix(b"\xef\xbb\xbf").strip(b" \t\x1a\x1e")):
                 continue
             try:
-                if excess := _excess(text):
-                    raise ValueError(excess)
+                if reason := excess(text):
+                    raise ValueError(reason)
                 if not isinstance(
                     record := _DECODER.decode(text.decode(errors="surrogateescape")), dict
                 ):
@@ -168,7 +169,7 @@ class _Parser:
     def _text(self, value: Any, kind: str) -> str | None:
         if isinstance(value, bool):
             return str(int(value)) if kind in ("int", "float") else str(value).lower()
-        if isinstance(value, _Number) and kind in ("int", "float") and "." in value:
+        if isinstance(value, Number) and kind in ("int", "float") and "." in value:
             if self._reading.source.decimal == ",":
                 return value.replace(".", ",")
             # An exponent keeps 1.234 from being taken for thousands.
@@ -207,10 +208,10 @@ def _chunks(text: TextFile, span: Span) -> Iterator[tuple[bytes, int]]:
 
 def _first_lines(text: TextFile, most: int = _SAMPLED_LINES) -> list[bytes]:
     data, _ = next(_chunks(text, Span(text.file, chunk_bytes=HEAD_BYTES)), (b"", 1))
-    return [line for line in data.splitlines()[:most] if not _excess(line)]
+    return [line for line in data.splitlines()[:most] if not excess(line)]
 
 
-def _examples(reading: Reading, span: Span) -> dict[str, Any]:
+def examples(reading: Reading, span: Span) -> dict[str, Any]:
     lines = _first_lines(TextFile(span.file, reading.source.encoding), HEAD_BYTES)
     found = fields.examples(lines)
     parents = {path[:at] for path in found for at in range(1, len(path))}
@@ -218,11 +219,11 @@ def _examples(reading: Reading, span: Span) -> dict[str, Any]:
 
 
 def column_names(reading: Reading, span: Span) -> list[str]:
-    return list(_examples(reading, span))
+    return list(examples(reading, span))
 
 
 def list_names(reading: Reading, span: Span) -> list[str]:
-    return [name for name, value in _examples(reading, span).items() if isinstance(value, list)]
+    return [name for name, value in examples(reading, span).items() if isinstance(value, list)]
 
 
 def _refuse_renamed(reading: Reading, text: TextFile, seen: list[str]) -> None:
@@ -257,10 +258,27 @@ def read(reading: Reading, span: Span) -> Iterator[Raw]:
         names.locate(reading, keys, span.file, hint=" Each row must be an object of its own.")
     if span.start == 0:
         _refuse_renamed(reading, text, keys)
-    dots: Dots = "likely" if any(map(_QUOTED_COMMA.search, lines)) else "decimal"
-    parser = _Parser(reading, fields.find(reading, seen, span.file), dots)
+    parser = _Parser(reading, fields.find(reading, seen, span.file), _dots(lines))
     for data, line in _chunks(text, span):
-        is_odd = has_lookalikes(data) or (b"\\" in data and bool(_ESCAPED_LOOKALIKE.search(data)))
+        is_odd = _has_lookalikes(data)
         for raw in parser.parse(data, line):
             raw.warnings, raw.has_lookalikes = sorted(text.warnings), is_odd
             yield raw
+
+
+def read_lines(reading: Reading, data: bytes, file: InputFile) -> Iterator[Raw]:
+    """Lines that are in memory, in UTF-8."""
+    lines = [line for line in data.split(b"\n", _SAMPLED_LINES)[:-1] if not excess(line)]
+    parser = _Parser(reading, fields.find(reading, fields.examples(lines), file), _dots(lines))
+    is_odd = _has_lookalikes(data)
+    for raw in parser.parse(data, 1):
+        raw.has_lookalikes = is_odd
+        yield raw
+
+
+def _dots(lines: list[bytes]) -> Dots:
+    return "likely" if any(map(_QUOTED_COMMA.search, lines)) else "decimal"
+
+
+def _has_lookalikes(data: bytes) -> bool:
+    return has_lookalikes(data) or (b"\\" in data and bool(_ESCAPED_LOOKALIKE.search(data)))

@@ -11,11 +11,11 @@ from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources import names
 from pipeline_runtime.sources.pieces import Batch, Raw
-from pipeline_runtime.sources.values import rules, strings
+from pipeline_runtime.sources.values import cells, rules, strings
 from pipeline_runtime.sources.values.arrow_types import type_name
 from pipeline_runtime.sources.values.columns import Converter
 from pipeline_runtime.sources.values.conventions import Conventions
-from pipeline_runtime.sources.values.outcome import Ambiguous, Converted, Unsupported, mask
+from pipeline_runtime.sources.values.outcome import Ambiguous, Converted, Unsupported, mask, whole
 from pipeline_runtime.spec.reading import Reading
 
 _SHOWN = 60
@@ -43,9 +43,11 @@ def _short(value: Any) -> str:
 def _converted(converter: Converter, values: Any, raw: Raw, file: InputFile) -> Converted:
     name = converter.name
     try:
-        result = converter.convert(values)
+        as_cells = name in converter.reading.as_cells and not raw.nulls_marked
+        given = cells.as_cells(converter.reading, values) if as_cells else values
+        result = converter.convert(given)
         if (
-            raw.has_lookalikes
+            (raw.has_lookalikes or as_cells)
             and converter.reading.source.trim
             and result.values.type == pa.string()
         ):
@@ -89,11 +91,15 @@ def typed(reading: Reading, conventions: Conventions, raw: Raw, file: InputFile)
         warnings += [f"Column {name!r} {warning}" for warning in result.warnings]
         columns.append(result.values)
     table, lines = pa.table(columns, names=list(reading.wanted)), raw.lines
-    if not kept.all():
-        table, lines = table.filter(kept), lines[kept]
     by_line = {line: (column, why) for line, column, why in reversed(rejects)}
     listed = [
         {"file": file.name, "line": line, "column": column, "reason": why}
         for line, (column, why) in sorted(by_line.items())
     ]
-    return Batch(file.name, table, lines, listed, warnings)
+    keys = {}
+    if listed and reading.keys:  # a line that could not be cut into cells has none
+        places = pc.index_in(pa.array(sorted(by_line), pa.int64()), pa.array(lines))
+        keys = {name: whole(table[name].take(places)) for name in reading.keys}
+    if not kept.all():
+        table, lines = table.filter(kept), lines[kept]
+    return Batch(file.name, table, lines, listed, warnings, keys)

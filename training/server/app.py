@@ -1,0 +1,173 @@
+"""The server's routes, and the refusals that need no model."""
+
+import functools
+import hmac
+import json
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import prometheus_client
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from pipeline_runtime.errors import HeadraceError
+from training.server import descriptions, metrics
+from training.server.batching import Batcher, OtherVersion
+from training.server.limits import Limits
+from training.server.versions import Follower, Version
+
+Handler = Callable[[Request], Awaitable[Response]]
+
+_JSON = "application/json"
+
+
+def _json(document: Any, status: int = 200, headers: Any = None) -> Response:
+    return Response(json.dumps(document), status, headers, _JSON)
+
+
+async def _refusal(request: Request, error: Any) -> Response:
+    if request.method == "POST":
+        metrics.REQUESTS.labels(error.status_code).inc()
+    return _json({"error": error.detail}, error.status_code, error.headers)
+
+
+def _busy(why: str) -> HTTPException:
+    return HTTPException(503, why, {"Retry-After": "1"})
+
+
+class _Routes:
+    def __init__(
+        self, name: str | None, follower: Follower, batcher: Batcher, limits: Limits, token: str
+    ) -> None:
+        self._name, self._follower, self._batcher = name, follower, batcher
+        self._limits, self._token = limits, token.encode()
+        self._waiting = self._held_bytes = 0
+        self._answered = metrics.REQUESTS.labels(200)
+        metrics.QUEUED.set_function(lambda: self._waiting)
+
+    def guarded(self, handler: Handler) -> Handler:
+        @functools.wraps(handler)
+        async def checked(request: Request) -> Response:
+            scheme, _, given = request.headers.get("authorization", "").partition(" ")
+            is_right = hmac.compare_digest(given.strip().encode("latin-1"), self._token)
+            if scheme.lower() != "bearer" or not is_right:
+                raise HTTPException(
+                    401,
+                    "Send the server's token, as `Authorization: Bearer TOKEN`.",
+                    {"WWW-Authenticate": "Bearer"},
+                )
+            return await handler(request)
+
+        return checked if self._token else handler
+
+    def _version(self, request: Request) -> Version:
+        version, asked = self._follower.current, request.path_params
+        if version is None:
+            raise _busy("No model has been published yet.")
+        name = self._name or version.card.name
+        if asked.get("name", name) != name:
+            raise HTTPException(404, f"This server has the model {name!r}, and no other.")
+        if asked.get("version", version.number) != version.number:
+            raise HTTPException(404, f"Only version {version.number} is served.")
+        return version
+
+    def _require_room(self, size: int, more: int) -> None:
+        if size > (most := self._limits.body_bytes):
+            raise HTTPException(
+                413,
+                f"The body is over {most / 2**20:g} MiB, which is the limit. Send fewer rows, or "
+                "start the server with a higher --max-body.",
+            )
+        if self._waiting >= self._limits.queue or self._held_bytes + more > self._limits.held_bytes:
+            raise _busy("The server's queue is full. Try again shortly.")
+
+    async def predict(self, request: Request) -> Response:
+        began, parts, size = time.perf_counter(), [], 0
+        self._version(request)
+        self._require_room(int(request.headers.get("content-length", 0)), 0)
+        try:
+            async for part in request.stream():
+                self._require_room(size + len(part), len(part))
+                parts.append(part)
+                size, self._held_bytes = size + len(part), self._held_bytes + len(part)
+            answer = await self._score(b"".join(parts), request.path_params.get("version"))
+        except ClientDisconnect:
+            return Response(status_code=400)
+        finally:
+            self._held_bytes -= size
+        self._answered.inc()
+        metrics.SECONDS.observe(time.perf_counter() - began)
+        return Response(answer, media_type=_JSON)
+
+    async def _score(self, body: bytes, version: int | None) -> bytes:
+        self._waiting += 1
+        try:
+            return await self._batcher.score(body, version)
+        except HeadraceError as error:
+            raise HTTPException(
+                404 if isinstance(error, OtherVersion) else 400, str(error)
+            ) from None
+        except Exception:
+            raise HTTPException(500, "The model failed. The server's log says why.") from None
+        finally:
+            self._waiting -= 1
+
+    async def status(self, request: Request) -> Response:
+        version = self._version(request)
+        fine = {"error_code": "OK", "error_message": ""}
+        state = {"version": str(version.number), "state": "AVAILABLE", "status": fine}
+        return _json({"model_version_status": [state], "model": version.id})
+
+    async def metadata(self, request: Request) -> Response:
+        version = self._version(request)
+        name, number = request.path_params["name"], str(version.number)
+        return _json(
+            {
+                "model_spec": {"name": name, "signature_name": "", "version": number},
+                "metadata": {"signature_def": {"signature_def": version.signatures}},
+            }
+        )
+
+    async def openapi(self, request: Request) -> Response:
+        of = self._version(request)
+        return _json(
+            descriptions.openapi(of.card, of.reading, of.keys, of.signatures, bool(self._token))
+        )
+
+    async def prometheus(self, request: Request) -> Response:
+        text = prometheus_client.generate_latest()
+        return Response(text, media_type="text/plain; version=0.0.4")
+
+    async def live(self, request: Request) -> Response:
+        return _json({"live": True})
+
+    async def ready(self, request: Request) -> Response:
+        is_ready = self._follower.current is not None
+        return _json({"ready": is_ready}, 200 if is_ready else 503)
+
+    async def unknown(self, request: Request) -> Response:
+        name = self._name or self._version(request).card.name
+        raise HTTPException(404, f"No such route. To score rows, POST /v1/models/{name}:predict.")
+
+
+def build_app(
+    name: str | None, follower: Follower, batcher: Batcher, limits: Limits, token: str
+) -> Starlette:
+    """Without `name`, the model's card gives it."""
+    of = _Routes(name, follower, batcher, limits, token)
+    models = ("/v1/models/{name}", "/v1/models/{name}/versions/{version:int}")
+    routes = [
+        *(Route(f"{path}:predict", of.guarded(of.predict), methods=["POST"]) for path in models),
+        *(Route(f"{path}/metadata", of.guarded(of.metadata)) for path in models),
+        *(Route(path, of.guarded(of.status)) for path in models),
+        Route("/v2/health/live", of.live),
+        Route("/v2/health/ready", of.ready),
+        Route("/metrics", of.guarded(of.prometheus)),
+        Route("/openapi.json", of.guarded(of.openapi)),
+        Route("/{rest:path}", of.guarded(of.unknown), methods=["GET", "POST"]),
+    ]
+    return Starlette(routes=routes, exception_handlers={HTTPException: _refusal})

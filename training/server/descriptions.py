@@ -1,0 +1,106 @@
+"""What a server says of its model: TensorFlow Serving's metadata, and an OpenAPI document."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from google.protobuf import json_format
+from tensorflow.core.protobuf import saved_model_pb2
+
+from pipeline_runtime.spec.columns import Column
+from pipeline_runtime.spec.date_formats import NUMBERED
+from pipeline_runtime.spec.reading import Reading
+from training.server import limits
+from training.serving.card import Card
+
+Json = dict[str, Any]
+
+_TEXT, _NUMBER = {"type": "string"}, {"type": "number"}
+_ELEMENTS: dict[str, Json] = {
+    "int": {"type": "integer", "format": "int64"},
+    "float": _NUMBER,
+    "bool": {"type": "boolean"},
+    "string": _TEXT,
+    "timestamp": {"type": "string", "format": "date-time"},
+    "image": {"type": "object", "properties": {"b64": _TEXT}, "required": ["b64"]},
+}
+
+
+def signatures(folder: str) -> Json:
+    with open(os.path.join(folder, "saved_model.pb"), "rb") as file:
+        (graph,) = saved_model_pb2.SavedModel.FromString(file.read()).meta_graphs
+    found = graph.signature_def["serving_default"]
+    options = {"preserving_proto_field_name": True, "always_print_fields_with_no_presence": True}
+    return {"serving_default": json_format.MessageToDict(found, **options)}
+
+
+def _array(items: Json, **keys: Any) -> Json:
+    return {"type": "array", "items": items, **keys}
+
+
+def _object(**properties: Json) -> Json:
+    return {"type": "object", "properties": properties}
+
+
+def _column(column: Column, reading: Reading) -> Json:
+    schema = dict(_ELEMENTS[column.element])
+    if column.element == "timestamp" and reading.source.date_format in NUMBERED:
+        schema = {"type": ["string", "number"], "description": reading.source.date_format}
+    if column.values is not None and column.element == "string":
+        schema["enum"] = [*column.values, *([] if column.required else [None])]
+    if size := column.vector_size:
+        schema = _array(schema, minItems=size, maxItems=size)
+    elif column.is_list:
+        schema = _array(schema)
+    if not column.required:
+        kinds = schema["type"] if isinstance(schema["type"], list) else [schema["type"]]
+        schema["type"] = [*kinds, "null"]
+    return schema
+
+
+def _answer(card: Card, outputs: Json, keys: Json) -> Json:
+    def shaped(name: str, element: Json) -> Json:
+        return _array(element) if len(outputs[name]["tensor_shape"]["dim"]) > 1 else element
+
+    is_whole = outputs["prediction"]["dtype"] == "DT_INT64"
+    chosen = _ELEMENTS["int"] if is_whole else _NUMBER
+    properties = {"prediction": shaped("prediction", _TEXT if card.classes else chosen)}
+    if "probability" in outputs:
+        properties["probability"] = shaped("probability", _NUMBER)
+    if card.classes:
+        properties["classes"] = _array(_TEXT)
+    return {"type": "object", "properties": keys | properties}
+
+
+def _body(schema: Json, description: str) -> Json:
+    return {"description": description, "content": {"application/json": {"schema": schema}}}
+
+
+def openapi(
+    card: Card, reading: Reading, keys: Sequence[str], signature: Json, has_token: bool
+) -> Json:
+    ids = {name: {"type": ["string", "number", "null"]} for name in keys}
+    columns = {name: _column(reading.columns[name], reading) for name in reading.wanted}
+    required = [name for name in columns if reading.columns[name].required]
+    row = {"type": "object", "properties": ids | columns, "required": required}
+    rows = _array({"$ref": "#/components/schemas/Row"}, maxItems=limits.REQUEST_ROWS)
+    answers = _array({"$ref": "#/components/schemas/Prediction"})
+    predict = {
+        "operationId": "predict",
+        "requestBody": _body(_object(instances=rows), "Raw rows. An absent key is missing."),
+        "responses": {
+            "200": _body(_object(predictions=answers, model=_TEXT), "One answer for each row."),
+            "default": _body(_object(error=_TEXT), "Why the request was refused."),
+        },
+    }
+    outputs = signature["serving_default"]["outputs"]
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": card.name, "version": str(card.date)},
+        "paths": {f"/v1/models/{card.name}:predict": {"post": predict}},
+        "components": {
+            "schemas": {"Row": row, "Prediction": _answer(card, outputs, ids)},
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+        "security": [{"token": []}] if has_token else [],
+    }

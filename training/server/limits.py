@@ -1,0 +1,23 @@
+"""What a server refuses, so that no client can hold it up or use up its memory."""
+
+from dataclasses import dataclass
+
+HEADER_BYTES = 64 << 10
+REQUEST_ROWS = 10_000
+# A request must arrive in this time, plus a second for each SLOWEST_RATE bytes that it has sent.
+ARRIVAL_SECONDS = 5
+SLOWEST_RATE = 128 << 10
+UNREAD_SECONDS = 30  # for a client to take an answer that has filled its socket
+IDLE_SECONDS = 75  # longer than a load balancer keeps a connection, so that it closes first
+DRAIN_SECONDS = 25  # Kubernetes kills a container 30 seconds after SIGTERM
+
+
+@dataclass(frozen=True)
+class Limits:
+    body_bytes: int
+    queue: int  # requests that wait for their scores
+
+    @property
+    def held_bytes(self) -> int:
+        """Of all the bodies that are arriving or waiting."""
+        return max(128 << 20, 2 * self.body_bytes)

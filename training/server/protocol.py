@@ -1,0 +1,150 @@
+"""The bodies of TensorFlow Serving's predict requests and answers."""
+
+import datetime as dt
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from pipeline_runtime.errors import DataError
+from pipeline_runtime.records.schema import RawInput
+from pipeline_runtime.sources.in_memory import Row, as_json
+from pipeline_runtime.sources.json_lines.reader import Number, excess
+from pipeline_runtime.spec.date_formats import NUMBERED
+from training.server import limits
+from training.server.versions import Version
+from training.serving.exported import Arrays
+
+_DECODER = json.JSONDecoder(parse_float=Number)  # it also takes the NaN that such clients send
+_SIGNATURE = "serving_default"
+_SHAPE = 'Send a JSON object with either `instances` or `inputs`, as in {"instances": [{...}]}.'
+# From 1973 to 2286 in microseconds. A count of seconds, milliseconds or nanoseconds is outside.
+_MICROSECONDS = range(10**14, 10**16)
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+
+
+@dataclass(slots=True)
+class Request:
+    rows: list[Row]  # by column name
+    keys: dict[str, list[str]]  # as JSON, for the keys that some row has
+    is_columnar: bool
+    names_signature: bool
+
+
+def _document(body: bytes) -> dict[str, Any]:
+    if reason := excess(body, "The body"):
+        raise DataError(f"{reason}.")
+    try:
+        document = _DECODER.decode(body.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise DataError("The body is not UTF-8 text.") from None
+    except ValueError as error:
+        raise DataError(f"The body is not valid JSON: {error}. {_SHAPE}") from None
+    if not isinstance(document, dict) or ("instances" in document) == ("inputs" in document):
+        raise DataError(_SHAPE)
+    if (name := document.get("signature_name")) not in (None, "", _SIGNATURE):
+        raise DataError(f"Only {_SIGNATURE} is served, not {str(name)[:60]!r}.")
+    return document
+
+
+def _hold_to_limit(count: int) -> None:
+    if count > limits.REQUEST_ROWS:
+        raise DataError(
+            f"The request has {count:,} rows, and the limit is {limits.REQUEST_ROWS:,}. Send "
+            "several, or score a file with `headrace predict`."
+        )
+
+
+def _from_columns(inputs: dict[str, Any]) -> list[Row]:
+    lengths = {name: len(v) if isinstance(v, list) else None for name, v in inputs.items()}
+    first = next(iter(lengths), "")
+    for name, length in lengths.items():
+        if length is None:
+            raise DataError(f"`inputs` must give {name[:60]!r} a list, with a value for each row.")
+        if length != lengths[first]:
+            raise DataError(
+                f"In `inputs`, {name[:60]!r} has {length:,} values and {first[:60]!r} has "
+                f"{lengths[first]:,}. Each column needs one for each row."
+            )
+    _hold_to_limit(lengths.get(first) or 0)
+    return [dict(zip(inputs, row, strict=True)) for row in zip(*inputs.values(), strict=True)]
+
+
+def _rows(given: Any, is_columnar: bool, inputs: Sequence[RawInput]) -> list[Row]:
+    if is_columnar and isinstance(given, dict):
+        return _from_columns(given)
+    if not isinstance(given, list):
+        raise DataError(_SHAPE)
+    _hold_to_limit(len(given))
+    if len(inputs) == 1:  # a model's only input needs no name
+        name = inputs[0].column
+        return [r if isinstance(r, dict) and set(r) != {"b64"} else {name: r} for r in given]
+    for number, row in enumerate(given, 1):
+        if not isinstance(row, dict):
+            raise DataError(f"Row {number} is not an object of column names and values.")
+    return given
+
+
+def _in_signature_terms(row: Any, version: Version, has_microseconds: bool) -> None:
+    """Take the names and units that `metadata` gives, as a client of the bare export sends them."""
+    for raw in version.card.request_columns:
+        if raw.key != raw.column and raw.key in row and raw.key not in version.reading.columns:
+            row.setdefault(raw.column, row.pop(raw.key))
+        if raw.type == "timestamp" and type(value := row.get(raw.column)) is int:
+            if value == -(2**63):
+                row[raw.column] = None
+            elif has_microseconds and value in _MICROSECONDS:
+                row[raw.column] = (_EPOCH + dt.timedelta(microseconds=value)).isoformat()
+
+
+def _key(row: Row, name: str, number: int) -> str:
+    try:
+        if isinstance(value := row.get(name), dict | list):
+            raise TypeError
+        return as_json(value)
+    except TypeError:
+        raise DataError(f"Row {number}, key {name!r}: a key must be text or a number.") from None
+
+
+def read_request(body: bytes, version: Version) -> Request:
+    document = _document(body)
+    is_columnar, names_signature = "inputs" in document, bool(document.get("signature_name"))
+    given = document["inputs" if is_columnar else "instances"]
+    rows = _rows(given, is_columnar, version.card.request_columns)
+    has_microseconds = names_signature and version.reading.source.date_format not in NUMBERED
+    named = []
+    for number, row in enumerate(rows, 1):
+        _in_signature_terms(row, version, has_microseconds)
+        named.append(version.reader.by_column(row, number))
+    keys = {
+        name: [_key(row, name, number) for number, row in enumerate(rows, 1)]
+        for name in version.keys
+        if any(name in row for row in rows)
+    }
+    return Request(named, keys, is_columnar, names_signature)
+
+
+def write_answer(request: Request, answers: Arrays, version: Version) -> bytes:
+    classes = version.card.classes
+    columns: dict[str, Any] = {n: list(map(orjson.Fragment, v)) for n, v in request.keys.items()}
+    # Left as NumPy's, a float is written in the fewest digits that give it back.
+    columns |= {
+        name: list(answers[name]) for name in ("prediction", "probability") if name in answers
+    }
+    if answers["prediction"].ndim == 2:
+        columns["prediction"] = [
+            [classes[at] for at in row.nonzero()[0]] for row in answers["prediction"]
+        ]
+    if classes:
+        columns["classes"] = [classes] * len(request.rows)
+    result: Any = columns
+    if len(columns) == 1 and (request.is_columnar or request.names_signature):
+        result = columns["prediction"]  # TensorFlow Serving leaves out the name of an only output
+    elif not request.is_columnar:
+        result = [
+            dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+        ]
+    document = {"outputs" if request.is_columnar else "predictions": result, "model": version.id}
+    return orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)

@@ -1,0 +1,46 @@
+"""A model's answers as Arrow columns, in the shape that every kind of output shares."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from pipeline_runtime.sources.pieces import Batch
+
+
+def answer_columns(answers: Mapping[str, NDArray], classes: Sequence[str]) -> dict[str, pa.Array]:
+    """With classes, `prediction` is a name or a list of names, and `probability` goes by name."""
+    chosen = answers["prediction"]
+    if not classes:
+        return {
+            key: pa.array(answers[key]) for key in ("prediction", "probability") if key in answers
+        }
+    if chosen.ndim == 2:
+        offsets = np.concatenate([[0], np.cumsum(np.count_nonzero(chosen, 1))]).astype(np.int32)
+        prediction = pa.ListArray.from_arrays(offsets, pa.array(classes).take(chosen.nonzero()[1]))
+    else:
+        prediction = pa.array(chosen, pa.string())
+    shares = [pa.array(each) for each in answers["probability"].T]
+    return {"prediction": prediction, "probability": pa.StructArray.from_arrays(shares, classes)}
+
+
+class RowOrder:
+    """Puts a batch's accepted and rejected rows back in the order of its input."""
+
+    def __init__(self, batch: Batch) -> None:
+        refused = np.array([each["line"] for each in batch.rejects], np.int64)
+        lines, self._accepted = np.concatenate([batch.lines, refused]), len(batch.lines)
+        self._order = lines.argsort(kind="stable")
+        self.lines = lines[self._order]
+
+    def merge(self, accepted: pa.Array | None, rejected: pa.Array | None) -> pa.Array:
+        """The side that is not given is null."""
+        if accepted is None:
+            assert rejected is not None
+            accepted = pa.nulls(self._accepted, rejected.type)
+        if rejected is None:
+            rejected = pa.nulls(len(self._order) - self._accepted, accepted.type)
+        if not len(rejected):
+            return accepted
+        return pa.concat_arrays([accepted, rejected]).take(self._order)

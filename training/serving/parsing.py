@@ -1,0 +1,92 @@
+"""How a model's raw values are read: as they were in training, whatever the spec says today."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import pydantic
+
+from pipeline_runtime.errors import SpecError
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.records.schema import RawInput
+from pipeline_runtime.sources import formats
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.columns import Column
+from pipeline_runtime.spec.loader import written_keys
+from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.score import VALUE_KEYS
+from pipeline_runtime.spec.source import FILES, Source
+
+_ANYWHERE = Source.model_construct(path="")
+
+
+def _is_delimited(source: Source, file_names: Iterable[str]) -> bool:
+    if source.kind != FILES:
+        return False
+    names = [name for name in file_names if not name.startswith("image:")] or [source.path or ""]
+    found = {source.format or formats.by_name(name) or "csv" for name in names}
+    return found <= {"csv", "excel"}
+
+
+class Parsing(Frozen):
+    timezone: str = "UTC"
+    source: dict[str, Any] = {}  # noqa: RUF012
+    columns: dict[str, Column]
+    # Whether the training files were delimited text or workbooks, whose readers trim cells and find
+    # `null_values` among numbers. Values from anywhere else then get the same treatment.
+    delimited: bool = False
+    keys: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, spec: Spec, file_names: Iterable[str]) -> Self:
+        return cls(
+            timezone=spec.timezone,
+            source=spec.source.model_dump(mode="json", include=set(VALUE_KEYS)),
+            columns=spec.columns,
+            delimited=_is_delimited(spec.source, file_names),
+            keys=spec.keys,
+        )
+
+    @classmethod
+    def from_spec_text(cls, text: str) -> Self:
+        """For a card of release 5f1860b, which holds only the text of its spec."""
+        written = written_keys(text)
+        try:
+            source = Source.model_validate(written["source"], context={"folder": "/"})
+            parsing = cls(
+                timezone=written.get("timezone", "UTC"),
+                source=source.model_dump(mode="json", include=set(VALUE_KEYS)),
+                columns=written["columns"],
+                delimited=_is_delimited(source, ()),
+            )
+            unset = "${" in parsing.model_dump_json()
+        except pydantic.ValidationError:
+            unset = True
+        if unset:
+            raise SpecError(
+                "The spec in this model's card takes `timezone`, `columns` or a key of `source` "
+                "from a variable. Export the variables that were set when it was trained."
+            )
+        return parsing
+
+    def reading(self, inputs: Sequence[RawInput], layout: Source = _ANYWHERE) -> Reading:
+        """Reads `inputs` from files that are laid out as `layout` says."""
+        values = Source.model_validate({"path": "-", **self.source}, context={"folder": "/"})
+        return Reading(
+            source=layout.model_copy(update={key: getattr(values, key) for key in VALUE_KEYS}),
+            columns=self.columns
+            | {raw.column: raw.declared for raw in inputs if raw.column not in self.columns},
+            timezone=self.timezone,
+            wanted=tuple(raw.column for raw in inputs),
+            as_cells=tuple(raw.column for raw in inputs if self.delimited and raw.type != "image"),
+        )
+
+    def differences(self, spec: Spec, inputs: Sequence[RawInput]) -> list[str]:
+        """The keys that `spec` has changed since."""
+        now = self.of(spec, ())
+        changed = ["timezone"] if now.timezone != self.timezone else []
+        changed += [f"source.{k}" for k in VALUE_KEYS if now.source[k] != self.source.get(k)]
+        return changed + [
+            f"columns.{raw.column}"
+            for raw in inputs
+            if (today := now.columns.get(raw.column)) and today != self.columns.get(raw.column)
+        ]
