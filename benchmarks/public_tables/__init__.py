@@ -1,0 +1,1 @@
+"""The quality benchmark on public tables: `headrace init` and `run`, unedited, against a rival."""

@@ -1,0 +1,84 @@
+"""python -m benchmarks.public_tables {tuning,held-out} [--only NAME] [--keep FOLDER]
+
+Each table is written as train.csv and test.csv. Headrace drafts a spec from that folder and runs
+it unedited. Both sides' predictions are scored by scikit-learn. A ratio above 1 is a win.
+"""
+
+import argparse
+import datetime as dt
+import json
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.public_tables import rival
+from benchmarks.public_tables.tables import HELD_OUT, TUNING, Table
+from pipeline_runtime.drafting.draft import draft
+from pipeline_runtime.jobs.children import Children
+from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.runner.execute import execute
+from pipeline_runtime.runner.start import start_run
+from pipeline_runtime.runs.record import RunOptions
+from pipeline_runtime.spec import load_spec
+
+
+def our_score(table: Table, folder: Path, children: Children) -> tuple[str, float]:
+    """The kind of model that `init` chose, and its export's score on every row of test.csv."""
+    from pipeline_runtime.sources.reading import read_file
+    from training.serving.exported import Exported
+    from training.serving.prediction import reading_for
+
+    path = folder / "spec.yaml"
+    path.write_text(draft(str(folder / "data"), table.label, str(path), table.name).text)
+    spec, options = load_spec(path), RunOptions(date=dt.date(2024, 1, 1))
+    if spec.label.task != table.task:
+        raise SystemExit(f"`init` took {table.name} for a {spec.label.task} task.")
+    result = execute(start_run(spec, spec.open_store(folder), options, Reporter(), children))
+    export = Exported(str(result.model))
+    batches = read_file(reading_for(spec, export.schema), str(folder / "data" / "test.csv"))
+    key = "prediction" if table.task == "regression" else "probability"
+    said = np.concatenate([export.predict(batch.table)[key] for batch in batches])
+    _, labels, classes, known = rival.read(table, folder / "data")
+    if spec.label.positive == tuple(classes[:1]):
+        said = -said
+    return export.card.kind, rival.score(table.task, labels[known:], said)
+
+
+def _rival_score(table: Table, folder: Path) -> float:
+    kept = folder / "rival.json"
+    if not kept.exists():
+        table.write(folder / "data")
+        kept.write_text(json.dumps(rival.rival_score(table, folder / "data")))
+    return float(json.loads(kept.read_text()))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("half", choices=["tuning", "held-out"])
+    parser.add_argument("--only", action="append")
+    parser.add_argument("--keep", type=Path, help="keeps the files and stores for the next run")
+    options, ratios = parser.parse_args(), []
+    print("| Table | Rows | Task | Model | Metric | Headrace | Rival | Ratio | Data from |")
+    print("|---|---|---|---|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory(prefix="headrace-") as scratch, Children(keep=True) as kept:
+        for table in TUNING if options.half == "tuning" else HELD_OUT:
+            if options.only and table.name not in options.only:
+                continue
+            folder = (options.keep or Path(scratch)).resolve() / table.name
+            theirs = _rival_score(table, folder)
+            kind, ours = our_score(table, folder, kept)
+            ratios.append(theirs / ours if table.task == "regression" else ours / theirs)
+            task = table.task + ", text" * bool(table.text) + ", later" * bool(table.later)
+            print(
+                f"| {table.name} | {len(rival.read(table, folder / 'data')[1]):,} | {task} "
+                f"| {kind} | {rival.METRICS[table.task]} | {ours:.5g} | {theirs:.5g} "
+                f"| {ratios[-1]:.3f} | {table.credit} |",
+                flush=True,
+            )
+    close = sum(ratio >= 0.98 for ratio in ratios)
+    print(f"\n{close} of {len(ratios)} within 2% or better; mean ratio {np.mean(ratios):.3f}")
+
+
+if __name__ == "__main__":
+    main()
