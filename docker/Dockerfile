@@ -1,5 +1,8 @@
 # Build from the repository's root:  docker build -f docker/Dockerfile --target airflow .
 FROM python:3.11-slim-bookworm AS base
+# LightGBM needs OpenMP, which its wheel does not hold.
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 \
+    && rm -rf /var/lib/apt/lists/*
 RUN useradd --uid 1000 --create-home headrace \
     && mkdir -p /store /opt/airflow/logs \
     && chown -R headrace /store /opt/airflow

@@ -7,9 +7,9 @@ cd "$(dirname "$0")/.."
 
 celery="apache-airflow-providers-celery celery[redis] asyncpg"
 case $image in
-    airflow) packages=".[airflow,beam,dask,s3,postgres,demo] $celery" ;;
+    airflow) packages=".[airflow,beam,trees,dask,s3,postgres,demo] $celery" ;;
     beam) packages=".[beam,dask,s3,postgres]" ;;
-    gpu) packages=".[airflow,gpu,s3,postgres] $celery" ;;
+    gpu) packages=".[airflow,gpu,trees,s3,postgres] $celery" ;;
     *) echo "install.sh: the images are airflow, beam and gpu" >&2; exit 2 ;;
 esac
 

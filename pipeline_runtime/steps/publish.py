@@ -161,7 +161,8 @@ class _Publisher:
                 f"The live model's task is {entry.label.task} and its own is {label.task}, so "
                 "they can't be compared, and clients would get another kind of answer."
             )
-        if entry.label != label.model_copy(update={"weight": entry.label.weight}):
+        kept = {"weight": entry.label.weight, "threshold": entry.label.threshold}
+        if entry.label != label.model_copy(update=kept):
             self._run.reporter.warn(
                 "`label` has changed since the live model was trained. Both models are judged on "
                 "the new label."
