@@ -31,6 +31,8 @@ class RequestCheck(Frozen):
 
     @property
     def words(self) -> str:
+        if not self.matched:
+            return f"No request on {self.date} has `keys` that name one row of the source."
         named = (
             f"{each.column} differs in {each.share:.0%} (sent {each.sent}, where the source has "
             f"{each.stored})"
@@ -49,7 +51,7 @@ def newest(store: Store, before: dt.date = dt.date.max) -> RequestCheck | None:
     return next(iter(read_all(RequestCheck, [files.join(folder, n) for n in names[-1:]])), None)
 
 
-def write(store: Store, check: RequestCheck) -> RequestCheck:
+def write(store: Store, check: RequestCheck) -> None:
     """A spell goes on while no new column joins it."""
     last = newest(store, check.date)
     goes_on = last and {e.column for e in check.skewed} <= {e.column for e in last.skewed}
@@ -57,4 +59,3 @@ def write(store: Store, check: RequestCheck) -> RequestCheck:
         check = check.model_copy(update={"since": last.since if last and goes_on else check.date})
     path = store.path("monitoring", "requests", f"{check.date}.json")
     files.write_bytes(path, encode_document(check))
-    return check

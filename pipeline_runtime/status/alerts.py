@@ -11,6 +11,7 @@ from pydantic import Field
 from pipeline_runtime.dates import day_bounds
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.monitoring.days import MonitoredDay
+from pipeline_runtime.monitoring.requests import RequestCheck
 from pipeline_runtime.registry.advice import split_advice
 from pipeline_runtime.registry.entries import short
 from pipeline_runtime.registry.freeze import Freeze
@@ -132,6 +133,17 @@ def of_monitoring(spec: Spec, day: MonitoredDay) -> Iterator[Alert]:
             "changed, let newer models go live. If it began with a new model: "
             f"{_command('rollback', spec, '--freeze')}",
             key=f"degraded {day.decline.since}",
+        )
+
+
+def of_requests(check: RequestCheck) -> Iterator[Alert]:
+    if check.skewed:
+        yield Alert(
+            kind="degraded",
+            title=f"Callers send columns differently, since {check.since}",
+            cause=check.words,
+            next_step="Find the caller, and have it send these columns as the source has them.",
+            key=f"skew {check.since}",
         )
 
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline_runtime.monitoring import days
+from pipeline_runtime.monitoring import days, requests
 from pipeline_runtime.monitoring.days import MonitoredDay
+from pipeline_runtime.monitoring.requests import RequestCheck
 from pipeline_runtime.registry import freeze, history
 from pipeline_runtime.registry.entries import short
 from pipeline_runtime.registry.freeze import Freeze
@@ -21,6 +22,7 @@ from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
 
 RECENT = 14  # the nights that can need attention
+_LOGS_COUNT_FOR = 3  # nights
 
 
 def dashboard_path(store: Store) -> str:
@@ -42,6 +44,7 @@ class State:
     freeze: Freeze | None
     nights: Sequence[NightRecord]  # newest first, as is the next
     monitored: Sequence[MonitoredDay]
+    requests: RequestCheck | None
 
     @classmethod
     def read(cls, spec: Spec, store: Store, now: dt.datetime, last: int | None = RECENT) -> "State":
@@ -53,12 +56,16 @@ class State:
             freeze.current(store),
             nights.read(spec, store, last and max(last, RECENT)),
             days.read(store, 1 if last else None),
+            requests.newest(store),
         )
 
     def attention(self) -> list[Alert]:
         return [*self._of_nights(), *self.of_live_model()]
 
     def of_live_model(self) -> Iterator[Alert]:
+        # A server that has stopped logging must not leave its last alert standing.
+        if self.requests and self.requests.date in (e.date for e in self.nights[:_LOGS_COUNT_FOR]):
+            yield from alerts.of_requests(self.requests)
         if self.live is None:
             return
         if stale := alerts.of_age(
@@ -118,6 +125,7 @@ class State:
                 for night in self.nights[:last]
             ],
             "monitoring": newest and newest.model_dump(mode="json", exclude={"inputs"}),
+            "requests": self.requests and self.requests.model_dump(mode="json"),
             "attention": [
                 alert.model_dump(exclude={"run"})
                 | {"report": report_path(store, alert.run) or page}

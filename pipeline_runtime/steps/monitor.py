@@ -10,11 +10,13 @@ from collections.abc import Iterator, Sequence
 from pipeline_runtime.artifacts.dataset import Dataset, DatasetPartition
 from pipeline_runtime.artifacts.judgement import JUDGEMENT
 from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.summary import SUMMARY
 from pipeline_runtime.jobs.job import Job
-from pipeline_runtime.monitoring import days
+from pipeline_runtime.monitoring import days, requests
 from pipeline_runtime.monitoring.days import MonitoredDay, Scoring
-from pipeline_runtime.registry import entries, history
+from pipeline_runtime.monitoring.requests import RequestCheck
+from pipeline_runtime.registry import entries, history, request_logs
 from pipeline_runtime.registry.gate import TITLES, figure
 from pipeline_runtime.runs.run import Run, describe
 from pipeline_runtime.spec.label import Label
@@ -36,6 +38,14 @@ class ScoreDays(Job[list[Scoring | None]]):
     run: str
 
 
+class CompareRequests(Job[RequestCheck]):
+    child = "verify"
+    function = "training.evaluation.skew:compare_requests"
+
+    partition: Partition
+    summary: str
+
+
 def monitor(run: Run) -> None:
     if run.options.backfill and not run.options.publish:
         return
@@ -44,6 +54,25 @@ def monitor(run: Run) -> None:
             _monitor(run, model, [day for _, day in group])
     except Exception as error:
         run.reporter.warn(f"The live model could not be monitored. {describe(error)}")
+    try:
+        _compare_requests(run)
+    except Exception as error:
+        run.reporter.warn(f"The logged requests could not be checked. {describe(error)}")
+
+
+def _compare_requests(run: Run) -> None:
+    """Of the run's own day. This needs no labels, so it does not wait for them."""
+    plan = run.plan
+    days_read = (*(member.ingest for member in plan.members), *plan.immature)
+    own = next((each for each in days_read if each.partition.date == plan.date), None)
+    if own is None or not request_logs.paths(run.store, plan.date):
+        return
+    if not run.spec.keys:
+        run.reporter.info("Set `keys` to have the logged requests compared with the source.")
+        return
+    found = run.call(CompareRequests(partition=own.partition, summary=own.summary.fingerprint))
+    requests.write(run.store, found)
+    (run.reporter.warn if found.skewed or not found.matched else run.reporter.info)(found.words)
 
 
 def _meaning(label: Label) -> str:
