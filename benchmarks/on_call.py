@@ -31,7 +31,8 @@ from pipeline_runtime.spec import Spec, load_spec
 from tests.support.inbox import Inbox
 from tests.support.pipelines import headrace, write_spec
 
-NIGHTS = days_between(dt.date(2013, 3, 1), dt.date(2013, 4, 29))
+# A calm season: in spring, snowstorms raise alerts of their own.
+NIGHTS = days_between(dt.date(2013, 9, 15), dt.date(2013, 11, 13))
 BAD_DAY, MISSING, ROLLBACK, UNFREEZE, DRIFT = (NIGHTS[n] for n in (10, 17, 22, 29, 32))
 DRIFT_A_NIGHT = 0.02  # the share of flights whose departure delay comes as 0 grows by this
 CAUSES = {
@@ -152,13 +153,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["faults", "year", "status"])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--train-every", type=int, help="days; by default 7 and 56")
+    parser.add_argument("--train-every", type=int, help="days; by default 14 and 56")
     arguments = parser.parse_args()
     folder = arguments.folder.resolve()
     if arguments.what == "status":
         status(folder)
         return
-    replay, every = {"faults": (faults, 7), "year": (year, 56)}[arguments.what]
+    replay, every = {"faults": (faults, 14), "year": (year, 56)}[arguments.what]
     with Inbox() as inbox, Children(keep=True) as children:
         replay(folder, arguments.train_every or every, inbox, children)
 

@@ -16,7 +16,8 @@ from pipeline_runtime.monitoring.days import ColumnDrift, Decline, MonitoredDay
 from pipeline_runtime.registry.gate import TITLES, figure
 
 WEEK, REFERENCE_DAYS = 7, 56
-_LIMIT = 3.0  # in standard deviations
+# In standard deviations. Single days have heavy tails: a storm can cost a model all its skill.
+_DAY_LIMIT, _WEEK_LIMIT = 5.0, 3.5
 # Until a few days have been seen, skill is taken to vary by this share of itself.
 _ASSUMED_SPREAD, _ASSUMED_DAYS = 0.2, 3
 _INFLATION = 2.0  # of the variance of a mean, since neighbouring days are alike
@@ -42,16 +43,17 @@ def fall(skills: Sequence[float], error: float, expected: float | None) -> int |
     if not earlier:
         return None
     usual, deviation = _norm(earlier, error)
-    if usual - today > _LIMIT * deviation:
+    if usual - today > _DAY_LIMIT * deviation:
         return 1
     reference = skills[WEEK : WEEK + REFERENCE_DAYS]
     if len(reference) < WEEK:
         return None
     usual, deviation = _norm(reference, error)
     # One very bad day must not make a bad week.
-    recent = statistics.fmean(max(each, usual - _LIMIT * deviation) for each in skills[:WEEK])
-    deviation *= math.sqrt(_INFLATION * (1 / WEEK + 1 / len(reference)))
-    return WEEK if today < usual and usual - recent > _LIMIT * deviation else None
+    recent = statistics.fmean(max(each, usual - _WEEK_LIMIT * deviation) for each in skills[:WEEK])
+    of_mean = deviation * math.sqrt(_INFLATION * (1 / WEEK + 1 / len(reference)))
+    has_recovered = today >= usual - deviation
+    return WEEK if usual - recent > _WEEK_LIMIT * of_mean and not has_recovered else None
 
 
 def assess(day: MonitoredDay, earlier: Sequence[MonitoredDay]) -> Decline | None:

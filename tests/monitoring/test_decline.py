@@ -51,9 +51,9 @@ def test_one_bad_day_is_degraded_alone_and_blames_no_input():
 
 
 def test_the_first_day_is_held_to_the_models_test_score():
-    assert decline.fall([0.0], 0.02, expected=0.4) == 1
+    assert decline.fall([-0.1], 0.02, expected=0.4) == 1
     assert decline.fall([0.33], 0.02, expected=0.4) is None
-    assert decline.fall([0.0], 0.2, expected=0.4) is None, "a small day proves little"
+    assert decline.fall([-0.1], 0.2, expected=0.4) is None, "a small day proves little"
     assert decline.fall([0.0], 0.02, expected=None) is None
 
 
