@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from pipeline_runtime.records.schema import Schema
 from pipeline_runtime.registry.exports import schema_of
+from pipeline_runtime.store.documents import DamagedDocument
 from pipeline_runtime.store.store import Store
 
 _NAMED = 5
@@ -41,5 +42,9 @@ def between(store: Store, old: str | None, new: str) -> list[str]:
 
 
 def warning(store: Store, old: str | None, new: str) -> str | None:
-    changes = between(store, old, new)
+    """For a switch that has been made, and must not seem to have failed."""
+    try:
+        changes = between(store, old, new)
+    except DamagedDocument as error:
+        return str(error)
     return f"Check the clients of the live model. {' '.join(changes)}" if changes else None

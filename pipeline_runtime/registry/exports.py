@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 
 from pipeline_runtime.artifacts import export
+from pipeline_runtime.artifacts.dataset import DATASET
 from pipeline_runtime.artifacts.model import GATED, MODEL, ModelArtifact
 from pipeline_runtime.artifacts.table import KINDS
 from pipeline_runtime.errors import HeadraceError, SpecError
@@ -51,10 +52,14 @@ def export_files(model: Artifact) -> list[StoredFile]:
 
 
 def schema_of(store: Store, fingerprint: str) -> Schema | None:
-    """From a model's card. None if its files have gone."""
+    """From a model's card or, if that is damaged, from its dataset. None if both have gone."""
     model = store.find(MODEL, fingerprint)
-    card = read_cached(model.path(f"{EXPORT}/assets.extra/model_card.json")) if model else None
-    return Schema.model_validate(card["record_schema"]) if card else None
+    if model is None:
+        return None
+    if card := read_cached(model.path(f"{EXPORT}/assets.extra/model_card.json")):
+        return Schema.model_validate(card["record_schema"])
+    dataset = store.find(DATASET, model.recipe.dataset)
+    return dataset.facts.record_schema if dataset else None
 
 
 def to_serve(store: Store, model: ModelArtifact) -> Artifact:

@@ -136,6 +136,15 @@ def test_the_export_from_before_a_final_fit_is_checked_too(store):
     assert [fault.file for fault in lost_files(store, model)] == stored[1:]
 
 
+def test_a_rollback_from_a_model_whose_manifest_is_damaged_ends_well(store):
+    models, told = register(store, 3), []
+    for model in models:
+        promotion.promote(store, model, **WHO)
+    files.write_bytes(store.path("model", models[2], "manifest.json"), b"")
+    assert promotion.rollback(store, None, **WHO, warn=told.append).live.model == models[1]
+    assert "manifest.json is damaged" in told[0]
+
+
 def test_lost_entries_of_the_history_are_recovered_from_the_serving_folder(store):
     a, b, c = register(store, 3)
     for model in (a, b):
