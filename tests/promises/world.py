@@ -1,0 +1,106 @@
+"""A project that a test changes step by step, and what is known of it without asking Headrace."""
+
+import datetime as dt
+import random
+from pathlib import Path
+
+import numpy as np
+
+from tests.support.pipelines import FIRST_DAY, write_csv, write_spec
+
+ROWS = 200
+FEATURES = {"tag": {"op": "identity"}, "price": {"op": "zscore"}, "shop": {"op": "vocabulary"}}
+SPEC = {
+    "source": {"path": "data/{date}/*.csv"},
+    "columns": {
+        "tag": "float",
+        "shop": "string",
+        "price": "float",
+        "click": "int",
+        "ts": "timestamp",
+    },
+    "time": "ts",
+    "window": 4,
+    "split": {"validation": {"fraction": 0.2}, "test": {"days": 1}},
+    "features": FEATURES,
+    "model": {"hidden": [16], "ensemble": 1, "dropout": 0},
+    "training": {"epochs": 3, "batch_size": 16, "learning_rate": 0.01},
+    "gate": {"tolerance": 0.3},
+}
+# Each is switched on or off by an edit of the spec.
+EDITS = {
+    "warm start": {"training": SPEC["training"] | {"warm_start": True}},
+    "refit rarely": {"refit_every": 3},
+    "longer window": {"window": 5},
+    "compressed": {"records": {"compression": "gzip"}},
+    "new timezone": {"timezone": "Asia/Tokyo"},
+    "history": {
+        "history": {"paid": {"by": ["shop"], "of": "price", "stats": ["count"], "over": ["2d"]}},
+        "features": FEATURES | {"paid_count_2d": {"op": "identity"}},
+    },
+    "useless features": {"features": {name: FEATURES[name] for name in ("tag", "shop")}},
+}
+
+
+class World:
+    """`tag` is a number that no other row has. It is a feature, so it names a record's row."""
+
+    def __init__(self, folder, seed):
+        self.folder, self.random = Path(folder), random.Random(seed)
+        self._numbers = np.random.default_rng(seed)
+        self._tags = iter(self._numbers.permutation(1 << 16) / (1 << 16))
+        self.files: dict[dt.date, list[dict]] = {}
+        self.bad: set[dt.date] = set()
+        self.edits = {"history"} if seed % 2 else set()
+        for day in range(5):
+            self.deliver(FIRST_DAY + dt.timedelta(days=day))
+
+    @property
+    def today(self):
+        return max(self.files)
+
+    @property
+    def keys(self):
+        return SPEC | {
+            key: value for name in sorted(self.edits) for key, value in EDITS[name].items()
+        }
+
+    @property
+    def spec(self):
+        return write_spec(self.folder, **self.keys)
+
+    def add_file(self, day, rows, scale=1):
+        """Two rows in a hundred have no label, and one row of each day is rejected."""
+        numbers, files = self._numbers, self.files.setdefault(day, [])
+        price = numbers.normal(50, 10, rows).round(2)
+        click = (price + numbers.normal(0, 4, rows) < 50).astype(int).tolist()
+        columns = {
+            "tag": [next(self._tags) for _ in range(rows)],
+            "shop": [f"only on {day}" if n == 1 else "abc"[n % 3] for n in range(rows)],
+            "price": [*(price * scale)[:-1].tolist(), 50 if files else "dear"],
+            "click": [None if n % 50 == 7 else each for n, each in enumerate(click)],
+            "ts": [f"{day} 12:{n % 60:02}:00" for n in range(rows)],
+        }
+        write_csv(self.folder / "data" / str(day) / f"{len(files)}.csv", columns)
+        files.append(columns)
+
+    def deliver(self, day, fault=None):
+        """Replace all that the day holds."""
+        for path in (self.folder / "data" / str(day)).glob("*"):
+            path.unlink()
+        self.files[day] = []
+        self.add_file(day, ROWS // 10 if fault == "thin" else ROWS, 100 if fault == "cents" else 1)
+        self.bad = self.bad | {day} if fault else self.bad - {day}
+
+    def rows(self, day):
+        files = self.files[day]
+        return [
+            dict(zip(f, row, strict=True)) for f in files for row in zip(*f.values(), strict=True)
+        ]
+
+    def labelled(self, day):
+        rows = self.rows(day)
+        return [row["tag"] for row in rows if row["click"] is not None and row["price"] != "dear"]
+
+    def window(self, date):
+        return [day for day in sorted(self.files) if 0 <= (date - day).days < self.keys["window"]]
