@@ -29,3 +29,10 @@ RUN --mount=target=/src --mount=type=cache,target=/root/.cache /src/docker/insta
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 1000
 CMD ["airflow", "celery", "worker", "--queues", "gpu", "--concurrency", "1"]
+
+# The model server. Its argument is a spec or a serving folder, and it needs HEADRACE_TOKEN.
+FROM base AS serve
+RUN --mount=target=/src --mount=type=cache,target=/root/.cache /src/docker/install.sh serve /opt/venv
+USER 1000
+EXPOSE 8501
+ENTRYPOINT ["headrace", "serve", "--host", "0.0.0.0"]

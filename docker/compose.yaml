@@ -169,6 +169,26 @@ services:
       - --dashboard-address=127.0.0.1:0
     depends_on: [dask-scheduler]
 
+  server:
+    <<: *ours
+    build: {context: .., dockerfile: docker/Dockerfile, target: serve}
+    command: ["/opt/airflow/dags/pipelines/${SERVED_PIPELINE:-flights}.yaml"]
+    environment:
+      <<: *data
+      HEADRACE_TOKEN: ${HEADRACE_TOKEN:?run docker/make-env.sh}
+    ports: ["127.0.0.1:8502:8501"]
+    stop_grace_period: 30s
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - import urllib.request; urllib.request.urlopen("http://127.0.0.1:8501/v2/health/live")
+      interval: 5s
+      retries: 24
+    depends_on:
+      init: {condition: service_completed_successfully}
+
   serving:
     image: tensorflow/serving:2.21.0  # the TensorFlow that trains; 2.19 can't decode WebP
     restart: unless-stopped

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Usage: install.sh airflow|beam|gpu FOLDER
+# Usage: install.sh airflow|beam|gpu|serve FOLDER
 # Makes an image's virtual environment. Every version comes from the lock files.
 set -eu
 image=$1 folder=$2
@@ -10,7 +10,8 @@ case $image in
     airflow) packages=".[airflow,beam,trees,dask,s3,postgres,demo] $celery" ;;
     beam) packages=".[beam,dask,s3,postgres]" ;;
     gpu) packages=".[airflow,gpu,trees,s3,postgres] $celery" ;;
-    *) echo "install.sh: the images are airflow, beam and gpu" >&2; exit 2 ;;
+    serve) packages=".[serve,s3]" ;;
+    *) echo "install.sh: the images are airflow, beam, gpu and serve" >&2; exit 2 ;;
 esac
 
 python3 -m venv "$folder"

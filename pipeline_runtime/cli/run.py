@@ -36,6 +36,7 @@ def _closing_lines(result: "RunResult") -> list[str]:
         "model": result.model,
         "transform": None if result.model else result.transform,
         "live": result.live if result.live != result.model else None,
+        "scores": result.scores,
         "report": result.report,
     }
     lines = [f"  {name:<10}{text}" for name, text in facts.items() if text]

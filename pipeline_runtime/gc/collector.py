@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from pipeline_runtime.artifacts.table import KINDS
 from pipeline_runtime.gc.needs import PATIENCE_SECONDS, Needs, last_change
-from pipeline_runtime.registry import entries, serving_folder
+from pipeline_runtime.registry import entries, request_logs, serving_folder
 from pipeline_runtime.store import files
 from pipeline_runtime.store.leases import SILENCE_SECONDS
 from pipeline_runtime.store.store import MANIFEST, Store
@@ -54,6 +54,7 @@ class _Collector:
             for fingerprint in files.names(self._store.path(kind)):
                 yield from self._artifact(kind, fingerprint)
         yield from self._runs()
+        yield from self._request_logs()
         yield from self._leftovers()
         for number in serving_folder.versions(self._store)[: -self._keep - 1]:
             found = _garbage("serving version", serving_folder.version_path(self._store, number))
@@ -105,6 +106,12 @@ class _Collector:
             is_old = name not in kept and last_change(path) < self._cutoff
             if is_old and not self._is_needed(name, self._needs.open_runs):
                 yield self._remove("run", path)
+
+    def _request_logs(self) -> Iterator[Garbage]:
+        for day in request_logs.days(self._store):
+            path = request_logs.folder(self._store, day)
+            if last_change(path) < self._cutoff:
+                yield self._remove("request log", path)
 
     def _leftovers(self) -> Iterator[Garbage]:
         store, needs = self._store, self._needs

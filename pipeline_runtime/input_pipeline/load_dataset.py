@@ -3,6 +3,8 @@
 import datetime as dt
 import os
 import warnings
+from dataclasses import dataclass
+from typing import Self
 
 import tensorflow as tf
 
@@ -25,6 +27,24 @@ class _Warnings(Reporter):
         warnings.warn(message, stacklevel=4)
 
 
+@dataclass(frozen=True)
+class DatasetInfo:
+    """What a model must know before it sees a batch."""
+
+    vocabulary_sizes: dict[str, int]  # of each feature of ids, reserved ids included
+    classes: tuple[str, ...]  # in the order of the label's numbers; none for a yes or no
+    rows: dict[str, int]  # by split
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        schema = dataset.record_schema
+        return cls(
+            {each.name: each.cardinality for each in schema.features if each.cardinality},
+            schema.label.classes,
+            {name: sum(shard.rows for shard in dataset.shards.get(name, ())) for name in SPLITS},
+        )
+
+
 def _as_keras_takes(batch: Tensors) -> tuple[Tensors | tf.Tensor, ...]:
     features = {name: values for name, values in batch.items() if name not in (LABEL, WEIGHT)}
     return (features, *(batch[name] for name in (LABEL, WEIGHT) if name in batch))
@@ -42,6 +62,7 @@ def load_dataset(
     The records must have been made by `headrace run`; without `date`, the latest are read.
     Training rows come in a new order on each pass, and follow the spec's `training` keys. Other
     splits come in their stored order. With `label.weight`, a batch is (features, label, weight).
+    The result's `info` has `vocabulary_sizes`, `classes` and `rows`.
     """
     if split not in SPLITS:
         raise SpecError(f"`split` is one of {', '.join(SPLITS)}, not {split!r}.")
@@ -61,4 +82,6 @@ def load_dataset(
         batches = feed.in_order(split, batch_size)
         batches = batches.cache() if feed.in_memory(split) else batches
     feed.keep_until_exit()
-    return batches.map(_as_keras_takes)
+    loaded = batches.map(_as_keras_takes)
+    loaded.info = DatasetInfo.of(dataset)
+    return loaded

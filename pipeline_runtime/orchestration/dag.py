@@ -124,5 +124,10 @@ def _add_tasks(spec: Spec) -> None:
     report = WriteReport(**named("report"), trigger_rule="all_done")
     # A run takes its state from its last tasks. `report` succeeds after a failure, so it is
     # `announce` that passes the failure on.
-    chain(ingest, *later, [report, announce, ShowHold(**named("held"))])
+    held = ShowHold(**named("held"), trigger_rule="none_failed_min_one_success")
+    after = names.index("publish") + 1
+    chain(ingest, *later[:after], [report, announce, held])
+    # A new model is announced even if scoring fails, so that failure is passed on by `held`.
+    if later[after:]:
+        chain(*later[after - 1 :], [report, held])
     wait >> later[0]

@@ -18,6 +18,7 @@ from pipeline_runtime.spec.split import SPLITS
 from pipeline_runtime.status import nights
 from pipeline_runtime.status.nights import NightRecord
 from pipeline_runtime.steps import publish
+from pipeline_runtime.steps.score import ScoreFacts
 from pipeline_runtime.steps.table import STEPS, steps_of
 from pipeline_runtime.store import files
 from pipeline_runtime.store.leases import this_process
@@ -55,6 +56,7 @@ def finish(run: Run, error: BaseException | None = None) -> RunResult:
         transform=transform.path("transform") if transform else None,
         model=export.path("saved_model") if export else None,
         live=live_model_path(store),
+        scores=scored.output if (scored := run.record.facts(ScoreFacts)) else None,
         report=run.record.path("report.html"),
         metrics=model.facts.metrics if model else {},
         device=model.facts.training.device if model else None,

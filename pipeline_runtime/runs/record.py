@@ -88,6 +88,7 @@ class RunResult(Frozen):
     transform: str | None = None
     model: str | None = None
     live: str | None = None
+    scores: str | None = None  # the score step's output
     report: str | None = None
     metrics: dict[str, dict[str, float | None]] = {}  # noqa: RUF012
     device: str | None = None  # on which the model was trained

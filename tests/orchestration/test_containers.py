@@ -22,7 +22,7 @@ def test_every_port_is_on_loopback():
 def test_no_secret_has_a_default():
     for service in SERVICES.values():
         for name, value in service.get("environment", {}).items():
-            if re.search("PASSWORD|SECRET|KEY|BROKER|_CONN", name):
+            if re.search("PASSWORD|SECRET|TOKEN|KEY|BROKER|_CONN", name):
                 assert ":?run docker/make-env.sh}" in value, name
 
 
@@ -42,7 +42,7 @@ def test_no_image_runs_as_root():
     stages = re.split(r"^FROM \S+ AS ", (DOCKER / "Dockerfile").read_text(), flags=re.MULTILINE)
     users = {each.split()[0]: re.findall(r"^USER (.*)", each, re.MULTILINE) for each in stages}
     targets = {service["build"]["target"] for service in SERVICES.values() if "build" in service}
-    assert [users[target] for target in targets] == [["1000"]] * 3
+    assert [users[target] for target in targets] == [["1000"]] * 4
 
 
 def test_the_example_trains_on_the_queue_that_the_gpu_worker_serves(monkeypatch):
