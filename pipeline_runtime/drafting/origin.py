@@ -139,7 +139,8 @@ def find(path: str) -> Origin:
     pattern = DATE_FIELD.sub(lambda f: re.sub(r"[^/]+", "*", f[1] or "*"), whole)
     listed = re.sub(r"\*\*+(?!/)", "*", pattern)
     found = _among(input_files(listed), path, whole, pattern)
-    found.notes += patterns.match(listed).notes
+    # A README beside the data is nothing to warn of while drafting.
+    found.notes += patterns.match(listed, keep_sidecars=True).notes
     return found
 
 
