@@ -63,6 +63,11 @@ def test_markers_in_rounded_floats_lists_and_times(read_text):
     assert rows == [{"x": None, "l": [1, None], "t": None, "e": None}]
 
 
+@pytest.mark.parametrize("kind", ["bool", "timestamp"])
+def test_a_number_may_mark_a_missing_time_or_truth_value(read_cells, kind):
+    assert read_cells(["-1", "-1.0"], kind, null_values=["-1"]).column("x") == [None, None]
+
+
 def test_zero_dates_are_missing(read_cells):
     cells = ["0000-00-00", "0000-00-00 00:00:00.000", "00000000", "00/00/0000", "2024-00-00"]
     result = read_cells(cells, "timestamp")

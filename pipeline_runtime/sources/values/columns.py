@@ -96,6 +96,8 @@ class Converter:
 
     def _unmarked(self, values: Any) -> Any:
         source = self.reading.source
+        if not markers.have_digits(source.null_values):
+            return values
         return markers.without(values, source.null_values, source.decimal, self.reading.timezone)
 
     def _scalars(self, values: Any, kind: str) -> Converted:
@@ -121,15 +123,13 @@ class Converter:
                 return Converted(values.cast(pa.string()))
         text = self._text(values)
         if kind == "string":
-            return text._replace(warnings=self._respelled(text.values))
+            return Converted(text.values, text.faults, self._respelled(text.values))
         return _then(text, self._from_text(text.values, kind))
 
     def _respelled(self, text: Any) -> tuple[str, ...]:
         """pandas writes a column of whole numbers as floats on a day when one is missing."""
-        glance = [value for value in text.slice(0, 4).to_pylist() if value] or text.drop_null()[
-            :1
-        ].to_pylist()
-        if not glance or not all(value.endswith((".0", ".00")) for value in glance):
+        first = text[0].as_py() or next(iter(text.drop_null()[:1].to_pylist()), "")
+        if not first.endswith((".0", ".00")):
             return ()
         if not (example := self.conventions.float_spelled(self.name)):
             return ()
@@ -176,6 +176,10 @@ class Converter:
         return Converted(text) if kind == "string" else self._from_text(text, kind)
 
     def _from_text(self, text: Any, kind: str) -> Converted:
+        if kind in ("bool", "timestamp") and markers.have_digits(self.reading.source.null_values):
+            is_number = matches(text := whole(text), r"-?\d{1,18}(\.\d+)?")
+            left = self._unmarked(only(text, is_number).cast(pa.float64()))
+            text = only(text, ~is_number | mask(left.is_valid()))
         if kind == "bool":
             return by_distinct(text, numbers.bools_from_text)
         if kind == "timestamp":

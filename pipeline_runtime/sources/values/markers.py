@@ -17,6 +17,11 @@ _NUMBER = re.compile(r"[+-]?(\d{1,40}\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII
 
 
 @functools.lru_cache(64)
+def have_digits(markers: tuple[str, ...]) -> bool:
+    return any(map(str.isdigit, "".join(markers)))
+
+
+@functools.lru_cache(64)
 def _values(markers: tuple[str, ...], kind: Any, decimal_mark: str, timezone: str) -> Any:
     if kind == times.TIMESTAMP:
         each = (times.from_iso(pa.array([marker]), timezone) for marker in markers if marker)
