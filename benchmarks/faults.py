@@ -1,6 +1,6 @@
 """Breaks real runs, and checks that no reader sees half an artifact and that retries are clean.
 
-    python -m benchmarks.faults [--kills 100] [--only kills disk s3 together] [--seed 0]
+    python -m benchmarks.faults [--kills 100] [--cuts 300] [--only power kills disk s3 together]
 
 Every scenario starts from a store with last night's model live, and runs tonight. `disk` mounts a
 small tmpfs, which takes root; `s3` needs SeaweedFS (`weed`) on the PATH.
@@ -13,6 +13,7 @@ import os
 import random
 import shutil
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -23,28 +24,38 @@ import numpy as np
 import psutil
 
 from benchmarks.measuring import HEADRACE
+from pipeline_runtime.dates import parse_date
+from pipeline_runtime.jobs.children import Children
+from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.registry import history, serving_folder
-from pipeline_runtime.runs.record import RunResult
+from pipeline_runtime.runner.execute import execute
+from pipeline_runtime.runner.start import start_run
+from pipeline_runtime.runs.record import RunOptions, RunRecord, RunResult
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.steps.table import STEPS
+from pipeline_runtime.steps.table import STEPS, steps_of
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
 from tests.support.audit import assert_whole
 from tests.support.pipelines import record_sets, write_days, write_spec
+from tests.support.power import LUCK, Moment, Recorder
 from tests.support.services import S3Server
 
 LAST_NIGHT, TONIGHT = "2024-06-04", "2024-06-05"
+_KEYS = {
+    "model": {"hidden": [16], "ensemble": 1},
+    "training": {"epochs": 2, "batch_size": 2048, "deterministic": True, "checkpoint_seconds": 0},
+    "gate": "off",
+}
 
 
 class Bench:
-    def __init__(self, folder: Path, seed: int) -> None:
-        self.folder, self.random = folder, random.Random(seed)
+    def __init__(self, folder: Path, seed: int, children: Children) -> None:
+        self.folder, self.random, self._children = folder, random.Random(seed), children
         write_days(folder, days=5, rows=2000)
-        training = {"epochs": 4, "deterministic": True, "checkpoint_seconds": 0}
-        self.spec = write_spec(folder, training=training, gate="off")
-        self.finish(self.start(self.store(folder / "base"), LAST_NIGHT))
-        self.clean = self.finish(self.start(self.fresh_store(folder / "clean")))
-        self.audits = 0
+        self.spec = write_spec(folder, **_KEYS)
+        self.run(self.store(folder / "base"), LAST_NIGHT)
+        self.clean = self.run(self.fresh_store(folder / "clean"))
+        self._records, self.audits = record_sets(self.clean), 0
 
     def store(self, root: Path | str) -> Store:
         return load_spec(self.spec).open_store(root)
@@ -56,8 +67,13 @@ class Bench:
             files.upload(store.path(os.path.relpath(entry.path, base)), entry.path)
         return store
 
-    def start(self, store: Store, date: str = TONIGHT) -> subprocess.Popen[str]:
-        flags = ("--date", date, "--store", os.path.dirname(store.root), "--json")
+    def run(self, store: Store, date: str = TONIGHT, until: str | None = None) -> RunResult:
+        """In children that keep their imports, for a run that is not to be broken."""
+        spec, options = load_spec(self.spec), RunOptions(date=parse_date(date), until=until)
+        return execute(start_run(spec, store, options, Reporter(), self._children))
+
+    def start(self, store: Store) -> subprocess.Popen[str]:
+        flags = ("--date", TONIGHT, "--store", os.path.dirname(store.root), "--json")
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen([*HEADRACE, "run", self.spec, *flags], text=True, **pipes)
 
@@ -71,13 +87,18 @@ class Bench:
         assert history.latest(store), "there is no live model"
         self.audits += 1
 
-    def expect_clean(self, store: Store, result: RunResult) -> None:
+    def expect_clean(self, store: Store, result: RunResult, until: str = "publish") -> None:
+        done = list(STEPS)[: list(STEPS).index(until) + 1]
         self.audit(store)
-        assert (result.status, result.live) == ("published", result.model)
-        assert (len(history.changes(store)), serving_folder.versions(store)) == (2, [1, 2])
-        assert record_sets(result) == record_sets(self.clean)
-        found, expected = (list(each.metrics["test"].values()) for each in (result, self.clean))
-        np.testing.assert_allclose(found, expected, rtol=1e-6)
+        assert result.rows == self.clean.rows
+        if "materialize" in done:
+            assert record_sets(result) == self._records
+        if "train" in done:
+            found, expected = (list(each.metrics["test"].values()) for each in (result, self.clean))
+            np.testing.assert_allclose(found, expected, rtol=1e-6)
+        if "publish" in done:
+            assert (result.status, result.live) == ("published", result.model)
+            assert (len(history.changes(store)), serving_folder.versions(store)) == (2, [1, 2])
 
     @contextlib.contextmanager
     def reading(self, store: Store) -> Iterator[None]:
@@ -142,10 +163,10 @@ def _kill_once(bench: Bench, store: Store, step: str) -> str | RunResult:
     return str(hit) if run.returncode else RunResult.model_validate_json(output)
 
 
-def kills(bench: Bench, wanted: int) -> str:
+def kills(bench: Bench, given: argparse.Namespace) -> str:
     hits: collections.Counter[str] = collections.Counter()
     nights = 0
-    while hits.total() < wanted:
+    while hits.total() < given.kills:
         store, result = bench.fresh_store(bench.folder / "kills"), None
         with bench.reading(store):
             for step in (step for step in STEPS for _ in range(2)):
@@ -161,7 +182,52 @@ def kills(bench: Bench, wanted: int) -> str:
     return f"{hits.total()} kills over {nights} nights: {dict(hits)}"
 
 
-def disk(bench: Bench, _: int) -> str:
+def _record_a_night(bench: Bench) -> list[Moment]:
+    store, python = bench.fresh_store(bench.folder / "recorded"), str(bench.folder / "python")
+    interpreters = dict.fromkeys(("beam", "train"), python)
+    spec = write_spec(bench.folder, "recorded.yaml", **_KEYS, interpreters=interpreters)
+    recorder = Recorder(store.root)
+    with recorder.listening(python):
+        flags = ("--date", TONIGHT, "--store", os.path.dirname(store.root))
+        command = [python, "-P", "-m", "pipeline_runtime.cli", "run", spec, *flags]
+        subprocess.run(command, check=True, capture_output=True)
+    return recorder.finish()
+
+
+def power(bench: Bench, given: argparse.Namespace) -> str:
+    """One night is recorded, so a cut costs only its retry.
+
+    A retry ends with the step that was cut, and every tenth goes on to publish.
+    """
+    moments, spec = _record_a_night(bench), load_spec(bench.spec)
+    cuts = [(moment, luck) for moment in moments[:-1] for luck in LUCK.values()]
+    ends = [(moments[-1], luck) for luck in LUCK.values()]
+    chosen = ends + bench.random.sample(cuts, min(given.cuts - len(ends), len(cuts)))
+    store, hits = bench.store(bench.folder / "power"), collections.Counter[str]()
+    earlier = set(files.names(bench.store(bench.folder / "base").path("runs")))
+    steps = [step.name for step in steps_of(spec)]
+    os.mkdir(os.path.dirname(store.root))
+    for moment, luck in chosen:
+        files.remove(store.root)
+        moment.lay_out(store.root, bench.random, luck)
+        bench.audit(store)
+        records = [each for each in RunRecord.every(store) if each.id not in earlier]
+        finished = {each.step for record in records for each in record.steps()}
+        if moment.path is None:  # the run has said `published`
+            assert (finished, serving_folder.versions(store)) == (set(steps), [1, 2])
+        cut = next((step for step in steps if step not in finished), steps[-1])
+        until = cut if hits.total() % 10 else steps[-1]
+        result = bench.run(store, until=until)
+        bench.expect_clean(store, result, until)
+        redone = {each.step for each in result.steps if each.action == "ran"}
+        assert not redone & finished, f"finished work was lost: {redone & finished}"
+        assert set(result.warnings) <= set(bench.clean.warnings), result.warnings
+        hits[cut] += 1
+        print(f"{hits.total()} of {len(chosen)} cuts", end="\r", file=sys.stderr)
+    return f"{hits.total()} cuts among a night's {len(moments) - 1} syncs: {dict(hits)}"
+
+
+def disk(bench: Bench, _: argparse.Namespace) -> str:
     if os.geteuid():
         return "not run: mounting a small disk takes root"
     mount = bench.folder / "disk"
@@ -186,7 +252,7 @@ def disk(bench: Bench, _: int) -> str:
         subprocess.run(["umount", mount], check=True)
 
 
-def s3(bench: Bench, _: int) -> str:
+def s3(bench: Bench, _: argparse.Namespace) -> str:
     if not S3Server.program:
         return "not run: `weed` is not on the PATH"
     (bench.folder / "s3").mkdir()
@@ -214,7 +280,7 @@ def s3(bench: Bench, _: int) -> str:
     )
 
 
-def together(bench: Bench, _: int) -> str:
+def together(bench: Bench, _: argparse.Namespace) -> str:
     store = bench.fresh_store(bench.folder / "together")
     with bench.reading(store):
         results = [bench.finish(run) for run in [bench.start(store) for _ in range(4)]]
@@ -227,18 +293,19 @@ def together(bench: Bench, _: int) -> str:
 
 
 def main() -> None:
-    scenarios = {each.__name__: each for each in (kills, disk, s3, together)}
+    scenarios = {each.__name__: each for each in (power, kills, disk, s3, together)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--cuts", type=int, default=300)
     parser.add_argument("--only", nargs="+", choices=list(scenarios), default=list(scenarios))
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="headrace-") as folder:
-        bench = Bench(Path(folder), given.seed)
+    with tempfile.TemporaryDirectory(prefix="headrace-") as folder, Children(keep=True) as children:
+        bench = Bench(Path(folder), given.seed, children)
         for name in given.only:
-            print(f"{name}: {scenarios[name](bench, given.kills)}", flush=True)
+            print(f"{name}: {scenarios[name](bench, given)}", flush=True)
     print(f"{bench.audits} audits found nothing partial. Every retry equalled a clean run.")
 
 
