@@ -1,4 +1,4 @@
-"""Writes the synthetic data of clicks.yaml and images.yaml. No real person is behind any row.
+"""Writes the synthetic data of the example pipelines. No real person is behind any row.
 
 A day's rows depend on its date alone, and files that exist are kept: run it again for new days.
 """
@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from PIL import Image, ImageDraw
 
 USERS, ITEMS, VECTOR = 1000, 300, 16
+CARDS, TERMINALS = 2000, 200
 CATEGORIES = np.array(["books", "games", "garden", "music", "shoes", "sports", "tools", "toys"])
 CORNERS = {"circle": 40, "square": 4, "triangle": 3}
 
@@ -54,6 +55,37 @@ def click_day(day: dt.date, rows: int) -> pa.Table:
     )
 
 
+def payment_day(day: dt.date, rows: int) -> dict[str, pa.Table]:
+    """Fraud is a large payment for the card, often from a new device or at a skimmed terminal."""
+    world, rng = np.random.default_rng(1), np.random.default_rng([1, day.toordinal()])
+    usual = world.lognormal(3, 1, CARDS)
+    # Each terminal is skimmed for 12 days in every 200.
+    is_skimmed = (world.integers(200, size=TERMINALS) + day.toordinal()) % 200 < 12
+    card, terminal = rng.integers(CARDS, size=rows), rng.integers(TERMINALS, size=rows)
+    is_stolen = rng.random(rows) < 0.02
+    is_fraud = is_stolen | (is_skimmed[terminal] & (rng.random(rows) < 0.5))
+    amount = usual[card] * rng.lognormal(0, 0.3, rows) * np.where(is_stolen, 4, 1)
+    time = np.datetime64(day, "ms") + 600_000 + np.sort(rng.choice(85_000_000, rows, replace=False))
+    number, logs_in = day.toordinal() * 10**6 + np.arange(rows), rng.random(rows) < 0.3
+    new_device = rng.random(rows) < np.where(is_stolen, 0.6, 0.05)
+    payments = {"payment_id": number, "ts": time, "card": card, "terminal": terminal}
+    return {
+        "payments": pa.table(payments | {"amount": amount.round(2) * (rng.random(rows) > 0.01)}),
+        "logins": pa.table({"card": card, "at": time - 300_000, "new_device": new_device}).filter(
+            logs_in
+        ),
+        "chargebacks": pa.table({"payment_id": number, "reported": time + 86_400_000}).filter(
+            is_fraud
+        ),
+    }
+
+
+def write_new(path: Path, table: pa.Table) -> None:
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(table, path)
+
+
 def shape_picture(corners: int, number: int) -> Image.Image:
     """A light shape on a dark, grainy ground."""
     rng = np.random.default_rng([corners, number])
@@ -75,17 +107,21 @@ def main() -> None:
     options = parser.parse_args()
 
     for day in (options.to - dt.timedelta(days=back) for back in range(options.days)):
-        path = options.dir / "clicks" / f"{day}.parquet"
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            pq.write_table(click_day(day, options.rows), path)
+        tables = {"clicks": click_day(day, options.rows), **payment_day(day, options.rows)}
+        # The chargebacks that arrive on a day are for the payments of the day before.
+        before = payment_day(day - dt.timedelta(days=1), options.rows)
+        for name, table in (tables | {"chargebacks": before["chargebacks"]}).items():
+            write_new(options.dir / name / f"{day}.parquet", table)
+    kinds = np.resize(["shop", "fuel", "online", "cash"], TERMINALS)
+    terminals = pa.table({"terminal": np.arange(TERMINALS), "kind": kinds})
+    write_new(options.dir / "terminals.parquet", terminals)
     for name, corners in CORNERS.items():
         for number in range(options.pictures):
             path = options.dir / "shapes" / name / f"{number}.png"
             if not path.exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
                 shape_picture(corners, number).save(path)
-    print(f"Synthetic clicks up to {options.to}, and shapes, are in {options.dir.resolve()}")
+    print(f"Synthetic data up to {options.to} is in {options.dir.resolve()}")
 
 
 if __name__ == "__main__":

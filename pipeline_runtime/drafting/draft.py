@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from pipeline_runtime.drafting import choices, databases, leaks, origin, sampling
+from pipeline_runtime.drafting import choices, databases, history, leaks, origin, sampling
 from pipeline_runtime.drafting.column_types import Chooser, Typed
 from pipeline_runtime.drafting.writing import comment, flow, line
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
@@ -126,7 +126,7 @@ class _Table:
         self._columns: dict[str, Typed] = {}
         day_of = {file: day.toordinal() for day, own in found.days.items() for file in own}
         origins, counts = zip(*sample.origins, strict=True)
-        days = np.repeat([day_of.get(file, 0) for file in origins], counts)
+        days = self._days = np.repeat([day_of.get(file, 0) for file in origins], counts)
         for name in sample.columns:
             column = chooser.choose(name)
             if isinstance(column, str):
@@ -216,7 +216,7 @@ class _Table:
 
     def _model(self) -> list[str]:
         """The features, the label and the kind of model."""
-        lines, taken = ["features:"], {LABEL, WEIGHT}
+        lines, taken, keys_of_rows = ["features:"], {LABEL, WEIGHT}, {}
         label = self._columns[self._sample.label].values
         is_amount, ops = self._label.value["task"] == "regression", set()
         for name, column in self._inputs.items():
@@ -231,6 +231,8 @@ class _Table:
             ids = column.type == "int" and leaks.holds_ids(column.values, label, is_amount)
             for suffix, (keys, why) in choices.features(name, column, self._window, ids).items():
                 ops.add(keys["op"])
+                if keys["op"] in ("vocabulary", "hash") and column.type in ("int", "string"):
+                    keys_of_rows[name] = column
                 feature = name + suffix
                 while (
                     feature in taken
@@ -245,4 +247,5 @@ class _Table:
         size = size * self._window // len(self._found.days) if self._window else size
         target, task = self._columns[self._sample.label], self._label.value["task"]
         model = choices.model(self._inputs, ops, target, task, size)
-        return [*lines, line("label", *self._label), line("model", *model)]
+        suggested = history.suggestions(keys_of_rows, self._days, task)
+        return [*suggested, *lines, line("label", *self._label), line("model", *model)]

@@ -14,7 +14,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_runtime.artifacts.history_state import HISTORY_STATE
-from pipeline_runtime.enrichment.enrich import with_derived
 from pipeline_runtime.enrichment.joins import Joiner
 from pipeline_runtime.enrichment.keys import day_number
 from pipeline_runtime.enrichment.states import DAY, TIME, VALUE, events, key_name
@@ -48,7 +47,7 @@ class BruteForce:
         return min(day, partition or day)
 
     def enrich(self, table: pa.Table, days: list[Day], partition: Day) -> pa.Table:
-        """Of rows that are scored on these days. A made column that they have already is kept."""
+        """Of rows that are scored on these days. A joined column that they have already is kept."""
         rules, rows = self._rules, table.to_pylist()
         for name in rules.joined:
             if not any(f"{name}_{v}" in table.schema.names for v in rules.tables[name].values):
@@ -60,7 +59,7 @@ class BruteForce:
             self._add_history(name, rows, days)
         names = [name for name in rules.all_types if name not in rules.derive]
         schema = pa.schema({name: arrow_type(Column(type=rules.all_types[name])) for name in names})
-        return with_derived(rules, pa.Table.from_pylist(rows, schema))
+        return pa.Table.from_pylist(rows, schema)
 
     def _match(
         self, name: str, row: Row, day: Day, partition: Day, loaded: dict[tuple[Day, ...], pa.Table]

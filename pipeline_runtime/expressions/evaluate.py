@@ -93,7 +93,6 @@ class TensorFlow(Engine):
         return OPERATORS[name].tensorflow(self._tf, *args)
 
     def repeated(self, value: Any, kind: str) -> Any:
-        # Not a scalar: the optimiser would turn x / 49 into x * (1 / 49), which FLOOR can tell.
         return self._tf.fill([self._rows], self._tf.constant(value, _DTYPES.get(kind, kind)))
 
 

@@ -47,7 +47,11 @@ OPERATORS: dict[str, Operator] = {
     "acos": _alike("arccos", "acos"),
     "atan": _alike("arctan", "atan"),
     "atan2": _alike("arctan2", "atan2"),
-    "divide": _alike("divide"),
+    # The optimiser would turn a plain x / 49 into x * (1 / 49), which FLOOR can tell from it.
+    "divide": Operator(
+        np.divide,
+        lambda tf, a, b: tf.where(tf.equal(b, 0), a * np.nan, tf.math.divide_no_nan(a, b)),
+    ),
     "equal": _alike("equal"),
     "is_finite": _alike("isfinite", "is_finite"),
     "power": _alike("power", "pow"),

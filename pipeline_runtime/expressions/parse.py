@@ -17,6 +17,7 @@ from pipeline_runtime.expressions.tree import NULL, Expression, Node, choice, li
 
 MOST_CHARACTERS, _MOST_DEPTH = 10_000, 200
 _NUMBERS, _SCALARS = ("int", "float"), ("int", "float", "bool", "string", "timestamp")
+_TOO_DEEP = "the expression is nested too deeply. Split it up"
 _LARGEST_INT = 9.2e18
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 
@@ -47,17 +48,19 @@ def parse(text: str, types: Mapping[str, str], timezone: str) -> Expression:
     try:
         root = parser.read(sqlglot.condition(text))
     except sqlglot.ParseError as error:
+        if isinstance(error.__cause__, RecursionError) or "nest" in str(error)[:80]:
+            raise ValueError(_TOO_DEEP) from None
         found = error.errors[0] if error.errors else {}
         at = len(found.get("start_context") or "") if len(text) < 100 else found.get("col", 1) - 1
         raise ValueError(parser.placed("this is not a whole SQL expression", at)) from None
     except sqlglot.TokenError:
         raise ValueError(parser.placed("a quote is not closed", len(text))) from None
     except RecursionError:
-        raise ValueError("the expression is nested too deeply. Split it up") from None
+        raise ValueError(_TOO_DEEP) from None
     if root.type == NULL:
         raise ValueError("the expression is always NULL")
     if _depth(root) > _MOST_DEPTH:
-        raise ValueError("the expression is nested too deeply. Split it up")
+        raise ValueError(_TOO_DEEP)
     return Expression(root, tuple(sorted(parser.columns)))
 
 

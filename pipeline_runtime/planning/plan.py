@@ -79,6 +79,10 @@ class Plan:
         return next((e for e in self.checks if e.day.partition.date in (self.date, None)), None)
 
     @property
+    def enriched_by_partition(self) -> dict[str, str]:
+        return {each.key: each.enriched.fingerprint for each in self.enriched if each.enriched}
+
+    @property
     def export(self) -> Work | None:
         return self.lookups and plan_export(self.model.fingerprint, self.lookups)
 

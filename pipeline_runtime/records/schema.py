@@ -101,6 +101,19 @@ class Schema(Frozen):
         return self.request or self.inputs
 
     @property
+    def made_at_serving(self) -> list[RawInput]:
+        """The columns that the export looks up or derives."""
+        if (rules := self.enrichment) is None:
+            return []
+        needed = rules.upstream((raw.column for raw in self.inputs), at_serving=True)
+        needed.update(column for lookup in self.lookups for column in lookup.columns)
+        names = [name for name in rules.made if name in needed and not rules.is_sent(name)]
+        return [
+            RawInput(column=name, key=f"column_{place}", type=rules.all_types[name])
+            for place, name in enumerate(names)
+        ]
+
+    @property
     def lookups(self) -> list[Lookup]:
         inputs = [raw.column for raw in self.inputs]
         return self.enrichment.lookups(inputs) if self.enrichment else []

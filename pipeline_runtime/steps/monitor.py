@@ -20,6 +20,7 @@ from pipeline_runtime.registry import entries, history, request_logs
 from pipeline_runtime.registry.gate import TITLES, figure
 from pipeline_runtime.runs.run import Run, describe
 from pipeline_runtime.spec.label import Label
+from pipeline_runtime.steps import lookups
 from pipeline_runtime.steps.step import Step
 from pipeline_runtime.store.fingerprint import digest
 from pipeline_runtime.store.store import Store
@@ -36,6 +37,7 @@ class ScoreDays(Job[list[Scoring | None]]):
     model: str
     days: list[DatasetPartition]
     run: str
+    live_columns: dict[str, str]  # as the gate is given them
 
 
 class CompareRequests(Job[RequestCheck]):
@@ -125,7 +127,11 @@ def _monitor(run: Run, model: str, pending: Sequence[DatasetPartition]) -> None:
     from pipeline_runtime.summaries.columns import TableSummary, read_summary
 
     store, importance = run.store, _importance(run.store, model)
-    scorings = run.call(ScoreDays(model=model, days=list(pending), run=run.record.id))
+    with lookups.columns_of(model, run) as maker:
+        made = maker.plan.enriched_by_partition
+        scorings = run.call(
+            ScoreDays(model=model, days=list(pending), run=run.record.id, live_columns=made)
+        )
     dataset = Dataset.open(store, store.get(MODEL, model).facts.dataset)
     trained_on = [store.get(SUMMARY, e.summary) for e in dataset.partitions if e.role == "train"]
     training = TableSummary.merge([read_summary(each, ["train"]) for each in trained_on])

@@ -34,8 +34,7 @@ class Judge(Job[None]):
 
     work: Work
     run: str
-    # The `enriched` artifact of each partition, where the live model makes its columns otherwise.
-    live_columns: dict[str, str] = {}  # noqa: RUF012
+    live_columns: dict[str, str]  # each partition's `enriched`, by the live model's own rules
 
 
 def publish(run: Run) -> None:
@@ -213,9 +212,8 @@ class _Publisher:
 
         def score(_: list[Work]) -> None:
             with lookups.columns_of(live.fingerprint if live else self._model, run) as maker:
-                made = {e.key: e.enriched.fingerprint for e in maker.plan.enriched if e.enriched}
-                own = {} if maker is run else made
-                run.call(Judge(work=work, run=run.record.id, live_columns=own))
+                made = maker.plan.enriched_by_partition
+                run.call(Judge(work=work, run=run.record.id, live_columns=made))
 
         self.worked |= run.ensure([work], score)[0].action == "ran"
         judgement = self._store.get(JUDGEMENT, work.fingerprint).facts

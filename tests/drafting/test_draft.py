@@ -1,5 +1,6 @@
 import datetime as dt
 import json
+import re
 import sqlite3
 import sys
 
@@ -12,7 +13,7 @@ from PIL import Image
 from pipeline_runtime.drafting.draft import draft, suggested_name
 from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.sources.preview import preview
-from pipeline_runtime.spec import load_spec
+from pipeline_runtime.spec import load_spec, parse_spec
 from tests.support.pipelines import click_rows, headrace, write_csv
 
 ROWS = 400
@@ -351,3 +352,15 @@ def test_the_public_data(shared, drafted):
     assert (retail.date, retail.spec.label.task) == (dt.date(2011, 12, 9), "regression")
     assert (retail.types["CustomerID"], retail.types["StockCode"]) == ("int", "string")
     assert not retail.warnings + retail.complaints
+
+
+def test_history_is_suggested_for_ids_that_come_back(tmp_path, drafted):
+    rng = np.random.default_rng(0)
+    for day in range(1, 7):
+        customers = [f"c{n}" for n in rng.integers(100, size=300)]
+        columns = {"customer": customers, "x": rng.normal(size=300), "y": rng.integers(2, size=300)}
+        write_csv(tmp_path / "days" / f"2024-06-0{day}.csv", columns)
+    found = drafted("days")
+    assert not found.spec.history
+    text = re.sub(r"^# (history:|  )", r"\1", found.text, flags=re.MULTILINE)
+    assert "customer_label_mean_28d" in parse_spec(text, found.spec.path).all_columns

@@ -1,5 +1,8 @@
 """The specs on public data run as written."""
 
+import subprocess
+import sys
+
 import pytest
 
 pytestmark = pytest.mark.slow
@@ -24,3 +27,11 @@ def test_retail(shared, run_pipeline, tmp_path):
     # Returns are rare and hard to foresee: on these days LightGBM does not beat a constant either.
     assert result.status in ("published", "held")
     assert result.metrics["test"]["auc"] > 0.6
+
+
+def test_departures(shared, run_pipeline, tmp_path, monkeypatch):
+    subprocess.run([sys.executable, shared / "flight_data.py", tmp_path], check=True)
+    monkeypatch.setenv("FLIGHTS", str(tmp_path))
+    result = run_pipeline(shared / "specs/departures.yaml", "2013-06-30", store=tmp_path / "store")
+    assert (result.status, result.rows.read, result.rows.test) == ("published", 65_542, 12_683)
+    assert result.metrics["test"]["auc"] >= 0.745

@@ -6,6 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from pipeline_runtime.jobs.commands import Predict
@@ -96,3 +99,16 @@ def test_omniglot_trains_from_its_folder_and_predicts_names(
     names = {path.name for path in folder.iterdir() if path.is_dir()}
     assert len(names) == 24 and set(lines[0]["probability"]) == names
     assert sum(line["file"].startswith(f"{line['prediction']}/") for line in lines) > 300
+
+
+def test_the_fraud_example_learns_from_joins_history_and_late_labels(project, run_pipeline):
+    from pipeline_runtime import load_model
+
+    spec = project / "dags" / "pipelines" / "fraud.yaml"
+    result = run_pipeline(spec)
+    assert result.status == "published" and result.metrics["test"]["auc"] > 0.85
+    assert result.rows.filtered and result.rows.immature and result.rows.sampled_out
+    day = pq.read_table(project / "example-data" / "payments" / "2024-06-04.parquet")
+    scores = load_model(spec).predict(day.append_column("login_new_device", pa.nulls(len(day))))
+    # Sampling has doubled the share of fraud among training rows, but not among the scores.
+    assert 0.03 < np.mean(scores["probability"]) < 0.07

@@ -17,6 +17,7 @@ from pipeline_runtime.jobs.commands import Explain
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.records.schema import FeatureInfo
 from pipeline_runtime.registry import lineage
+from pipeline_runtime.registry.exports import to_serve
 from pipeline_runtime.rows.tables import column, plain, plain_table
 from pipeline_runtime.sources.reading import Batch, read_file
 from pipeline_runtime.spec import Spec
@@ -39,10 +40,10 @@ def explain(context: JobContext, job: Explain) -> list[dict[str, Any]]:
     values, file, line = job.values, job.file, job.line
     accounts, known = [], set(context.spec.columns)
     for model in job.models:
-        path = context.store.get(MODEL, model).path("saved_model")
+        path = to_serve(context.store, context.store.get(MODEL, model)).path("saved_model")
         with open_export(path, context.reporter.warn) as exported:
             declared = lineage.read(context.store, model).columns
-            types = {raw.column: declared[raw.column] for raw in exported.schema.inputs}
+            types = {raw.column: declared[raw.column] for raw in exported.schema.request_columns}
             known.update(types)
             if values is not None:
                 row = _given_row(context.spec, types, values)
@@ -85,6 +86,10 @@ def _pick(batches: Iterable[Batch], line: int | None, where: str) -> pa.Table:
 
 def _account(exported: Exported, row: pa.Table) -> dict[str, Any]:
     answers, features = exported.predict(row), exported.features(row)
+    for name, values in zip(
+        (made := exported.made_columns(row)).column_names, made.columns, strict=True
+    ):
+        row = row.append_column(name, values)
     account = {key: _plain(values[0]) for key, values in answers.items()}
     if classes := exported.schema.label.classes:
         account["probability"] = dict(zip(classes, account["probability"], strict=True))

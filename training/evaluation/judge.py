@@ -28,7 +28,7 @@ from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.split import SplitName
 from pipeline_runtime.steps.publish import Judge
 from training.evaluation.importance import Importance
-from training.evaluation.live_model import Rival
+from training.evaluation.live_model import LiveColumns, Rival
 from training.evaluation.scores import Scores
 from training.evaluation.slices import slices
 from training.fit.class_weights import class_weights
@@ -64,7 +64,9 @@ def judge(context: JobContext, job: Judge) -> None:
         if live := draft.recipe.live:
             try:
                 rival = stack.enter_context(_opened(context, gated(store.get(MODEL, live))))
-                trial.against(rival, lineage.read(store, live))
+                rules = rival.export.schema.enrichment
+                made = LiveColumns(context.spec, store, rules, job.live_columns) if rules else None
+                trial.against(rival, lineage.read(store, live), made)
             except HeadraceError as error:  # it may pass, so it must not be stored as a verdict
                 raise HeadraceError(
                     f"The live model can't be compared. {error}\nRun again, or serve the new "
@@ -113,12 +115,12 @@ class _Trial:
         self._notes: list[str] = []
         self.obstacle: str | None = None
 
-    def against(self, live: _Model, origin: lineage.Lineage) -> None:
+    def against(self, live: _Model, origin: lineage.Lineage, made: LiveColumns | None) -> None:
         inputs = {raw.column: origin.columns[raw.column] for raw in live.export.schema.inputs}
-        self._live = live, Rival(self._spec, inputs, origin.exposures)
+        self._live = live, Rival(self._spec, inputs, origin.exposures, made)
 
     def _score(self, model: _Model, inputs: pa.Table, table: pa.Table) -> Scores:
-        answers, info = model.export.predict(inputs), model.export.schema.label
+        answers, info = model.export.predict_as_of(inputs), model.export.schema.label
         return Scores.of(answers, table, self._spec.label, info, model.class_weights)
 
     def score(self, table: pa.Table) -> Scores:

@@ -2,29 +2,72 @@
 
 import collections
 import functools
+from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline_runtime.artifacts.enriched import ENRICHED
 from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.artifacts.rows import ROWS
+from pipeline_runtime.enrichment.keys import hash_keys
 from pipeline_runtime.registry.lineage import Exposure
 from pipeline_runtime.rows.labels import Mask, mask
 from pipeline_runtime.rows.splits import split_rows
-from pipeline_runtime.rows.tables import FILE, LINE, column
+from pipeline_runtime.rows.tables import FILE, LINE, column, plain, read_rows
 from pipeline_runtime.sources.values.columns import arrow_type
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.columns import Column
+from pipeline_runtime.spec.enrichment import Enrichment
 from pipeline_runtime.spec.split import SPLITS
+from pipeline_runtime.store.store import Store
 from training.evaluation.rereading import Cursor, is_declared
+
+
+class LiveColumns:
+    """The live model's made columns, which today's spec may make otherwise or not at all.
+
+    `enriched` names each partition's artifact that was made by the live model's own rules.
+    """
+
+    def __init__(
+        self, spec: Spec, store: Store, rules: Enrichment, enriched: Mapping[str, str]
+    ) -> None:
+        self._store, self._enriched, self.names = store, enriched, rules.made.keys()
+        self._same = {n for n in self.names if spec.enrichment.only([n]) == rules.only([n])}
+        self._read = functools.lru_cache(1)(self._rows)
+
+    def _rows(self, key: str) -> tuple[pa.Table, pa.Array]:
+        enriched = self._store.get(ENRICHED, self._enriched[key])
+        rows = self._store.get(ROWS, enriched.recipe.rows)
+        pairs = zip(rows.facts.row_files, enriched.facts.row_files, strict=True)
+        table = pa.concat_tables(read_rows([rows.path(a.name), enriched.path(b)]) for a, b in pairs)
+        return table, pa.array(hash_keys(table, (FILE, LINE))[0])
+
+    def values(
+        self, partition: Partition, table: pa.Table, name: str, kind: Column
+    ) -> tuple[pa.Array, Mask]:
+        if name in self._same:
+            return column(table, name), np.zeros(table.num_rows, bool)
+        if partition.key not in self._enriched:
+            return pa.nulls(table.num_rows, arrow_type(kind)), np.ones(table.num_rows, bool)
+        theirs, places = self._read(partition.key)
+        at = pc.index_in(pa.array(hash_keys(table, (FILE, LINE))[0]), places)
+        return plain(column(theirs, name).take(at)), mask(at.is_null())
 
 
 class Rival:
     """Give it the tables of a partition in the order of the source."""
 
     def __init__(
-        self, spec: Spec, inputs: dict[str, Column], exposures: tuple[Exposure, ...]
+        self,
+        spec: Spec,
+        inputs: dict[str, Column],
+        exposures: tuple[Exposure, ...],
+        made: LiveColumns | None = None,
     ) -> None:
+        self._made = made
         self._spec, self._inputs, self._exposures = spec, inputs, exposures
         self._cursors: dict[tuple[str, Column], tuple[tuple[str, str], Cursor]] = {}
         self.unavailable: collections.Counter[str] = collections.Counter()  # rows, by column
@@ -54,6 +97,8 @@ class Rival:
     ) -> tuple[pa.Array, Mask]:
         """The column as this type, and the rows whose file can't give it."""
         lost = np.zeros(table.num_rows, bool)
+        if self._made and name in self._made.names:
+            return self._made.values(partition, table, name, kind)
         if is_declared(self._spec, name, kind):
             return column(table, name), lost
         runs, lines = pc.run_end_encode(column(table, FILE)), column(table, LINE).to_numpy()

@@ -24,7 +24,7 @@ from pipeline_runtime.spec.split import SplitName
 from pipeline_runtime.steps.monitor import ScoreDays
 from pipeline_runtime.store.store import Store
 from pipeline_runtime.summaries.numbers import Numbers
-from training.evaluation.live_model import Rival
+from training.evaluation.live_model import LiveColumns, Rival
 from training.evaluation.scores import Scores
 from training.evaluation.slices import slices
 from training.serving.exported import Exported, open_export
@@ -76,7 +76,9 @@ def score_days(context: JobContext, job: ScoreDays) -> list[Scoring | None]:
         usual = held_out.performance() if held_out else None
         # The spec may have dropped or retyped a column that this model takes.
         inputs = {raw.column: origin.columns[raw.column] for raw in model.schema.inputs}
-        rival, found = Rival(spec, inputs, ()), []
+        rules = model.schema.enrichment
+        made = LiveColumns(spec, store, rules, job.live_columns) if rules else None
+        rival, found = Rival(spec, inputs, (), made), []
         for number, day in enumerate(job.days):
             context.reporter.progress(number, len(job.days), f"scoring {day.key}")
             pairs = (
@@ -109,7 +111,7 @@ def _score(
     parts, unseen = [], collections.Counter[str]()
     sliced: dict[str, list[pa.Array]] = {name: [] for name in slice_columns}
     for inputs, table in pairs:
-        parts.append(Scores.of(model.predict(inputs), table, label, model.schema.label))
+        parts.append(Scores.of(model.predict_as_of(inputs), table, label, model.schema.label))
         unseen.update(_count_unseen(model, inputs))
         for name, values in sliced.items():
             values.append(column(table, name))
@@ -127,7 +129,7 @@ def _score(
 
 def _count_unseen(model: Exported, inputs: pa.Table) -> dict[str, int]:
     wanted = [each for each in model.schema.features if each.vocabulary and len(each.columns) == 1]
-    features, counts = model.features(inputs) if wanted else {}, {}
+    features, counts = model.features_as_of(inputs) if wanted else {}, {}
     for feature in wanted:
         ids = features[feature.name].reshape(inputs.num_rows, -1)
         counts[feature.columns[0]] = int(((ids >= 1) & (ids <= feature.oov_buckets)).any(1).sum())

@@ -3,7 +3,7 @@
 import datetime as dt
 import os
 import platform
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
@@ -32,6 +32,7 @@ from training.models.custom import input_spec
 from training.models.keras_internals import all_layers
 from training.serving.card import Card
 from training.serving.examples import parse_examples
+from training.serving.lookups import MadeColumns
 from training.serving.parsing import Parsing
 from training.serving.reference import Reference
 
@@ -54,20 +55,38 @@ def model_inputs(features: Mapping[str, Any], schema: Schema) -> Tensors:
 
 
 def _save(network: Network, transform: Transform, score: Any, folder: str) -> None:
-    schema = transform.schema
-    raw_specs = {raw.key: tensor_spec(raw) for raw in schema.inputs}
+    schema, made = transform.schema, MadeColumns(transform.schema)
+    whole = {raw.key: tensor_spec(raw) for raw in schema.inputs}
+    request = {raw.key: tensor_spec(raw) for raw in schema.request_columns}
 
-    @tf.function(input_signature=[raw_specs], autograph=False)
-    def features(raw: Tensors) -> Tensors:
-        return model_inputs(transform(raw), schema)
+    def traced(specs: Any, function: Callable[[Tensors], Tensors]) -> Any:
+        return tf.function(function, input_signature=[specs], autograph=False)
 
-    @tf.function(input_signature=[raw_specs], autograph=False)
-    def serving_default(raw: Tensors) -> Tensors:
-        return network.objective.answers(tf, score(features(raw)))
+    def completed(raw: Tensors) -> Tensors:
+        columns = made(raw)
+        return {each.key: columns[each.column] for each in schema.inputs}
+
+    def made_columns(raw: Tensors) -> Tensors:
+        columns = made(raw)
+        return {each.key: columns[each.column] for each in schema.made_at_serving}
+
+    features = traced(whole, lambda raw: model_inputs(transform(raw), schema))
+    answers = traced(whole, lambda raw: network.objective.answers(tf, score(features(raw))))
+    signatures = {"serving_default": answers, "transform": features}
+    if schema.enrichment:
+        signatures = {
+            "serving_default": traced(request, lambda raw: answers(completed(raw))),
+            "transform": traced(request, lambda raw: features(completed(raw))),
+            # For past rows, which bring the made columns of their own time.
+            "serve_as_of": answers,
+            "transform_as_of": features,
+        }
+        if schema.made_at_serving:
+            signatures["made_columns"] = traced(request, made_columns)
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
     def serve_examples(examples: tf.Tensor) -> Tensors:
-        return serving_default(parse_examples(examples, schema.inputs))
+        return signatures["serving_default"](parse_examples(examples, schema.request_columns))
 
     # Bare variables are tracked, not the Keras model: nothing is then stored twice, and no
     # optimizer state or training graph comes along.
@@ -80,13 +99,9 @@ def _save(network: Network, transform: Transform, score: Any, folder: str) -> No
         if isinstance(value, tf.saved_model.experimental.TrackableResource)
     ]
     root.fitted = exportable(transform.loaded)
-    signatures = {
-        "serving_default": serving_default,
-        "serve_examples": serve_examples,
-        "transform": features,
-    }
+    root.joined = made.variables
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-    tf.saved_model.save(root, folder, signatures, options)
+    tf.saved_model.save(root, folder, signatures | {"serve_examples": serve_examples}, options)
 
 
 def _raw_files(store: Store, dataset: Dataset) -> list[str]:
@@ -134,7 +149,7 @@ def export_model(
         name=context.spec.name,
         date=dt.date.fromisoformat(str(date)),
         kind=network.kind,
-        inputs={raw.column: raw.key for raw in schema.inputs},
+        inputs={raw.column: raw.key for raw in schema.request_columns},
         classes=schema.label.classes,
         metrics=metrics,
         device=device,

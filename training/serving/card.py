@@ -36,7 +36,8 @@ class Card(Frozen):
     spec: str
     versions: dict[str, str]
     record_schema: Schema
-    parsing: Parsing | None = None  # release 5f1860b wrote none; use `values`
+    parsing: Parsing | None = None  # the first release wrote none; use `values`
+    lookups_date: dt.date | None = None  # they are as of the midnight that ends this day
     final_fit: bool = False  # if so, `metrics` are from before it trained on the held-out rows
 
     @property

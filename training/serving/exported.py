@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.records.schema import RawInput, Schema
 from pipeline_runtime.registry.exports import Warn, checked_export, silently
+from pipeline_runtime.sources.values.columns import arrow_type
 from pipeline_runtime.transform.saved_model import load_saved_model
 from pipeline_runtime.transform.tensors import (
     missing_value,
@@ -76,6 +77,17 @@ def _from_values(raw: RawInput) -> Callable[[list[Any]], tf.Tensor]:
     return lists if declared.is_list or size else scalars
 
 
+def _as_arrow(raw: RawInput, batches: Sequence[NDArray]) -> pa.Array:
+    def cell(value: Any) -> Any:
+        if isinstance(value, list):
+            return [each for each in map(cell, value) if each is not None] or None
+        value = value.decode() if isinstance(value, bytes) else value
+        is_missing = value != value or value == missing_value(raw.dtype)
+        return None if is_missing else bool(value) if raw.type == "bool" else value
+
+    return pa.array([cell(each) for b in batches for each in b.tolist()], arrow_type(raw.declared))
+
+
 class Exported:
     """`folder` is local, and holds saved_model.pb."""
 
@@ -96,8 +108,9 @@ class Exported:
         if not table.num_rows:  # TensorFlow's fused convolutions fail on an empty batch
             (batch,) = self._batches(signature, table.take(pa.nulls(1, pa.int64())))
             return [{key: values[:0] for key, values in batch.items()}]
-        function, inputs = self._loaded.signatures[signature], self.card.request_columns
-        without = None if signature == "transform" else _NAMES
+        function = self._loaded.signatures[signature]
+        inputs = self.schema.inputs if signature.endswith("as_of") else self.card.request_columns
+        without = _NAMES if signature.startswith("serv") else None
         return [
             _arrays(function(**raw_tensors(part, inputs)), without=without)
             for part in small_batches(table, inputs, self._batch_rows)
@@ -109,6 +122,20 @@ class Exported:
     def predict(self, table: pa.Table) -> Arrays:
         """`prediction` (class names are str) and, unless the task is regression, `probability`."""
         return self._answers(self._batches("serving_default", table))
+
+    def predict_as_of(self, table: pa.Table) -> Arrays:
+        """As `predict`, for past rows that hold the made columns of their own time.
+
+        Tonight's lookups have seen those rows' labels, and would flatter the model.
+        """
+        signature = "serve_as_of" if self.schema.enrichment else "serving_default"
+        return self._answers(self._batches(signature, table))
+
+    def made_columns(self, table: pa.Table) -> pa.Table:
+        """What the export looks up and derives for these rows. Row by row, so only for a few."""
+        made = self.schema.made_at_serving
+        batches = self._batches("made_columns", table) if made else []
+        return pa.table({raw.column: _as_arrow(raw, [b[raw.key] for b in batches]) for raw in made})
 
     def predict_values(self, columns: Mapping[str, list[Any]]) -> Arrays:
         """As `predict`, for a few rows of Python values: quicker than Arrow is for so few."""
@@ -135,7 +162,13 @@ class Exported:
 
     def features(self, table: pa.Table) -> Arrays:
         """What the model sees, by feature name. Images are decoded."""
-        batches = self._batches("transform", table)
+        return self._features("transform", table)
+
+    def features_as_of(self, table: pa.Table) -> Arrays:
+        return self._features("transform_as_of" if self.schema.enrichment else "transform", table)
+
+    def _features(self, signature: str, table: pa.Table) -> Arrays:
+        batches = self._batches(signature, table)
         return {
             feature.name: join_batches([batch[feature.key] for batch in batches], feature.padding)
             for feature in self.schema.features

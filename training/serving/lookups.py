@@ -25,7 +25,8 @@ from pipeline_runtime.transform.tensors import is_missing, missing_value, raw_te
 
 Tensors = dict[str, tf.Tensor]
 
-_SALT, _HASHES = "salt", "hashes"
+_SALT, _HASHES = "__salt__", "__hashes__"
+_EMPTY = "This copy of the model has no lookups. Use the path that `headrace models --json` gives."
 
 
 def _raw(schema: Schema, name: str) -> RawInput:
@@ -91,7 +92,11 @@ class MadeColumns:
             part: each.read_value() for (n, part), each in self._held.items() if n == lookup.name
         }
         keys = [columns[name] for name in lookup.keys]
-        wanted, hashes = _hash(held[_SALT], keys), held[_HASHES]
+        is_filled = tf.not_equal(held[_SALT], "")
+        with tf.control_dependencies(
+            [tf.raw_ops.Assert(condition=is_filled, data=[tf.constant(_EMPTY)])]
+        ):
+            wanted, hashes = _hash(held[_SALT], keys), held[_HASHES]
         other = tf.size(hashes, tf.int64) - 1  # the last place, whose hash matches nothing
         at = tf.minimum(tf.searchsorted(hashes[:-1], wanted, out_type=tf.int64), other)
         found = tf.equal(tf.gather(hashes, at), wanted)
@@ -114,8 +119,8 @@ def _contents(
     schema: Schema, lookup: Lookup, stored: Artifact[LookupsRecipe, LookupsFacts]
 ) -> Tensors:
     listed = stored.facts.lookups[lookup.name]
-    default, tables = read_table(stored.path(listed.default)), []
-    salt, hashes = tf.constant(""), np.zeros(0, np.int64)
+    default = read_table(stored.path(listed.default))
+    salt, hashes = tf.constant("0"), np.zeros(0, np.int64)
     if tables := [read_table(stored.path(name)) for name in listed.files]:
         whole = pa.concat_tables(tables)
         keys = [raw_tensor(column(whole, name), _raw(schema, name)) for name in lookup.keys]

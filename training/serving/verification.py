@@ -1,10 +1,10 @@
 """The verify step: proof that a moved copy of the export does what training did."""
 
+import contextlib
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
@@ -20,16 +20,13 @@ from pipeline_runtime.steps.verify import Verify
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store, checksum
 from training.serving.card import Card
+from training.serving.comparing import TOLERANCE, Mismatch, compare
 from training.serving.examples import encode_examples
 from training.serving.exported import Arrays, Exported, as_text, pad_to
+from training.serving.made_columns import check_made_columns
 from training.serving.reference import Reference
 
-TOLERANCE = 1e-5
 _ALONE = 48  # rows that are also sent one at a time
-
-
-class _Mismatch(Exception):
-    pass
 
 
 def _copy_export(model: ModelArtifact, target: str) -> None:
@@ -59,34 +56,14 @@ def _check_files(store: Store, model: ModelArtifact, folder: str) -> None:
             owners[f"assets/{feature.vocabulary}"] = f"the feature {feature.name!r}"
     for name, owner in owners.items():
         if name not in fitted or not _is_intact(os.path.join(folder, name), fitted[name]):
-            raise _Mismatch(
+            raise Mismatch(
                 f"the vocabulary of {owner} ({name}) is missing, or is not the one that made the "
                 "training records"
             )
     for name, crc32 in listed.items():
         below = name.removeprefix("saved_model/")
         if below != name and not _is_intact(os.path.join(folder, below), crc32):
-            raise _Mismatch(f"its file {below} is missing or has changed since it was written")
-
-
-def _compare(
-    subject: str, served: NDArray, trained: NDArray, origins: Sequence[str], unit: float = 1.0
-) -> float:
-    """The largest difference, in `unit`s, if it is within the tolerance. Ids must be equal."""
-    if served.shape != trained.shape:
-        raise _Mismatch(f"{subject} has shape {served.shape} served, and {trained.shape} trained")
-    if served.dtype.kind == "f":
-        gaps = np.abs(served.astype(np.float64) - trained)
-        wrong = ~(gaps <= TOLERANCE * (unit + np.abs(trained)))  # NaN is wrong too
-    else:
-        gaps = wrong = served != trained
-    if wrong.any():
-        at = tuple(np.argwhere(wrong)[0])
-        raise _Mismatch(
-            f"{subject} is {served[at]} when served, but was {trained[at]} in training, for "
-            f"{origins[at[0]]}"
-        )
-    return float(gaps.max(initial=0)) / unit
+            raise Mismatch(f"its file {below} is missing or has changed since it was written")
 
 
 def _check_features(
@@ -97,7 +74,7 @@ def _check_features(
         pair = [served[feature.name], trained[feature.name]]
         if None in feature.shape:
             pair = [pad_to(each, max(x.shape[1] for x in pair), feature.padding) for each in pair]
-        gaps.append(_compare(f"the feature {feature.name!r}", pair[0], pair[1], origins))
+        gaps.append(compare(f"the feature {feature.name!r}", pair[0], pair[1], origins))
     return max(gaps)
 
 
@@ -107,30 +84,36 @@ def _check_answers(
     objective = objective_of(label)
     given = served[objective.score_name]
     # Near 0, a label in dollars can't be held to a hundred-thousandth of one in float32.
-    gap = _compare(f"the score ({how})", given, scores, origins, max(label.deviation, 1.0))
+    gap = compare(f"the score ({how})", given, scores, origins, max(label.deviation, 1.0))
     decided = as_text(objective.answers(tf, tf.constant(given))["prediction"].numpy())
-    _compare(f"the prediction ({how})", served["prediction"], decided, origins)
+    compare(f"the prediction ({how})", served["prediction"], decided, origins)
     return gap
 
 
-def _check_behaviour(model: str, export: Exported, reference: Reference) -> VerificationFacts:
+def check_behaviour(
+    model: str, export: Exported, reference: Reference, alone: int = _ALONE
+) -> VerificationFacts:
     rows, schema, trained = reference.rows, export.schema, dict(reference.features)
     for feature in schema.features:
         if feature.kind == "image":
             trained[feature.name] = decode_images(trained[feature.name], feature).numpy()
     count = rows.num_rows
     # The made-up rows, which hold the missing and unseen values, come last.
-    alone = sorted({*range(min(count, _ALONE // 4)), *range(count)[-_ALONE * 3 // 4 :]})
-    examples = encode_examples(rows, schema.inputs)
+    singles = sorted(
+        {*range(min(count, alone // 4)), *range(max(count - alone * 3 // 4, 0), count)}
+    )
+    # The signatures that make columns are held to these ones by `check_made_columns`.
+    examples = None if schema.enrichment else encode_examples(rows, schema.inputs)
     feature_gaps, score_gaps = [], []
-    for part in (slice(0, count), *(slice(row, row + 1) for row in alone)):
+    for part in (slice(0, count), *(slice(row, row + 1) for row in singles)):
         table, origins = rows[part], reference.origins[part]
         expected = {name: values[part] for name, values in trained.items()}
-        feature_gaps.append(_check_features(export, export.features(table), expected, origins))
-        answers = {
-            "serving_default": export.predict(table),
-            "serve_examples": export.predict_examples(examples[part]),
-        }
+        feature_gaps.append(
+            _check_features(export, export.features_as_of(table), expected, origins)
+        )
+        answers = {"serving_default": export.predict_as_of(table)}
+        if examples:
+            answers["serve_examples"] = export.predict_examples(examples[part])
         for signature, served in answers.items():
             how = f"{signature}, {'alone' if table.num_rows == 1 else 'in a batch'}"
             scores = reference.scores[part]
@@ -138,35 +121,43 @@ def _check_behaviour(model: str, export: Exported, reference: Reference) -> Veri
     return VerificationFacts(
         model=model,
         rows=count,
-        alone=len(alone),
+        alone=len(singles),
         tolerance=TOLERANCE,
         feature_difference=max(feature_gaps),
         score_difference=max(score_gaps),
     )
 
 
-def _verified(context: JobContext, artifact: ModelArtifact, home: str) -> VerificationFacts:
+@contextlib.contextmanager
+def refusing_mismatch(home: str) -> Iterator[None]:
+    """`home` is the artifact to be made again."""
+    try:
+        yield
+    except (Mismatch, tf.errors.OpError) as error:
+        reason = error.message if isinstance(error, tf.errors.OpError) else error
+        raise HeadraceError(
+            f"The exported model does not serve as it was trained: {reason}. It will not be "
+            "published. If your own code depends on chance or on a row's neighbours, fix "
+            f"it; otherwise delete {home} and run again."
+        ) from None
+
+
+def _verified(store: Store, artifact: ModelArtifact, enriched: Sequence[str]) -> VerificationFacts:
     with tempfile.TemporaryDirectory(prefix="headrace-") as folder:
         _copy_export(artifact, folder)
-        try:
-            _check_files(context.store, artifact, folder)
-            return _check_behaviour(
-                artifact.fingerprint, Exported(folder), Reference.read(artifact)
-            )
-        except (_Mismatch, tf.errors.OpError) as error:
-            reason = error.message if isinstance(error, tf.errors.OpError) else error
-            raise HeadraceError(
-                f"The exported model does not serve as it was trained: {reason}. It will not be "
-                "published. If your own code depends on chance or on a row's neighbours, fix "
-                f"it; otherwise delete {home} and run again."
-            ) from None
+        _check_files(store, artifact, folder)
+        export = Exported(folder)
+        # Lookups are checked when they are put in.
+        if export.schema.enrichment and not export.schema.lookups:
+            check_made_columns(store, export, enriched, None)
+        return check_behaviour(artifact.fingerprint, export, Reference.read(artifact))
 
 
 def verify(context: JobContext, job: Verify) -> None:
     """Commit the `verification` artifact, or refuse the model."""
-    draft = context.store.draft(VERIFICATION, job.work)
-    artifact = context.store.get(MODEL, draft.recipe.model)
-    home = os.path.dirname(artifact.folder)
-    if artifact.facts.final_fit:
-        _verified(context, gated(artifact), home)
-    draft.commit([], _verified(context, artifact, home))
+    store, draft = context.store, context.store.draft(VERIFICATION, job.work)
+    artifact = store.get(MODEL, draft.recipe.model)
+    with refusing_mismatch(os.path.dirname(artifact.folder)):
+        if artifact.facts.final_fit:
+            _verified(store, gated(artifact), ())
+        draft.commit([], _verified(store, artifact, job.enriched))

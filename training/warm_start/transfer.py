@@ -76,7 +76,7 @@ def _old_numbers(store: Store, dataset: Dataset, old: Exported) -> dict[str, tup
         else pa.nulls(rows.num_rows, _null_type(raw.dtype, raw.type))
         for raw in old.schema.inputs
     }
-    before, lines = old.features(pa.table(columns)), {}
+    before, lines = old.features_as_of(pa.table(columns)), {}
     for feature in dataset.record_schema.features:
         was = before.get(feature.name)
         if feature.kind != "number" or feature.shape or was is None or was.ndim != 1:
