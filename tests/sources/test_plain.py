@@ -39,7 +39,7 @@ COLUMNS = [
 SOURCES = st.fixed_dictionaries(
     {"path": st.just("rows")},
     optional={
-        "null_values": st.just(["NA", "-999", "2024-10-27"]),
+        "null_values": st.sampled_from([["NA", "-999"], ["2024-10-27"], ["0", "0,1"]]),
         "date_format": st.sampled_from(["epoch_s", "epoch_ms", "excel", "%Y-%d-%m"]),
         "decimal": st.just(","),
         "trim": st.just(False),

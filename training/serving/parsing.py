@@ -31,8 +31,8 @@ class Parsing(Frozen):
     timezone: str = "UTC"
     source: dict[str, Any] = {}  # noqa: RUF012
     columns: dict[str, Column]
-    # Whether the training files were delimited text or workbooks, whose readers trim cells and find
-    # `null_values` among numbers. Values from anywhere else then get the same treatment.
+    # Whether the training files were delimited text or workbooks, whose readers trim cells. Text
+    # from anywhere else is then trimmed too.
     delimited: bool = False
     keys: tuple[str, ...] = ()
 

@@ -6,6 +6,7 @@ refuses nothing itself. A property test holds the two equal.
 """
 
 import datetime as dt
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +15,6 @@ from zoneinfo import ZoneInfo
 
 from pipeline_runtime.records.schema import MISSING_INT
 from pipeline_runtime.sources.json_lines.reader import Number
-from pipeline_runtime.sources.values.cells import null_numbers
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.date_formats import NUMBERED
 from pipeline_runtime.spec.reading import Reading
@@ -47,7 +47,23 @@ def _bool(value: Any) -> bool:
     return value if type(value) is bool else _never(value)
 
 
-def _numbers(column: Column, avoided: set[float]) -> Take:
+class _Markers:
+    """`null_values` that match by value. Whatever comes near one is left to the parser."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        self.has_dates = False
+        self._numbers = []
+        for word in (word for word in words if any(map(str.isdigit, word))):
+            try:
+                self._numbers.append(float(word.replace(",", ".")))
+            except ValueError:
+                self.has_dates = True
+
+    def __contains__(self, value: float) -> bool:
+        return any(math.isclose(value, each, rel_tol=1e-6, abs_tol=1e-37) for each in self._numbers)
+
+
+def _numbers(column: Column, avoided: _Markers) -> Take:
     bounds = [each for each in (column.min, column.max) if each is not None]
     if not all(map(_DECIMAL.fullmatch, bounds)):
         return _never
@@ -80,15 +96,15 @@ def _strings(nulls: set[str]) -> Take:
     return take
 
 
-def _times(reading: Reading, nulls: set[str], avoided: set[float]) -> Take:
+def _times(reading: Reading, nulls: set[str], avoided: _Markers) -> Take:
     date_format, zone = reading.source.date_format, ZoneInfo(reading.timezone)
-    if date_format not in (None, *NUMBERED):
+    if date_format not in (None, *NUMBERED) or avoided.has_dates:
         return _never
     per_unit = _PER_UNIT.get(date_format or "")
 
     def take(value: Any) -> Any:
-        if type(value) is int and per_unit and value not in avoided:
-            return value * per_unit if 0 <= value * per_unit < _EXACT else _never(value)
+        if type(value) is int and per_unit and 0 <= value * per_unit < _EXACT:
+            return _never(value) if value in avoided else value * per_unit
         if type(value) is not str or value in nulls or not _ISO.fullmatch(value):
             raise _NotPlain
         try:
@@ -101,7 +117,7 @@ def _times(reading: Reading, nulls: set[str], avoided: set[float]) -> Take:
 
 
 def _element(reading: Reading, column: Column) -> Take:
-    nulls, avoided = {"", *reading.source.null_values}, null_numbers(reading)
+    nulls, avoided = {"", *reading.source.null_values}, _Markers(reading.source.null_values)
     kind, has_bounds = column.element, column.min is not None or column.max is not None
     if column.values is not None:
         if kind != "string":
@@ -112,7 +128,7 @@ def _element(reading: Reading, column: Column) -> Take:
         return _numbers(column, avoided)
     if kind == "timestamp" and not has_bounds:
         return _times(reading, nulls, avoided)
-    if kind == "bool" and not nulls & {"true", "false"}:
+    if kind == "bool" and not (nulls & {"true", "false"} or 0 in avoided or 1 in avoided):
         return _bool
     return _strings(nulls) if kind == "string" else _never
 
