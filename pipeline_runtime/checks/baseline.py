@@ -1,7 +1,7 @@
 """Says whether one figure of a day is out of line with the same figure on earlier days.
 
 A change counts only if it is large (the spec's thresholds) and surprising: well beyond both the
-figure's own variation from day to day and the noise of the day's sample.
+figure's own variation from day to day and the standard error of the day's sample.
 """
 
 import datetime as dt

@@ -48,7 +48,7 @@ def share_reading(
     check: CheckName, what: str, share: float, rows: int, past: baseline.Series, date: dt.date
 ) -> Reading:
     departure = baseline.of_share(share, rows, past, date)
-    words = f"{what} {percent(share)} of the rows, against {percent(departure.usual)} as a rule"
+    words = f"{what} {percent(share)} of the rows, against a usual {percent(departure.usual)}"
     return Reading(check, departure, words)
 
 
@@ -99,7 +99,7 @@ def of_numbers(today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -
     median = points[min(int(np.searchsorted(middle, 0.5)), len(points) - 1)]
     words = (
         f"has shifted by {percent(gap)} of the rows: its median is "
-        f"{sketch.quantiles([0.5])[0]:,.6g}, against {median:,.6g} as a rule"
+        f"{sketch.quantiles([0.5])[0]:,.6g}, against a usual {median:,.6g}"
     )
     # A counter or an age moves on every day, so the last day is its best guide.
     step = float(np.abs(shares_up_to(sketch, points) - curves[-1]).max())
@@ -122,7 +122,7 @@ def of_categories(
     counts, pooled = collections.Counter(today.counts), Categories.merge(list(past.values()))
     top, most = counts.most_common(1)[0]
     tops = {day: max(each.counts.values()) / each.total for day, each in past.items()}
-    # Rare tokens come in bursts, so a day may well have none. A flag that is never set is news.
+    # Rare tokens come in bursts, so a day may well have none. A flag that is never set is a fault.
     if top == "0" or pooled.counts.get(top, 0) < _DOMINANT_SHARE * pooled.total:
         what = f"is {quoted(top)} in"
         yield share_reading("constant", what, most / today.total, today.total, tops, date)
@@ -150,7 +150,7 @@ def of_categories(
     is_gone = (own == 0) & (table.min(axis=0) * today.total >= _FEWEST_EXPECTED + today.slack)
     if is_gone.any():
         lost, gone = float(middle[is_gone].sum()), [common[at] for at in np.flatnonzero(is_gone)]
-        words = f"has lost {_listed(gone)}, as a rule {percent(min(lost, 1))} of the rows"
+        words = f"has lost {_listed(gone)}, usually {percent(min(lost, 1))} of the rows"
         yield Reading("categories", Departure(0, lost, math.inf), words)
 
     def distance(shares: NDArray[np.float64]) -> float:
@@ -160,7 +160,7 @@ def of_categories(
     at = int(np.abs(own - middle).argmax())
     words = (
         f"has another mix of values: {quoted(common[at])} is {percent(own[at])} of the rows, "
-        f"against {percent(middle[at])} as a rule"
+        f"against a usual {percent(middle[at])}"
     )
     noise = 0.5 * math.sqrt(len(common) / today.total)
     yield Reading(balance, baseline.of_figure(distance(own), noise, distances, date), words)

@@ -195,5 +195,5 @@ def test_real_days_pass_and_planted_faults_are_caught(tmp_path, request, name):
     else:
         spec = parse_spec(check_rates.RETAIL, str(request.getfixturevalue("shared") / "data" / "x"))
     results = check_rates.measure(spec, 35, halve=name == "flights", verbose=False)
-    assert sum(results["real days stopped"]) <= 1
-    assert np.mean(results["all faults: stopped"]) >= 0.95
+    assert sum(results["real days left out"]) <= 1
+    assert np.mean(results["all faults: caught"]) >= 0.95

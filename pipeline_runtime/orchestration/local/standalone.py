@@ -79,7 +79,7 @@ def _dag_ids(locations: Sequence[str], reporter: Reporter) -> list[str]:
     if not specs:
         raise SpecError("\n".join(faults) or f"No .yaml file is in {', '.join(locations)}.")
     for fault in faults:
-        reporter.warn(f"{fault}\nAirflow shows this as an import error until it is mended.")
+        reporter.warn(f"{fault}\nAirflow shows this as an import error until it is fixed.")
     return [dag_id(spec) for spec in specs]
 
 
