@@ -1,6 +1,7 @@
 """The same spec on a real Dask cluster, with its source and store on a real S3 server."""
 
 import datetime as dt
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -13,6 +14,7 @@ from pipeline_runtime.runner.start import start_run
 from pipeline_runtime.runs.record import RunOptions
 from pipeline_runtime.spec import load_spec
 from pipeline_runtime.store import files
+from tests.enrichment import worlds
 from tests.support.audit import assert_whole
 from tests.support.pipelines import CLICKS, record_sets, write_days, write_spec
 from tests.support.services import DaskCluster, wait_for
@@ -73,6 +75,25 @@ def test_the_clusters_records_equal_the_embedded_runs(on_cluster, cluster, embed
         lambda: "beam_jobs.materialize.shard_writer" in __import__("sys").modules
     )
     assert list(loaded.values()) == [True, True]
+
+
+def test_the_cluster_joins_tables_and_history_from_the_bucket(s3, cluster, tmp_path):
+    world = worlds.draw(7)
+    worlds.write(tmp_path, world)
+    for path in tmp_path.rglob("*.csv"):
+        files.upload(f"{s3.bucket}/world/{path.relative_to(tmp_path)}", str(path))
+    keys = json.loads(json.dumps(worlds.SPEC).replace('"path": "', f'"path": "{s3.bucket}/world/'))
+    beam = {"runner": "dask", "options": {"dask_client_address": cluster[0].address}}
+    path = write_spec(tmp_path, beam=beam, store=f"{s3.bucket}/joined", **keys)
+    spec, options = load_spec(path), RunOptions(date=worlds.DAYS[-1], until="enrich")
+    with Children() as children:
+        result = execute(start_run(spec, spec.open_store(), options, Reporter(), children))
+    found = worlds.enriched_rows(path, result)
+    assert len(found) > 4
+    for day, rows in found.items():
+        worlds.assert_as_expected(world, day, world["data"][day], rows)
+    loaded = cluster[1].run(lambda: "beam_jobs.enrich.rows" in __import__("sys").modules)
+    assert any(loaded.values())
 
 
 def test_a_killed_worker_loses_nothing_and_the_model_publishes(on_cluster, cluster, embedded, s3):

@@ -13,7 +13,7 @@ from pipeline_runtime.enrichment.preview import Previewer
 from pipeline_runtime.sources.preview import preview
 from pipeline_runtime.spec import load_spec
 from tests.enrichment import worlds
-from tests.enrichment.worlds import DAY, DAYS, HOUR, MADE
+from tests.enrichment.worlds import DAY, DAYS, HOUR, MADE, assert_as_expected
 from tests.support.pipelines import ran, write_csv
 
 
@@ -25,16 +25,6 @@ def previewed(spec_path, day):
 
     preview(spec, day=day, output=lines.append, warn=lambda _: None, enriching=enriching)
     return [json.loads(line) for line in "".join(lines).splitlines()]
-
-
-def close(values):
-    return {n: pytest.approx(v, rel=1e-5) if isinstance(v, float) else v for n, v in values.items()}
-
-
-def assert_as_expected(world, day, given, found):
-    for row, made in zip(given, found, strict=True):
-        expected = worlds.expected(world, row, day)
-        assert {name: made[name] for name in MADE} == close(expected), (day, row)
 
 
 def kept(rows):
@@ -83,20 +73,18 @@ def test_a_key_with_two_different_rows_is_refused_with_both_lines(tmp_path):
 
 
 @pytest.mark.slow
-def test_nights_give_what_a_rebuild_gives_and_redo_only_what_depends(
-    tmp_path, run_pipeline, enriched_rows
-):
+def test_nights_give_what_a_rebuild_gives_and_redo_only_what_depends(tmp_path, run_pipeline):
     world = worlds.draw(7)
     spec = worlds.write(tmp_path, world)
     run_pipeline(spec, DAYS[-2], until="enrich")
     night = run_pipeline(spec, DAYS[-1], until="enrich")
     assert {key.rpartition("/")[2] for key in ran(night, "ingest")} == {str(DAYS[-1])}
     assert ran(night, "enrich") == [None, str(DAYS[-1])]
-    found = enriched_rows(spec, night)
+    found = worlds.enriched_rows(spec, night)
     for day, rows in found.items():
         assert_as_expected(world, day, world["data"][day], rows)
     rebuilt = run_pipeline(spec, DAYS[-1], until="enrich", store=tmp_path / "other")
-    assert enriched_rows(spec, rebuilt, tmp_path / "other") == found
+    assert worlds.enriched_rows(spec, rebuilt, tmp_path / "other") == found
     counts = dict(night.rows)
     assert counts.pop("read") == sum(counts.values()) == sum(map(len, found.values()))
     young = kept(row for day in DAYS[-2:] for row in world["data"].get(day, ()))
@@ -118,7 +106,7 @@ def test_nights_give_what_a_rebuild_gives_and_redo_only_what_depends(
 
 @pytest.mark.slow
 @pytest.mark.parametrize("value", [{}, {"column": "v", "task": "regression", "absent": -1}])
-def test_labels_come_from_a_table_once_they_are_known(tmp_path, run_pipeline, enriched_rows, value):
+def test_labels_come_from_a_table_once_they_are_known(tmp_path, run_pipeline, value):
     world = worlds.draw(3)
     spec = worlds.write(
         tmp_path,
@@ -139,7 +127,7 @@ def test_labels_come_from_a_table_once_they_are_known(tmp_path, run_pipeline, en
         return [*after, -1][0] if value else int(bool(after))
 
     result = run_pipeline(spec, DAYS[-1], until="enrich")
-    for day, rows in enriched_rows(spec, result).items():
+    for day, rows in worlds.enriched_rows(spec, result).items():
         labels = [row["events_v" if value else "in_events"] for row in rows]
         assert labels == [label(row) if day <= DAYS[-3] else None for row in world["data"][day]]
         for row in (row for row in rows if row["user"]):
@@ -152,7 +140,7 @@ def test_labels_come_from_a_table_once_they_are_known(tmp_path, run_pipeline, en
 
 
 @pytest.mark.slow
-def test_an_undated_source_has_history_by_its_times(tmp_path, run_pipeline, enriched_rows):
+def test_an_undated_source_has_history_by_its_times(tmp_path, run_pipeline):
     world = worlds.draw(4)
     world["data"] = {
         day: [row for row in rows if row["ts"] and worlds.day_of(row["ts"]) == day]
@@ -170,8 +158,8 @@ def test_an_undated_source_has_history_by_its_times(tmp_path, run_pipeline, enri
         features={name: {"op": "zscore"} for name in names},
         label={"column": "y", "task": "binary"},
     )
-    (rows,) = enriched_rows(spec, run_pipeline(spec, DAYS[-1], until="enrich")).values()
+    (rows,) = worlds.enriched_rows(spec, run_pipeline(spec, DAYS[-1], until="enrich")).values()
     assert len(rows) == sum(map(len, world["data"].values()))
     for row in rows:
         expected = worlds.expected(world, row, None)
-        assert [row[name] for name in names] == [close(expected)[name] for name in names]
+        assert [row[name] for name in names] == [worlds.close(expected)[name] for name in names]

@@ -29,7 +29,7 @@ pytestmark = pytest.mark.slow
 
 QUICK = {"training": {"epochs": 1}, "model": {"hidden": [4], "ensemble": 1}, "gate": "off"}
 QUICK |= {"split": {"validation": {"fraction": 0}, "test": {"days": 1}}}
-WORLD = worlds.draw(11)
+WORLD = worlds.draw(36)  # it has rows on each of the last four days, and a gap before them
 
 
 @pytest.fixture(scope="module")
@@ -63,13 +63,13 @@ def assert_serves(path, day):
 
 
 def test_the_export_takes_a_rows_own_columns_and_gives_what_tomorrows_training_does(
-    folder, first, run_pipeline, enriched_rows, tmp_path
+    folder, first, run_pipeline, tmp_path
 ):
     assert (first.status, first.live) == ("published", first.model)
     export, request = assert_serves(shutil.copytree(first.model, f"{tmp_path}/moved"), DAYS[-2])
     assert set(export.card.inputs) == {"amount", "now_v", "shop", "ts", "user"}
     spec = folder / "spec.yaml"
-    stored = enriched_rows(spec, run_pipeline(spec, DAYS[-2], until="enrich"))[DAYS[-2]]
+    stored = worlds.enriched_rows(spec, run_pipeline(spec, DAYS[-2], until="enrich"))[DAYS[-2]]
     on_time = [row for row in stored if row["ts"] and worlds.day_of(row["ts"]) == DAYS[-2]]
     types = {raw.column: arrow_type(raw.declared) for raw in export.schema.inputs}
     trained = export.features_as_of(pa.Table.from_pylist(on_time, pa.schema(types)))

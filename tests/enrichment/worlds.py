@@ -5,6 +5,13 @@ import random
 import statistics
 from zoneinfo import ZoneInfo
 
+import pytest
+
+from pipeline_runtime.artifacts.summary import SUMMARY
+from pipeline_runtime.planning.plan import make_plan
+from pipeline_runtime.rows.tables import plain_table, read_rows, row_paths
+from pipeline_runtime.runs.record import RunRecord
+from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import write_csv, write_spec
 
 ZONE = ZoneInfo("Europe/Berlin")
@@ -198,3 +205,28 @@ def expected(world, row, partition):
     mean = made["spend_mean_3d"]
     made["ratio"] = row["amount"] / mean if mean and row["amount"] is not None else None
     return made
+
+
+def close(values):
+    return {n: pytest.approx(v, rel=1e-5) if isinstance(v, float) else v for n, v in values.items()}
+
+
+def assert_as_expected(world, day, given, found):
+    for row, made in zip(given, found, strict=True):
+        wanted = expected(world, row, day)
+        assert {name: made[name] for name in MADE} == close(wanted), (day, row)
+
+
+def enriched_rows(spec_path, result, store=None):
+    """A run's rows with their made columns, by partition."""
+    spec = load_spec(spec_path)
+    store = spec.open_store(store)
+    plan = make_plan(spec, result.date, RunRecord(store, result.run).request().partitions, store)
+    return {
+        each.partition.date: [
+            row
+            for paths in row_paths(store, SUMMARY.recipe_of(each.summary))
+            for row in plain_table(read_rows(paths)).to_pylist()
+        ]
+        for each in plan.enriched
+    }

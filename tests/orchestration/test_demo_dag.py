@@ -1,4 +1,4 @@
-"""The demo's flights, from raw files to a live model, as a real DAG run."""
+"""From raw files to a live model, as real DAG runs: the demo's flights, and joined tables."""
 
 import json
 from pathlib import Path
@@ -6,9 +6,12 @@ from pathlib import Path
 import pytest
 
 from pipeline_runtime import demo
+from pipeline_runtime.registry import history
 from pipeline_runtime.runs.record import RunRecord
 from pipeline_runtime.spec import load_spec
+from tests.enrichment import worlds
 from tests.support.airflow import in_airflow
+from tests.support.pipelines import headrace
 
 pytestmark = pytest.mark.slow
 
@@ -22,7 +25,7 @@ import json, runpy
 from airflow.utils.db import initdb
 
 initdb()
-run = runpy.run_path("airflow/dags/flights.py")["dag"].test(run_conf={"date": "2013-06-30"})
+run = runpy.run_path("airflow/dags/dag.py")["dag"].test(run_conf={"date": "DATE"})
 with open("states.json", "w") as file:
     json.dump([run.state, [[each.task_id, each.state] for each in run.get_task_instances()]], file)
 """
@@ -30,15 +33,18 @@ with open("states.json", "w") as file:
 STEPS = ("ingest", "check", "monitor", "analyze", "materialize", "train", "verify", "publish")
 
 
+def run_dag(folder, spec, date):
+    (folder / "airflow" / "dags").mkdir(parents=True)
+    (folder / "airflow" / "dags" / "dag.py").write_text(DAG_FILE.format(spec=str(spec)))
+    output = in_airflow(folder, RUN.replace("DATE", str(date)))
+    state, tasks = json.loads((folder / "states.json").read_text())
+    assert state == "success", output[-8000:]
+    return tasks
+
+
 def test_the_demo_passes_as_a_dag_run(tmp_path):
     spec = demo.lay_out(tmp_path / "demo")
-    (tmp_path / "airflow" / "dags").mkdir(parents=True)
-    (tmp_path / "airflow" / "dags" / "flights.py").write_text(DAG_FILE.format(spec=spec))
-
-    output = in_airflow(tmp_path, RUN)
-
-    state, tasks = json.loads((tmp_path / "states.json").read_text())
-    assert state == "success", output[-8000:]
+    tasks = run_dag(tmp_path, spec, demo.DATE)
     assert {tuple(each) for each in tasks} == {
         (name, "success") for name in ("wait", *STEPS, "report", "announce")
     }
@@ -50,3 +56,20 @@ def test_the_demo_passes_as_a_dag_run(tmp_path):
     assert result.live == result.model
     assert (Path(result.live) / "saved_model.pb").is_file()
     assert Path(result.report).is_file()
+
+
+def test_joins_and_history_pass_as_a_dag_run_and_a_backfill_leaves_them_live(tmp_path):
+    world = worlds.draw(19)
+    quick = {"training": {"epochs": 1}, "model": {"hidden": [4], "ensemble": 1}, "gate": "off"}
+    quick["split"] = {"validation": {"fraction": 0}, "test": {"days": 1}}
+    spec = worlds.write(tmp_path / "world", world, **quick)
+    assert ["enrich", "success"] in run_dag(tmp_path, spec, worlds.DAYS[-1])
+    store = load_spec(spec).open_store()
+    [result] = [record.result() for record in RunRecord.every(store)]
+    assert (result.status, result.live) == ("published", result.model)
+    for day, rows in worlds.enriched_rows(spec, result).items():
+        worlds.assert_as_expected(world, day, world["data"][day], rows)
+    served, day = history.latest(store), worlds.DAYS[-2]
+    done = headrace("backfill", spec, "--from", day, "--to", day, "--json")
+    assert json.loads(done.stdout)["status"] == "registered", done.stderr
+    assert history.latest(store) == served
