@@ -119,15 +119,16 @@ class RowReader:
         reading, keys = self.reading, [".".join(map(str, path)) for path in leaves]
         names.hold_to_limit(len(keys), _INPUT)
         places = names.candidates(reading.columns, keys)
-        if suspects := names.suspects(reading, keys):
+        # An object in place of a value must be refused, not taken for a missing one.
+        objects = {path[0]: path[:1] for path in leaves if path[1:] and path[0] in reading.wanted}
+        if not objects and (suspects := names.suspects(reading, keys)):
             shown = ", ".join(repr(key[:60]) for key in keys[:_SHOWN])
             raise DataError(
                 f"{_INPUT.name} has no {', '.join(map(repr, suspects[:_SHOWN]))}, but has {shown}. "
                 "Use the spec's column names. To say that a value is missing, give it as null."
             )
         found = {name: leaves[places[name][0]] for name in reading.wanted if name in places}
-        # An object in place of a value must be refused, not taken for a missing one.
-        return {path[0]: path[:1] for path in leaves if path[0] in reading.wanted} | found
+        return objects | found
 
     def by_column(self, row: Row, number: int) -> Row:
         """The row with the columns' own names as its keys."""

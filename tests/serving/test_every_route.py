@@ -166,7 +166,7 @@ def _bare(made, rows):
 def _spelled(row, draw):
     """One of the ways in which people write the row."""
     ways = {"id": [7]}
-    for name, value in row.items():
+    for name, value in sorted(row.items()):  # one order, for the cells of a CSV
         ways[name] = [value]
         if value is None:
             ways[name] += {PRICE: [-999, "NA"], "carrier": ["", " NA"]}.get(name, [])
