@@ -49,12 +49,15 @@ class _Entries:
             order, codes = order[again], codes[again]
         self.order, self.codes = order, codes
         self.keys, self.firsts = hashes[is_first], order[is_first]
-        self.values = functools.cache(self._values)
+        # A cache that held `self` would keep each range in memory until Python's collector ran.
+        self._values: dict[str, NDArray[Any]] = {}
 
-    def _values(self, name: str) -> NDArray[Any]:
+    def values(self, name: str) -> NDArray[Any]:
         """With one more at the end, at which a span may stop."""
-        values = column(self._table, name).to_numpy()[self.order]
-        return np.append(values, np.zeros(1, values.dtype))
+        if name not in self._values:
+            values = column(self._table, name).to_numpy()[self.order]
+            self._values[name] = np.append(values, np.zeros(1, values.dtype))
+        return self._values[name]
 
     def take(self, name: str, places: Ints, where: Mask | None = None) -> pa.Array:
         return column(self._table, name).take(
