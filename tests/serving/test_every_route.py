@@ -39,7 +39,6 @@ COLUMNS = {
     "photo": "image",
 }
 FEATURES = {
-    "user": {"op": "vocabulary"},
     PRICE: {"op": "zscore"},
     "carrier": {"op": "vocabulary"},
     "member": {"op": "identity"},
@@ -49,6 +48,8 @@ FEATURES = {
     "amounts": {"op": "zscore", "max_length": 2},
     "embedding": {"op": "identity"},
     "photo": {"op": "image", "size": [8, 8]},
+    "account_tier": {"op": "vocabulary"},
+    "spare": {"op": "zscore"},
 }
 _FLOATS = st.floats(-100, 100).map(lambda value: round(value, 3))
 VALUES = {
@@ -105,6 +106,9 @@ def made(tmp_path_factory, run_pipeline):
     for name, data in PICTURES.items():
         (folder / name).write_bytes(data)
     write_csv(folder / "rows.csv", _training_rows())
+    accounts = {"user": [1, BIG, BIG + 1], "tier": ["a", "b", "c"], "credit": [5, 50, -20]}
+    write_csv(folder / "accounts.csv", accounts)
+    account = {"user": "int", "tier": "string", "credit": "float"}
     spec = write_spec(
         folder,
         timezone=str(ZONE),
@@ -112,6 +116,10 @@ def made(tmp_path_factory, run_pipeline):
         columns={**COLUMNS, "verdict": "string"},
         window=None,
         split=None,
+        tables={
+            "account": {"source": {"path": "accounts.csv"}, "columns": account, "key": ["user"]}
+        },
+        derive={"spare": "account_credit * 2"},
         features=FEATURES,
         label={"column": "verdict", "task": "multiclass"},
         training={"epochs": 8},
