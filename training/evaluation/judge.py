@@ -40,18 +40,18 @@ _ROWS_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
-class _Model:
+class OpenModel:
     export: Exported
     class_weights: Floats | None  # those that it was trained with
 
 
 @contextlib.contextmanager
-def _opened(context: JobContext, model: ModelArtifact) -> Iterator[_Model]:
+def open_model(context: JobContext, model: ModelArtifact) -> Iterator[OpenModel]:
     with open_export(model.path("saved_model"), context.reporter.warn) as export:
         asked = model.recipe.training.get("class_weights")
         weights = class_weights(asked, export.schema.label, Reporter())
         # Nothing was learnt of a class of weight 0, so there is nothing to undo.
-        yield _Model(export, None if weights is None else np.where(weights > 0, weights, 1.0))
+        yield OpenModel(export, None if weights is None else np.where(weights > 0, weights, 1.0))
 
 
 def judge(context: JobContext, job: Judge) -> None:
@@ -60,10 +60,10 @@ def judge(context: JobContext, job: Judge) -> None:
     model = store.get(MODEL, draft.recipe.model)
     dataset = Dataset.open(store, model.facts.dataset)
     with contextlib.ExitStack() as stack:
-        trial = _Trial(context.spec, stack.enter_context(_opened(context, gated(model))))
+        trial = _Trial(context.spec, stack.enter_context(open_model(context, gated(model))))
         if live := draft.recipe.live:
             try:
-                rival = stack.enter_context(_opened(context, gated(store.get(MODEL, live))))
+                rival = stack.enter_context(open_model(context, gated(store.get(MODEL, live))))
                 rules = rival.export.schema.enrichment
                 made = LiveColumns(context.spec, store, rules, job.live_columns) if rules else None
                 trial.against(rival, lineage.read(store, live), made)
@@ -105,9 +105,9 @@ def _held_out(
 
 
 class _Trial:
-    def __init__(self, spec: Spec, candidate: _Model) -> None:
+    def __init__(self, spec: Spec, candidate: OpenModel) -> None:
         self._spec, self._candidate = spec, candidate
-        self._live: tuple[_Model, Rival] | None = None
+        self._live: tuple[OpenModel, Rival] | None = None
         self._own: list[Scores] = []
         self._theirs: list[Scores] = []
         self._fair: list[NDArray[np.bool_]] = []
@@ -115,11 +115,11 @@ class _Trial:
         self._notes: list[str] = []
         self.obstacle: str | None = None
 
-    def against(self, live: _Model, origin: lineage.Lineage, made: LiveColumns | None) -> None:
+    def against(self, live: OpenModel, origin: lineage.Lineage, made: LiveColumns | None) -> None:
         inputs = {raw.column: origin.columns[raw.column] for raw in live.export.schema.inputs}
         self._live = live, Rival(self._spec, inputs, origin.exposures, made)
 
-    def _score(self, model: _Model, inputs: pa.Table, table: pa.Table) -> Scores:
+    def _score(self, model: OpenModel, inputs: pa.Table, table: pa.Table) -> Scores:
         answers, info = model.export.predict_as_of(inputs), model.export.schema.label
         return Scores.of(answers, table, self._spec.label, info, model.class_weights)
 

@@ -1,6 +1,7 @@
 """Scores a model that was live on later days, and on its own held-out rows for comparison."""
 
 import collections
+import contextlib
 import itertools
 import math
 from collections.abc import Iterable, Iterator
@@ -10,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline_runtime.artifacts.dataset import Dataset, DatasetPartition
-from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.artifacts.model import MODEL, gated
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.monitoring.days import Performance, Scoring, SlicePerformance
@@ -24,10 +25,11 @@ from pipeline_runtime.spec.split import SplitName
 from pipeline_runtime.steps.monitor import ScoreDays
 from pipeline_runtime.store.store import Store
 from pipeline_runtime.summaries.numbers import Numbers
+from training.evaluation.judge import OpenModel, open_model
 from training.evaluation.live_model import LiveColumns, Rival
 from training.evaluation.scores import Scores
 from training.evaluation.slices import slices
-from training.serving.exported import Exported, open_export
+from training.serving.exported import Exported
 
 MOST_ROWS = 100_000  # with more, sampling error is far below the change from day to day
 _ROWS_AT_ONCE = 8192
@@ -68,15 +70,19 @@ def score_days(context: JobContext, job: ScoreDays) -> list[Scoring | None]:
     artifact, origin = store.get(MODEL, job.model), lineage.read(store, job.model)
     dataset = Dataset.open(store, artifact.facts.dataset)
     partitions = {each.key: each for each in RunRecord(store, job.run).request().partitions}
-    with open_export(artifact.path("saved_model"), context.reporter.warn) as model:
+    with contextlib.ExitStack() as stack:
+        model = tested = stack.enter_context(open_model(context, artifact))
+        if artifact.facts.final_fit:  # it went on to train on its held-out rows
+            tested = stack.enter_context(open_model(context, gated(artifact)))
+        schema = model.export.schema
         split: SplitName = "test" if dataset.counts.test else "validation"
         tables = _thinned(store, dataset.partitions, split)
         own_label = entries.resolve(store, job.model).label
-        held_out = _score(model, own_label, ((table, table) for table in tables), ())
+        held_out = _score(tested, own_label, ((table, table) for table in tables), ())
         usual = held_out.performance() if held_out else None
         # The spec may have dropped or retyped a column that this model takes.
-        inputs = {raw.column: origin.columns[raw.column] for raw in model.schema.inputs}
-        rules = model.schema.enrichment
+        inputs = {raw.column: origin.columns[raw.column] for raw in schema.inputs}
+        rules = schema.enrichment
         made = LiveColumns(spec, store, rules, job.live_columns) if rules else None
         rival, found = Rival(spec, inputs, (), made), []
         for number, day in enumerate(job.days):
@@ -102,7 +108,7 @@ def _thinned(
 
 
 def _score(
-    model: Exported,
+    model: OpenModel,
     label: Label,
     pairs: Iterable[tuple[pa.Table, pa.Table]],
     slice_columns: Iterable[str],
@@ -111,8 +117,9 @@ def _score(
     parts, unseen = [], collections.Counter[str]()
     sliced: dict[str, list[pa.Array]] = {name: [] for name in slice_columns}
     for inputs, table in pairs:
-        parts.append(Scores.of(model.predict_as_of(inputs), table, label, model.schema.label))
-        unseen.update(_count_unseen(model, inputs))
+        answers, info = model.export.predict_as_of(inputs), model.export.schema.label
+        parts.append(Scores.of(answers, table, label, info, model.class_weights))
+        unseen.update(_count_unseen(model.export, inputs))
         for name, values in sliced.items():
             values.append(column(table, name))
     every = Scores.join(parts) if parts else None
