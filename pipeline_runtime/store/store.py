@@ -21,7 +21,7 @@ from zlib_ng import zlib_ng
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.store import disk, files, remote
-from pipeline_runtime.store.documents import as_json, encode_document, read_as, read_document  # noqa: F401
+from pipeline_runtime.store.documents import as_json, encode_document, read_as
 from pipeline_runtime.store.fingerprint import F, Kind, R, Work
 
 MANIFEST = "manifest.json"

@@ -55,6 +55,8 @@ def test_a_model_is_scored_as_its_card_says(clicks, new, command, tmp_path, has_
     after = command("predict", spec, new, "--model", export)
     assert _lines(after) == before
     assert "`timezone`, `source.date_format`, `source.null_values` changed" in after.err
+    (account,) = json.loads(command("explain", spec, new, "--json").out)
+    assert account["probability"] == pytest.approx(before[0]["probability"], abs=1e-6)
     row = {"price": 9.5, "category": " books", "ts": "2024-06-06 08:00:00"}
     same, other = load_model(export).predict([row, {**row, "ts": "2024-06-06 08:00:00-05:00"}])
     assert same["probability"] == pytest.approx(before[0]["probability"], abs=1e-6)

@@ -1,6 +1,7 @@
 """Follows one raw row through exported models: raw values, features and the score."""
 
 import calendar
+import dataclasses
 import datetime as dt
 import json
 import os
@@ -16,15 +17,14 @@ from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.jobs.commands import Explain
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.records.schema import FeatureInfo
-from pipeline_runtime.registry import lineage
 from pipeline_runtime.registry.exports import to_serve
 from pipeline_runtime.rows.tables import column, plain, plain_table
 from pipeline_runtime.sources.reading import Batch, read_file
-from pipeline_runtime.spec import Spec
-from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.store import files
-from training.evaluation.rereading import reading_for
+from training.serving.answers import answer_columns
+from training.serving.card import Card
 from training.serving.exported import Exported, open_export
+from training.serving.scoring import reading_for
 
 # By how many values the part has. A day's id is its number.
 _CALENDAR_NAMES = {
@@ -42,27 +42,27 @@ def explain(context: JobContext, job: Explain) -> list[dict[str, Any]]:
     for model in job.models:
         path = to_serve(context.store, context.store.get(MODEL, model)).path("saved_model")
         with open_export(path, context.reporter.warn) as exported:
-            declared = lineage.read(context.store, model).columns
-            types = {raw.column: declared[raw.column] for raw in exported.schema.request_columns}
-            known.update(types)
+            known.update(raw.column for raw in exported.card.request_columns)
             if values is not None:
-                row = _given_row(context.spec, types, values)
+                row = _given_row(context, exported.card, values)
             else:
-                row = _pick(read_file(reading_for(context.spec, types), str(file)), line, str(file))
+                reading = reading_for(context, exported.card, ())
+                row = _pick(read_file(reading, str(file)), line, str(file))
             accounts.append({"model": model, **_account(exported, row)})
     if unknown := sorted(set(values or ()) - known):
         context.reporter.warn(f"Ignored, as they are not in `columns`: {', '.join(unknown)}.")
     return accounts
 
 
-def _given_row(spec: Spec, types: dict[str, Column], values: dict[str, Any]) -> pa.Table:
+def _given_row(context: JobContext, card: Card, values: dict[str, Any]) -> pa.Table:
     """Typed by the JSON Lines reader, so that a value means what it would mean in a file."""
-    row = {name: values.get(name) for name in types}
-    for name, kind in types.items():
-        if kind.type == "image" and isinstance(path := row[name], str):
-            row[name] = files.resolve(path, os.getcwd())
-    source = spec.source.model_copy(update={"header": True, "encoding": None})
-    reading = reading_for(spec.model_copy(update={"source": source}), types)
+    row = {raw.column: values.get(raw.column) for raw in card.request_columns}
+    for raw in card.request_columns:
+        if raw.type == "image" and isinstance(path := row[raw.column], str):
+            row[raw.column] = files.resolve(path, os.getcwd())
+    source = context.spec.source.model_copy(update={"header": True, "encoding": None})
+    spec = context.spec.model_copy(update={"source": source})
+    reading = reading_for(dataclasses.replace(context, spec=spec), card, ())
     with tempfile.TemporaryDirectory(prefix="headrace-") as folder:
         path = os.path.join(folder, "row.jsonl")
         files.write_bytes(path, f"{json.dumps(row)}\n".encode())
@@ -90,9 +90,8 @@ def _account(exported: Exported, row: pa.Table) -> dict[str, Any]:
         (made := exported.made_columns(row)).column_names, made.columns, strict=True
     ):
         row = row.append_column(name, values)
-    account = {key: _plain(values[0]) for key, values in answers.items()}
-    if classes := exported.schema.label.classes:
-        account["probability"] = dict(zip(classes, account["probability"], strict=True))
+    named = answer_columns(answers, exported.schema.label.classes)
+    account = {key: _plain(values[0].as_py()) for key, values in named.items()}
     account["features"] = {
         feature.name: {
             "op": feature.op,
@@ -113,6 +112,8 @@ def _plain(value: Any) -> Any:
         value = value.tolist()
     if isinstance(value, list):
         return [_plain(each) for each in value]
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, float):
         return float(str(np.float32(value)))
     if isinstance(value, bytes):

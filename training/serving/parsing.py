@@ -48,7 +48,7 @@ class Parsing(Frozen):
 
     @classmethod
     def from_spec_text(cls, text: str) -> Self:
-        """For a card of release 5f1860b, which holds only the text of its spec."""
+        """For a card of the first release, which holds only the text of its spec."""
         written = written_keys(text)
         try:
             source = Source.model_validate(written["source"], context={"folder": "/"})
