@@ -44,9 +44,14 @@ def each_value(name, change):
     return lambda columns, day: {name: [v if v is None else change(v) for v in columns[name]]}
 
 
-def filled(name, value, step=1):
+def filled(name, value, step=1, spared=0):
+    """Every `step`th value is replaced, but for every `spared`th."""
+
     def edit(columns, day):
-        return {name: [v if at % step else value for at, v in enumerate(columns[name])]}
+        kept = (at % step or (spared and not at % spared) for at in range(len(columns[name])))
+        return {
+            name: [v if is_kept else value for v, is_kept in zip(columns[name], kept, strict=True)]
+        }
 
     return edit
 
@@ -73,13 +78,17 @@ CENTS = each_value("price", lambda price: price * 100)
         ),
         (filled("click", 0), ("stop", "balance", "click")),
         (filled("click", 1, step=3), ("warn", "balance", "click")),
-        (filled("click", None), ("stop", "missing", "click")),
+        (filled("click", None, spared=10), ("stop", "missing", "click")),
     ],
 )
 def test_gross_breaks_stop_and_lesser_ones_warn(findings, edit, expected):
     found = findings(edit)
     assert expected in found
     assert {(level, column) for level, _, column in found} == {(expected[0], expected[2])}
+
+
+def test_a_day_whose_labels_have_not_come_does_not_fail(findings):
+    assert not findings(filled("click", None))
 
 
 @pytest.mark.parametrize("rows", [1, 3, 12, 40, 600])

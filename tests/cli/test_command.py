@@ -108,7 +108,7 @@ def test_large_predict_writes_parquet_with_keys(project):
     assert done.stdout.startswith("49 rows scored and 1 rejected"), done.stderr
     table = pq.read_table(folder / "scores").to_pydict()
     assert table["line"] == list(range(2, 52))
-    assert table["user"] == [*rows["user"][:2], None, *rows["user"][3:]]
+    assert table["user"] == rows["user"]  # the rejected row's too
     assert table["probability"] == pytest.approx([line.get("probability") for line in lines])
     assert table["error"] == [line.get("error") for line in lines]
     again = headrace(*arguments, "--output", "scores", cwd=folder)

@@ -8,7 +8,6 @@ import io
 import json
 import os
 import shutil
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -74,8 +73,7 @@ def _contents(folder):
 @pytest.fixture(scope="session")
 def unpacked(tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(folder, filter="data")
+    shutil.unpack_archive(ARCHIVE, folder)
     return folder
 
 

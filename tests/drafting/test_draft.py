@@ -137,7 +137,7 @@ def test_what_is_left_out_has_a_comment(from_columns):
 )
 def test_the_task(from_columns, cells, expected):
     label = from_columns(y=cells).spec.label
-    assert label.model_dump(exclude_none=True) == {"column": "y", **expected}
+    assert label.model_dump(exclude_defaults=True) == {"column": "y", **expected}
 
 
 def test_a_column_that_gives_the_label_away_is_named(from_columns):
