@@ -131,6 +131,7 @@ class BuiltIns:
             shared: Any = {"op": op.op, "columns": columns, "is_list": declared.is_list}
             own: Any = {"shape": (size,) if size else (), "one_hot": getattr(op, "one_hot", False)}
             outputs = [FeatureInfo(name=name, key=keys[name], **shared | own | fitted.info)]
+            _require_narrow(outputs[0])
             if outputs[0].kind == "number":
                 flag, shape = name + MISSING_SUFFIX, (length,) if length else ()
                 outputs += [

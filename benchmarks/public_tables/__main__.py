@@ -27,7 +27,6 @@ def our_score(table: Table, folder: Path, children: Children) -> tuple[str, floa
     """The kind of model that `init` chose, and its export's score on every row of test.csv."""
     from pipeline_runtime.sources.reading import read_file
     from training.serving.exported import Exported
-    from training.serving.prediction import reading_for
 
     path = folder / "spec.yaml"
     path.write_text(draft(str(folder / "data"), table.label, str(path), table.name).text)
@@ -36,7 +35,8 @@ def our_score(table: Table, folder: Path, children: Children) -> tuple[str, floa
         raise SystemExit(f"`init` took {table.name} for a {spec.label.task} task.")
     result = execute(start_run(spec, spec.open_store(folder), options, Reporter(), children))
     export = Exported(str(result.model))
-    batches = read_file(reading_for(spec, export.schema), str(folder / "data" / "test.csv"))
+    reading = export.card.values.reading(export.card.request_columns, spec.source)
+    batches = read_file(reading, str(folder / "data" / "test.csv"))
     key = "prediction" if table.task == "regression" else "probability"
     said = np.concatenate([export.predict(batch.table)[key] for batch in batches])
     _, labels, classes, known = rival.read(table, folder / "data")

@@ -115,11 +115,13 @@ class _Child:
             cause = "was killed; the usual cause is a lack of memory"
         raise HeadraceError(f"The {self.kind} process {cause}. Finished work is kept; run again.")
 
-    def interrupt(self) -> None:
+    def interrupt(self, context: JobContext) -> None:
         """End in the middle of a job. A Beam child first cancels what it runs elsewhere."""
         assert self.process.stdin
+        beam = context.spec.beam
+        may_be_remote = beam.runner != "embedded" or beam.options or context.beam_flags
         try:
-            if _setting(self.kind) == "beam":
+            if _setting(self.kind) == "beam" and may_be_remote:
                 with contextlib.suppress(OSError, subprocess.TimeoutExpired):
                     self.process.stdin.close()
                     self.process.wait(GRACE_SECONDS + 1)
@@ -191,7 +193,7 @@ class Children:
         try:
             event, values = child.answer(context.reporter)
         except BaseException:  # cancelled or timed out: the job must not go on unwatched
-            child.interrupt()
+            child.interrupt(context)
             raise
         if event == "failed":
             raise error_for(values[0], redact(values[1]))

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from pipeline_runtime.artifacts.check import CHECK, Finding
 from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.checks.facts import CheckFacts
-from pipeline_runtime.checks.holdouts import holdout_warnings
-from pipeline_runtime.checks.inspection import Inspector
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.planning import overrides
 from pipeline_runtime.planning.days import window_days
@@ -39,6 +37,8 @@ def inspect_days(run: Run) -> None:
     outcomes, _ = ingest.produce(run, plan.baseline if _lacks_baseline(run) else [])
     if days := sum(each.action == "ran" for each in outcomes):
         run.reporter.info(f"Days before the window that were read for the checks: {days}.")
+    from pipeline_runtime.checks.inspection import Inspector  # parsing a DAG loads no Arrow
+
     inspector = Inspector(run.spec, store, plan.date)
 
     def make(works: list[Work]) -> None:
@@ -111,6 +111,8 @@ def hold_window(run: Run) -> None:
             "it in `source.exclude`, or run this date with --force to go on without those days.",
         )
     _require_rows(spec, plan.count_rows(run.store))
+    from pipeline_runtime.checks.holdouts import holdout_warnings
+
     for warning in holdout_warnings(spec, run.store, plan):
         run.reporter.warn(warning)
 

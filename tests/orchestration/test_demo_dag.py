@@ -47,7 +47,7 @@ def test_the_demo_passes_as_a_dag_run(tmp_path):
     tasks = run_dag(tmp_path, spec, demo.DATE)
     assert {tuple(each) for each in tasks} == {
         (name, "success") for name in ("wait", *STEPS, "report", "announce")
-    }
+    } | {("held", "skipped")}
     [record] = RunRecord.every(load_spec(spec).open_store())
     result = record.result()
     assert (result.date, result.status) == (demo.DATE, "published")

@@ -63,10 +63,10 @@ def test_an_old_date_and_a_run_that_is_not_offered_are_only_registered(project, 
 def test_a_run_that_loses_a_race_is_judged_against_the_winner(project, run_pipeline, monkeypatch):
     switch, first = serving_folder.switch, project.fingerprint(project.first.model)
 
-    def after_a_rival(store, change):
+    def after_a_rival(store, *change):
         monkeypatch.setattr(serving_folder, "switch", switch)
         promotion.rollback(store, None, **WHO)
-        return switch(store, change)
+        return switch(store, *change)
 
     monkeypatch.setattr(serving_folder, "switch", after_a_rival)
     result = run_pipeline(project.spec(training={"seed": 1}), FIFTH)

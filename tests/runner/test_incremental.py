@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pipeline_runtime.artifacts.rows import ROWS
-from pipeline_runtime.cli.backfill import backfill
 from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.runner.backfill import run_backfill
 from pipeline_runtime.runner.dry_run import intents, plan_run
 from pipeline_runtime.runner.execute import execute
 from pipeline_runtime.runner.start import start_run
@@ -47,7 +47,8 @@ def spec_in(folder, **keys):
 def reasons(path, number):
     spec = load_spec(path)
     plan = plan_run(spec, spec.open_store(), RunOptions(date=day(number)))
-    return {(i.step, i.partition): i.reason for i in intents(spec.open_store(), plan) if i.reason}
+    found = intents(spec, spec.open_store(), plan)
+    return {(i.step, i.partition): i.reason for i in found if i.reason}
 
 
 @pytest.fixture
@@ -144,7 +145,7 @@ def test_a_backfill_ingests_each_day_once_and_goes_on_past_bad_data(folder, chil
     (folder / "data/2024-06-01/part-1.csv").write_text("user,other\n1,2\n")
     spec = load_spec(spec_in(folder))
     runs = [RunOptions(date=day(n), until="check", backfill=True) for n in range(4, 9)]
-    results = dict(backfill(spec, spec.open_store(), runs, Reporter(), children))
+    results = dict(run_backfill(spec, spec.open_store(), runs, Reporter(), children))
     assert "Partition 2024-06-01" in str(results.pop(day(4)))
     assert [ran(each, "ingest") for each in results.values()] == [[str(d)] for d in results]
 

@@ -68,12 +68,13 @@ def main(path, devices):
     counts, fitting = count_rows(context, dataset)
     found = {"counts": counts, "scored": fitting.evaluate("test").totals()[0]}
     if devices > 1:
+        from pipeline_runtime.jobs.commands import Profile
         from training.fit.profiling import profile
         from training.fit.session import fit
 
         fast = context_for(path, epochs=2, learning_rate=0.02, precision="mixed_float16", xla=True)
         found["fit"] = fit(fast, dataset)[1]
-        found["profile"] = profile(context, None, 0.05, None)
+        found["profile"] = profile(context, Profile(date=None, seconds=0.05, trace=None))
     print(json.dumps(found), flush=True)
 
 

@@ -10,9 +10,10 @@ from pipeline_runtime.sources.text import TextFile
 
 # Outside a string, a closing brace comes just before an opening one only between two documents.
 _NEXT = rb"[ \t]*\{"
+# Atomic groups, since a possessive repeat of a group matches wrongly before Python 3.11.5.
+_STRING = rb'"(?>(?:[^"\\\r\n]++|\\[^\r\n])*)"'
 _RECORD = re.compile(
-    rb'(?:[^"}\r\n]++|"(?:[^"\\\r\n]++|\\[^\r\n])*+"|\}(?!%b))*+\}(?=%b)|[^\r\n]*+(?:\r\n?|\n)'
-    % (_NEXT, _NEXT)
+    rb'(?>(?:[^"}\r\n]++|%b|\}(?!%b))*)\}(?=%b)|[^\r\n]*+(?:\r\n?|\n)' % (_STRING, _NEXT, _NEXT)
 )
 _SUSPECT = re.compile(rb'\}[ \t]*\{"')
 _CERTAIN = re.compile(rb'\}[ \t]*\{"\w')  # no valid line has this, not even in a string
