@@ -35,7 +35,7 @@ def test_specs_use_known_keys(page):
         try:
             parse_spec(text, "/docs/spec.yaml")
         except SpecError as error:  # a fragment may name columns that it does not declare
-            assert re.search(" in `columns`|needs a dated source", str(error)), block
+            assert re.search("not in `columns`|needs a dated source", str(error)), block
             assert "name" not in yaml.safe_load(block)
 
 

@@ -86,7 +86,14 @@ def test_what_is_undefined_is_left_out():
     metrics = Metrics(BINARY)
     assert metrics.result() == {} and metrics.loss is None
     metrics.add([0.9, 0.4], [1, 1])
-    assert "auc" not in metrics.result()
+    assert set(metrics.result()) == {
+        "accuracy",
+        "log_loss",
+        "pr_auc",
+        "precision",
+        "recall",
+        "macro_f1",
+    }
     negatives = Metrics(BINARY)
     negatives.add([0.1, 0.4], [0, 0])
     assert set(negatives.result()) == {"accuracy", "log_loss", "macro_f1"}
