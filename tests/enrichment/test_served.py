@@ -8,7 +8,7 @@ import pytest
 
 from pipeline_runtime.artifacts.enriched import ENRICHED
 from pipeline_runtime.artifacts.lookups import LOOKUPS
-from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.errors import DataError, HeadraceError
 from pipeline_runtime.gc.collector import collect
 from pipeline_runtime.jobs.commands import Explain
 from pipeline_runtime.jobs.context import JobContext, Reporter
@@ -17,6 +17,7 @@ from pipeline_runtime.registry.live import live_model_path
 from pipeline_runtime.rows.tables import read_table
 from pipeline_runtime.sources.values.columns import arrow_type
 from pipeline_runtime.spec import load_spec
+from pipeline_runtime.steps.enrich import MakeLookups
 from pipeline_runtime.steps.lookups import catch_up
 from pipeline_runtime.steps.verify import MakeExport
 from pipeline_runtime.store.fingerprint import Work
@@ -103,6 +104,20 @@ def test_verify_refuses_lookups_that_differ_from_brute_force(folder, first, chil
     )
     with pytest.raises(HeadraceError, match=r"'shops_region' is x when served, but is [ns] when"):
         children.call(JobContext(spec, store, Reporter()), job)
+
+
+def test_lookups_past_the_limit_on_keys_are_refused_and_not_stored(folder, first, monkeypatch):
+    from beam_jobs.enrich import lookups
+
+    spec = load_spec(folder / "spec.yaml")
+    store = spec.open_store()
+    served = store.get(LOOKUPS, history.served_by(store, history.latest(store)).recipe.lookups)
+    keys = sum(each.keys for each in served.facts.lookups.values())
+    monkeypatch.setattr(lookups, "MOST_KEYS", keys - 1)
+    work = LOOKUPS.work(served.recipe).model_copy(update={"fingerprint": "0" * 64})
+    with pytest.raises(DataError, match=rf"have {keys} keys.*at most {keys - 1}.*Shorten `over`"):
+        lookups.make_lookups(JobContext(spec, store, Reporter()), MakeLookups(work=work))
+    assert not store.has(work)
 
 
 def test_a_live_model_gets_tonights_lookups_while_another_design_is_held(
