@@ -139,13 +139,13 @@ class Machine:
 
     def late_file(self):
         day = self.random.choice(self.world.window(self.world.today))
-        if day in self.world.bad or len(self.world.files[day]) > 1:
+        if day in self.world.faults or len(self.world.files[day]) > 1:
             self.world.deliver(day)
         else:
             self.world.add_file(day, ROWS // 10)
 
     def _recent_bad_days(self):
-        return [day for day in self.world.bad if (self.world.today - day).days < 8]
+        return [day for day in self.world.faults if (self.world.today - day).days < 8]
 
     def bad_file(self):
         if not self._recent_bad_days():
@@ -231,7 +231,7 @@ class Machine:
         world, counts = self.world, result.rows.model_dump()
         days = [day for day in world.window(result.date) if day not in world.bad]
         assert [each.date for each in result.excluded] == sorted(
-            world.bad & {*world.window(result.date)}
+            world.bad & world.reach(result.date)
         )
         assert counts.pop("read") == sum(counts.values()) == sum(len(world.rows(d)) for d in days)
         records = {split: read_records(paths) for split, paths in result.records.items()}

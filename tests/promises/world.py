@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pipeline_runtime.dates import refit_date
 from tests.support.pipelines import FIRST_DAY, write_csv, write_spec
 
 ROWS = 200
@@ -50,7 +51,7 @@ class World:
         self._numbers = np.random.default_rng(seed)
         self._tags = iter(self._numbers.permutation(1 << 16) / (1 << 16))
         self.files: dict[dt.date, list[dict]] = {}
-        self.bad: set[dt.date] = set()
+        self.faults: dict[dt.date, str] = {}
         self.edits = {"history"} if seed % 2 else set()
         for day in range(5):
             self.deliver(FIRST_DAY + dt.timedelta(days=day))
@@ -64,6 +65,12 @@ class World:
         return SPEC | {
             key: value for name in sorted(self.edits) for key, value in EDITS[name].items()
         }
+
+    @property
+    def bad(self):
+        """The days that must fail their checks. A column that no feature uses is not checked."""
+        is_used = "price" in self.keys["features"]
+        return {day for day, fault in self.faults.items() if fault == "thin" or is_used}
 
     @property
     def spec(self):
@@ -90,7 +97,7 @@ class World:
             path.unlink()
         self.files[day] = []
         self.add_file(day, ROWS // 10 if fault == "thin" else ROWS, 100 if fault == "cents" else 1)
-        self.bad = self.bad | {day} if fault else self.bad - {day}
+        self.faults = {each: why for each, why in (self.faults | {day: fault}).items() if why}
 
     def rows(self, day):
         files = self.files[day]
@@ -104,3 +111,9 @@ class World:
 
     def window(self, date):
         return [day for day in sorted(self.files) if 0 <= (date - day).days < self.keys["window"]]
+
+    def reach(self, date):
+        """The window, the window of the statistics, and the days that their history looks at."""
+        days = {*self.window(date), *self.window(refit_date(date, self.keys.get("refit_every", 1)))}
+        back = 2 if "paid_count_2d" in self.keys["features"] else 0
+        return {day - dt.timedelta(days=n) for day in days for n in range(back + 1)}
