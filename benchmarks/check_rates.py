@@ -27,7 +27,8 @@ from pipeline_runtime.checks.day import Day
 from pipeline_runtime.planning.ingests import plan_ingest
 from pipeline_runtime.planning.verdicts import FEWEST_DAYS
 from pipeline_runtime.spec import Spec, load_spec, parse_spec
-from pipeline_runtime.summaries.describe import describe
+from pipeline_runtime.summaries.columns import TableSummary
+from pipeline_runtime.summaries.describe import describe_parts
 
 RETAIL = """
 name: retail
@@ -67,7 +68,9 @@ def summarize(spec: Spec, date: dt.date, table: pa.Table) -> Day:
     work = plan_ingest(spec, Partition(key=str(date), date=date, files=())).summary
     labelled = table.filter(table[spec.label.column].is_valid())
     counts = RowCounts(read=len(table), unlabelled=len(table) - len(labelled), train=len(labelled))
-    return Day(date, counts, describe(labelled, SUMMARY.recipe_of(work)))
+    parts = np.zeros(len(labelled), np.uint8)
+    found, _ = describe_parts(labelled, SUMMARY.recipe_of(work), parts, [0])
+    return Day(date, counts, found.get(0) or TableSummary.merge([]))
 
 
 def faults(spec: Spec, table: pa.Table, halve: bool) -> Iterator[tuple[str, str | None, pa.Table]]:

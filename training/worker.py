@@ -5,4 +5,4 @@ from pipeline_runtime.jobs.child import serve
 
 if __name__ == "__main__":
     cuda.load_libraries()
-    serve()
+    serve(unused=("googleapiclient", "matplotlib", "pandas", "scipy", "sklearn"))

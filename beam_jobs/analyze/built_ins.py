@@ -12,6 +12,7 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 
 from beam_jobs.ops import fit_op
 from beam_jobs.ops.fitting import Fit, Fitted, VocabularyFile
+from beam_jobs.ops.shared_table import SharedTable
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.records.schema import FeatureInfo, RawInput
 from pipeline_runtime.spec import Spec
@@ -121,11 +122,14 @@ class BuiltIns:
         self.warnings: list[str] = []
         self._steps: list[tuple[Op, list[str], Fitted, list[FeatureInfo]]] = []
         keys, inputs = feature_keys(spec), {raw.column: raw.key for raw in raw_inputs(spec)}
+        table = SharedTable()
         # Sorted, since the order of the spec's keys is not part of the fingerprint.
         for name, op in sorted(spec.features.items()):
             columns = op.columns_of(name)
             declared, summary = spec.all_columns[columns[0]], training.columns[columns[0]]
-            fitted = fit_op(op, Fit(declared, summary, spec.timezone, vocabularies.get(name)))
+            fitted = fit_op(
+                op, Fit(declared, summary, spec.timezone, vocabularies.get(name), table)
+            )
             length = op.max_length if declared.is_list and isinstance(op, ListOp) else None
             size = length or declared.vector_size
             shared: Any = {"op": op.op, "columns": columns, "is_list": declared.is_list}

@@ -51,7 +51,9 @@ def _summed(tables: Sequence[pa.Table]) -> pa.Table:
 
 def _spill(folder: str, tables: Sequence[pa.Table]) -> str:
     path = files.join(folder, unique("spill"))
-    files.write_bytes(path, token_counts.encode(tables), sync=False)
+    whole = ([each.combine_chunks() for each in table.columns] for table in tables)
+    batches = [pa.record_batch(each, schema=token_counts.SCHEMA) for each in whole]
+    files.write_bytes(path, token_counts.encode(batches), sync=False)
     return path
 
 

@@ -10,10 +10,11 @@ import json
 import pickle
 import threading
 import uuid
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import apache_beam as beam
 
@@ -35,6 +36,23 @@ class Task:
 
     work: Callable[[], Iterable[Result]]
     cost: float = 1.0
+
+
+class _Local:
+    """A value for workers in this process. Beam would pickle and compress it, several times."""
+
+    _living: ClassVar[weakref.WeakValueDictionary[int, Any]] = weakref.WeakValueDictionary()
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        self._living[id(self)] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _living, (id(self),)
+
+
+def _living(number: int) -> Any:
+    return _Local._living[number]
 
 
 def unique(stem: str) -> str:
@@ -64,16 +82,19 @@ def _keeping_errors(folder: str) -> Iterator[None]:
         raise
 
 
-def _work(lane: Sequence[tuple[int, Task]] | bytes, folder: str) -> Iterator[Result]:
-    for number, task in pickle.loads(lane) if isinstance(lane, bytes) else lane:
+def _work(lane: _Local | bytes, folder: str) -> Iterator[Result]:
+    for number, task in pickle.loads(lane) if isinstance(lane, bytes) else lane.value:
         with _keeping_errors(folder):
             results = list(task.work())
         files.write_bytes(files.join(folder, "done", str(number)), b"", sync=False)
         yield from ((key, json.dumps([number, value])) for key, value in results)
 
 
-def _merge(group: tuple[str, Iterable[str]], merge: Merge, folder: str) -> Iterator[Result]:
+def _merge(
+    group: tuple[str, Iterable[str]], given: Merge | _Local, folder: str
+) -> Iterator[Result]:
     key, texts = group
+    merge = given.value if isinstance(given, _Local) else given
     # In the order of the tasks, whichever finished first, so that sums of floats never vary.
     numbered = sorted((json.loads(text) for text in texts), key=lambda pair: pair[0])
     with _keeping_errors(folder):
@@ -105,11 +126,12 @@ def build(
     runner: Runner, name: str, tasks: Sequence[Task], merges: Sequence[Merge], folder: str
 ) -> beam.Pipeline:
     lanes = _lanes(tasks, runner)
-    elements = lanes if runner.is_embedded else [runner.pickled(lane) for lane in lanes]
+    elements = [_Local(lane) if runner.is_embedded else runner.pickled(lane) for lane in lanes]
     pipeline = beam.Pipeline(options=runner.options(len(lanes), name))
     results = pipeline | "tasks" >> beam.Create(elements).with_output_types(Any)
     results |= name >> beam.FlatMap(_work, folder).with_input_types(Any, str)
-    for number, merge in enumerate(merges, 1):
+    for number, given in enumerate(merges, 1):
+        merge = _Local(given) if runner.is_embedded else given
         results |= f"group {number}" >> beam.GroupByKey()
         results |= f"merge {number}" >> beam.FlatMap(_merge, merge, folder).with_input_types(
             Any, Any, str

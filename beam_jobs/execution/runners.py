@@ -1,6 +1,7 @@
 """Which Beam runner does the work, and with what options. Flags override the spec."""
 
 import argparse
+import contextlib
 import importlib
 import logging
 import os
@@ -125,8 +126,11 @@ class Runner:
         elif self.name == "dask":
             if not self._has("dask_npartitions", "dask_partition_size"):
                 flags += [f"--dask_npartitions={min(elements, 1000)}"]
-        elif not self._has("sdk_container_image", "environment_config"):
-            flags += [shipping.flag(self.modules)]
+        else:
+            with contextlib.suppress(ImportError):  # for staging; the child starts without it
+                importlib.import_module("apache_beam.io.gcp.gcsfilesystem")
+            if not self._has("sdk_container_image", "environment_config"):
+                flags += [shipping.flag(self.modules)]
         options = PipelineOptions([*flags, *self.flags], save_main_session=False)
         if self.flags:
             self._require_understood(options)

@@ -27,11 +27,11 @@ def reject_lines(rejects: Sequence[Mapping[str, Any]]) -> bytes:
 
 
 def _gathered(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
-    """Runs of batches that are worth a file. Each image file, for one, is a batch of its own."""
+    """Runs of batches that are worth a file. Each small file is a batch of its own."""
     held, size = [], 0
     for batch in batches:
         held.append(batch)
-        size += batch.table.nbytes + _REJECT_BYTES * len(batch.rejects)
+        size += batch.table.get_total_buffer_size() + _REJECT_BYTES * len(batch.rejects)
         if size >= PIECE_BYTES // 2:
             yield held
             held, size = [], 0

@@ -27,11 +27,9 @@ from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.rows.splits import assign_parts
 from pipeline_runtime.rows.tables import (
-    LINE,
     PARTS,
     SAMPLED_OUT,
     column,
-    filtered,
     read_rows,
     row_paths,
 )
@@ -41,7 +39,7 @@ from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document
 from pipeline_runtime.store.store import Draft, Outbox, StoredFile
 from pipeline_runtime.summaries.columns import FILE, TableSummary
-from pipeline_runtime.summaries.describe import describe, value_counts
+from pipeline_runtime.summaries.describe import describe_parts
 
 _MERGED_AT_ONCE = 32
 _EARLY = (
@@ -69,24 +67,16 @@ def summarize_file(
     table, stem = read_rows(paths), os.path.basename(paths[0]).removesuffix(".arrow")
     parts, rejects = assign_parts(table, recipe)
     counts = dict(zip(PARTS, np.bincount(parts, minlength=len(PARTS)).tolist(), strict=True))
-    used = {*recipe.numbers, *recipe.categories, *recipe.others}
-    used.add(recipe.label.column if recipe.label else LINE)
     late, early = _off_days(table, recipe)
-    table, described = table.select(sorted(used)), {}
-    stored, tokens = [outbox.write(f"{stem}.parts", parts)], []
     # The checks must not wait for labels that come late.
     awaits_labels = recipe.label is None or recipe.label.delay
-    unsampled = parts * (parts != SAMPLED_OUT)
-    for code, name in enumerate(PARTS[: len(SPLITS) + bool(awaits_labels)]):
-        if (chosen := unsampled == code).any():
-            rows = filtered(table, chosen)
-            described[name] = describe(rows, recipe, is_labelled=name in SPLITS).to_json(whole=True)
-            if name == "train" and recipe.vocabularies:
-                tokens = [
-                    pa.table(list(value_counts(column(rows, each))), schema=token_counts.SCHEMA)
-                    for each in recipe.vocabularies
-                ]
-                stored.append(outbox.write(f"{stem}.tokens", token_counts.encode(tokens)))
+    wanted = range(len(SPLITS) + bool(awaits_labels))
+    summaries, counted = describe_parts(table, recipe, parts * (parts != SAMPLED_OUT), wanted)
+    described = {PARTS[part]: each.to_json(whole=True) for part, each in summaries.items()}
+    tokens = [pa.record_batch(list(each), schema=token_counts.SCHEMA) for each in counted]
+    stored = [outbox.write(f"{stem}.parts", parts)]
+    if tokens:
+        stored.append(outbox.write(f"{stem}.tokens", token_counts.encode(tokens)))
     spilled = files.join(spill, key, f"{stem}.json")
     body = json.dumps({"parts": described, "rejects": rejects}).encode()
     files.write_bytes(spilled, body, sync=False)

@@ -15,11 +15,8 @@ SCHEMA = pa.schema([("token", pa.string()), ("count", pa.int64())])
 _OFFSET = np.dtype("<i8")
 
 
-def encode(columns: Sequence[pa.Table]) -> bytes:
-    parts = [
-        pa.record_batch([c.combine_chunks() for c in table.columns], schema=SCHEMA).serialize()
-        for table in columns
-    ]
+def encode(columns: Sequence[pa.RecordBatch]) -> bytes:
+    parts = [each.serialize() for each in columns]
     ends = np.cumsum([_OFFSET.itemsize * (len(parts) + 1), *map(len, parts)], dtype=_OFFSET)
     return b"".join([ends.tobytes(), *parts])
 

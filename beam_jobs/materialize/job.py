@@ -6,17 +6,15 @@ from typing import Any
 
 from beam_jobs.execution.chain import Task, run_tasks
 from beam_jobs.materialize import shard_plan
-from beam_jobs.materialize.shard_plan import ShardPlan
 from beam_jobs.materialize.shard_writer import Placed, ShardJob, write_shards
 from pipeline_runtime.artifacts.records import RECORDS, RecordsFacts, RecordsRecipe, ShardFile
-from pipeline_runtime.artifacts.rows import ROWS
 from pipeline_runtime.artifacts.summary import SUMMARY, SummaryArtifact
 from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.spec.split import SPLITS
 from pipeline_runtime.steps.materialize import Materialize
-from pipeline_runtime.store.store import Draft, Outbox, StoredFile
+from pipeline_runtime.store.store import Draft, StoredFile
 
 # Shards share a task, and so a call to the graph, while they stay within these.
 _SHARED_ROWS, _SHARED_BYTES = 8192, 4 << 20
@@ -43,11 +41,12 @@ def _commit(
     draft.commit(stored, RecordsFacts(shards=shards))
 
 
-def _grouped(placed: Sequence[tuple[Outbox, ShardPlan, float]]) -> list[list[Placed]]:
-    """From each shard with its folder and the bytes of its raw rows, the shards of each task."""
+def _grouped(placed: Sequence[Placed]) -> list[list[Placed]]:
+    """The shards of each task."""
     groups: list[list[Placed]] = []
     rows, size = 0, 0.0
-    for outbox, shard, own in placed:
+    for outbox, shard in placed:
+        own = shard.rows * shard.chunks[0].row_bytes
         rows, size = rows + shard.rows, size + own
         if not groups or rows > _SHARED_ROWS or size > _SHARED_BYTES:
             groups.append([])
@@ -67,12 +66,10 @@ def materialize(context: JobContext, job: Materialize) -> None:
     for work in job.works:
         draft = store.draft(RECORDS, work)
         summary = store.get(SUMMARY, draft.recipe.summary)
-        rows = store.get(ROWS, summary.recipe.rows)
         shards = shard_plan.plan_shards(
             store, summary, features, spec.records, draft.recipe.is_sampled
         )
-        per_row = sum(f.size for f in rows.manifest.files) / max(sum(s.rows for s in shards), 1)
-        placed += [(draft.outbox, shard, shard.rows * per_row) for shard in shards]
+        placed += [(draft.outbox, shard) for shard in shards]
         planned.append((draft, summary, shards))
     tasks = [
         Task(

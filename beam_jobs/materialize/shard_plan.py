@@ -31,6 +31,7 @@ class Chunk:
     start: int
     stop: int
     is_sampled: bool
+    row_bytes: float  # of the partition's typed rows, on average
 
     @property
     def rows(self) -> int:
@@ -63,6 +64,10 @@ def most_call_rows(features: Sequence[FeatureInfo]) -> int:
     return max(1, _CALL_VALUES // values)
 
 
+def _row_bytes(rows: RowsArtifact) -> float:
+    return sum(file.size for file in rows.manifest.files) / max(rows.facts.typed, 1)
+
+
 def _record_bytes(rows: RowsArtifact, features: Sequence[FeatureInfo], layout: str) -> float:
     """About what a row takes before compression."""
     total: float = 32 if layout == "rows" else 1
@@ -74,7 +79,7 @@ def _record_bytes(rows: RowsArtifact, features: Sequence[FeatureInfo], layout: s
         width = math.ceil(feature.cardinality.bit_length() / 7) if feature.cardinality else 4
         total += values * width + len(feature.name.encode()) + 10
     if any(feature.kind == "image" for feature in features):
-        total += sum(file.size for file in rows.manifest.files) / max(rows.facts.typed, 1)
+        total += _row_bytes(rows)
     return total
 
 
@@ -85,6 +90,7 @@ def _deal(
     rows_per_shard: float,
     chunk_rows: int,
     is_sampled: bool,
+    row_bytes: float,
 ) -> list[list[Chunk]]:
     """Training shards each draw on the whole partition; the others keep the source's order."""
     held = [
@@ -101,7 +107,9 @@ def _deal(
     for paths, size in zip(row_files(store, summary), held, strict=True):
         cuts = math.ceil(size / longest)
         for n in range(cuts):
-            chunk = Chunk(*paths, part, size * n // cuts, size * (n + 1) // cuts, is_sampled)
+            chunk = Chunk(
+                *paths, part, size * n // cuts, size * (n + 1) // cuts, is_sampled, row_bytes
+            )
             shard = loads.index(min(loads)) if part == "train" else placed * count // total
             shards[shard].append(chunk)
             loads[shard] += chunk.rows
@@ -122,5 +130,7 @@ def plan_shards(
     return [
         ShardPlan(str(rows.manifest.partition), part, number, chunks)
         for part in SPLITS
-        for number, chunks in enumerate(_deal(store, summary, part, size, chunk_rows, is_sampled))
+        for number, chunks in enumerate(
+            _deal(store, summary, part, size, chunk_rows, is_sampled, _row_bytes(rows))
+        )
     ]

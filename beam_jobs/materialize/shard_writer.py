@@ -40,7 +40,8 @@ from pipeline_runtime.transform.graph import Transform
 _SUFFIXES = {"none": ".tfrecord", "gzip": ".tfrecord.gz", "zlib": ".tfrecord.zz"}
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _SHUFFLE_BYTES = 160 << 20  # of features that one task holds and shuffles together
-_CALL_ROWS, _CALL_BYTES = 8192, 32 << 20  # smaller chunks share a call to the graph
+# Chunks of fewer than _LONE_ROWS share a call to the graph, up to these.
+_LONE_ROWS, _CALL_ROWS, _CALL_BYTES = 2048, 8192, 32 << 20
 _ENCODE_ROWS = 32_768
 _PROBE_ROWS = 32
 _WEIGHT = "__weight__"
@@ -85,11 +86,8 @@ def _with_weights(job: ShardJob, chunk: Chunk, raw: pa.Table) -> pa.Table:
 def _raw_rows(chunk: Chunk, columns: Sequence[str]) -> pa.Table:
     in_part = read_parts(chunk.parts, is_sampled=chunk.is_sampled) == SPLITS.index(chunk.part)
     first, last = np.flatnonzero(in_part)[[chunk.start, chunk.stop - 1]]
-    table = filtered(
-        read_rows(chunk.paths).select(columns)[first : last + 1], in_part[first : last + 1]
-    )
-    # Joining tables with dictionaries would merge those, which are as large as their files'.
-    return plain_table(table) if chunk.rows < _CALL_ROWS else table
+    table = read_rows(chunk.paths).select(columns)
+    return filtered(table[first : last + 1], in_part[first : last + 1])
 
 
 def _transformed(
@@ -100,23 +98,26 @@ def _transformed(
     columns = list(dict.fromkeys(filter(None, [*inputs, job.label.column, job.label.weight])))
 
     def together(raws: list[pa.Table]) -> Iterator[Transformed]:
-        features = _features(job, transform, pa.concat_tables(raws)) if raws else None
+        if not raws:
+            return
+        whole = raws[0] if len(raws) == 1 else plain_table(pa.concat_tables(raws))
+        features = _features(job, transform, whole)
         for raw in raws:
-            assert features is not None
             yield raw.select(inputs), features[: raw.num_rows]
             features = features[raw.num_rows :]
 
     held: list[pa.Table] = []
-    enough = min(_CALL_ROWS, most_call_rows(transform.schema.features))
+    rows, size, enough = 0, 0.0, min(_CALL_ROWS, most_call_rows(transform.schema.features))
     for chunk in chunks:
         raw = _raw_rows(chunk, columns)
         if transform.schema.label.weighted:
             raw = _with_weights(job, chunk, raw)
-        is_full = sum(map(len, held)) >= enough or sum(t.nbytes for t in held) >= _CALL_BYTES
-        if is_full or chunk.rows >= _CALL_ROWS:
+        is_large = max(chunk.rows, len(held[-1]) if held else 0) >= _LONE_ROWS
+        if is_large or rows >= enough or size >= _CALL_BYTES:
             yield from together(held)
-            held = []
+            held, rows, size = [], 0, 0.0
         held.append(raw)
+        rows, size = rows + chunk.rows, size + chunk.rows * chunk.row_bytes
     yield from together(held)
 
 
@@ -124,21 +125,24 @@ def _ordered(shard: ShardPlan, transformed: Iterator[Transformed]) -> Iterator[T
     """A sample of raw rows with their positions, and features in stored order, a lot at a time."""
     random = np.random.default_rng(zlib.crc32(shard.key.encode()))
     held: list[pa.Table] = []
+    size = 0
     share, written, probes, probed = min(_PROBE_ROWS / shard.rows, 1), 0, [], []
     for number, (raw, features) in enumerate(itertools.islice(transformed, len(shard.chunks)), 1):
         sample = random.choice(len(raw), math.ceil(share * len(raw)), replace=False)
         probed.append(sample + sum(table.num_rows for table in held))
-        probes.append(plain_table(raw.take(sample)))
+        probes.append(raw.take(sample))
         held.append(features)
-        if number == len(shard.chunks) or sum(table.nbytes for table in held) > _SHUFFLE_BYTES:
+        size += 0 if number == len(shard.chunks) else features.nbytes
+        if number == len(shard.chunks) or size > _SHUFFLE_BYTES:
             table, positions = pa.concat_tables(held), np.concatenate(probed)
             if shard.part == "train":
                 order = random.permutation(len(table))
                 places = np.empty_like(order)
                 places[order] = np.arange(len(order))
                 table, positions = table.take(order), places[positions]
-            probe = pa.concat_tables(probes).append_column("__position__", [positions + written])
-            written, held, probes, probed = written + len(table), [], [], []
+            probe = plain_table(pa.concat_tables(probes))
+            probe = probe.append_column("__position__", [positions + written])
+            written, size, held, probes, probed = written + len(table), 0, [], [], []
             yield probe, table.combine_chunks()
 
 

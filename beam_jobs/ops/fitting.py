@@ -1,11 +1,12 @@
 """What an op is given, and what it gives back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import tensorflow as tf
 
+from beam_jobs.ops.shared_table import SharedTable
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.summaries.columns import ColumnSummary
 
@@ -24,6 +25,7 @@ class Fit:
     summary: ColumnSummary
     timezone: str
     vocabulary: VocabularyFile | None = None
+    table: SharedTable = field(default_factory=SharedTable)  # the same for all of a graph's ops
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """Ops that turn strings, ints and bools into ids. Id 0 is always missing or padding."""
 
+import functools
 import os
+from collections.abc import Callable
 
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from beam_jobs.ops.fitting import Fit, Fitted, ids_unless
+from beam_jobs.ops.fitting import Fit, Fitted, VocabularyFile, ids_unless
 from pipeline_runtime.spec.features import Cross, Hash, Vocabulary
 from pipeline_runtime.transform.tensors import is_missing
 
@@ -18,17 +20,30 @@ def _bucket(raw: tf.Tensor, buckets: int) -> tf.Tensor:
     return tf.strings.to_hash_bucket_fast(_text(raw), buckets) + 1
 
 
-def vocabulary(op: Vocabulary, fit: Fit) -> Fitted:
-    file = fit.vocabulary
+def _line_finder(file: VocabularyFile, fit: Fit) -> Callable[[tf.Tensor], tf.Tensor]:
+    """From tokens to their lines in the file, or -1."""
+    file_format = "tfrecord_gzip" if file.path.endswith(".tfrecord.gz") else "text"
+    can_share = file_format == "text" and fit.column.element == "string"
+    if can_share and (number := fit.table.add(file.path, file.tokens)) is not None:
+        return functools.partial(fit.table.lines, number)
 
-    def apply(raw: tf.Tensor) -> list[tf.Tensor]:
-        if file is None:
-            return ids_unless(is_missing(raw), _bucket(raw, op.oov_buckets))
+    def lines(raw: tf.Tensor) -> tf.Tensor:
         # Only a constant made outside the trace is copied into the SavedModel as an asset.
         with tf.init_scope():
             path = tf.constant(file.path)
-        file_format = "tfrecord_gzip" if file.path.endswith(".tfrecord.gz") else "text"
-        line = tft.apply_vocabulary(raw, path, default_value=-1, file_format=file_format)
+        return tft.apply_vocabulary(raw, path, default_value=-1, file_format=file_format)
+
+    return lines
+
+
+def vocabulary(op: Vocabulary, fit: Fit) -> Fitted:
+    file = fit.vocabulary
+    lines = _line_finder(file, fit) if file else None
+
+    def apply(raw: tf.Tensor) -> list[tf.Tensor]:
+        if lines is None:
+            return ids_unless(is_missing(raw), _bucket(raw, op.oov_buckets))
+        line = lines(raw)
         ids = line + (1 + op.oov_buckets)  # with one unseen bucket, -1 lands on it
         if op.oov_buckets > 1:
             ids = tf.where(line < 0, _bucket(raw, op.oov_buckets), ids)

@@ -36,7 +36,7 @@ class Departure:
 def spread(values: Sequence[float]) -> float:
     """A deviation that a few broken days among `values` can't inflate."""
     middle = statistics.median(values)
-    return _MAD_TO_DEVIATION * statistics.median(abs(value - middle) for value in values)
+    return _MAD_TO_DEVIATION * statistics.median([abs(value - middle) for value in values])
 
 
 def same_weekday(series: Series, date: dt.date) -> list[float]:

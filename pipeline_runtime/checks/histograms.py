@@ -6,7 +6,6 @@ import math
 import numpy as np
 
 from pipeline_runtime.artifacts.check import Histogram
-from pipeline_runtime.checks.measures import shares_up_to
 from pipeline_runtime.summaries.columns import Categories, ColumnSummary
 from pipeline_runtime.summaries.numbers import Sketch
 
@@ -39,7 +38,7 @@ def _bin(sketches: list[Sketch | None], kind: str) -> tuple[list[str], list[list
         edges = step * np.arange(np.ceil(low / step), np.ceil(high / step) + 1) + 0.0
         labels = [_number(edge, kind) for edge in edges]
     shares: list[list[float]] = [
-        np.diff([0, *shares_up_to(each, edges[:-1]), 1]).tolist() if each else []
+        np.diff([0, *each.shares_up_to(edges[:-1]), 1]).tolist() if each else []
         for each in sketches
     ]
     return labels, shares

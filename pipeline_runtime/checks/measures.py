@@ -3,20 +3,17 @@
 import collections
 import datetime as dt
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pipeline_runtime.checks import baseline
 from pipeline_runtime.checks.baseline import Departure
 from pipeline_runtime.spec.checks import CheckName
-from pipeline_runtime.summaries.columns import Categories
-from pipeline_runtime.summaries.numbers import Numbers, Sketch
+from pipeline_runtime.summaries.columns import COMMON_SHARE, Categories
+from pipeline_runtime.summaries.numbers import Numbers
 
-_GRID = np.linspace(0, 1, 65)
-_COMMON_SHARE = 0.02
 _DOMINANT_SHARE = 0.8
 _FEWEST_EXPECTED = 20
 
@@ -52,34 +49,14 @@ def share_reading(
     return Reading(check, departure, words)
 
 
-def shares_up_to(sketch: Sketch, points: NDArray[np.float64]) -> NDArray[np.float64]:
-    ranks = np.concatenate([[0], np.cumsum(sketch.weights)])
-    return np.asarray(ranks[np.searchsorted(sketch.values, points, "right")] / ranks[-1])
-
-
-def _magnitude(sketch: Sketch) -> tuple[float, float] | None:
-    """The mean logarithm of the sizes that are not zero, and its standard error.
-
-    A change of unit moves it by the factor's logarithm, whatever the column's signs and tails.
-    """
-    kept = sketch.values != 0
-    if not kept.any():
-        return None
-    logs, weights = np.log(np.abs(sketch.values[kept])), sketch.weights[kept]
-    mean = float(np.average(logs, weights=weights))
-    # A handful of values says little of their own spread.
-    variance = float(np.average(np.square(logs - mean), weights=weights)) + 4 / weights.sum()
-    return mean, math.sqrt(variance / weights.sum())
-
-
 def of_numbers(today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -> Iterator[Reading]:
     sketch, rows = today.sketch, today.moments.count
     top = float(sketch.values[sketch.weights.argmax()])
-    tops = {day: each.sketch.weights.max() / each.moments.count for day, each in past.items()}
-    yield share_reading("constant", f"is {top:g} in", sketch.weights.max() / rows, rows, tops, date)
+    tops = {day: each.sketch.top_share for day, each in past.items()}
+    yield share_reading("constant", f"is {top:g} in", sketch.top_share, rows, tops, date)
 
-    own = _magnitude(sketch)
-    sizes = {day: size[0] for day, each in past.items() if (size := _magnitude(each.sketch))}
+    own = sketch.magnitude
+    sizes = {day: size[0] for day, each in past.items() if (size := each.sketch.magnitude)}
     if own and sizes:
         moved = baseline.of_figure(*own, sizes, date, both_ways=True)
         factor = math.exp(moved.size)
@@ -91,18 +68,18 @@ def of_numbers(today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -
         yield Reading("scale", Departure(moved.usual, factor, moved.surprise), words)
 
     # The greatest gap between two cumulative distributions: the day's, and the median day's.
-    points = np.unique([each.sketch.quantiles(_GRID) for each in (today, *past.values())])
-    curves = np.array([shares_up_to(each.sketch, points) for each in past.values()])
+    points = np.unique([each.sketch.grid for each in (today, *past.values())])
+    curves = np.array([each.sketch.shares_up_to(points) for each in past.values()])
     middle = np.median(curves, axis=0)
     gaps = dict(zip(past, np.abs(curves - middle).max(axis=1).tolist(), strict=True))
-    gap = float(np.abs(shares_up_to(sketch, points) - middle).max())
+    gap = float(np.abs(sketch.shares_up_to(points) - middle).max())
     median = points[min(int(np.searchsorted(middle, 0.5)), len(points) - 1)]
     words = (
         f"has shifted by {percent(gap)} of the rows: its median is "
         f"{sketch.quantiles([0.5])[0]:,.6g}, against a usual {median:,.6g}"
     )
     # A counter or an age moves on every day, so the last day is its best guide.
-    step = float(np.abs(shares_up_to(sketch, points) - curves[-1]).max())
+    step = float(np.abs(sketch.shares_up_to(points) - curves[-1]).max())
     steps = np.abs(np.diff(curves, axis=0)).max(axis=1)
     is_moving = len(steps) > 0 and np.median(steps) > step / 2 and np.median(steps) > 0.2
     if not is_moving:
@@ -110,20 +87,23 @@ def of_numbers(today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -
 
 
 def _share_outside(day: Categories, known: set[str]) -> float:
-    return sum(n for token, n in day.counts.items() if token not in known) / sum(
-        day.counts.values()
-    )
+    return sum(map(day.counts.__getitem__, day.counts.keys() - known)) / day.listed
+
+
+def _pooled(token: str, days: Iterable[Categories]) -> int:
+    return sum([day.counts.get(token, 0) for day in days])
 
 
 def of_categories(
     today: Categories, past: Mapping[dt.date, Categories], date: dt.date, balance: CheckName
 ) -> Iterator[Reading]:
     """`balance` is the check that a changed mix of known values falls under."""
-    counts, pooled = collections.Counter(today.counts), Categories.merge(list(past.values()))
+    counts, days = collections.Counter(today.counts), list(past.values())
+    total = sum(each.total for each in days)
     top, most = counts.most_common(1)[0]
-    tops = {day: max(each.counts.values()) / each.total for day, each in past.items()}
+    tops = {day: each.most / each.total for day, each in past.items()}
     # Rare tokens come in bursts, so a day may well have none. A flag that is never set is a fault.
-    if top == "0" or pooled.counts.get(top, 0) < _DOMINANT_SHARE * pooled.total:
+    if top == "0" or _pooled(top, days) < _DOMINANT_SHARE * total:
         what = f"is {quoted(top)} in"
         yield share_reading("constant", what, most / today.total, today.total, tops, date)
 
@@ -139,7 +119,8 @@ def of_categories(
         share = _share_outside(today, known)
         yield share_reading("categories", what, share, counts.total(), novelty, date)
 
-    common = [token for token, n in pooled.counts.items() if n >= _COMMON_SHARE * pooled.total]
+    once_common = dict.fromkeys(token for each in days for token in each.common)
+    common = [token for token in once_common if _pooled(token, days) >= COMMON_SHARE * total]
     if not common:
         return
     table = np.array(
@@ -153,17 +134,18 @@ def of_categories(
         words = f"has lost {_listed(gone)}, usually {percent(min(lost, 1))} of the rows"
         yield Reading("categories", Departure(0, lost, math.inf), words)
 
-    def distance(shares: NDArray[np.float64]) -> float:
-        return float(np.abs(shares - middle).sum() + abs(shares.sum() - middle.sum())) / 2
-
-    distances = {day: distance(shares) for day, shares in zip(past, table, strict=True)}
+    shares = np.vstack([table, own])
+    *distances, distance = (
+        (np.abs(shares - middle).sum(1) + np.abs(shares.sum(1) - middle.sum())) / 2
+    ).tolist()
     at = int(np.abs(own - middle).argmax())
     words = (
         f"has another mix of values: {quoted(common[at])} is {percent(own[at])} of the rows, "
         f"against a usual {percent(middle[at])}"
     )
     noise = 0.5 * math.sqrt(len(common) / today.total)
-    yield Reading(balance, baseline.of_figure(distance(own), noise, distances, date), words)
+    usual = dict(zip(past, distances, strict=True))
+    yield Reading(balance, baseline.of_figure(distance, noise, usual, date), words)
 
 
 def of_positives(today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -> list[Reading]:

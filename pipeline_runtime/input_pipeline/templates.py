@@ -13,6 +13,7 @@ Tensors = dict[str, tf.Tensor]
 _MORE, _BITS = 0x80, 0x7F  # of a varint's byte
 # Reading by position costs time for each byte, and the parser mostly for each key.
 _MOST_BYTES_PER_KEY = 8
+_WORD = 8  # bytes, which hold any id: the spec's limits keep those far below 2**56
 
 
 def is_worthwhile(layout: Layout) -> bool:
@@ -20,13 +21,17 @@ def is_worthwhile(layout: Layout) -> bool:
 
 
 class Template:
+    """Works on 64-bit words, with rows along the last axis: TensorFlow is slow on single bytes."""
+
     def __init__(self, layout: Layout, groups: Sequence[Group]) -> None:
-        blank, places = template_of(layout)
+        template, places = template_of(layout)
+        self._size = len(template)
         ends = np.cumsum([size for _, _, size in layout])
         spans = dict(zip((key for key, _, _ in layout), np.split(places, ends[:-1]), strict=True))
-        self._blank = np.frombuffer(blank, np.uint8).copy()
-        self._mask = np.full(len(blank), 0xFF, np.uint8)  # the bits that every record shares
-        self._mask[places] = 0
+        # A spare word follows, since a value is cut from its own word and the next.
+        blank = np.pad(np.frombuffer(template, np.uint8), (0, -self._size % _WORD + _WORD))
+        mask = np.full(len(blank), 0xFF, np.uint8)  # the bits that every record shares
+        mask[places] = 0
         varints = {key for key, kind, _ in layout if kind == INTS}
         # For each group, the places of each of its values' bytes.
         self._places: dict[str, list[NDArray[np.intp]]] = {}
@@ -36,32 +41,46 @@ class Template:
                 values = spans[field.name].reshape(field.width, -1)
                 self._places[group.dtype].extend(values)
                 if field.name in varints:
-                    self._mask[values], self._blank[values[:, :-1]] = _MORE, _MORE
+                    mask[values], blank[values[:, :-1]] = _MORE, _MORE
+        self._mask, self._blank = mask.view("<i8"), blank.view("<i8")
 
     def parse(self, records: tf.Tensor, otherwise: Callable[[], Tensors]) -> Tensors:
         """A matrix for each group, or what `otherwise` gives if any record does not fit."""
-        size = len(self._blank)
 
         def by_place() -> Tensors:
-            raw = tf.ensure_shape(tf.io.decode_raw(records, tf.uint8), [None, size])
-            wrong = tf.bitwise.bitwise_xor(tf.bitwise.bitwise_and(raw, self._mask), self._blank)
-            return tf.cond(tf.reduce_max(wrong) == 0, lambda: self._values(raw), otherwise)
+            words = tf.io.decode_raw(records, tf.int64, fixed_length=self._blank.nbytes)
+            shared = tf.bitwise.bitwise_and(words, self._mask)
+            fits = (tf.reduce_min(shared, 0) == self._blank) & (
+                tf.reduce_max(shared, 0) == self._blank
+            )
+            return tf.cond(tf.reduce_all(fits), lambda: self._values(words), otherwise)
 
-        return tf.cond(tf.reduce_all(tf.strings.length(records) == size), by_place, otherwise)
+        return tf.cond(tf.reduce_all(tf.strings.length(records) == self._size), by_place, otherwise)
 
-    def _values(self, raw: tf.Tensor) -> Tensors:
+    def _values(self, words: tf.Tensor) -> Tensors:
+        lines = tf.bitcast(tf.transpose(words), tf.uint64)
         return {
-            dtype: _integers(raw, places)
-            if dtype == "int64"
-            else tf.bitcast(tf.gather(raw, np.stack(places), axis=1), tf.float32)
+            dtype: tf.transpose((_integers if dtype == "int64" else _floats)(lines, places))
             for dtype, places in self._places.items()
         }
 
 
-def _integers(raw: tf.Tensor, places: Sequence[NDArray[np.intp]]) -> tf.Tensor:
-    parts = []
+def _words_at(lines: tf.Tensor, places: Sequence[NDArray[np.intp]]) -> tf.Tensor:
+    """[values, rows]: the eight bytes that start with each value's first."""
+    word, byte = np.divmod([each[0] for each in places], _WORD)
+    shift = (8 * byte[:, None]).astype(np.uint64)
+    low = tf.bitwise.right_shift(tf.gather(lines, word), shift)
+    high = tf.gather(lines, word + 1) * ((np.uint64(2) << (np.uint64(63) - shift)) * (shift > 0))
+    return tf.bitwise.bitwise_or(low, high)
+
+
+def _floats(lines: tf.Tensor, places: Sequence[NDArray[np.intp]]) -> tf.Tensor:
+    return tf.bitcast(tf.cast(_words_at(lines, places), tf.uint32), tf.float32)
+
+
+def _integers(lines: tf.Tensor, places: Sequence[NDArray[np.intp]]) -> tf.Tensor:
+    words, parts = tf.bitcast(_words_at(lines, places), tf.int64), []
     for n in range(max(map(len, places))):
-        found = tf.gather(raw, [each[min(n, len(each) - 1)] for each in places], axis=1)
-        kept = np.array([_BITS * (n < len(each)) for each in places], np.uint8)
-        parts.append(tf.cast(tf.bitwise.bitwise_and(found, kept), tf.int64) * (1 << 7 * n))
+        kept = np.array([[_BITS * (n < len(each)) << 7 * n] for each in places], np.int64)
+        parts.append(tf.bitwise.bitwise_and(tf.bitwise.right_shift(words, n), kept))
     return tf.add_n(parts)

@@ -15,7 +15,7 @@ import sys
 import threading
 import traceback
 import typing
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import IO, Any, NoReturn
 
 from pydantic_core import to_jsonable_python
@@ -58,11 +58,20 @@ class _PipeReporter(Reporter):
         self.send("output", text)
 
 
-def serve(load: Callable[[str], Any] = pkgutil.resolve_name) -> NoReturn:
-    """Run jobs until the parent goes away.
+def _load(function: str, unused: Sequence[str]) -> Any:
+    hidden = [name for name in unused if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        return pkgutil.resolve_name(function)
+    finally:
+        for name in hidden:  # a user's code may want them
+            del sys.modules[name]
 
-    `load` imports a job's function. It is called before each job, and earlier when the parent
-    announces one.
+
+def serve(unused: Sequence[str]) -> NoReturn:
+    """Run jobs until the parent goes away. A job that it announces is imported at once.
+
+    `unused` are modules that the libraries import if they can, for features that no job uses.
     """
     # Imports make millions of lasting objects, and the default collector spends a second on them.
     gc.set_threshold(200_000, 20, 100)
@@ -75,13 +84,13 @@ def serve(load: Callable[[str], Any] = pkgutil.resolve_name) -> NoReturn:
     while True:
         request = requests.get()
         try:
-            load(request["function"])
+            _load(request["function"], unused)
         except Exception:  # the job itself will meet the same error, and report it
             traceback.print_exc()
         if "job" not in request:
             continue
         try:
-            reporter.send("done", _run(load(request["function"]), request, reporter))
+            reporter.send("done", _run(_load(request["function"], unused), request, reporter))
         except Exception as error:
             if not isinstance(error, HeadraceError):
                 traceback.print_exc()

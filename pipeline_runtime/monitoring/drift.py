@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pipeline_runtime.checks.measures import shares_up_to
 from pipeline_runtime.monitoring.days import ColumnDrift, Scoring
 from pipeline_runtime.summaries.columns import Categories, ColumnSummary, TableSummary
 from pipeline_runtime.summaries.numbers import Sketch
@@ -15,7 +14,7 @@ _COMMON_SHARE = 0.01  # rarer values are pooled, or chance alone would look like
 def between_numbers(one: Sketch, other: Sketch) -> float:
     """The Kolmogorov-Smirnov distance."""
     points = np.union1d(one.values, other.values)
-    return float(np.abs(shares_up_to(one, points) - shares_up_to(other, points)).max())
+    return float(np.abs(one.shares_up_to(points) - other.shares_up_to(points)).max())
 
 
 def between_categories(one: Categories, other: Categories) -> float:

@@ -17,9 +17,9 @@ _BYTES_AT_ONCE = 1 << 20
 
 
 def _mix(x: Hashes) -> Hashes:
-    """SplitMix64's finalizer."""
+    """SplitMix64's finalizer, in place."""
     spare = x >> np.uint64(30)
-    x = x ^ spare
+    x ^= spare
     x *= np.uint64(0xBF58476D1CE4E5B9)
     x ^= np.right_shift(x, np.uint64(27), out=spare)
     x *= np.uint64(0x94D049BB133111EB)
@@ -31,6 +31,11 @@ def _hash_runs(items: NDArray[np.unsignedinteger], offsets: NDArray[np.int64]) -
     """One hash for each run of items: a polynomial in `_STEP`, mixed with the run's length."""
     lengths = np.diff(offsets)
     powers = np.cumprod(np.full(max(int(lengths.max(initial=0)), 1), _STEP))
+    if len(lengths) and lengths.min() == len(powers):  # all of one length, as codes often are
+        sums = np.einsum(
+            "ij,j->i", items[offsets[0] : offsets[-1]].reshape(len(lengths), -1), powers
+        )
+        return _mix(_mix(sums) + np.uint64(len(powers)))
     sums = np.zeros(len(lengths), np.uint64)
     # A part at a time, since each item takes eight bytes here.
     cuts = np.searchsorted(offsets, np.arange(offsets[0], offsets[-1], _BYTES_AT_ONCE))
@@ -60,19 +65,21 @@ def hash_values(array: pa.Array) -> Hashes:
         ends = np.cumsum(lengths, dtype=np.int64)
         hashes = _hash_runs(hash_values(array.flatten()), np.concatenate([[0], ends]))
     elif pa.types.is_floating(kind):
-        numbers = pc.fill_null(array, 0).to_numpy().astype(np.float64) + 0.0  # -0.0 is 0.0
+        numbers = np.add(array.to_numpy(zero_copy_only=False), 0.0, dtype=np.float64)  # -0.0 is 0.0
         hashes = _mix(numbers.view(np.uint64) + _STEP)
     else:
         hashes = _mix(pc.fill_null(array.cast(pa.int64()), 0).to_numpy().view(np.uint64) + _STEP)
     if array.null_count:
-        hashes[array.is_null().to_numpy(zero_copy_only=False)] = _MISSING
+        hashes[np.flatnonzero(array.is_null().to_numpy(zero_copy_only=False))] = _MISSING
     return hashes
 
 
 def hash_rows(columns: Sequence[pa.Array]) -> Hashes:
     combined = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
-        combined = _mix(combined * _STEP + hash_values(column))
+        combined *= _STEP
+        combined += hash_values(column)
+        _mix(combined)
     return combined
 
 

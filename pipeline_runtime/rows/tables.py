@@ -23,13 +23,18 @@ FILE, LINE = "__file__", "__line__"
 # A row's part is its split's index in SPLITS, or one of these.
 UNLABELLED, REJECTED, FILTERED, SAMPLED_OUT = 3, 4, 5, 6
 PARTS = (*SPLITS, "unlabelled", "rejected", "filtered", "sampled_out")
+_WRITE_BYTES = 1 << 20
+_FEW_ROWS = 10_000
 
 
 def write_table(outbox: Outbox, name: str, table: pa.Table) -> StoredFile:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_file(sink, table.schema) as writer:
+    with (
+        outbox.open(name) as file,
+        pa.output_stream(pa.PythonFile(file, "w"), buffer_size=_WRITE_BYTES) as sink,
+        pa.ipc.new_file(sink, table.schema) as writer,
+    ):
         writer.write_table(table.combine_chunks())
-    return outbox.write(name, sink.getvalue())
+    return file.stored
 
 
 def open_arrow(path: str) -> pa.ipc.RecordBatchFileReader:
@@ -54,9 +59,15 @@ def column(table: pa.Table, name: str) -> pa.Array:
 
 def codes(array: pa.DictionaryArray) -> NDArray[np.intp]:
     """Each row's place in the dictionary, or the dictionary's length where it is missing."""
-    indices = array.indices
-    filled = indices.fill_null(len(array.dictionary)) if indices.null_count else indices
-    return np.asarray(filled.to_numpy(), np.intp)
+    indices, (validity, data) = array.indices, array.indices.buffers()
+    if not len(array):
+        return np.zeros(0, np.intp)
+    span = slice(indices.offset, indices.offset + len(indices))
+    found = np.frombuffer(data, f"i{indices.type.byte_width}", span.stop)[span].astype(np.intp)
+    if indices.null_count:  # Arrow's `fill_null` takes several times as long
+        bits = np.unpackbits(np.frombuffer(validity, np.uint8), None, span.stop, "little")
+        found[np.flatnonzero(bits[span] == 0)] = len(array.dictionary)
+    return found
 
 
 def plain(array: pa.Array) -> pa.Array:
@@ -65,14 +76,19 @@ def plain(array: pa.Array) -> pa.Array:
 
 
 def plain_table(table: pa.Table) -> pa.Table:
-    return pa.table({name: plain(column(table, name)) for name in table.column_names})
+    """Chunks are decoded before they are joined, so that their dictionaries need no merging."""
+    columns = (
+        each.cast(each.type.value_type) if pa.types.is_dictionary(each.type) else each
+        for each in table.columns
+    )
+    return pa.table(list(columns), table.column_names).combine_chunks()
 
 
 def filtered(table: pa.Table, wanted: NDArray[np.bool_]) -> pa.Table:
     """`Table.filter` moves values one by one. A column's own filter copies whole runs."""
     if wanted.all():
         return table
-    if wanted.mean() < 0.5:
+    if len(wanted) < _FEW_ROWS or wanted.mean() < 0.5:
         return table.take(np.flatnonzero(wanted))
     mask = pa.array(wanted)
     return pa.table({name: column(table, name).filter(mask) for name in table.column_names})
@@ -81,6 +97,8 @@ def filtered(table: pa.Table, wanted: NDArray[np.bool_]) -> pa.Table:
 def read_rows(paths: Sequence[str]) -> pa.Table:
     """A file of typed rows, beside the file of their made columns if they have one."""
     tables = [read_table(path) for path in paths]
+    if len(tables) == 1:
+        return tables[0]
     return pa.table({name: table[name] for table in tables for name in table.column_names})
 
 

@@ -21,25 +21,34 @@ from pipeline_runtime.store import files
 __all__ = ["PIECE_BYTES", "Batch", "Piece", "Reading", "cut", "read", "read_file"]
 
 _EVIDENCE_BYTES = 1 << 20
-_IMAGES_PER_PIECE = 2000
+_FILES_PER_PIECE = 2000
+_SMALL = 16  # a file shares a piece with its neighbours if this many of it would fit one
 _IMAGE_TO_ROW = 256  # an image is at least so many times larger than the row that names it
 
 
 def cut(reading: Reading, partition: Partition, piece_bytes: int = PIECE_BYTES) -> list[Piece]:
     """The partition's pieces, in order. They depend on the data alone, never on the workers."""
     pieces: list[Piece] = []
-    images: list[list[InputFile]] = []
-    room = 0
+    group: list[InputFile] = []
+    grouped, room, is_files = "", 0, reading.source.kind == FILES
+
+    def close_group() -> None:
+        if group:
+            total = sum(file.size for file in group)
+            pieces.append(Piece(format=grouped, files=tuple(group), size=total))
+            group.clear()
+
     for file, kind in formats.of_files(reading, partition.files):
-        if kind == "images":
-            if not images or room < file.size or len(images[-1]) == _IMAGES_PER_PIECE:
-                images.append([])
-                room = piece_bytes
-            images[-1].append(file)
-            room -= file.size
-            continue
         points_to_images = reading.has_images and kind in ("csv", "jsonl")
         size = max(1, piece_bytes // _IMAGE_TO_ROW) if points_to_images else piece_bytes
+        is_small = kind == "images" or (is_files and file.size * _SMALL <= size)
+        if not is_small or kind != grouped or room < file.size or len(group) == _FILES_PER_PIECE:
+            close_group()
+            grouped, room = kind, size
+        if is_small:
+            group.append(file)
+            room -= file.size
+            continue
         spans = [Span(file, chunk_bytes=size)]
         if file.size > size and hasattr(formats.module(kind), "cut"):
             spans = formats.module(kind).cut(reading, spans[0])
@@ -50,10 +59,8 @@ def cut(reading: Reading, partition: Partition, piece_bytes: int = PIECE_BYTES) 
             share = 1 if span.end is None else (span.end - span.start) / (spans[-1].end or 1)
             place: dict[str, Any] = {"start": span.start, "end": span.end, "line": span.line}
             pieces.append(Piece(format=kind, files=(file,), size=round(file.size * share), **place))
-    return pieces + [
-        Piece(format="images", files=tuple(group), size=sum(file.size for file in group))
-        for group in images
-    ]
+    close_group()
+    return pieces
 
 
 def conventions_of(reading: Reading, file: InputFile, kind: str) -> Conventions:
@@ -106,7 +113,7 @@ def read_span(reading: Reading, span: Span, kind: str) -> Iterator[Batch]:
 
 
 def read(reading: Reading, piece: Piece) -> Iterator[Batch]:
-    """The piece's rows, in the source's order. Each image file is a batch of its own."""
+    """The piece's rows, in the source's order. No batch has rows of two files."""
     for file in piece.files:
         span = Span(file, piece.start, piece.end, piece.line)
         if piece.end is not None and piece.format != "parquet":

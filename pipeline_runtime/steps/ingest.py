@@ -90,6 +90,17 @@ def _warn_of_new_key(run: Run, ingests: Sequence[Ingest]) -> None:
             )
 
 
+def _drop_misaligned(run: Run, read: set[str | None], ingests: Sequence[Typed]) -> None:
+    """A summary describes the files of its rows, which another release may cut differently."""
+    for each in (*ingests, *run.plan.enriched) if read else ():
+        if isinstance(each, Ingest) and each.key in read:
+            summary = run.store.find(SUMMARY, each.summary.fingerprint)
+            rows = run.store.find(ROWS, each.rows.fingerprint)
+            if summary and rows and len(summary.facts.row_files) != len(rows.facts.row_files):
+                for work in each.works[1:]:
+                    run.store.discard(work.kind, work.fingerprint)
+
+
 def produce(run: Run, ingests: Sequence[Typed]) -> tuple[list[Outcome], dict[str, str]]:
     """Make what the store lacks. Returns an outcome per partition, and why any was refused."""
     by_key = {each.key: each for each in ingests}
@@ -100,6 +111,7 @@ def produce(run: Run, ingests: Sequence[Typed]) -> tuple[list[Outcome], dict[str
         refused.update(run.call(ReadRows(works=works, partitions=partitions)))
 
     outcomes = {o.partition: o for o in run.ensure([each.rows for each in ingests], read)}
+    _drop_misaligned(run, {key for key, each in outcomes.items() if each.action == "ran"}, ingests)
     summaries = [
         each.summary for each in ingests if isinstance(each, Ingest) and each.key not in refused
     ]

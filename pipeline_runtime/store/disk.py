@@ -4,12 +4,15 @@ import contextlib
 import errno
 import fcntl
 import os
+import sys
 import time
 from collections.abc import Iterable, Iterator
+from typing import IO
 
 # How FAT, SMB and FUSE mounts say that they have no such operation.
 _UNSUPPORTED = {errno.EPERM, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
 _COARSEST_CLOCK_NS = 2 * 10**9  # FAT's: a second change within this may leave a time as it was
+_LARGE_BYTES = 4 << 20
 _synced: dict[str, tuple[int, int]] = {}  # folders, with their inode and time when last synced
 
 
@@ -23,6 +26,13 @@ def fsync(path: str) -> None:
             raise
     finally:
         os.close(descriptor)
+
+
+def start_writing_out(file: IO[bytes]) -> None:
+    """Let the disk work on a large file now, so that its commit has little to wait for."""
+    if sys.platform == "linux" and file.tell() >= _LARGE_BYTES:
+        file.flush()
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # which keeps dirty pages
 
 
 def _upwards(folder: str) -> Iterator[str]:

@@ -195,6 +195,7 @@ def _local_write(path: str, place: _Place) -> Iterator[IO[bytes]]:
     try:
         with open(draft, "wb") as file:
             yield file
+            disk.start_writing_out(file)
         place(draft, path)
     finally:
         with contextlib.suppress(FileNotFoundError):

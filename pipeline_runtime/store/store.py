@@ -106,6 +106,9 @@ class CountingWriter:
         self._file.write(data)
         return size
 
+    def close(self) -> None:
+        """Whoever opened the file closes it."""
+
     @property
     def stored(self) -> StoredFile:
         return StoredFile(name=self._name, size=self._size, crc32=self._crc)

@@ -1,6 +1,6 @@
 """The summary of a column, and of a partition's columns in each of its parts."""
 
-import collections
+import functools
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from pipeline_runtime.summaries.numbers import Numbers
 
 FILE = "summary.json"
 COMMONEST = 200
+COMMON_SHARE = 0.02
+_STORED = ("counts", "total", "slack")
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,24 @@ class Categories:
 
     @classmethod
     def merge(cls, parts: Sequence["Categories"]) -> "Categories":
-        counts: collections.Counter[str] = collections.Counter()
-        for part in parts:
-            counts.update(part.counts)
-        return cls(dict(counts), sum(p.total for p in parts), sum(p.slack for p in parts))
+        counts = dict(parts[0].counts) if parts else {}
+        for part in parts[1:]:
+            for token, count in part.counts.items():
+                counts[token] = counts.get(token, 0) + count
+        return cls(counts, sum(p.total for p in parts), sum(p.slack for p in parts))
+
+    @functools.cached_property
+    def most(self) -> int:
+        return max(self.counts.values())
+
+    @functools.cached_property
+    def common(self) -> list[str]:
+        return [token for token, n in self.counts.items() if n >= COMMON_SHARE * self.total]
+
+    @functools.cached_property
+    def listed(self) -> int:
+        """The rows that `counts` covers."""
+        return sum(self.counts.values())
 
     def reduced(self) -> "Categories":
         ranked = sorted(sorted(self.counts.items()), key=operator.itemgetter(1), reverse=True)
@@ -63,7 +79,7 @@ class ColumnSummary:
             "rows": self.rows,
             "missing": self.missing,
             "numbers": self.numbers and self.numbers.to_json(),
-            "categories": categories and vars(categories),
+            "categories": categories and {key: getattr(categories, key) for key in _STORED},
         }
 
     @classmethod
@@ -73,7 +89,7 @@ class ColumnSummary:
             body["rows"],
             body["missing"],
             numbers and Numbers.from_json(numbers),
-            categories and Categories(*(categories[key] for key in ("counts", "total", "slack"))),
+            categories and Categories(*(categories[key] for key in _STORED)),
         )
 
 

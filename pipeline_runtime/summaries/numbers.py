@@ -1,6 +1,8 @@
 """Moments and a quantile sketch of numbers."""
 
 import base64
+import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 # Each time a sketch is cut down to this many points, a rank moves by at most 1/1024 of the rows.
 # That happens twice: in a block, and in a partition.
 SKETCH_POINTS = 1024
+_GRID = np.linspace(0, 1, 65)
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,37 @@ class Sketch:
         values, at = np.unique(np.concatenate([p.values for p in parts]), return_inverse=True)
         weights = np.bincount(at, np.concatenate([p.weights for p in parts]), len(values))
         return cls(values, weights.astype(np.int64))
+
+    # A day is compared with many others, so these are kept.
+    @functools.cached_property
+    def grid(self) -> NDArray[np.float64]:
+        return self.quantiles(_GRID)
+
+    @functools.cached_property
+    def top_share(self) -> float:
+        return float(self.weights.max() / self.weights.sum())
+
+    @functools.cached_property
+    def magnitude(self) -> tuple[float, float] | None:
+        """The mean logarithm of the sizes that are not zero, and its standard error.
+
+        A change of unit moves it by the factor's logarithm, whatever the signs and tails.
+        """
+        kept = self.values != 0
+        if not kept.any():
+            return None
+        logs, weights = np.log(np.abs(self.values[kept])), self.weights[kept]
+        mean = float(np.average(logs, weights=weights))
+        # A handful of values says little of their own spread.
+        variance = float(np.average(np.square(logs - mean), weights=weights)) + 4 / weights.sum()
+        return mean, math.sqrt(variance / weights.sum())
+
+    @functools.cached_property
+    def _shares(self) -> NDArray[np.float64]:
+        return np.concatenate([[0], np.cumsum(self.weights)]) / self.weights.sum()
+
+    def shares_up_to(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
+        return self._shares[self.values.searchsorted(points, "right")]
 
     def reduced(self) -> "Sketch":
         if len(self.values) <= SKETCH_POINTS:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import tensorflow as tf
 
 from pipeline_runtime.records.schema import MISSING_INT, RawInput, Schema
-from pipeline_runtime.rows.tables import column
+from pipeline_runtime.rows.tables import codes, column
 
 _PADDED_VALUES = 2_000_000  # in one batch
 
@@ -41,9 +41,9 @@ def _strings(array: pa.Array) -> tf.Tensor:
     bounds = np.frombuffer(offsets, np.int32)[values.offset : values.offset + len(values) + 1]
     starts, lengths = bounds[:-1] - bounds[0], np.diff(bounds)
     if is_coded:
-        at = pc.fill_null(array.indices, 0).to_numpy()
-        starts, lengths = starts[at], lengths[at]
-    if array.null_count:
+        at = codes(array)
+        starts, lengths = np.append(starts, starts[0]).take(at), np.pad(lengths, (0, 1)).take(at)
+    elif array.null_count:
         lengths *= array.is_valid().to_numpy(zero_copy_only=False)
     text = tf.constant(data[bounds[0] : bounds[-1]].to_pybytes() if data else b"")
     return tf.raw_ops.Substr(input=text, pos=starts, len=lengths)
@@ -52,8 +52,9 @@ def _strings(array: pa.Array) -> tf.Tensor:
 def _flat(array: pa.Array, dtype: str) -> tf.Tensor:
     if dtype == "string":
         return _strings(array)
-    numbers = array.cast(pa.float32() if dtype == "float32" else pa.int64())
-    return tf.convert_to_tensor(pc.fill_null(numbers, missing_value(dtype)).to_numpy())
+    if dtype == "float32":  # Arrow gives NumPy a null as NaN
+        return tf.convert_to_tensor(array.cast(pa.float32()).to_numpy(zero_copy_only=False))
+    return tf.convert_to_tensor(pc.fill_null(array.cast(pa.int64()), MISSING_INT).to_numpy())
 
 
 def _lengths(array: pa.Array) -> np.ndarray:

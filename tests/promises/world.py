@@ -68,8 +68,8 @@ class World:
 
     @property
     def bad(self):
-        """The days that must fail their checks. A column that no feature uses is not checked."""
-        is_used = "price" in self.keys["features"]
+        """The days that must fail their checks. A column that nothing uses is not checked."""
+        is_used = "price" in self.keys["features"] or "history" in self.keys
         return {day for day, fault in self.faults.items() if fault == "thin" or is_used}
 
     @property
@@ -115,5 +115,5 @@ class World:
     def reach(self, date):
         """The window, the window of the statistics, and the days that their history looks at."""
         days = {*self.window(date), *self.window(refit_date(date, self.keys.get("refit_every", 1)))}
-        back = 2 if "paid_count_2d" in self.keys["features"] else 0
+        back = 2 if "history" in self.keys else 0
         return {day - dt.timedelta(days=n) for day in days for n in range(back + 1)}

@@ -16,6 +16,8 @@ T = TypeVar("T", "Defaults", "Sizes")
 
 # From here on, a model overfits little, and the cost of each member is felt.
 _MANY_ROWS = 300_000
+# With more, the first layer is most of a step, and each member would repeat it.
+_MANY_FEATURES = 24
 
 
 @dataclass(frozen=True)
@@ -54,14 +56,16 @@ def _overridden(chosen: T, section: Frozen) -> T:
 
 
 def choose_sizes(spec: Spec, kind: str, rows: int, schema: Schema) -> Sizes:
-    """There are only two tiers, because a warm start loses layers when it crosses between them."""
+    """There are few tiers, because a warm start loses layers when it crosses between them."""
     if kind == "custom":  # its embeddings may have to grow large, as in a factorization
         sizes = Sizes(hidden=(), weight_decay=0.01, absence_decay=1.0)
     elif kind == "cnn":
         # A few hundred pictures are soon learnt by heart; smoothing keeps the scores modest.
         sizes = Sizes(hidden=() if _only_images(schema) else (128,), label_smoothing=0.1)
     elif rows >= _MANY_ROWS:
-        sizes = Sizes(hidden=(128, 128), ensemble=4 if kind == "mlp" else 1, dropout=0.0)
+        is_narrow = sum(each.kind != "flag" for each in schema.features) <= _MANY_FEATURES
+        members = 4 if kind == "mlp" and is_narrow else 1
+        sizes = Sizes(hidden=(128, 128), ensemble=members, dropout=0.0)
     else:
         sizes = Sizes(hidden=(128, 128), ensemble=8 if kind == "mlp" else 1)
     return _overridden(sizes, spec.model)
@@ -75,8 +79,8 @@ def choose_defaults(spec: Spec, rows: int, schema: Schema) -> Defaults:
     else:
         # About a hundred steps to an epoch, between batches that are too noisy and too coarse.
         batch_size = min(max(2 ** round(math.log2(rows / 100)), 32), 1024)
-        if rows >= 10 * _MANY_ROWS:
-            batch_size = 4096
+        if rows >= 3 * _MANY_ROWS:
+            batch_size = 4096 if rows >= 10 * _MANY_ROWS else 2048
         epochs, rate = min(max(round(20 * math.sqrt(25_000 / rows)), 2), 20), 0.004
     epochs = spec.training.epochs or epochs
     # The rate falls to zero by the last epoch, where most of the gain comes: so stop reluctantly.

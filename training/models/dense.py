@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from training.models.axes import Axis, Part, length, whole
+
+_MASKS = 1024
+_MOST_DIAGONAL = 32  # columns of a block-diagonal kernel, beyond which its zeros cost too much
 
 
 def uniform(inputs: Axis) -> keras.Initializer:
@@ -19,9 +23,37 @@ class Linear(Part):
         self.kernel = self.weight("kernel", [inputs, outputs], uniform(inputs))
         self.bias = self.weight("bias", [outputs], "zeros")
 
-    def call(self, values: tf.Tensor) -> tf.Tensor:
-        product = tf.matmul(tf.cast(values, self.compute_dtype), self.kernel)
-        return tf.nn.bias_add(product, self.bias)
+    def call(self, values: tf.Tensor, views: tf.Tensor | None = None) -> tf.Tensor:
+        """With `views` [V, inputs], gives [N * V, outputs]: each row, scaled by each view."""
+        values = tf.cast(values, self.compute_dtype)
+        if views is None:
+            return tf.nn.bias_add(tf.matmul(values, self.kernel), self.bias)
+        # Scaling the kernel gives the same as scaling the rows, which are many more.
+        count, width = views.shape[0], self.kernel.shape[1]
+        spread = tf.constant(np.eye(count).repeat(width, 1), self.compute_dtype)
+        kernel = tf.concat([self.kernel] * count, 1) * tf.matmul(views, spread, transpose_a=True)
+        outputs = tf.nn.bias_add(tf.matmul(values, kernel), tf.concat([self.bias] * count, 0))
+        return tf.reshape(outputs, [-1, width])
+
+
+class Dropout(Part):
+    """Each row takes one of a fixed set of masks. A draw for each unit costs more than a layer."""
+
+    def __init__(self, name: str, width: int, rate: float) -> None:
+        super().__init__(name)
+        self._draws = keras.random.SeedGenerator()
+        dropped = max(1, round(rate * _MASKS)) if rate else 0
+        kept = (np.arange(_MASKS) >= dropped) / max(1 - dropped / _MASKS, 1 / _MASKS)
+        masks = np.random.default_rng(list(name.encode())).permuted(
+            np.tile(kept, (width, 1)), axis=1
+        )
+        self._masks = masks.T.astype(np.float32) if rate else None
+
+    def call(self, values: tf.Tensor, training: bool = False) -> tf.Tensor:
+        if self._masks is None or not training:
+            return values
+        rows = keras.random.randint(tf.shape(values)[:1], 0, _MASKS, seed=self._draws)
+        return values * tf.gather(tf.cast(self._masks, values.dtype), rows)
 
 
 class Stack(Part):
@@ -31,12 +63,16 @@ class Stack(Part):
         super().__init__("stack")
         axes = [inputs, *(whole("__hidden__", width) for width in widths)]
         self.linears = [Linear(f"hidden_{n}", axes[n], axes[n + 1]) for n in range(len(widths))]
-        self.dropout = keras.layers.Dropout(dropout)
+        self.dropouts = [Dropout(f"dropout_{n}", size, dropout) for n, size in enumerate(widths)]
         self.axis = axes[-1]
 
-    def call(self, values: tf.Tensor, training: bool = False) -> tf.Tensor:
-        for linear in self.linears:
-            values = self.dropout(tf.nn.relu(linear(values)), training=training)
+    def call(
+        self, values: tf.Tensor, views: tf.Tensor | None = None, training: bool = False
+    ) -> tf.Tensor:
+        """With `views`, each row becomes one for each view, as in `Linear`."""
+        for linear, dropout in zip(self.linears, self.dropouts, strict=True):
+            values = dropout(tf.nn.relu(linear(values, views)), training=training)
+            views = None
         return tf.cast(values, self.compute_dtype)
 
 
@@ -52,9 +88,10 @@ class Heads(Part):
     def call(self, values: tf.Tensor) -> tf.Tensor:
         members, width, outputs = self.kernel.shape
         values = tf.cast(values, tf.float32)
-        if members == 1:
-            return tf.matmul(values, self.kernel[0])[:, None] + self.bias
+        if members == 1 or members * outputs <= _MOST_DIAGONAL:  # one plain product is quickest
+            diagonal = self.kernel[:, :, None] * tf.eye(members)[:, None, :, None]
+            kernel = tf.reshape(diagonal, [members * width, members * outputs])
+            flat = tf.matmul(tf.reshape(values, [-1, members * width]), kernel)
+            return tf.reshape(flat + tf.reshape(self.bias, [-1]), [-1, members, outputs])
         values = tf.reshape(values, [-1, members, width])
-        if outputs == 1:  # far quicker than a batch of one-column products
-            return tf.reduce_sum(values * self.kernel[:, :, 0], 2, keepdims=True) + self.bias
         return tf.einsum("nmw,mwo->nmo", values, self.kernel) + self.bias

@@ -22,7 +22,8 @@ class Mlp(Part):
         self.heads = Heads(self.stack.axis, outputs, sizes.ensemble)
 
     def call(self, values: tf.Tensor, training: bool = False) -> tf.Tensor:
-        if self.views is not None:
-            values = tf.cast(values, self.compute_dtype)[:, None] * self.views
-            values = tf.reshape(values, [-1, self._width])
-        return self.heads(self.stack(values, training=training))
+        values = tf.cast(values, self.compute_dtype)
+        views = None if self.views is None else tf.convert_to_tensor(self.views)
+        if views is not None and not self.stack.linears:
+            return self.heads(tf.reshape(values[:, None] * views, [-1, self._width]))
+        return self.heads(self.stack(values, views, training=training))

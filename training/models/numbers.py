@@ -80,8 +80,13 @@ class NumberEmbedding(Part):
 
     def call(self, values: tf.Tensor) -> tf.Tensor:
         scaled = standardized(values, self.centre, self.scale)
-        scaled = tf.clip_by_value(scaled, self.ends[0], self.ends[1])[:, :, None]
-        filled = tf.clip_by_value((scaled - self.starts) * self.slopes, 0, 1) - 0.5
-        filled *= tf.sign(self.slopes)
-        embedded = tf.einsum("nfb,fbd->nfd", filled, self.steps) + scaled * self.line
-        return tf.reshape(embedded, [-1, embedded.shape[1] * embedded.shape[2]])
+        scaled = tf.transpose(tf.clip_by_value(scaled, self.ends[0], self.ends[1]))
+        # Rows lie along the last axis here: on a CPU, other layouts take several times as long.
+        count, bins, size = self.steps.shape
+        starts, slopes = (tf.reshape(each, [-1, 1]) for each in (self.starts, self.slopes))
+        middles = starts + tf.math.divide_no_nan(0.5, slopes)
+        repeated = tf.gather(scaled, np.arange(count).repeat(bins))
+        filled = tf.clip_by_value((repeated - middles) * slopes, -0.5, 0.5)
+        embedded = tf.matmul(self.steps, tf.reshape(filled, [count, bins, -1]), transpose_a=True)
+        embedded += tf.matmul(self.line[:, :, None], scaled[:, None])
+        return tf.transpose(tf.reshape(embedded, [count * size, -1]))
