@@ -21,9 +21,9 @@ def _hang(*_: object) -> None:
 
 def fuzz(parser: str, minutes: float, first: int) -> int:
     seed, read, failed = first, 0, 0
-    end, cpu = time.monotonic() + 60 * minutes, time.process_time()
+    cpu = time.process_time()
     with tempfile.TemporaryDirectory() as folder:
-        while time.monotonic() < end:
+        while time.process_time() < cpu + 60 * minutes:
             signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
             try:
                 read += check(Path(folder), parser, seed)
@@ -43,7 +43,7 @@ def fuzz(parser: str, minutes: float, first: int) -> int:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parsers", nargs="*", metavar="PARSER", help=", ".join(MAKERS))
-    parser.add_argument("--minutes", type=float, default=10, help="for each parser")
+    parser.add_argument("--minutes", type=float, default=10, help="of CPU time, for each parser")
     parser.add_argument("--first", type=int, default=CASES)
     given = parser.parse_args()
     signal.signal(signal.SIGPROF, _hang)

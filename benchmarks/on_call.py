@@ -31,8 +31,8 @@ from pipeline_runtime.spec import Spec, load_spec
 from tests.support.inbox import Inbox
 from tests.support.pipelines import headrace, write_spec
 
-# A calm season: in spring, snowstorms raise alerts of their own.
-NIGHTS = days_between(dt.date(2013, 9, 15), dt.date(2013, 11, 13))
+# A season in which `year` finds no decline, so that every alert is of a fault that was put in.
+NIGHTS = days_between(dt.date(2013, 8, 15), dt.date(2013, 10, 13))
 BAD_DAY, MISSING, ROLLBACK, UNFREEZE, DRIFT = (NIGHTS[n] for n in (10, 17, 22, 29, 32))
 DRIFT_A_NIGHT = 0.02  # the share of flights whose departure delay comes as 0 grows by this
 CAUSES = {

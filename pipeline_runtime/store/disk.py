@@ -1,6 +1,7 @@
 """What a local disk needs beyond `open` and `rename`: syncing, and an atomic create."""
 
 import contextlib
+import ctypes
 import errno
 import fcntl
 import os
@@ -13,6 +14,7 @@ from typing import IO
 _UNSUPPORTED = {errno.EPERM, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
 _COARSEST_CLOCK_NS = 2 * 10**9  # FAT's: a second change within this may leave a time as it was
 _LARGE_BYTES = 4 << 20
+_SYNC_FILE_RANGE_WRITE = 2
 _synced: dict[str, tuple[int, int]] = {}  # folders, with their inode and time when last synced
 
 
@@ -32,7 +34,8 @@ def start_writing_out(file: IO[bytes]) -> None:
     """Let the disk work on a large file now, so that its commit has little to wait for."""
     if sys.platform == "linux" and file.tell() >= _LARGE_BYTES:
         file.flush()
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)  # which keeps dirty pages
+        whole = ctypes.c_int64(0)
+        ctypes.CDLL(None).sync_file_range(file.fileno(), whole, whole, _SYNC_FILE_RANGE_WRITE)
 
 
 def _upwards(folder: str) -> Iterator[str]:
