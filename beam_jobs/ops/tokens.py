@@ -20,34 +20,34 @@ def _bucket(raw: tf.Tensor, buckets: int) -> tf.Tensor:
     return tf.strings.to_hash_bucket_fast(_text(raw), buckets) + 1
 
 
-def _line_finder(file: VocabularyFile, fit: Fit) -> Callable[[tf.Tensor], tf.Tensor]:
-    """From tokens to their lines in the file, or -1."""
+def _lookup(file: VocabularyFile, fit: Fit, unseen: int) -> Callable[[tf.Tensor], tf.Tensor]:
+    """From tokens to ids, which follow the id `unseen`."""
     file_format = "tfrecord_gzip" if file.path.endswith(".tfrecord.gz") else "text"
     can_share = file_format == "text" and fit.column.element == "string"
-    if can_share and (number := fit.table.add(file.path, file.tokens)) is not None:
-        return functools.partial(fit.table.lines, number)
+    if can_share and (number := fit.table.add(file.path, file.tokens, unseen + 1)) is not None:
+        return functools.partial(fit.table.ids, number, unseen)
 
-    def lines(raw: tf.Tensor) -> tf.Tensor:
+    def ids(raw: tf.Tensor) -> tf.Tensor:
         # Only a constant made outside the trace is copied into the SavedModel as an asset.
         with tf.init_scope():
             path = tf.constant(file.path)
-        return tft.apply_vocabulary(raw, path, default_value=-1, file_format=file_format)
+        line = tft.apply_vocabulary(raw, path, default_value=-1, file_format=file_format)
+        return ids_unless(is_missing(raw), line + (unseen + 1))[0]
 
-    return lines
+    return ids
 
 
 def vocabulary(op: Vocabulary, fit: Fit) -> Fitted:
     file = fit.vocabulary
-    lines = _line_finder(file, fit) if file else None
+    lookup = _lookup(file, fit, op.oov_buckets) if file else None
 
     def apply(raw: tf.Tensor) -> list[tf.Tensor]:
-        if lines is None:
+        if lookup is None:
             return ids_unless(is_missing(raw), _bucket(raw, op.oov_buckets))
-        line = lines(raw)
-        ids = line + (1 + op.oov_buckets)  # with one unseen bucket, -1 lands on it
+        ids = lookup(raw)
         if op.oov_buckets > 1:
-            ids = tf.where(line < 0, _bucket(raw, op.oov_buckets), ids)
-        return ids_unless(is_missing(raw), ids)
+            ids = tf.where(tf.equal(ids, op.oov_buckets), _bucket(raw, op.oov_buckets), ids)
+        return [ids]
 
     info = {
         "kind": "id",

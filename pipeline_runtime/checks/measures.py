@@ -5,6 +5,7 @@ import datetime as dt
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import filterfalse
 
 import numpy as np
 
@@ -87,7 +88,9 @@ def of_numbers(today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -
 
 
 def _share_outside(day: Categories, known: set[str]) -> float:
-    return sum(map(day.counts.__getitem__, day.counts.keys() - known)) / day.listed
+    return (
+        sum(map(day.counts.__getitem__, filterfalse(known.__contains__, day.counts))) / day.listed
+    )
 
 
 def _pooled(token: str, days: Iterable[Categories]) -> int:

@@ -22,12 +22,14 @@ __all__ = ["PIECE_BYTES", "Batch", "Piece", "Reading", "cut", "read", "read_file
 
 _EVIDENCE_BYTES = 1 << 20
 _FILES_PER_PIECE = 2000
+_COLUMNS_PER_PIECE = 100  # each column of each piece has a fixed cost, so wider rows get more bytes
 _SMALL = 16  # a file shares a piece with its neighbours if this many of it would fit one
 _IMAGE_TO_ROW = 256  # an image is at least so many times larger than the row that names it
 
 
 def cut(reading: Reading, partition: Partition, piece_bytes: int = PIECE_BYTES) -> list[Piece]:
     """The partition's pieces, in order. They depend on the data alone, never on the workers."""
+    piece_bytes *= min(max(len(reading.wanted) // _COLUMNS_PER_PIECE, 1), 3)
     pieces: list[Piece] = []
     group: list[InputFile] = []
     grouped, room, is_files = "", 0, reading.source.kind == FILES
