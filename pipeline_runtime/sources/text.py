@@ -21,8 +21,9 @@ GUESSED_WESTERN = (
     "`headrace preview`, set `source.encoding`; setting it to cp1252 ends this warning."
 )
 
-# Other code pages are not among these: short Western text is too often mistaken for them.
 _DETECTED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+# These are never assumed, only told from cp1252. A lone accent is too easily taken for them.
+_OTHER_SCRIPTS, _WORD = ("cp1251", "cp932"), re.compile(rb"[\x80-\xff]{3}")
 _ONE_BYTE = re.compile(r"utf-8|ascii|iso8859|cp125|cp437|cp85|mac-|koi8")
 _NOT_PLAIN = re.compile(rb"[\0\x80-\xff]")
 _BEYOND_ASCII = re.compile(rb"[\x80-\xff][^\r\n]{0,1000}")
@@ -51,9 +52,9 @@ def last_line_end(data: bytes, start: int = 0, end: int | None = None) -> int:
 def _detect(sample: bytes) -> str:
     import chardet
 
-    return codecs.lookup(
-        chardet.detect(sample, include_encodings=_DETECTED)["encoding"] or "utf-8"
-    ).name
+    choices = _DETECTED + _OTHER_SCRIPTS * bool(_WORD.search(sample))
+    found = chardet.detect(sample, include_encodings=choices)
+    return codecs.lookup(found["encoding"] or "utf-8").name
 
 
 @functools.lru_cache(256)
@@ -62,7 +63,8 @@ def _first_encoding(file: InputFile) -> str:
     with contextlib.suppress(streams.BrokenStream):  # the reader will say where the damage is
         for chunk in streams.chunks(file, 4 << 20):
             if not chunk.isascii() and (found := _BEYOND_ASCII.search(chunk)):
-                return _detect(found[0] + b"\n" * (found.end() < len(chunk)))
+                before = chunk[: min(found.start(), 100)] if _WORD.search(found[0]) else b""
+                return _detect(before + found[0] + b"\n" * (found.end() < len(chunk)))
     return "utf-8"
 
 

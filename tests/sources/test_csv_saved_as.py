@@ -129,9 +129,9 @@ def test_a_guessed_encoding_is_announced(read_text):
 
 
 @pytest.mark.parametrize(("city", "encoding"), [("Москва", "cp1251"), ("東京ソ", "shift_jis")])
-def test_another_encoding_is_never_read_in_silence(read_text, city, encoding):
+def test_another_encoding_is_never_guessed(read_text, city, encoding):
     data = f"{HEADER}{city},1,1\n".encode(encoding)
-    assert read_text(data, COLUMNS).warnings == {GUESSED_WESTERN}
+    assert "`source.encoding`" in read_text(data, COLUMNS).reasons[2]
     assert read_text(data, COLUMNS, encoding=encoding, piece_bytes=5).column("city") == [city]
 
 
@@ -142,7 +142,7 @@ def test_a_row_of_invalid_utf8_is_rejected(read_text, text):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-8-sig", "utf-16", "utf-16-le"])
-@pytest.mark.parametrize("city", ["£5", "é", "½", "ÄÖÜß", "it’s 20 °C"])
+@pytest.mark.parametrize("city", ["£5", "é", "½", "ÄÖÜß", "it’s 20 °C", "à la", "“é”"])
 def test_one_sign_far_into_a_file_is_read_rightly(read_text, city, encoding):
     data = (HEADER + "a,1,1\n" * 3000 + f"{city},1,1").encode(encoding)
     assert read_text(data, COLUMNS, piece_bytes=5000).column("city")[-2:] == ["a", city]
