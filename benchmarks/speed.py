@@ -1,4 +1,4 @@
-"""CSV to TFRecords: Headrace beside plain TFT, a pandas script and a bare Arrow parse.
+"""CSV to TFRecords: Headrace beside plain TFT, Polars, a pandas script and a bare Arrow parse.
 
     python -m benchmarks.speed [--rows 1000000] [--only wide] [--spec SPEC --date DATE]
 
@@ -23,7 +23,12 @@ from benchmarks.measuring import materialize, measure
 from pipeline_runtime.sources.discovery import find_partitions
 from pipeline_runtime.spec import load_spec
 
-RIVALS = {"plain TFT": "plain_tft", "pandas script": "pandas_script", "Arrow parse": "arrow_parse"}
+RIVALS = {
+    "plain TFT": "plain_tft",
+    "Polars script": "polars_script",
+    "pandas script": "pandas_script",
+    "Arrow parse": "arrow_parse",
+}
 
 
 def fingerprint(spec_path: Path, shards: list[str]) -> dict[str, Any]:
