@@ -10,11 +10,14 @@ Notifications go to a server that this script starts on loopback.
 import argparse
 import csv
 import datetime as dt
-import random
+import functools
+import operator
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import get_args
 
 import yaml
 
@@ -28,17 +31,18 @@ from pipeline_runtime.runner.execute import execute
 from pipeline_runtime.runner.start import start_run
 from pipeline_runtime.runs.record import RunOptions
 from pipeline_runtime.spec import Spec, load_spec
+from pipeline_runtime.spec.notify import Event
 from tests.support.inbox import Inbox
 from tests.support.pipelines import headrace, write_spec
 
 # A season in which `year` finds no decline, so that every alert is of a fault that was put in.
 NIGHTS = days_between(dt.date(2013, 8, 15), dt.date(2013, 10, 13))
 BAD_DAY, MISSING, ROLLBACK, UNFREEZE, DRIFT = (NIGHTS[n] for n in (10, 17, 22, 29, 32))
-DRIFT_A_NIGHT = 0.02  # the share of flights whose departure delay comes as 0 grows by this
+DRIFT_A_NIGHT = 1  # minutes, by which a clock that drifts adds to every departure delay
 CAUSES = {
     "a bad day": f"{BAD_DAY} failed its checks.\n  Column distance",
     "a missing file": f"{MISSING}.csv",
-    "a rollback": "rolled back (a client complained)",
+    "a rollback": "A rollback by",
     "a slow drift": "dep_delay has shifted",
 }
 
@@ -49,7 +53,7 @@ def flights(folder: Path, inbox: Inbox) -> Spec:
         "training": {"epochs": 3},
         "refit_every": 28,
         "gate": {"slices": ["origin", "carrier"]},
-        "notify": {"urls": [inbox.url]},
+        "notify": {"urls": [inbox.url], "when": list(get_args(Event))},
     }
     replayed = path.with_name("replayed.yaml")
     replayed.write_text(yaml.safe_dump(yaml.safe_load(path.read_text()) | keys, sort_keys=False))
@@ -67,16 +71,20 @@ def night(spec: Spec, date: dt.date, children: Children, until: str | None = Non
         return "failed"
 
 
-def spoil(path: Path, column: str, change: object, share: float = 1.0) -> None:
+def spoil(path: Path, column: str, change: Callable[[float], float]) -> None:
     with path.open(newline="") as file:
-        rows, rng = list(csv.DictReader(file)), random.Random(path.name)
+        rows = list(csv.DictReader(file))
     for row in rows:
-        if row[column] != "NA" and rng.random() < share:
-            row[column] = change(row[column]) if callable(change) else change
+        if row[column] != "NA":
+            row[column] = change(float(row[column]))
     with path.open("w", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
         writer.writerows(rows)
+
+
+def _drift_on(date: dt.date) -> int:
+    return DRIFT_A_NIGHT * ((date - DRIFT).days + 1)
 
 
 def faults(folder: Path, every: int, inbox: Inbox, children: Children) -> None:
@@ -85,9 +93,9 @@ def faults(folder: Path, every: int, inbox: Inbox, children: Children) -> None:
     for number, date in enumerate(NIGHTS):
         file = folder / "flights" / f"{date}.csv"
         if date == BAD_DAY:
-            spoil(file, "distance", lambda miles: float(miles) * 1609)
+            spoil(file, "distance", lambda miles: miles * 1609)
         if date >= DRIFT:
-            spoil(file, "dep_delay", 0, DRIFT_A_NIGHT * ((date - DRIFT).days + 1))
+            spoil(file, "dep_delay", functools.partial(operator.add, _drift_on(date)))
         if date == MISSING:
             file.rename(folder / "late.csv")
         if date == ROLLBACK:
@@ -101,17 +109,15 @@ def faults(folder: Path, every: int, inbox: Inbox, children: Children) -> None:
             (folder / "late.csv").rename(file)
         print(date, status, flush=True)
         for message in inbox.take():
-            told.append((date, message["message"]))
+            if "was published" not in message["title"]:
+                told.append((date, message["message"]))
             print(f"\n{message['title']}\n{message['message']}\n", flush=True)
     found = {name: [d for d, text in told if words in text] for name, words in CAUSES.items()}
     for name, dates in found.items():
         print(f"{name}: {len(dates)} alert(s) {' '.join(map(str, dates))}")
     print(f"other alerts: {len(told) - sum(map(len, found.values()))}")
     for date in found["a slow drift"][:1]:
-        nights = (date - DRIFT).days + 1
-        print(
-            f"The drift was caught on its night {nights}, at {nights * DRIFT_A_NIGHT:.0%} of rows."
-        )
+        print(f"The drift was caught at {_drift_on(date)} minutes.")
     if any(len(dates) != 1 for dates in found.values()):
         sys.exit("Each fault should give one alert.")
 

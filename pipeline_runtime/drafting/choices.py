@@ -15,7 +15,7 @@ from pipeline_runtime.sources.values import lists
 from pipeline_runtime.sources.values.outcome import matches
 
 _MOST_CLASSES, _MOST_NUMBERED_CLASSES = 1000, 10
-_WINDOW = 28
+_WINDOW, _NEARLY_A_YEAR = 28, 330
 _ROW_NUMBERS = {"rownames", "rowname", "row", "rowid", "rownum", "index"}
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{2}"
 _MOST_BYTES_FOR_TREES, _MOST_CLASSES_FOR_TREES = 256 << 20, 20
@@ -142,7 +142,7 @@ def features(name: str, column: Typed, window: int, holds_ids: bool) -> dict[str
         span = pc.max(values).as_py() - pc.min(values).as_py()
         parts = ["hour"] if _distinct(pc.hour(values)) > 1 else []
         parts += ["weekday"] + (["month"] if not window and span.days > 365 else [])
-        parts.append("elapsed")
+        parts += ["day_of_year"] * (not window and span.days >= _NEARLY_A_YEAR) + ["elapsed"]
         return {f"_{part}": Choice({"op": "calendar", "part": part}) for part in parts}
     if column.type.startswith("vector"):
         return {"": Choice({"op": "zscore"})}
