@@ -98,6 +98,10 @@ def test_times_become_calendar_parts(from_columns, cells, date_format):
     }
 
 
+def test_times_that_span_a_year_also_give_its_day(from_columns):
+    assert "sold_at_day_of_year" in from_columns(sold_at=["2023-01-05", "2023-12-20"]).ops
+
+
 def test_what_is_left_out_has_a_comment(from_columns):
     result = from_columns(
         id=np.random.default_rng(0).permutation(ROWS) * 7,

@@ -208,3 +208,36 @@ def test_a_faulty_user_model_is_refused_before_training(tmp_path, body, message)
 def test_keys_that_do_not_go_together_are_refused(tmp_path, model, message):
     with pytest.raises(SpecError, match=message):
         build(tmp_path, model=model)
+
+
+def test_views_scale_each_row_as_if_it_were_repeated():
+    import tensorflow as tf
+
+    from training.models.axes import whole
+    from training.models.dense import Heads, Linear
+
+    rng = np.random.default_rng(0)
+    rows, views = rng.normal(size=(5, 7)).astype("f"), rng.normal(size=(3, 7)).astype("f")
+    linear = Linear("linear", whole("in", 7), whole("out", 4))
+    linear.bias.assign(rng.normal(size=4))
+    hidden = linear(tf.constant(rows), tf.constant(views)).numpy()
+    repeated = (rows[:, None] * views).reshape(15, 7)
+    np.testing.assert_allclose(hidden, linear(tf.constant(repeated)), atol=1e-5)
+    heads = Heads(whole("out", 4), whole("classes", 2), 3)
+    each = np.einsum("nmw,mwo->nmo", hidden.reshape(5, 3, 4), heads.kernel.numpy())
+    np.testing.assert_allclose(heads(tf.constant(hidden)), each, atol=1e-5)
+
+
+@pytest.mark.parametrize("rate", [0.001, 0.1, 0.9])
+def test_dropout_drops_its_share_and_keeps_the_mean(rate):
+    import keras
+    import tensorflow as tf
+
+    from training.models.dense import Dropout
+
+    keras.utils.set_random_seed(0)
+    dropout, ones = Dropout("dropout", 64, rate), tf.ones([20_000, 64])
+    first, second = (dropout(ones, training=True).numpy() for _ in range(2))
+    assert (first == 0).mean() == pytest.approx(rate, rel=0.1)
+    np.testing.assert_allclose(first.mean(0), 1, atol=0.1)
+    assert (first != second).any() and (dropout(ones).numpy() == 1).all()
