@@ -137,6 +137,7 @@ CASES: dict[str, Callable[[Bench], Found]] = {
     "polars-10M": functools.partial(polars, days=40),
     **{each.__name__: each for each in (whole, demo, night, partitions, columns, tiny_files, dask)},
 }
+SHORT = ("polars-1M", "demo", "night")  # the best of three turns counts
 
 
 def main() -> None:
@@ -149,7 +150,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="headrace-") as scratch:
         bench = Bench(given.data or Path(scratch, "data"), Path(scratch))
         for case in given.only:
-            found = CASES[case](bench)
+            rounds = [CASES[case](bench) for _ in range(3 if case in SHORT else 1)]
+            found = {n: min((each[n] for each in rounds), key=lambda e: e.seconds) for n in rounds[0]}
             first = next(iter(found.values())).seconds
             for name, each in found.items():
                 print(f"{case:<12}{name:<22}{each} {each.seconds / first:6.2f}", flush=True)

@@ -42,4 +42,4 @@ def _write_days(folder: str) -> None:
     for date, rows in sorted(days.items()):
         path = os.path.join(folder, f"{date}.csv")
         if not os.path.exists(path):
-            files.write_bytes(path, b"".join([header, *rows]))
+            files.write_bytes(path, b"".join([header, *rows]), sync=False)
