@@ -151,7 +151,9 @@ def main() -> None:
         bench = Bench(given.data or Path(scratch, "data"), Path(scratch))
         for case in given.only:
             rounds = [CASES[case](bench) for _ in range(3 if case in SHORT else 1)]
-            found = {n: min((each[n] for each in rounds), key=lambda e: e.seconds) for n in rounds[0]}
+            found = {
+                n: min((each[n] for each in rounds), key=lambda e: e.seconds) for n in rounds[0]
+            }
             first = next(iter(found.values())).seconds
             for name, each in found.items():
                 print(f"{case:<12}{name:<22}{each} {each.seconds / first:6.2f}", flush=True)

@@ -110,3 +110,12 @@ def test_a_validation_split_with_one_class_is_warned_of(project, run_pipeline):
     spec = project.spec(source=source, split=split, checks="off")
     found = [run_pipeline(spec, date, until="check").warnings for date in (FOURTH, FIFTH)]
     assert [sum("same class" in each for each in warnings) for warnings in found] == [1, 0]
+
+
+def test_approval_on_change_holds_only_a_model_that_clients_would_notice(project, run_pipeline):
+    keys = {"gate": {"approval": "on_change", "tolerance": 1}, "model": SMALL}
+    features = CLICKS["features"] | {"user": {"op": "hash", "buckets": 2}}
+    changed = run_pipeline(project.spec(features=features, **keys), FIFTH)
+    assert changed.status == "held"
+    assert "A change needs approval" in changed.reason and "new inputs: user" in changed.reason
+    assert run_pipeline(project.spec(**keys), FIFTH).status == "published"

@@ -172,3 +172,7 @@ def check(folder, suffix, seed):
 def test_damage_never_crashes_and_pieces_never_matter(tmp_path, suffix):
     read = sum(check(tmp_path, suffix, seed) for seed in range(CASES))
     assert read or suffix == "csv.gz"
+
+
+def test_a_byte_order_mark_inside_a_file_is_read_alike_wherever_a_piece_starts(tmp_path):
+    assert check(tmp_path, "csv", 8545)

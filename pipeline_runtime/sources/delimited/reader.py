@@ -1,5 +1,6 @@
 """Reads CSV with Arrow. A chunk takes the slower, tidying path only when it needs to."""
 
+import codecs
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -80,6 +81,8 @@ class _Parser:
 
     def _table(self, data: bytes, text: Any) -> pa.Table | None:
         """Typed by Arrow if it can, else as text. None if the rows differ in width."""
+        if data.startswith(codecs.BOM_UTF8):  # Arrow would drop it, but only where a piece starts
+            data = b"\n" + data
         types, read_size = self._direct, _read_size(data)
         while True:
             try:
