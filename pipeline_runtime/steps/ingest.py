@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.rows import ROWS, RowsFacts
-from pipeline_runtime.artifacts.summary import REJECTS, SUMMARY, SummaryFacts
+from pipeline_runtime.artifacts.summary import REJECTS, SUMMARY, SummaryArtifact, SummaryFacts
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.jobs.job import Job
 from pipeline_runtime.planning import reasons
@@ -90,13 +90,19 @@ def _warn_of_new_key(run: Run, ingests: Sequence[Ingest]) -> None:
             )
 
 
+def _described(summary: SummaryArtifact) -> list[int]:
+    """How many rows each file had, of which the summary holds a byte for each."""
+    sizes = {file.name: file.size for file in summary.manifest.files}
+    return [sizes.get(each.parts, 0) for each in summary.facts.row_files]
+
+
 def _drop_misaligned(run: Run, read: set[str | None], ingests: Sequence[Typed]) -> None:
     """A summary describes the files of its rows, which another release may cut differently."""
     for each in (*ingests, *run.plan.enriched) if read else ():
         if isinstance(each, Ingest) and each.key in read:
             summary = run.store.find(SUMMARY, each.summary.fingerprint)
             rows = run.store.find(ROWS, each.rows.fingerprint)
-            if summary and rows and len(summary.facts.row_files) != len(rows.facts.row_files):
+            if summary and rows and _described(summary) != [f.rows for f in rows.facts.row_files]:
                 for work in each.works[1:]:
                     run.store.discard(work.kind, work.fingerprint)
 

@@ -37,14 +37,16 @@ def test_small_files_share_a_file_of_rows(spec, run_pipeline):
     assert (result.rows.read, result.rows.rejected) == (300, 1)
 
 
-def test_a_summary_of_rows_that_were_cut_otherwise_is_made_again(spec, run_pipeline):
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_summary_of_rows_that_were_cut_otherwise_is_made_again(spec, run_pipeline, count):
     before = record_sets(run_pipeline(spec, until="materialize"))
     store = load_spec(spec).open_store()
     (summary,) = store.artifacts(SUMMARY)
     store.discard(SUMMARY.name, summary.fingerprint)
     work = SUMMARY.work(summary.recipe, summary.manifest.partition)
-    twice = summary.facts.model_copy(update={"row_files": summary.facts.row_files * 2})
-    store.draft(SUMMARY, work).commit([], twice)
+    (file,), draft = summary.facts.row_files, store.draft(SUMMARY, work)
+    other = summary.facts.model_copy(update={"row_files": (file,) * count})
+    draft.commit([draft.write(file.parts, bytes(150))], other)
     for kind in ("rows", "records", "dataset"):
         shutil.rmtree(store.path(kind))
     assert record_sets(run_pipeline(spec, until="materialize")) == before
