@@ -44,7 +44,7 @@ def predict(context: JobContext, job: PredictOnBeam) -> Scored:
     for number, piece in enumerate(cut(reading, Partition(key=UNDATED, files=tuple(found)))):
         part = files.join(output, f"part-{number:05}.parquet")
         work = functools.partial(score_piece, model, reading, piece, named, part)
-        tasks.append(Task(work, piece.size))
+        tasks.append(Task(work, piece.size, loads_much=True))
     results = run_tasks(context, "score", tasks).values()
     for warning in sorted({warning for each in results for warning in each["warnings"]}):
         context.reporter.warn(warning)

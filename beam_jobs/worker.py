@@ -9,5 +9,12 @@ _UNUSED = (
     "apache_beam.io.gcp.gcsfilesystem",
 )
 
+
+def _fork() -> None:
+    from beam_jobs.execution import forks
+
+    forks.start()
+
+
 if __name__ == "__main__":
-    serve(_UNUSED)
+    serve(_UNUSED, once_imported=_fork)

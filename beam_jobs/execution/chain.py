@@ -18,6 +18,7 @@ from typing import Any, ClassVar
 
 import apache_beam as beam
 
+from beam_jobs.execution.forks import Forked
 from beam_jobs.execution.runners import Runner
 from pipeline_runtime.errors import HeadraceError, error_for
 from pipeline_runtime.jobs.cancellation import cancellable
@@ -36,6 +37,7 @@ class Task:
 
     work: Callable[[], Iterable[Result]]
     cost: float = 1.0
+    loads_much: bool = False  # so that one copy should serve all the threads of a machine
 
 
 class _Local:
@@ -85,7 +87,7 @@ def _keeping_errors(folder: str) -> Iterator[None]:
 def _work(lane: _Local | bytes, folder: str) -> Iterator[Result]:
     for number, task in pickle.loads(lane) if isinstance(lane, bytes) else lane.value:
         with _keeping_errors(folder):
-            results = list(task.work())
+            results = list((task.work if task.loads_much else Forked(task.work))())
         files.write_bytes(files.join(folder, "done", str(number)), b"", sync=False)
         yield from ((key, json.dumps([number, value])) for key, value in results)
 
@@ -131,7 +133,7 @@ def build(
     results = pipeline | "tasks" >> beam.Create(elements).with_output_types(Any)
     results |= name >> beam.FlatMap(_work, folder).with_input_types(Any, str)
     for number, given in enumerate(merges, 1):
-        merge = _Local(given) if runner.is_embedded else given
+        merge = _Local(Forked(given)) if runner.is_embedded else given
         results |= f"group {number}" >> beam.GroupByKey()
         results |= f"merge {number}" >> beam.FlatMap(_merge, merge, folder).with_input_types(
             Any, Any, str

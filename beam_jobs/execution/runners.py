@@ -33,7 +33,7 @@ _SWITCHED = {"true": True, "yes": True, "on": True, "false": False, "no": False,
 _LONGEST_JOB_NAME = 63
 
 
-def _cores() -> int:
+def cores() -> int:
     usable = getattr(os, "sched_getaffinity", None)
     return len(usable(0)) if usable else os.cpu_count() or 1
 
@@ -95,7 +95,7 @@ class Runner:
         return cls(
             name,
             tuple(rest),
-            ours.direct_num_workers or _cores(),
+            ours.direct_num_workers or cores(),
             ours.job_name,
             frozenset() if is_local else shipping.modules_for(spec, context.store.root),
             {} if is_local else worker_secrets.templates(spec.text),
@@ -119,8 +119,8 @@ class Runner:
             end = f"-{re.sub('[^a-z0-9]+', '-', job.lower())}-{uuid.uuid4().hex[:8]}"
             flags += [f"--job_name={self.job_name[: _LONGEST_JOB_NAME - len(end)]}{end}"]
         if self.is_embedded:
-            # These workers are threads. Beam's `multi_threading` mode is no faster, and opens
-            # gRPC ports on every interface.
+            # These workers are threads, which hand their tasks to `forks`. Beam's other modes open
+            # gRPC ports on every interface, and import everything again in each process.
             logging.getLogger(_FN_RUNNER_LOG).addFilter(_is_not_about_modes)
             flags += [f"--direct_num_workers={min(self.threads, elements)}"]
         elif self.name == "dask":

@@ -19,6 +19,7 @@ from pipeline_runtime.store.store import Draft, StoredFile
 # Shards share a task, and so a call to the graph, while they stay within these.
 _SHARED_ROWS, _SHARED_BYTES = 8192, 4 << 20
 _ROWS_PER_CHUNK = 1000  # what opening a chunk costs, in rows
+_LARGE_GRAPH_BYTES = 64 << 20  # with its vocabularies, which take ten times that once loaded
 
 
 def _commit(
@@ -71,10 +72,12 @@ def materialize(context: JobContext, job: Materialize) -> None:
         )
         placed += [(draft.outbox, shard) for shard in shards]
         planned.append((draft, summary, shards))
+    is_large = sum(file.size for file in fitted.manifest.files) > _LARGE_GRAPH_BYTES
     tasks = [
         Task(
             functools.partial(write_shards, shared, group),
             sum(shard.rows + _ROWS_PER_CHUNK * len(shard.chunks) for _, shard in group),
+            loads_much=is_large,
         )
         for group in _grouped(placed)
     ]

@@ -15,7 +15,7 @@ import sys
 import threading
 import traceback
 import typing
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import IO, Any, NoReturn
 
 from pydantic_core import to_jsonable_python
@@ -68,14 +68,17 @@ def _load(function: str, unused: Sequence[str]) -> Any:
             del sys.modules[name]
 
 
-def serve(unused: Sequence[str]) -> NoReturn:
+def serve(unused: Sequence[str], once_imported: Callable[[], None] | None = None) -> NoReturn:
     """Run jobs until the parent goes away. A job that it announces is imported at once.
 
     `unused` are modules that the libraries import if they can, for features that no job uses.
     """
     # Imports make millions of lasting objects, and the default collector spends a second on them.
     gc.set_threshold(200_000, 20, 100)
-    reporter = _PipeReporter(os.fdopen(os.dup(1), "w"))
+    answers = os.dup(1)
+    reporter = _PipeReporter(os.fdopen(answers, "w"))
+    # The parent learns of this process's death when that pipe closes, so no fork may hold it.
+    os.register_at_fork(after_in_child=lambda: os.dup2(2, answers))
     os.dup2(2, 1)  # whatever libraries print belongs in the log
     sys.stdout = sys.stderr
     requests: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
@@ -85,6 +88,9 @@ def serve(unused: Sequence[str]) -> NoReturn:
         request = requests.get()
         try:
             _load(request["function"], unused)
+            if once_imported:
+                once_imported()
+                once_imported = None
         except Exception:  # the job itself will meet the same error, and report it
             traceback.print_exc()
         if "job" not in request:
