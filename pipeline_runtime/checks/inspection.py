@@ -10,9 +10,9 @@ from pipeline_runtime.checks.compare import compare
 from pipeline_runtime.checks.day import Day
 from pipeline_runtime.checks.histograms import histogram
 from pipeline_runtime.objectives import OBJECTIVES
-from pipeline_runtime.planning.verdicts import Check
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.split import SPLITS
+from pipeline_runtime.store.fingerprint import Work
 from pipeline_runtime.store.store import Store
 from pipeline_runtime.summaries.columns import ColumnSummary, TableSummary, read_summary
 
@@ -20,24 +20,25 @@ from pipeline_runtime.summaries.columns import ColumnSummary, TableSummary, read
 class Inspector:
     """Neighbouring days are compared with the same days, whose summaries are read once."""
 
-    def __init__(self, spec: Spec, store: Store, date: dt.date) -> None:
-        self._spec, self._store, self._date = spec, store, date
+    def __init__(self, spec: Spec, store: Store) -> None:
+        self._spec, self._store = spec, store
         self._day = functools.lru_cache(2 * spec.checks.baseline_days(spec.window) + 2)(self._read)
 
-    def _read(self, fingerprint: str, date: dt.date | None) -> Day | None:
+    def _read(self, fingerprint: str | None, date: dt.date) -> Day | None:
         summary = self._store.find(SUMMARY, fingerprint)
         if summary is None:  # ingest refused the day
             return None
-        table = read_summary(summary, (*SPLITS, "unlabelled"))
-        return Day(date or self._date, summary.facts.counts, table)
+        return Day(date, summary.facts.counts, read_summary(summary, (*SPLITS, "unlabelled")))
 
-    def inspect(self, check: Check) -> Inspection:
-        today, *others = (
-            self._day(each.summary.fingerprint, each.partition.date)
-            for each in (check.day, *check.others)
-        )
+    def commit(self, work: Work, date: dt.date) -> None:
+        draft = self._store.draft(CHECK, work)
+        draft.commit([], self._inspect(draft.recipe, date))
+
+    def _inspect(self, recipe: CheckRecipe, date: dt.date) -> Inspection:
+        today = self._day(recipe.summary, date)
         assert today
-        earlier, recipe = [day for day in others if day], CHECK.recipe_of(check.work)
+        others = sorted(recipe.summaries.items())
+        earlier = [d for day, each in others if (d := self._day(each, dt.date.fromisoformat(day)))]
         return Inspection(
             findings=tuple(self._findings(today, earlier, recipe)),
             histograms=tuple(self._histograms(today, earlier)) if recipe.with_histograms else (),

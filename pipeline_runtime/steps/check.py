@@ -2,11 +2,13 @@
 
 import datetime as dt
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from pipeline_runtime.artifacts.check import CHECK, Finding
 from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.checks.facts import CheckFacts
 from pipeline_runtime.errors import DataError
+from pipeline_runtime.jobs.job import Job
 from pipeline_runtime.planning import overrides
 from pipeline_runtime.planning.days import window_days
 from pipeline_runtime.planning.overrides import Override
@@ -17,6 +19,19 @@ from pipeline_runtime.steps.step import Step
 from pipeline_runtime.store.fingerprint import Work
 
 _SHOWN = 8
+_FEW_DAYS = 16  # which take less time to check than a child takes to start
+
+
+class DayToCheck(NamedTuple):
+    work: Work
+    date: dt.date
+
+
+class InspectDays(Job[None]):
+    child = "ingest"
+    function = "beam_jobs.ingest.inspect:inspect_days"
+
+    days: list[DayToCheck]
 
 
 def check(run: Run) -> None:
@@ -32,19 +47,22 @@ def check(run: Run) -> None:
 def inspect_days(run: Run) -> None:
     ingest.complete(run)
     plan, store = run.plan, run.store
-    checks = {each.work.fingerprint: each for each in plan.checks}
+    dates = {each.work.fingerprint: each.day.partition.date or plan.date for each in plan.checks}
     # A day that is only compared with may be one that ingest refuses.
     outcomes, _ = ingest.produce(run, plan.baseline if _lacks_baseline(run) else [])
-    if days := sum(each.action == "ran" for each in outcomes):
-        run.reporter.info(f"Days before the window that were read for the checks: {days}.")
-    from pipeline_runtime.checks.inspection import Inspector  # parsing a DAG loads no Arrow
-
-    inspector = Inspector(run.spec, store, plan.date)
+    if read := sum(each.action == "ran" for each in outcomes):
+        run.reporter.info(f"Days before the window that were read for the checks: {read}.")
 
     def make(works: list[Work]) -> None:
-        for done, work in enumerate(works):
-            run.reporter.progress(done, len(works), "comparing days")
-            store.draft(CHECK, work).commit([], inspector.inspect(checks[work.fingerprint]))
+        days = [DayToCheck(work, dates[work.fingerprint]) for work in works]
+        if len(days) > _FEW_DAYS:
+            run.call(InspectDays(days=days))
+            return
+        from pipeline_runtime.checks.inspection import Inspector  # parsing a DAG loads no Arrow
+
+        inspector = Inspector(run.spec, store)
+        for day in days:
+            inspector.commit(*day)
 
     outcomes = run.ensure([each.work for each in plan.checks], make)
     run.outcomes += sorted(outcomes, key=lambda each: each.action != "ran")[:1]

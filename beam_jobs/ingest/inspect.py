@@ -1,0 +1,34 @@
+"""Checks many days at once, on every core of this machine."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from beam_jobs.execution.forks import Forked
+from beam_jobs.execution.runners import cores
+from pipeline_runtime.checks.inspection import Inspector
+from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.steps.check import DayToCheck, InspectDays
+from pipeline_runtime.store.store import Store
+
+# A stretch first reads the summaries of the days before it, so it should not be short.
+_FEWEST_DAYS, _MOST_DAYS = 8, 100
+
+
+def _inspect(spec: Spec, store: Store, days: Sequence[DayToCheck]) -> Iterator[None]:
+    inspector = Inspector(spec, store)
+    for day in days:
+        inspector.commit(*day)
+        yield
+
+
+def inspect_days(context: JobContext, job: InspectDays) -> None:
+    days, done = sorted(job.days, key=lambda each: each.date), 0
+    count = min(len(days) // _FEWEST_DAYS, cores() * -(-len(days) // (cores() * _MOST_DAYS))) or 1
+    stretches = [days[len(days) * n // count : len(days) * (n + 1) // count] for n in range(count)]
+    inspect = Forked(functools.partial(_inspect, context.spec, context.store))
+    with ThreadPoolExecutor(min(context.spec.beam.workers or cores(), count)) as pool:
+        for finished in pool.map(inspect, stretches):
+            done += len(finished)
+            context.reporter.progress(done, len(days), "comparing days")
