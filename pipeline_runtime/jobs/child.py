@@ -62,7 +62,10 @@ def _load(function: str, unused: Sequence[str]) -> Any:
     hidden = [name for name in unused if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
     try:
-        return pkgutil.resolve_name(function)
+        found = pkgutil.resolve_name(function)
+        if arrow := sys.modules.get("pyarrow"):
+            arrow.array([])  # its first array looks for pandas, and it does not look again
+        return found
     finally:
         for name in hidden:  # a user's code may want them
             del sys.modules[name]

@@ -34,7 +34,7 @@ class Sizes:
     embedding_size: int = 16
     ensemble: int = 1
     dropout: float = 0.1
-    id_dropout: float = 0.25  # of rare ids
+    id_dropout: float = 0.25  # of rare ids, and of a classifier's calendar
     label_smoothing: float = 0.0
     number_size: int = 8
     bins: int = 48

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from pipeline_runtime.records.schema import FeatureInfo
+from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, Schema
 from pipeline_runtime.spec.pipeline import MISSING_SUFFIX
 from training.models.axes import Axis, Part, Segment
 from training.models.cnn import ImageTower
@@ -61,15 +61,24 @@ def _first_spread(feature: FeatureInfo) -> NDArray[np.float32]:
     return spread
 
 
-def _is_rare(feature: FeatureInfo, sample: Sample) -> NDArray[np.bool_]:
+def _is_dropped(feature: FeatureInfo, sample: Sample, label: LabelInfo) -> NDArray[np.bool_]:
+    """Which ids are sometimes hidden in training: those that rest on little evidence.
+
+    A weekday has many rows but few days, and would learn those days' luck. A regression keeps its
+    calendar all the same, since there an input that comes and goes is itself a large error.
+    """
     count = feature.cardinality or 1
+    if feature.op == "calendar" and label.task != "regression":
+        return np.ones(count, bool)
     return np.bincount(sample[feature.key].clip(0, count - 1).ravel(), minlength=count) < _RARE
 
 
 class Ids(Part):
     """One table for all ids: one lookup and one sparse update, whatever the features."""
 
-    def __init__(self, features: Sequence[FeatureInfo], sample: Sample, sizes: Sizes) -> None:
+    def __init__(
+        self, features: Sequence[FeatureInfo], sample: Sample, sizes: Sizes, label: LabelInfo
+    ) -> None:
         super().__init__("ids", dtype="float32")
         size = sizes.embedding_size
         embedded = [f for f in features if not f.one_hot]
@@ -79,9 +88,10 @@ class Ids(Part):
         for feature in embedded:
             self._starts[feature.key], start = start, start + (feature.cardinality or 1)
         self._size = size
-        # Drops rare ids whole, so that no row is recognised by a combination of them.
+        # Drops ids whole, so that no row is recognised by a combination of them.
         self.dropout = keras.layers.Dropout(sizes.id_dropout, dtype="float32")
-        self._rare = np.concatenate([[], *(_is_rare(f, sample) for f in embedded)]).astype(bool)
+        dropped = (_is_dropped(f, sample, label) for f in embedded)
+        self._dropped = np.concatenate([[], *dropped]).astype(bool)
         rows = tuple(
             Segment(name=f.name, size=f.cardinality or 1, feature=f.name) for f in embedded
         )
@@ -119,7 +129,7 @@ class Ids(Part):
             vectors = tf.gather(self.table.value, at)
             if training:
                 kept = self.dropout(tf.ones_like(at, tf.float32), training=True)
-                vectors *= tf.where(tf.gather(self._rare, at), kept, 1.0)[:, :, None]
+                vectors *= tf.where(tf.gather(self._dropped, at), kept, 1.0)[:, :, None]
             pieces.append(tf.reshape(vectors, [-1, len(self._single) * self._size]))
         for feature in self._others:
             ids = _rows(features[feature.key])
@@ -163,10 +173,9 @@ class Floats(Part):
 class Encoder(Part):
     """From features by key to float32 [N, width]. `axis` names the columns."""
 
-    def __init__(
-        self, features: Sequence[FeatureInfo], sample: Sample, sizes: Sizes, outputs: Axis
-    ) -> None:
+    def __init__(self, schema: Schema, sample: Sample, sizes: Sizes, outputs: Axis) -> None:
         super().__init__("encoder", dtype="float32")
+        features = schema.features
         by_name = {feature.name: feature for feature in features}
         self._numbers = tuple(f for f in features if f.kind == "number" and not f.shape)
         self._flags = tuple(f for f in features if f.kind == "flag" and not f.shape)
@@ -178,7 +187,7 @@ class Encoder(Part):
             self.numbers = NumberEmbedding(names, values, sizes.bins, sizes.number_size)
         parts: list[Ids | Floats | ImageTower | Text] = []
         if ids := [f for f in features if f.kind == "id" and f.op != "text"]:
-            parts.append(Ids(ids, sample, sizes))
+            parts.append(Ids(ids, sample, sizes, schema.label))
         for feature in features:
             if feature.kind == "image":
                 parts.append(ImageTower(feature))

@@ -35,7 +35,7 @@ def _outputs(label: LabelInfo) -> Axis:
 class BuiltIn(keras.Model):
     def __init__(self, kind: str, schema: Schema, sample: Sample, sizes: Sizes) -> None:
         super().__init__(name=kind, autocast=False)
-        self.encoder = Encoder(schema.features, sample, sizes, _outputs(schema.label))
+        self.encoder = Encoder(schema, sample, sizes, _outputs(schema.label))
         self.body = _KINDS[kind](self.encoder.axis, _outputs(schema.label), sizes)
         self.built = True
         # Starting from each class's share saves the first steps, most when clicks are rare.
