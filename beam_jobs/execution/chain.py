@@ -14,7 +14,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import apache_beam as beam
 
@@ -28,7 +28,9 @@ from pipeline_runtime.store import files
 # A key, and a JSON value.
 Result = tuple[str, Any]
 Merge = Callable[[str, list[Any]], Iterable[Result]]
+T = TypeVar("T")
 _POLL_SECONDS = 0.5
+_COMMITS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -204,3 +206,9 @@ def run_tasks(
         with ThreadPoolExecutor(1 if files.is_local(folder) else 16) as pool:
             receipts = map(json.loads, pool.map(files.read_bytes, _listed(folder, "results")))
             return {key: json.loads(text)[1] for key, text in receipts}
+
+
+def commit_each(commit: Callable[[T], None], drafts: Iterable[T]) -> None:
+    """A commit mostly waits, for a disk's syncs or for an object store, so several go at once."""
+    with ThreadPoolExecutor(_COMMITS_AT_ONCE) as pool:
+        list(pool.map(commit, drafts))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.execution.chain import Result, Task, run_tasks, unique
+from beam_jobs.execution.chain import Result, Task, commit_each, run_tasks, unique
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.rows import FIRST_REJECTS, ROWS, RowFile, RowsFacts, RowsRecipe
 from pipeline_runtime.errors import DataError
@@ -115,7 +115,7 @@ def read_rows(context: JobContext, job: ReadRows) -> dict[str, str]:
             Task(functools.partial(read_piece, reading, piece, draft.outbox, key), piece.size)
             for piece, key in zip(pieces, keys, strict=True)
         ]
-    results = run_tasks(context, "read", tasks)
+    results, whole = run_tasks(context, "read", tasks), []
     for partition, draft, keys in planned:
         try:
             _require_unchanged(reading_of(partition.table), partition)
@@ -126,5 +126,6 @@ def read_rows(context: JobContext, job: ReadRows) -> dict[str, str]:
             refused[partition.key] = f"Partition {partition.key}: {error}"
             draft.discard()
         else:
-            _commit(draft, [results[key] for key in keys])
+            whole.append((draft, [results[key] for key in keys]))
+    commit_each(lambda each: _commit(*each), whole)
     return refused

@@ -3,14 +3,14 @@
 import functools
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs.execution.chain import Result, Task, run_tasks, scratch
+from beam_jobs.execution.chain import Result, Task, commit_each, run_tasks, scratch
 from beam_jobs.ingest import token_counts
 from beam_jobs.ingest.read import reject_lines
 from pipeline_runtime.artifacts.rows import FIRST_REJECTS, ROWS, RowsArtifact
@@ -48,6 +48,11 @@ _EARLY = (
 )
 
 
+class _Place(NamedTuple):
+    outbox: Outbox
+    earlier_rejects: Sequence[str]  # the files of the rows that could not be typed
+
+
 def _off_days(table: pa.Table, recipe: SummaryRecipe) -> tuple[list[str], bool]:
     """The earlier days that rows' times are of, and whether any is of a later day."""
     rules = recipe.rules
@@ -60,10 +65,10 @@ def _off_days(table: pa.Table, recipe: SummaryRecipe) -> tuple[list[str], bool]:
     return [str(day_of(day)) for day in np.unique(late) if day < own], bool(is_early)
 
 
-def summarize_file(
-    paths: Sequence[str], recipe: SummaryRecipe, outbox: Outbox, spill: str, key: str
-) -> Iterator[Result]:
-    """A second try writes the same bytes, so the names here need not be unique."""
+def _describe_file(
+    paths: Sequence[str], recipe: SummaryRecipe, outbox: Outbox
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A small description of a file, and a large one. A second try writes the same bytes."""
     table, stem = read_rows(paths), os.path.basename(paths[0]).removesuffix(".arrow")
     parts, rejects = assign_parts(table, recipe)
     counts = dict(zip(PARTS, np.bincount(parts, minlength=len(PARTS)).tolist(), strict=True))
@@ -77,9 +82,6 @@ def summarize_file(
     stored = [outbox.write(f"{stem}.parts", parts)]
     if tokens:
         stored.append(outbox.write(f"{stem}.tokens", token_counts.encode(tokens)))
-    spilled = files.join(spill, key, f"{stem}.json")
-    body = json.dumps({"parts": described, "rejects": rejects}).encode()
-    files.write_bytes(spilled, body, sync=False)
     facts = {
         "parts": stored[0].name,
         "tokens": stored[1].name if tokens else None,
@@ -88,11 +90,21 @@ def summarize_file(
     }
     entries = [each.num_rows for each in tokens]
     written = [each.model_dump() for each in stored]
-    yield (
-        key,
-        {"counts": counts, "files": written, "facts": facts, "entries": entries}
-        | {"spilled": spilled, "late": late, "early": early},
-    )
+    small = {"counts": counts, "files": written, "facts": facts, "entries": entries}
+    return small | {"late": late, "early": early}, {"parts": described, "rejects": rejects}
+
+
+def summarize_file(
+    paths: Sequence[str], recipe: SummaryRecipe, place: _Place, key: str, spill: str | None
+) -> Iterator[Result]:
+    """Without a folder to `spill` to, the file is its partition's only one."""
+    small, large = _describe_file(paths, recipe, place.outbox)
+    if spill is None:
+        yield key, _write_summary(place, [small], [large])
+        return
+    spilled = files.join(spill, key, f"{os.path.basename(paths[0])}.json")
+    files.write_bytes(spilled, json.dumps(large).encode(), sync=False)
+    yield key, small | {"spilled": spilled}
 
 
 def _warnings(parts: Sequence[TableSummary]) -> list[str]:
@@ -101,18 +113,20 @@ def _warnings(parts: Sequence[TableSummary]) -> list[str]:
     return [f"column {name} is wholly missing." for name in empty]
 
 
-def merge_files(
-    places: Mapping[str, tuple[Outbox, Sequence[str]]], key: str, results: list[Any]
-) -> Iterator[Result]:
+def merge_files(places: Mapping[str, _Place], key: str, results: list[Any]) -> Iterator[Result]:
+    spills = (json.loads(files.read_bytes(each["spilled"])) for each in results)
+    yield key, _write_summary(places[key], results, spills)
+
+
+def _write_summary(place: _Place, results: list[Any], spills: Iterable[Any]) -> dict[str, Any]:
     """Write a partition's summary and rejects, holding few of its files' at a time."""
-    outbox, earlier_rejects = places[key]
+    outbox, earlier_rejects = place
     merged: dict[str, list[TableSummary]] = {}
     first_rejects: list[dict[str, Any]] = []
     with outbox.open(REJECTS) as rejects:
         for path in earlier_rejects:
             rejects.write(files.read_bytes(path))
-        for result in results:
-            spilled = json.loads(files.read_bytes(result["spilled"]))
+        for spilled in spills:
             rejects.write(reject_lines(spilled["rejects"]))
             first_rejects += spilled["rejects"][: FIRST_REJECTS - len(first_rejects)]
             for name, body in spilled["parts"].items():
@@ -128,19 +142,15 @@ def merge_files(
     )
     written = [each.model_dump() for each in (summary, rejects.stored)]
     entries = [result["entries"] for result in results if result["entries"]]
-    yield (
-        key,
-        {
-            "files": [*written, *(file for result in results for file in result["files"])],
-            "counts": {name: sum(result["counts"][name] for result in results) for name in PARTS},
-            "row_files": [result["facts"] for result in results],
-            "entries": [sum(each) for each in zip(*entries, strict=True)],
-            "first_rejects": first_rejects,
-            "warnings": _warnings(list(whole.values()))
-            + [_EARLY] * any(r["early"] for r in results),
-            "late_days": sorted({day for result in results for day in result["late"]}),
-        },
-    )
+    return {
+        "files": [*written, *(file for result in results for file in result["files"])],
+        "counts": {name: sum(result["counts"][name] for result in results) for name in PARTS},
+        "row_files": [result["facts"] for result in results],
+        "entries": [sum(each) for each in zip(*entries, strict=True)],
+        "first_rejects": first_rejects,
+        "warnings": _warnings(list(whole.values())) + [_EARLY] * any(r["early"] for r in results),
+        "late_days": sorted({day for result in results for day in result["late"]}),
+    }
 
 
 def _commit(
@@ -165,21 +175,22 @@ def _commit(
 
 
 def summarize(context: JobContext, job: Summarize) -> None:
-    planned, places, tasks = {}, {}, []
+    store, tasks = context.store, []
+    drafts = {str(work.partition): store.draft(SUMMARY, work) for work in job.works}
+    typed = {key: store.get(ROWS, draft.recipe.rows) for key, draft in drafts.items()}
+    places = {
+        key: _Place(drafts[key].outbox, [rows.path(name) for name in rows.facts.rejects])
+        for key, rows in typed.items()
+    }
+    must_merge = any(len(rows.facts.row_files) > 1 for rows in typed.values())
     with scratch(context) as spill:
-        for work in job.works:
-            draft = context.store.draft(SUMMARY, work)
-            key, recipe = str(work.partition), draft.recipe
-            rows = context.store.get(ROWS, recipe.rows)
-            planned[key] = (draft, rows)
-            places[key] = (draft.outbox, [rows.path(name) for name in rows.facts.rejects])
-            for file, paths in zip(
-                rows.facts.row_files, row_paths(context.store, recipe), strict=True
-            ):
-                arguments = (paths, recipe, draft.outbox, spill, key)
+        for key, draft in drafts.items():
+            each_file = zip(typed[key].facts.row_files, row_paths(store, draft.recipe), strict=True)
+            for file, paths in each_file:
+                arguments = (paths, draft.recipe, places[key], key, spill if must_merge else None)
                 tasks.append(Task(functools.partial(summarize_file, *arguments), file.rows))
-        results = run_tasks(context, "summarize", tasks, functools.partial(merge_files, places))
-    for key, (draft, rows) in planned.items():
-        if key not in results:  # it has no typed rows, or `_commit` will notice their loss
-            results.update(merge_files(places, key, []))
-        _commit(draft, rows, results[key])
+        merges = [functools.partial(merge_files, places)] * must_merge
+        results = run_tasks(context, "summarize", tasks, *merges)
+    # These have no typed rows, or `_commit` will notice their loss.
+    results |= {key: _write_summary(places[key], [], []) for key in drafts.keys() - results.keys()}
+    commit_each(lambda key: _commit(drafts[key], typed[key], results[key]), drafts)

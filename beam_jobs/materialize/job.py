@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from beam_jobs.execution.chain import Task, run_tasks
+from beam_jobs.execution.chain import Task, commit_each, run_tasks
 from beam_jobs.materialize import shard_plan
 from beam_jobs.materialize.shard_writer import Placed, ShardJob, write_shards
 from pipeline_runtime.artifacts.records import RECORDS, RecordsFacts, RecordsRecipe, ShardFile
@@ -82,5 +82,8 @@ def materialize(context: JobContext, job: Materialize) -> None:
         for group in _grouped(placed)
     ]
     results = run_tasks(context, "write", tasks)
-    for draft, summary, shards in planned:
-        _commit(draft, summary, [results[shard.key] for shard in shards if shard.key in results])
+    written = [
+        (draft, summary, [results[shard.key] for shard in shards if shard.key in results])
+        for draft, summary, shards in planned
+    ]
+    commit_each(lambda each: _commit(*each), written)

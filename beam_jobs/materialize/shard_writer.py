@@ -101,10 +101,9 @@ def _transformed(
         if not raws:
             return
         whole = raws[0] if len(raws) == 1 else plain_table(pa.concat_tables(raws))
-        features = _features(job, transform, whole)
-        for raw in raws:
-            yield raw.select(inputs), features[: raw.num_rows]
-            features = features[raw.num_rows :]
+        features, given = _features(job, transform, whole), whole.select(inputs)
+        for start, stop in itertools.pairwise([0, *itertools.accumulate(map(len, raws))]):
+            yield given[start:stop], features[start:stop]
 
     held: list[pa.Table] = []
     rows, size, enough = 0, 0.0, min(_CALL_ROWS, most_call_rows(transform.schema.features))

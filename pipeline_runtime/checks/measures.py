@@ -5,9 +5,10 @@ import datetime as dt
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import filterfalse
+from itertools import chain, compress, repeat
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pipeline_runtime.checks import baseline
 from pipeline_runtime.checks.baseline import Departure
@@ -42,6 +43,12 @@ def _listed(tokens: list[str]) -> str:
     return ", ".join(map(quoted, tokens[:3])) + more
 
 
+def _median(rows: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Of each column. On so few rows, `np.median` takes five times as long."""
+    ranked = np.sort(rows, axis=0)
+    return np.asarray(ranked[(len(rows) - 1) // 2] + ranked[len(rows) // 2]) / 2
+
+
 def share_reading(
     check: CheckName, what: str, share: float, rows: int, past: baseline.Series, date: dt.date
 ) -> Reading:
@@ -71,7 +78,7 @@ def of_numbers(today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -
     # The greatest gap between two cumulative distributions: the day's, and the median day's.
     points = np.unique([each.sketch.grid for each in (today, *past.values())])
     curves = np.array([each.sketch.shares_up_to(points) for each in past.values()])
-    middle = np.median(curves, axis=0)
+    middle = _median(curves)
     gaps = dict(zip(past, np.abs(curves - middle).max(axis=1).tolist(), strict=True))
     gap = float(np.abs(sketch.shares_up_to(points) - middle).max())
     median = points[min(int(np.searchsorted(middle, 0.5)), len(points) - 1)]
@@ -82,15 +89,13 @@ def of_numbers(today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -
     # A counter or an age moves on every day, so the last day is its best guide.
     step = float(np.abs(sketch.shares_up_to(points) - curves[-1]).max())
     steps = np.abs(np.diff(curves, axis=0)).max(axis=1)
-    is_moving = len(steps) > 0 and np.median(steps) > step / 2 and np.median(steps) > 0.2
+    is_moving = len(steps) > 0 and _median(steps) > max(step / 2, 0.2)
     if not is_moving:
         yield Reading("shift", baseline.of_figure(gap, 0.6 / math.sqrt(rows), gaps, date), words)
 
 
-def _share_outside(day: Categories, known: set[str]) -> float:
-    return (
-        sum(map(day.counts.__getitem__, filterfalse(known.__contains__, day.counts))) / day.listed
-    )
+def _share_of(tokens: Iterable[str], day: Categories) -> float:
+    return sum(map(day.counts.__getitem__, tokens)) / day.listed
 
 
 def _pooled(token: str, days: Iterable[Categories]) -> int:
@@ -114,22 +119,21 @@ def of_categories(
     known: set[str] = set()
     novelty = {}
     for day, each in past.items():
+        fresh = each.tokens - known
         if known:
-            novelty[day] = _share_outside(each, known)
-        known.update(each.counts)
+            novelty[day] = _share_of(fresh, each)
+        known |= fresh
     if novelty and (new := [token for token, _ in counts.most_common() if token not in known]):
         what = f"has new values ({_listed(new)}) in"
-        share = _share_outside(today, known)
-        yield share_reading("categories", what, share, counts.total(), novelty, date)
+        yield share_reading("categories", what, _share_of(new, today), today.listed, novelty, date)
 
-    once_common = dict.fromkeys(token for each in days for token in each.common)
-    common = [token for token in once_common if _pooled(token, days) >= COMMON_SHARE * total]
-    if not common:
+    once_common = list(dict.fromkeys(chain.from_iterable(each.common for each in days)))
+    held = np.array([list(map(each.counts.get, once_common, repeat(0))) for each in days])
+    is_common = held.sum(0) >= COMMON_SHARE * total
+    if not (common := list(compress(once_common, is_common))):
         return
-    table = np.array(
-        [[e.counts.get(token, 0) / e.total for token in common] for e in past.values()]
-    )
-    middle = np.median(table, axis=0)
+    table = held[:, is_common] / np.array([[each.total] for each in days])
+    middle = _median(table)
     own = np.array([counts[token] / today.total for token in common])
     is_gone = (own == 0) & (table.min(axis=0) * today.total >= _FEWEST_EXPECTED + today.slack)
     if is_gone.any():

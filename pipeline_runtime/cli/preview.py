@@ -1,14 +1,13 @@
 """`headrace preview`."""
 
-import contextlib
 import functools
 import sys
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from pipeline_runtime.cli.options import SpecArgument, StoreOption
+from pipeline_runtime.jobs.imports import without_pandas
 
 if TYPE_CHECKING:
     from pipeline_runtime.spec import Spec
@@ -51,7 +50,7 @@ def preview(
             with Children() as children:
                 children.call(context, ShowBatch(date=day, limit=limit))
             return
-        with _without_pandas():
+        with without_pandas():
             from pipeline_runtime.sources.preview import preview as show
 
             show(
@@ -71,22 +70,6 @@ def _enriching(spec: "Spec", file: str | None) -> Any:
     from pipeline_runtime.enrichment.preview import Previewer
 
     return functools.partial(Previewer, spec, is_scored=bool(file))
-
-
-class _NoPandas:
-    def find_spec(self, name: str, *others: Any) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name)
-
-
-@contextlib.contextmanager
-def _without_pandas() -> Iterator[None]:
-    """Arrow imports pandas wherever it is installed, which would be a third of our time."""
-    sys.meta_path.insert(0, finder := _NoPandas())
-    try:
-        yield
-    finally:
-        sys.meta_path.remove(finder)
 
 
 def _write(text: str) -> None:

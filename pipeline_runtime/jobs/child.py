@@ -7,7 +7,6 @@ when its parent closes the pipe or dies: at once, unless it has a remote job to 
 import gc
 import json
 import os
-import pkgutil
 import queue
 import shutil
 import signal
@@ -23,6 +22,7 @@ from pydantic_core import to_jsonable_python
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.jobs.cancellation import cancel_all
 from pipeline_runtime.jobs.context import JobContext, Reporter
+from pipeline_runtime.jobs.imports import load
 from pipeline_runtime.spec import parse_spec
 from pipeline_runtime.store.store import Store
 from pipeline_runtime.user_code import pinned
@@ -58,23 +58,11 @@ class _PipeReporter(Reporter):
         self.send("output", text)
 
 
-def _load(function: str, unused: Sequence[str]) -> Any:
-    hidden = [name for name in unused if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    try:
-        found = pkgutil.resolve_name(function)
-        if arrow := sys.modules.get("pyarrow"):
-            arrow.array([])  # its first array looks for pandas, and it does not look again
-        return found
-    finally:
-        for name in hidden:  # a user's code may want them
-            del sys.modules[name]
-
-
 def serve(unused: Sequence[str], once_imported: Callable[[], None] | None = None) -> NoReturn:
     """Run jobs until the parent goes away. A job that it announces is imported at once.
 
     `unused` are modules that the libraries import if they can, for features that no job uses.
+    `once_imported` is called after the first job's imports, before any job has run.
     """
     # Imports make millions of lasting objects, and the default collector spends a second on them.
     gc.set_threshold(200_000, 20, 100)
@@ -90,16 +78,17 @@ def serve(unused: Sequence[str], once_imported: Callable[[], None] | None = None
     while True:
         request = requests.get()
         try:
-            _load(request["function"], unused)
-            if once_imported:
-                once_imported()
-                once_imported = None
+            load(request["function"], unused)
         except Exception:  # the job itself will meet the same error, and report it
             traceback.print_exc()
+        else:
+            if once_imported:
+                once_imported()
+        once_imported = None
         if "job" not in request:
             continue
         try:
-            reporter.send("done", _run(_load(request["function"], unused), request, reporter))
+            reporter.send("done", _run(load(request["function"], unused), request, reporter))
         except Exception as error:
             if not isinstance(error, HeadraceError):
                 traceback.print_exc()

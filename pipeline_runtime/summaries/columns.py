@@ -35,6 +35,10 @@ class Categories:
         return cls(counts, sum(p.total for p in parts), sum(p.slack for p in parts))
 
     @functools.cached_property
+    def tokens(self) -> frozenset[str]:
+        return frozenset(self.counts)
+
+    @functools.cached_property
     def most(self) -> int:
         return max(self.counts.values())
 

@@ -241,3 +241,19 @@ def test_dropout_drops_its_share_and_keeps_the_mean(rate):
     assert (first == 0).mean() == pytest.approx(rate, rel=0.1)
     np.testing.assert_allclose(first.mean(0), 1, atol=0.1)
     assert (first != second).any() and (dropout(ones).numpy() == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("op", "task", "is_hidden"),
+    [("calendar", "binary", True), ("calendar", "regression", False), ("hash", "binary", False)],
+)
+def test_of_common_ids_only_a_classifiers_calendar_is_hidden_in_training(op, task, is_hidden):
+    from training.models.defaults import Sizes
+    from training.models.encoder import Ids
+
+    day = FeatureInfo(name="day", key="day", kind="id", op=op, columns=("day",), cardinality=8)
+    rows = {"day": np.arange(800) % 7 + 1}
+    ids = Ids([day], rows, Sizes(hidden=()), LABELS[task])
+    hidden = (ids(rows, training=True).numpy() == 0).all(1).mean()
+    assert hidden == (pytest.approx(0.25, abs=0.08) if is_hidden else 0)
+    assert ids(rows, training=False).numpy().any(1).all()
