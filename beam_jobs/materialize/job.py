@@ -1,10 +1,11 @@
 """Typed rows to `records` artifacts: sharded TFRecords, with their row counts and checksums."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from beam_jobs.execution.chain import Task, commit_each, run_tasks
+from beam_jobs.execution.runners import Runner
 from beam_jobs.materialize import shard_plan
 from beam_jobs.materialize.shard_writer import Placed, ShardJob, write_shards
 from pipeline_runtime.artifacts.records import RECORDS, RecordsFacts, RecordsRecipe, ShardFile
@@ -12,12 +13,14 @@ from pipeline_runtime.artifacts.summary import SUMMARY, SummaryArtifact
 from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.records.schema import FeatureInfo
 from pipeline_runtime.spec.split import SPLITS
 from pipeline_runtime.steps.materialize import Materialize
 from pipeline_runtime.store.store import Draft, StoredFile
 
 # Shards share a task, and so a call to the graph, while they stay within these.
 _SHARED_ROWS, _SHARED_BYTES = 8192, 4 << 20
+_WHOLE_PARTITION_BYTES = 256 << 20  # of rows and features, which its task then holds at once
 _ROWS_PER_CHUNK = 1000  # what opening a chunk costs, in rows
 _LARGE_GRAPH_BYTES = 64 << 20  # with its vocabularies, which take ten times that once loaded
 
@@ -42,17 +45,28 @@ def _commit(
     draft.commit(stored, RecordsFacts(shards=shards))
 
 
-def _grouped(placed: Sequence[Placed]) -> list[list[Placed]]:
+def _rows(placed: Sequence[Placed]) -> int:
+    return sum(shard.rows for _, shard in placed)
+
+
+def _units(partition: list[Placed], features: Sequence[FeatureInfo]) -> list[list[Placed]]:
+    """A partition's shards all draw on the same files, so they stay together if they fit."""
+    each_row = 8 * shard_plan.row_values(features) + partition[0][1].chunks[0].row_bytes
+    fits = _rows(partition) * each_row <= _WHOLE_PARTITION_BYTES
+    return [partition] if fits else [[each] for each in partition]
+
+
+def _grouped(units: Iterable[list[Placed]]) -> list[list[Placed]]:
     """The shards of each task."""
     groups: list[list[Placed]] = []
     rows, size = 0, 0.0
-    for outbox, shard in placed:
-        own = shard.rows * shard.chunks[0].row_bytes
-        rows, size = rows + shard.rows, size + own
+    for unit in units:
+        own = _rows(unit) * unit[0][1].chunks[0].row_bytes
+        rows, size = rows + _rows(unit), size + own
         if not groups or rows > _SHARED_ROWS or size > _SHARED_BYTES:
             groups.append([])
-            rows, size = shard.rows, own
-        groups[-1].append((outbox, shard))
+            rows, size = _rows(unit), own
+        groups[-1] += unit
     return groups
 
 
@@ -63,14 +77,16 @@ def materialize(context: JobContext, job: Materialize) -> None:
     shared = ShardJob(
         store, fitted.fingerprint, fitted.folder, spec.label, spec.records, spec.sample.negatives
     )
-    placed, planned = [], []
+    has_work_for_all = len(job.works) >= 2 * Runner.of(context).threads
+    units, planned = [], []
     for work in job.works:
         draft = store.draft(RECORDS, work)
         summary = store.get(SUMMARY, draft.recipe.summary)
         shards = shard_plan.plan_shards(
             store, summary, features, spec.records, draft.recipe.is_sampled
         )
-        placed += [(draft.outbox, shard) for shard in shards]
+        if placed := [(draft.outbox, shard) for shard in shards]:
+            units += _units(placed, features) if has_work_for_all else [[each] for each in placed]
         planned.append((draft, summary, shards))
     is_large = sum(file.size for file in fitted.manifest.files) > _LARGE_GRAPH_BYTES
     tasks = [
@@ -79,7 +95,7 @@ def materialize(context: JobContext, job: Materialize) -> None:
             sum(shard.rows + _ROWS_PER_CHUNK * len(shard.chunks) for _, shard in group),
             loads_much=is_large,
         )
-        for group in _grouped(placed)
+        for group in _grouped(units)
     ]
     results = run_tasks(context, "write", tasks)
     written = [

@@ -58,10 +58,13 @@ class ShardPlan:
         return sum(chunk.rows for chunk in self.chunks)
 
 
-def most_call_rows(features: Sequence[FeatureInfo]) -> int:
+def row_values(features: Sequence[FeatureInfo]) -> int:
     """A short row in the source may become thousands of values, as a padded list does."""
-    values = sum(math.prod(size or _TYPICAL_LIST for size in each.shape) for each in features)
-    return max(1, _CALL_VALUES // values)
+    return sum(math.prod(size or _TYPICAL_LIST for size in each.shape) for each in features)
+
+
+def most_call_rows(features: Sequence[FeatureInfo]) -> int:
+    return max(1, _CALL_VALUES // row_values(features))
 
 
 def _row_bytes(rows: RowsArtifact) -> float:

@@ -1,4 +1,4 @@
-"""One task of materialize: typed rows through the TFT graph into shards."""
+"""One task of materialize: shuffles the features of some shards, and writes them."""
 
 import contextlib
 import itertools
@@ -16,37 +16,26 @@ from beam_jobs.encoding.examples import encode_examples
 from beam_jobs.encoding.framing import frame
 from beam_jobs.execution.chain import Result, unique
 from beam_jobs.execution.graph_cache import load_once
-from beam_jobs.materialize.features import feature_columns
-from beam_jobs.materialize.shard_plan import Chunk, ShardPlan, most_call_rows
+from beam_jobs.materialize.chunks import Transformed, Transformer
+from beam_jobs.materialize.shard_plan import ShardPlan
 from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.records.row_layout import varint_widths
 from pipeline_runtime.records.schema import Schema
-from pipeline_runtime.rows import labels
 from pipeline_runtime.rows.tables import (
-    column,
-    filtered,
     plain_table,
-    read_parts,
-    read_rows,
     write_table,
 )
 from pipeline_runtime.spec.label import Label
-from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
 from pipeline_runtime.spec.records import Records
-from pipeline_runtime.spec.split import SPLITS
 from pipeline_runtime.store.store import Outbox, Store
 from pipeline_runtime.transform.graph import Transform
 
 _SUFFIXES = {"none": ".tfrecord", "gzip": ".tfrecord.gz", "zlib": ".tfrecord.zz"}
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _SHUFFLE_BYTES = 160 << 20  # of features that one task holds and shuffles together
-# Chunks of fewer than _LONE_ROWS share a call to the graph, up to these.
-_LONE_ROWS, _CALL_ROWS, _CALL_BYTES = 2048, 8192, 32 << 20
 _ENCODE_ROWS = 32_768
 _PROBE_ROWS = 32
-_WEIGHT = "__weight__"
 
-Transformed = tuple[pa.Table, pa.Table]  # raw rows, and their features
 Placed = tuple[Outbox, ShardPlan]  # a shard, and the folder that it goes to
 
 
@@ -60,64 +49,6 @@ class ShardJob:
     label: Label
     records: Records
     negatives: float  # the share that a sampled chunk holds
-
-
-def _features(job: ShardJob, transform: Transform, raw: pa.Table) -> pa.Table:
-    columns = feature_columns(transform, raw, job.records.layout)
-    encoded = labels.encode(raw, job.label, transform.schema.label)
-    columns[LABEL] = pa.array(encoded.ravel())
-    if encoded.ndim > 1:
-        columns[LABEL] = pa.FixedSizeListArray.from_arrays(columns[LABEL], encoded.shape[1])
-    if transform.schema.label.weighted:
-        columns[WEIGHT] = column(raw, _WEIGHT)
-    return pa.table(columns)
-
-
-def _with_weights(job: ShardJob, chunk: Chunk, raw: pa.Table) -> pa.Table:
-    """A negative that was sampled also stands for those that were not."""
-    weights = np.ones(raw.num_rows, np.float32)
-    if job.label.weight:
-        weights *= column(raw, job.label.weight).to_numpy()
-    if chunk.is_sampled and chunk.part == "train":
-        weights[labels.targets(raw, job.label).to_numpy() == 0] /= job.negatives
-    return raw.append_column(_WEIGHT, pa.array(weights))
-
-
-def _raw_rows(chunk: Chunk, columns: Sequence[str]) -> pa.Table:
-    in_part = read_parts(chunk.parts, is_sampled=chunk.is_sampled) == SPLITS.index(chunk.part)
-    first, last = np.flatnonzero(in_part)[[chunk.start, chunk.stop - 1]]
-    table = read_rows(chunk.paths).select(columns)
-    return filtered(table[first : last + 1], in_part[first : last + 1])
-
-
-def _transformed(
-    job: ShardJob, transform: Transform, chunks: Iterable[Chunk]
-) -> Iterator[Transformed]:
-    """One for each chunk."""
-    inputs = [each.column for each in transform.schema.inputs]
-    columns = list(dict.fromkeys(filter(None, [*inputs, job.label.column, job.label.weight])))
-
-    def together(raws: list[pa.Table]) -> Iterator[Transformed]:
-        if not raws:
-            return
-        whole = raws[0] if len(raws) == 1 else plain_table(pa.concat_tables(raws))
-        features, given = _features(job, transform, whole), whole.select(inputs)
-        for start, stop in itertools.pairwise([0, *itertools.accumulate(map(len, raws))]):
-            yield given[start:stop], features[start:stop]
-
-    held: list[pa.Table] = []
-    rows, size, enough = 0, 0.0, min(_CALL_ROWS, most_call_rows(transform.schema.features))
-    for chunk in chunks:
-        raw = _raw_rows(chunk, columns)
-        if transform.schema.label.weighted:
-            raw = _with_weights(job, chunk, raw)
-        is_large = max(chunk.rows, len(held[-1]) if held else 0) >= _LONE_ROWS
-        if is_large or rows >= enough or size >= _CALL_BYTES:
-            yield from together(held)
-            held, rows, size = [], 0, 0.0
-        held.append(raw)
-        rows, size = rows + chunk.rows, size + chunk.rows * chunk.row_bytes
-    yield from together(held)
 
 
 def _ordered(shard: ShardPlan, transformed: Iterator[Transformed]) -> Iterator[Transformed]:
@@ -182,7 +113,8 @@ def _open_transform(job: ShardJob) -> Iterator[Transform]:
 
 def write_shards(job: ShardJob, shards: Sequence[Placed]) -> Iterator[Result]:
     transform = load_once(job.folder, lambda: _open_transform(job))
-    transformed = _transformed(job, transform, (c for _, shard in shards for c in shard.chunks))
+    transformer = Transformer(transform, job.label, job.records.layout, job.negatives)
+    transformed = transformer([chunk for _, shard in shards for chunk in shard.chunks])
     for outbox, shard in shards:
         lots = _ordered(shard, transformed)
         yield shard.key, _write(job.records, transform.schema, outbox, shard, lots)
