@@ -12,7 +12,8 @@ import pickle
 import queue
 import sys
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
@@ -91,3 +92,11 @@ class Forked:
         if isinstance(answer, Exception):
             raise answer
         return list(answer)
+
+
+def spread(
+    function: Callable[[Any], Iterable[Any]], items: Iterable[Any], workers: int | None
+) -> Iterator[list[Any]]:
+    """What `function` yields for each item, in order. For work that stays with a job's driver."""
+    with ThreadPoolExecutor(workers or cores()) as pool:
+        yield from pool.map(Forked(function), items)

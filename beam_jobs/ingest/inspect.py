@@ -1,10 +1,10 @@
 """Checks many days at once, on every core of this machine."""
 
 import functools
+import math
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
-from beam_jobs.execution.forks import Forked
+from beam_jobs.execution.forks import spread
 from beam_jobs.execution.runners import cores
 from pipeline_runtime.checks.inspection import Inspector
 from pipeline_runtime.jobs.context import JobContext
@@ -25,10 +25,10 @@ def _inspect(spec: Spec, store: Store, days: Sequence[DayToCheck]) -> Iterator[N
 
 def inspect_days(context: JobContext, job: InspectDays) -> None:
     days, done = sorted(job.days, key=lambda each: each.date), 0
-    count = min(len(days) // _FEWEST_DAYS, cores() * -(-len(days) // (cores() * _MOST_DAYS))) or 1
+    rounds = math.ceil(len(days) / (cores() * _MOST_DAYS))
+    count = max(1, min(len(days) // _FEWEST_DAYS, cores() * rounds))
     stretches = [days[len(days) * n // count : len(days) * (n + 1) // count] for n in range(count)]
-    inspect = Forked(functools.partial(_inspect, context.spec, context.store))
-    with ThreadPoolExecutor(min(context.spec.beam.workers or cores(), count)) as pool:
-        for finished in pool.map(inspect, stretches):
-            done += len(finished)
-            context.reporter.progress(done, len(days), "comparing days")
+    inspect = functools.partial(_inspect, context.spec, context.store)
+    for finished in spread(inspect, stretches, context.spec.beam.workers):
+        done += len(finished)
+        context.reporter.progress(done, len(days), "comparing days")

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_jobs.execution.chain import Result, Task, commit_each, run_tasks, unique
+from beam_jobs.execution.forks import spread
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.rows import FIRST_REJECTS, ROWS, RowFile, RowsFacts, RowsRecipe
 from pipeline_runtime.errors import DataError
@@ -97,17 +98,25 @@ def _require_unchanged(reading: Reading, partition: Partition) -> None:
         )
 
 
+def _cut(readings: Mapping[Any, Reading], partition: Partition) -> Iterator[Sequence[Piece] | str]:
+    """Its pieces, or why it is refused."""
+    try:
+        yield cut(readings[partition.table], partition)
+    except DataError as error:
+        yield str(error)
+
+
 def read_rows(context: JobContext, job: ReadRows) -> dict[str, str]:
     """Commits each partition that can be read."""
-    reading_of = functools.cache(functools.partial(Reading.of_partition, context.spec))
+    tables = {partition.table for partition in job.partitions}
+    readings = {table: Reading.of_partition(context.spec, table) for table in tables}
     tasks, refused = [], {}
     planned: list[tuple[Partition, Draft, list[str]]] = []
-    for work, partition in zip(job.works, job.partitions, strict=True):
-        draft, reading = context.store.draft(ROWS, work), reading_of(partition.table)
-        try:
-            pieces = cut(reading, partition)
-        except DataError as error:
-            refused[partition.key] = f"Partition {partition.key}: {error}"
+    cuts = spread(functools.partial(_cut, readings), job.partitions, context.spec.beam.workers)
+    for work, partition, (pieces,) in zip(job.works, job.partitions, cuts, strict=True):
+        draft, reading = context.store.draft(ROWS, work), readings[partition.table]
+        if isinstance(pieces, str):
+            refused[partition.key] = f"Partition {partition.key}: {pieces}"
             continue
         keys = [f"{partition.key}/{number}" for number in range(len(pieces))]
         planned.append((partition, draft, keys))
@@ -118,7 +127,7 @@ def read_rows(context: JobContext, job: ReadRows) -> dict[str, str]:
     results, whole = run_tasks(context, "read", tasks), []
     for partition, draft, keys in planned:
         try:
-            _require_unchanged(reading_of(partition.table), partition)
+            _require_unchanged(readings[partition.table], partition)
             for key in keys:
                 if "refused" in results[key]:
                     raise DataError(results[key]["refused"])
