@@ -6,7 +6,7 @@ from pipeline_runtime.spec.limits import Threads
 
 class Beam(Frozen):
     runner: str = "embedded"  # embedded, dask, dataflow, flink, or a Beam runner's name
-    workers: Threads | None = None  # threads of the embedded runner; default: every core
+    workers: Threads | None = None  # of the embedded runner; default: every core
     options: dict[str, str] = {}  # noqa: RUF012
 
 

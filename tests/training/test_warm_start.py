@@ -126,6 +126,12 @@ def test_it_predicts_as_before_and_then_trains_on(folder, run_pipeline):
     said = warmed(path, first).said
     assert "the feature 'price'" in said and "layer hidden_1" in said and "layer ids" not in said
 
+    # As when a wide table grows past the size that gets several members.
+    path = write(folder, "spent", "regression", model={"ensemble": 1})
+    night = warmed(path, first)
+    assert "layer heads" in night.said and "layer hidden_0" not in night.said
+    assert np.isfinite(night.scores).all()
+
 
 @pytest.mark.parametrize("model", [{"kind": "dcn"}, {"file": "model.py", "function": "embedded"}])
 def test_classes_keep_their_weights_when_a_new_one_sorts_first(folder, run_pipeline, model):
