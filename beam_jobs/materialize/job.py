@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from beam_jobs.execution.chain import Task, commit_each, run_tasks
-from beam_jobs.execution.runners import Runner
 from beam_jobs.materialize import shard_plan
 from beam_jobs.materialize.shard_writer import Placed, ShardJob, write_shards
 from pipeline_runtime.artifacts.records import RECORDS, RecordsFacts, RecordsRecipe, ShardFile
@@ -20,6 +19,7 @@ from pipeline_runtime.store.store import Draft, StoredFile
 
 # Shards share a task, and so a call to the graph, while they stay within these.
 _SHARED_ROWS, _SHARED_BYTES = 8192, 4 << 20
+_MANY_PARTITIONS = 4  # with fewer, a task for each would leave workers idle
 _WHOLE_PARTITION_BYTES = 256 << 20  # of rows and features, which its task then holds at once
 _ROWS_PER_CHUNK = 1000  # what opening a chunk costs, in rows
 _LARGE_GRAPH_BYTES = 64 << 20  # with its vocabularies, which take ten times that once loaded
@@ -77,8 +77,7 @@ def materialize(context: JobContext, job: Materialize) -> None:
     shared = ShardJob(
         store, fitted.fingerprint, fitted.folder, spec.label, spec.records, spec.sample.negatives
     )
-    has_work_for_all = len(job.works) >= 2 * Runner.of(context).threads
-    units, planned = [], []
+    units, planned, has_many = [], [], len(job.works) >= _MANY_PARTITIONS
     for work in job.works:
         draft = store.draft(RECORDS, work)
         summary = store.get(SUMMARY, draft.recipe.summary)
@@ -86,7 +85,7 @@ def materialize(context: JobContext, job: Materialize) -> None:
             store, summary, features, spec.records, draft.recipe.is_sampled
         )
         if placed := [(draft.outbox, shard) for shard in shards]:
-            units += _units(placed, features) if has_work_for_all else [[each] for each in placed]
+            units += _units(placed, features) if has_many else [[each] for each in placed]
         planned.append((draft, summary, shards))
     is_large = sum(file.size for file in fitted.manifest.files) > _LARGE_GRAPH_BYTES
     tasks = [
