@@ -1,4 +1,4 @@
-"""python -m benchmarks.public_tables {tuning,held-out} [--only NAME] [--keep FOLDER]
+"""python -m benchmarks.public_tables {tuning,held-out,unseen} [--only NAME] [--keep FOLDER]
 
 Each table is written as train.csv and test.csv. Headrace drafts a spec from that folder and runs
 it unedited. Both sides' predictions are scored by scikit-learn. A ratio above 1 is a win.
@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.public_tables import rival
-from benchmarks.public_tables.tables import HELD_OUT, TUNING, Table
+from benchmarks.public_tables.tables import SETS, Table
 from pipeline_runtime.drafting.draft import draft
 from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.jobs.context import Reporter
@@ -55,14 +55,14 @@ def _rival_score(table: Table, folder: Path) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("half", choices=["tuning", "held-out"])
+    parser.add_argument("tables", choices=SETS)
     parser.add_argument("--only", action="append")
     parser.add_argument("--keep", type=Path, help="keeps the files and stores for the next run")
     options, ratios = parser.parse_args(), []
     print("| Table | Rows | Task | Model | Metric | Headrace | Rival | Ratio | Data from |")
     print("|---|---|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory(prefix="headrace-") as scratch, Children(keep=True) as kept:
-        for table in TUNING if options.half == "tuning" else HELD_OUT:
+        for table in SETS[options.tables]:
             if options.only and table.name not in options.only:
                 continue
             folder = (options.keep or Path(scratch)).resolve() / table.name
