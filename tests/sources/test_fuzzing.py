@@ -176,3 +176,7 @@ def test_damage_never_crashes_and_pieces_never_matter(tmp_path, suffix):
 
 def test_a_byte_order_mark_inside_a_file_is_read_alike_wherever_a_piece_starts(tmp_path):
     assert check(tmp_path, "csv", 8545)
+
+
+def test_a_tie_between_decimal_marks_is_refused_even_if_no_piece_holds_both(tmp_path):
+    assert not check(tmp_path, "cells.csv", 763)

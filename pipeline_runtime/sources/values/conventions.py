@@ -102,7 +102,7 @@ class Conventions:
     def decimal_mark(self, name: str, dots: Dots, text: Any) -> str:
         if self._reading.source.decimal:
             return self._reading.source.decimal
-        point, comma, both = _marks(text)
+        _, comma, both = _marks(text)
         doubtful = both if dots == "unsure" else both & matches(text, ".*,.*")
         if dots == "decimal" and not doubtful.any():
             return "."
@@ -114,7 +114,7 @@ class Conventions:
         if mark == "." or (mark and dots != "decimal"):
             return mark
         if dots != "decimal" and not doubtful.any():
-            doubtful = comma if point.any() else doubtful
+            doubtful = comma
         if not doubtful.any():
             return "."
         raise Ambiguous(
