@@ -125,6 +125,15 @@ def outcome(path, columns, **options):
     return result.rows, result.lines, [reject["line"] for reject in result.rejects]
 
 
+def json_lines(line):
+    """A CR ends a line, unless it is a space inside sound JSON."""
+    try:
+        json.loads(line)
+    except ValueError:
+        return line.splitlines()
+    return [line]
+
+
 def least_rows(suffix, data, options):
     """How many records a plainer reading finds. None where there is no such reading."""
     text = data.decode("latin-1")
@@ -133,7 +142,8 @@ def least_rows(suffix, data, options):
     if suffix.endswith("json"):  # an object that is whole, and after the end of another
         return len(re.findall(r'2\s*\]\s*\},?\s*\{\s*"i": \d,\s*"f"', text))
     if suffix == "jsonl":
-        return sum(bool(line.strip(b" \t\x1a\x1e\xef\xbb\xbf")) for line in data.splitlines())
+        lines = (each for line in data.split(b"\n") for each in json_lines(line))
+        return sum(bool(line.strip(b" \t\x1a\x1e\xef\xbb\xbf")) for line in lines)
     if not (header := re.match(r"i([,;\t|])f\1s\1t\1b\1l\n", text)):
         return None
     if suffix == "escaped.csv":
@@ -180,3 +190,7 @@ def test_a_byte_order_mark_inside_a_file_is_read_alike_wherever_a_piece_starts(t
 
 def test_a_tie_between_decimal_marks_is_refused_even_if_no_piece_holds_both(tmp_path):
     assert not check(tmp_path, "cells.csv", 763)
+
+
+def test_a_hexadecimal_epoch_is_read_alike_beside_clean_and_damaged_values(tmp_path):
+    assert check(tmp_path, "cells.csv", 1532)

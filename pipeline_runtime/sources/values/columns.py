@@ -225,7 +225,7 @@ class Converter:
         text = whole(strings.stripped(text))
         if self.dots == "unsure" or self.reading.source.decimal == ",":
             text = pc.replace_substring_regex(text, r"^(\d{4,}),(\d+)$", r"\1.\2")
-        is_int = matches(text, r"-?(\d{1,18}|[1-8]\d{18})")
+        is_int = matches(text, r"-?(\d{1,18}|[1-8]\d{18})|" + numbers.HEX)
         is_float = ~is_int & matches(text, r"-?\d+(\.\d*)?([eE][+-]?\d+)?")
         parts = [
             self._numbered_times(only(text, is_int).cast(pa.int64())),

@@ -22,6 +22,8 @@ SPREAD_LOST = (
     "lost. Declare it `int` or `timestamp`, or subtract a constant at the source."
 )
 
+# Arrow's own parser, which reads clean files, takes hexadecimal. The two must agree.
+HEX = "0[xX][0-9a-fA-F]{1,16}"
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
 _PLAIN = rf"[+-]?(?:\d+\.?\d*|\.\d+){_EXPONENT}"
 _GAPS = " '’\xa0\u202f\u2009"
@@ -77,8 +79,7 @@ def plain(text: Any, decimal_mark: Callable[[Any], str]) -> Converted:
 
 
 def ints_from_text(text: Any, decimal_mark: Callable[[Any], str]) -> Converted:
-    # Arrow's own parser, which reads clean files, takes hexadecimal. The two must agree.
-    is_hex = matches(text, r"[ \t]*0[xX][0-9a-fA-F]{1,16}[ \t]*")
+    is_hex = matches(text, rf"[ \t]*{HEX}[ \t]*")
     hexes = stripped(only(text, is_hex)).cast(pa.int64())
     text, faults, _ = plain(only(text, ~is_hex), decimal_mark)
     digits = pc.replace_substring_regex(text, r"^(?:\+|(-))?0*(\d+)(?:\.0*)?$", r"\1\2")
