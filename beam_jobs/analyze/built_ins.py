@@ -11,8 +11,9 @@ import tensorflow_transform as tft
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from beam_jobs.ops import fit_op
-from beam_jobs.ops.fitting import Fit, Fitted, VocabularyFile
+from beam_jobs.ops.fitting import Fit, Fitted
 from beam_jobs.ops.shared_table import SharedTable
+from pipeline_runtime.artifacts.transform import VocabularyFile
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.records.schema import FeatureInfo, RawInput
 from pipeline_runtime.spec import Spec

@@ -20,9 +20,8 @@ from beam_jobs.analyze.built_ins import (
 )
 from beam_jobs.analyze.vocabularies import build_vocabularies
 from beam_jobs.execution.chain import scratch
-from beam_jobs.ops.fitting import VocabularyFile
 from pipeline_runtime.artifacts.summary import SUMMARY, SummaryArtifact
-from pipeline_runtime.artifacts.transform import TRANSFORM, TransformFacts
+from pipeline_runtime.artifacts.transform import TRANSFORM, TransformFacts, VocabularyFile
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.objectives import OBJECTIVES, objective_of
 from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, Schema

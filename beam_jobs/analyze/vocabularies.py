@@ -19,8 +19,8 @@ import pyarrow.compute as pc
 from beam_jobs.encoding.framing import frame
 from beam_jobs.execution.chain import Result, Task, run_tasks, unique
 from beam_jobs.ingest import token_counts
-from beam_jobs.ops.fitting import VocabularyFile
 from pipeline_runtime.artifacts.summary import SummaryArtifact
+from pipeline_runtime.artifacts.transform import VocabularyFile
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.rows.hashing import hash_values

@@ -31,6 +31,7 @@ Merge = Callable[[str, list[Any]], Iterable[Result]]
 T = TypeVar("T")
 _POLL_SECONDS = 0.5
 _COMMITS_AT_ONCE = 8
+_TASKS_PER_WORKER = 4
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,11 @@ class _Local:
 
 def _living(number: int) -> Any:
     return _Local._living[number]
+
+
+def are_enough(context: JobContext, tasks: int) -> bool:
+    """Whether so many tasks keep the workers evenly busy, so that none needs to be cut finer."""
+    return tasks >= _TASKS_PER_WORKER * Runner.of(context).threads
 
 
 def unique(stem: str) -> str:

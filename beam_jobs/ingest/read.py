@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.execution.chain import Result, Task, commit_each, run_tasks, unique
+from beam_jobs.execution.chain import Result, Task, are_enough, commit_each, run_tasks, unique
 from beam_jobs.execution.forks import spread
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.rows import FIRST_REJECTS, ROWS, RowFile, RowsFacts, RowsRecipe
@@ -21,6 +21,7 @@ from pipeline_runtime.steps.ingest import ReadRows
 from pipeline_runtime.store.store import Draft, Outbox, StoredFile
 
 _REJECT_BYTES = 300
+_SMALL_BYTES, _FEW_FILES = 8 * PIECE_BYTES, 1000  # of a partition that may be one task
 
 
 def reject_lines(rejects: Sequence[Mapping[str, Any]]) -> bytes:
@@ -50,8 +51,8 @@ def _joined(batches: Sequence[Batch]) -> pa.Table:
     return pa.table({**coded, FILE: file, LINE: np.concatenate([b.lines for b in batches])})
 
 
-def read_piece(reading: Reading, piece: Piece, outbox: Outbox, key: str) -> Iterator[Result]:
-    stem = unique(key.rsplit("/", 1)[-1])
+def _store_piece(reading: Reading, piece: Piece, outbox: Outbox, place: int) -> dict[str, Any]:
+    stem = unique(str(place))
     found: dict[str, Any] = {"rejected": 0}
     found |= {name: [] for name in ("files", "row_files", "rejects", "first_rejects", "warnings")}
     try:
@@ -71,8 +72,30 @@ def read_piece(reading: Reading, piece: Piece, outbox: Outbox, key: str) -> Iter
                 found["rejected"] += len(rejects)
                 found["first_rejects"] = [*found["first_rejects"], *rejects][:FIRST_REJECTS]
     except DataError as error:
-        found = {"refused": str(error)}
-    yield key, found
+        return {"refused": str(error)}
+    return found
+
+
+def _cut(reading: Reading, partition: Partition) -> Sequence[Piece] | str:
+    """Its pieces, or why it is refused."""
+    try:
+        return cut(reading, partition)
+    except DataError as error:
+        return str(error)
+
+
+def read_piece(
+    reading: Reading, piece: Piece, outbox: Outbox, key: str, place: int
+) -> Iterator[Result]:
+    yield key, [_store_piece(reading, piece, outbox, place)]
+
+
+def read_partition(reading: Reading, partition: Partition, outbox: Outbox) -> Iterator[Result]:
+    """The same pieces as tasks of their own would read, cut by the worker and not the driver."""
+    if isinstance(pieces := _cut(reading, partition), str):
+        yield partition.key, [{"refused": pieces}]
+    else:
+        yield partition.key, [_store_piece(reading, p, outbox, n) for n, p in enumerate(pieces)]
 
 
 def _commit(draft: Draft[RowsRecipe, RowsFacts], pieces: Sequence[dict[str, Any]]) -> None:
@@ -98,43 +121,59 @@ def _require_unchanged(reading: Reading, partition: Partition) -> None:
         )
 
 
-def _cut(readings: Mapping[Any, Reading], partition: Partition) -> Iterator[Sequence[Piece] | str]:
-    """Its pieces, or why it is refused."""
-    try:
-        yield cut(readings[partition.table], partition)
-    except DataError as error:
-        yield str(error)
+def _size(partition: Partition) -> int:
+    return sum(file.size for file in partition.files)
+
+
+def _is_small(reading: Reading, partition: Partition) -> bool:
+    is_quick = len(partition.files) <= _FEW_FILES and not reading.has_images
+    return is_quick and _size(partition) <= _SMALL_BYTES
+
+
+def _cut_here(
+    readings: Mapping[Any, Reading], partition: Partition
+) -> Iterator[tuple[str, Sequence[Piece] | str]]:
+    yield partition.key, _cut(readings[partition.table], partition)
 
 
 def read_rows(context: JobContext, job: ReadRows) -> dict[str, str]:
     """Commits each partition that can be read."""
     tables = {partition.table for partition in job.partitions}
     readings = {table: Reading.of_partition(context.spec, table) for table in tables}
-    tasks, refused = [], {}
+    has_many = are_enough(context, len(job.partitions))
+    to_cut = [p for p in job.partitions if not (has_many and _is_small(readings[p.table], p))]
+    cutting = spread(functools.partial(_cut_here, readings), to_cut, context.spec.beam.workers)
+    cuts = dict(each for (each,) in cutting)
+    tasks: dict[str, Task] = {}
+    refused: dict[str, str] = {}
     planned: list[tuple[Partition, Draft, list[str]]] = []
-    cuts = spread(functools.partial(_cut, readings), job.partitions, context.spec.beam.workers)
-    for work, partition, (pieces,) in zip(job.works, job.partitions, cuts, strict=True):
+    for work, partition in zip(job.works, job.partitions, strict=True):
         draft, reading = context.store.draft(ROWS, work), readings[partition.table]
+        pieces, own = cuts.get(partition.key), {}
         if isinstance(pieces, str):
             refused[partition.key] = f"Partition {partition.key}: {pieces}"
             continue
-        keys = [f"{partition.key}/{number}" for number in range(len(pieces))]
-        planned.append((partition, draft, keys))
-        tasks += [
-            Task(functools.partial(read_piece, reading, piece, draft.outbox, key), piece.size)
-            for piece, key in zip(pieces, keys, strict=True)
-        ]
-    results, whole = run_tasks(context, "read", tasks), []
+        if pieces is None:
+            whole = functools.partial(read_partition, reading, partition, draft.outbox)
+            own[partition.key] = Task(whole, _size(partition))
+        for place, piece in enumerate(pieces or ()):
+            key = f"{partition.key}/{place}"
+            part = functools.partial(read_piece, reading, piece, draft.outbox, key, place)
+            own[key] = Task(part, piece.size)
+        planned.append((partition, draft, list(own)))
+        tasks |= own
+    results, accepted = run_tasks(context, "read", list(tasks.values())), []
     for partition, draft, keys in planned:
+        found = [piece for key in keys for piece in results[key]]
         try:
             _require_unchanged(readings[partition.table], partition)
-            for key in keys:
-                if "refused" in results[key]:
-                    raise DataError(results[key]["refused"])
+            for each in found:
+                if "refused" in each:
+                    raise DataError(each["refused"])
         except DataError as error:
             refused[partition.key] = f"Partition {partition.key}: {error}"
             draft.discard()
         else:
-            whole.append((draft, [results[key] for key in keys]))
-    commit_each(lambda each: _commit(*each), whole)
+            accepted.append((draft, found))
+    commit_each(lambda each: _commit(*each), accepted)
     return refused

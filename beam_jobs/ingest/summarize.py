@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs.execution.chain import Result, Task, commit_each, run_tasks, scratch
+from beam_jobs.execution.chain import Result, Task, are_enough, commit_each, run_tasks, scratch
 from beam_jobs.ingest import token_counts
 from beam_jobs.ingest.read import reject_lines
 from pipeline_runtime.artifacts.rows import FIRST_REJECTS, ROWS, RowsArtifact
@@ -42,6 +42,7 @@ from pipeline_runtime.summaries.columns import FILE, TableSummary
 from pipeline_runtime.summaries.describe import describe_parts
 
 _MERGED_AT_ONCE = 32
+_FEW_FILES = 8  # of a partition that may be one task
 _EARLY = (
     "some rows have a `time` after the partition's day, and look back from that day. "
     "Check `timezone`."
@@ -94,14 +95,18 @@ def _describe_file(
     return small | {"late": late, "early": early}, {"parts": described, "rejects": rejects}
 
 
-def summarize_file(
-    paths: Sequence[str], recipe: SummaryRecipe, place: _Place, key: str, spill: str | None
+def summarize_partition(
+    each_file: Sequence[Sequence[str]], recipe: SummaryRecipe, place: _Place, key: str
 ) -> Iterator[Result]:
-    """Without a folder to `spill` to, the file is its partition's only one."""
+    described = [_describe_file(paths, recipe, place.outbox) for paths in each_file]
+    yield key, _write_summary(place, [small for small, _ in described], (d[1] for d in described))
+
+
+def summarize_file(
+    paths: Sequence[str], recipe: SummaryRecipe, place: _Place, key: str, spill: str
+) -> Iterator[Result]:
+    """For `merge_files`, which finds the large description below `spill`."""
     small, large = _describe_file(paths, recipe, place.outbox)
-    if spill is None:
-        yield key, _write_summary(place, [small], [large])
-        return
     spilled = files.join(spill, key, f"{os.path.basename(paths[0])}.json")
     files.write_bytes(spilled, json.dumps(large).encode(), sync=False)
     yield key, small | {"spilled": spilled}
@@ -182,13 +187,19 @@ def summarize(context: JobContext, job: Summarize) -> None:
         key: _Place(drafts[key].outbox, [rows.path(name) for name in rows.facts.rejects])
         for key, rows in typed.items()
     }
-    must_merge = any(len(rows.facts.row_files) > 1 for rows in typed.values())
+    most_files = _FEW_FILES if are_enough(context, len(drafts)) else 1
+    must_merge = any(len(rows.facts.row_files) > most_files for rows in typed.values())
     with scratch(context) as spill:
         for key, draft in drafts.items():
-            each_file = zip(typed[key].facts.row_files, row_paths(store, draft.recipe), strict=True)
-            for file, paths in each_file:
-                arguments = (paths, draft.recipe, places[key], key, spill if must_merge else None)
-                tasks.append(Task(functools.partial(summarize_file, *arguments), file.rows))
+            each_file, about = row_paths(store, draft.recipe), (draft.recipe, places[key], key)
+            if must_merge:
+                tasks += [
+                    Task(functools.partial(summarize_file, paths, *about, spill), file.rows)
+                    for file, paths in zip(typed[key].facts.row_files, each_file, strict=True)
+                ]
+            elif each_file:
+                work = functools.partial(summarize_partition, each_file, *about)
+                tasks.append(Task(work, typed[key].facts.typed))
         merges = [functools.partial(merge_files, places)] * must_merge
         results = run_tasks(context, "summarize", tasks, *merges)
     # These have no typed rows, or `_commit` will notice their loss.

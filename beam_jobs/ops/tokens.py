@@ -7,7 +7,8 @@ from collections.abc import Callable
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from beam_jobs.ops.fitting import Fit, Fitted, VocabularyFile, ids_unless
+from beam_jobs.ops.fitting import Fit, Fitted, ids_unless
+from pipeline_runtime.artifacts.transform import VocabularyFile
 from pipeline_runtime.spec.features import Cross, Hash, Vocabulary
 from pipeline_runtime.transform.tensors import is_missing
 

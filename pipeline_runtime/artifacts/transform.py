@@ -1,7 +1,7 @@
 """`transform`: a standard TFT output, fitted to a window's training rows."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
@@ -10,6 +10,11 @@ from pipeline_runtime.records.schema import Schema
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.store.fingerprint import Kind, Recipe, Work, settings
 from pipeline_runtime.user_code import code_digests
+
+
+class VocabularyFile(NamedTuple):
+    path: str
+    tokens: int
 
 
 class TransformRecipe(Recipe):

@@ -18,10 +18,7 @@ _STILL_SECONDS = 1.0
 
 def _sha256(path: str) -> str:
     with files.open_read(path) as file:
-        hasher = hashlib.sha256()
-        while chunk := file.read(4 << 20):
-            hasher.update(chunk)
-        return hasher.hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def has_changed(file: InputFile) -> bool:
