@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime as dt
+import itertools
 import os
 import subprocess
 import sys
@@ -33,11 +34,19 @@ def measure(*command: object) -> Measure:
     peak, over = [0], threading.Event()
 
     def watch(root: psutil.Process) -> None:
-        while not over.wait(0.1):
-            with contextlib.suppress(psutil.Error):
-                family = [root, *root.children(recursive=True)]
-                peak[0] = max(peak[0], sum(each.memory_info().rss for each in family))
-                cpu.update((each.pid, sum(each.cpu_times()[:2])) for each in family)
+        family = [root]
+        for tick in itertools.count():
+            if over.wait(0.1):
+                return
+            if tick % 5 == 0:  # this reads all of /proc, at the cost of the command that is timed
+                with contextlib.suppress(psutil.Error):
+                    family = [root, *root.children(recursive=True)]
+            resident = 0
+            for each in family:
+                with contextlib.suppress(psutil.Error):
+                    resident += each.memory_info().rss
+                    cpu[each.pid] = sum(each.cpu_times()[:2])
+            peak[0] = max(peak[0], resident)
 
     os.sync()  # so that no command pays for writing out another's files
     with tempfile.TemporaryFile("w+") as errors:

@@ -106,11 +106,12 @@ def tiny_files(bench: Bench) -> Found:
 
 @contextlib.contextmanager
 def _cluster(workers: int) -> Iterator[str]:
-    """Each worker is held to one core, as if it had a machine of its own."""
-    from distributed import Client, LocalCluster
+    """A new scheduler, and workers that are each held to one core, as if to a machine."""
+    from distributed import Client, SubprocessCluster
 
     settings = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(n_workers=workers, **settings) as cluster, Client(cluster) as client:
+    with SubprocessCluster(n_workers=workers, **settings) as cluster, Client(cluster) as client:
+        client.wait_for_workers(workers)
         for core, address in enumerate(client.nthreads()):
             client.run(_hold_to_core, core, workers=[address])
         yield cluster.scheduler_address
@@ -122,7 +123,7 @@ def _hold_to_core(core: int) -> None:
 
 
 def dask(bench: Bench) -> Found:
-    """CPU time and memory leave out the workers."""
+    """CPU time and memory leave out the cluster."""
     found = {}
     for workers in (1, 2):
         with _cluster(workers) as address:
