@@ -7,7 +7,9 @@ one copy per matrix, not one per feature.
 
 import dataclasses
 import math
+from collections.abc import Iterator, Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
@@ -218,8 +220,17 @@ class Parser:
         return {field.name: ragged[field.name].to_tensor(field.padding) for field in self._varying}
 
 
-@plain_graph
-def read_shard(local_path: str, dataset: Dataset, batch_size: int) -> tf.data.Dataset:
-    """Batches of one shard's stored features and label, in order. Images stay encoded."""
-    parser = Parser(dataset)
-    return parser.chunks(local_path).rebatch(batch_size).map(parser.features)
+def read_rows_at(local_path: str, dataset: Dataset, positions: Sequence[int]) -> Iterator[Tensors]:
+    """Batches of the stored features and label of a shard's rows at these rising positions.
+
+    Images stay encoded. It runs eagerly, since tracing the parser takes longer than a few rows do.
+    """
+    parser, wanted = Parser(dataset), np.asarray(positions)
+    for records in parser.records(local_path):
+        chunk = parser.parse(records)
+        rows = int(length(chunk))
+        here, wanted = wanted[wanted < rows], wanted[wanted >= rows] - rows
+        if len(here):
+            yield parser.features({key: tf.gather(values, here) for key, values in chunk.items()})
+        if not len(wanted):
+            return

@@ -120,17 +120,28 @@ def test_load_dataset_says_what_is_wrong(stored):
 
 
 def test_a_shard_reads_back_as_it_was_written(rich):
-    from pipeline_runtime.input_pipeline.parsing import read_shard
+    from pipeline_runtime.input_pipeline.parsing import read_rows_at
 
     path = context_for(rich[0]).store.path(rich[1].shards["train"][0].path)
-    batches = list(read_shard(path, rich[1], 41).as_numpy_iterator())
+    found = read_rows_at(path, rich[1], range(50))
+    batches = [{name: values.numpy() for name, values in batch.items()} for batch in found]
     rows = np.arange(1, 51)
     written = columns_of(rows, (rows > 46).astype(np.int64), rich=True, weighted=True)
-    assert [len(batch["label"]) for batch in batches] == [41, 9]
+    assert sum(len(batch["label"]) for batch in batches) == 50
     for name in set(written) - {"undeclared", "words"}:
         assert column(batches, name) == written[name].to_pylist(), name
     assert column(batches, "words") == [[7] * (r % 4) + [-1] * (3 - r % 4) for r in rows]
     assert batches[0]["photo"][4] == photo(5)
+
+
+def test_chosen_rows_are_found_across_chunks(rich, monkeypatch):
+    from pipeline_runtime.input_pipeline import parsing
+
+    monkeypatch.setattr(parsing, "_MAX_RECORDS", 8)
+    path = context_for(rich[0]).store.path(rich[1].shards["train"][0].path)
+    found = parsing.read_rows_at(path, rich[1], [0, 7, 8, 30, 49])
+    photos = [each for batch in found for each in batch["photo"].numpy()]
+    assert photos == [photo(row) for row in (1, 8, 9, 31, 50)]
 
 
 @pytest.mark.parametrize("cache", ["none", "memory", "disk"])

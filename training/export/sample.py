@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline_runtime.artifacts.dataset import Dataset, Shard
-from pipeline_runtime.input_pipeline.parsing import read_shard
+from pipeline_runtime.input_pipeline.parsing import read_rows_at
 from pipeline_runtime.records.schema import RawInput, Schema
 from pipeline_runtime.rows.tables import column, plain_table, read_table
 from pipeline_runtime.store import files
@@ -53,16 +53,11 @@ def _stored(store: Store, dataset: Dataset, shard: Shard) -> Probe:
     count = min(count, max(2, _SCORES_PER_SHARD // (len(schema.label.classes) or 1)))
     table = table.take(np.linspace(0, near - 1, count).astype(np.int64))
     positions = column(table, _POSITION).to_numpy()
-    found: list[Arrays] = []
-    start = 0
     with _local(store.path(shard.path)) as path:
-        for batch in read_shard(path, dataset, 64 if has_images else 4096):
-            size = len(batch["label"])
-            wanted = positions[(positions >= start) & (positions < start + size)] - start
-            found.append({f.name: np.asarray(batch[f.name])[wanted] for f in schema.features})
-            start += size
-            if start > positions[-1]:
-                break
+        found = [
+            {feature.name: np.asarray(batch[feature.name]) for feature in schema.features}
+            for batch in read_rows_at(path, dataset, positions)
+        ]
     origins = [f"row {position} of {shard.path}" for position in positions]
     return table.select([raw.column for raw in schema.inputs]), origins, _joined(schema, found)
 
