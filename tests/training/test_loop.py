@@ -108,6 +108,18 @@ def test_mixed_precision_and_xla_give_a_float32_model(stored):
     assert keras.config.dtype_policy().name == "float32"
 
 
+def test_a_large_batch_trains_alike_with_and_without_xla(tmp_path):
+    """Without XLA, a CPU embeds its numbers by sparse products, which XLA lacks."""
+    from training.fit.session import fit
+
+    path, dataset = write_dataset(tmp_path, [600])
+    plain, compiled = (
+        fit(context_for(path, epochs=2, batch_size=512, xla=xla), dataset)[1]["history"][-1]
+        for xla in (False, True)
+    )
+    assert plain["validation_loss"] == pytest.approx(compiled["validation_loss"], rel=0.02)
+
+
 def test_the_strategy_that_one_gpu_gets_trains_too(stored, monkeypatch):
     import tensorflow as tf
 

@@ -11,6 +11,7 @@ import keras
 import tensorflow as tf
 
 from training.models.keras_internals import variable_index
+from training.models.sparse_sums import summed
 
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.99, 1e-8
 
@@ -58,8 +59,7 @@ class SparseAdamW(keras.optimizers.Optimizer):
         index = variable_index(self, variable)
         rate, step = tf.cast(learning_rate, tf.float32), tf.cast(self.iterations + 1, tf.float32)
         if isinstance(gradient, tf.IndexedSlices) and index in self._words:
-            rows, places = tf.unique(gradient.indices)
-            sums = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))
+            rows, sums = summed(gradient)
             size = tf.norm(sums) / tf.sqrt(tf.cast(tf.size(sums) + 1, tf.float32))
             change = sums * (rate / (size + _EPSILON))
             tf.raw_ops.ResourceScatterSub(resource=variable.handle, indices=rows, updates=change)
@@ -85,8 +85,7 @@ class SparseAdamW(keras.optimizers.Optimizer):
     def _update_rows(
         self, slices: tf.IndexedSlices, table: Any, index: int, rate: tf.Tensor, step: tf.Tensor
     ) -> None:
-        rows, places = tf.unique(slices.indices)
-        gradient = tf.math.unsorted_segment_sum(slices.values, places, tf.size(rows))
+        rows, gradient = summed(slices)
         slots = (self._means[index], self._squares[index], self._visits[str(index)])
         handles = [table.handle, *(slot.value.handle for slot in slots)]
         weights, mean, square, visit = (
