@@ -21,10 +21,7 @@ from beam_jobs.materialize.shard_plan import ShardPlan
 from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.records.row_layout import varint_widths
 from pipeline_runtime.records.schema import Schema
-from pipeline_runtime.rows.tables import (
-    plain_table,
-    write_table,
-)
+from pipeline_runtime.rows.tables import plain_table, write_table
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.spec.records import Records
 from pipeline_runtime.store.store import Outbox, Store
@@ -60,7 +57,7 @@ def _ordered(shard: ShardPlan, transformed: Iterator[Transformed]) -> Iterator[T
     for number, (raw, features) in enumerate(itertools.islice(transformed, len(shard.chunks)), 1):
         sample = random.choice(len(raw), math.ceil(share * len(raw)), replace=False)
         probed.append(sample + sum(table.num_rows for table in held))
-        probes.append(raw.take(sample))
+        probes.append(plain_table(raw.take(sample)))  # only some chunks come with dictionaries
         held.append(features)
         size += 0 if number == len(shard.chunks) else features.nbytes
         if number == len(shard.chunks) or size > _SHUFFLE_BYTES:
@@ -70,8 +67,7 @@ def _ordered(shard: ShardPlan, transformed: Iterator[Transformed]) -> Iterator[T
                 places = np.empty_like(order)
                 places[order] = np.arange(len(order))
                 table, positions = table.take(order), places[positions]
-            probe = plain_table(pa.concat_tables(probes))
-            probe = probe.append_column("__position__", [positions + written])
+            probe = pa.concat_tables(probes).append_column("__position__", [positions + written])
             written, size, held, probes, probed = written + len(table), 0, [], [], []
             yield probe, table.combine_chunks()
 

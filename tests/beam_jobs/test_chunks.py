@@ -4,6 +4,8 @@ import random
 
 import pytest
 
+from tests.support.pipelines import FIRST_DAY, click_rows, read_records, write_csv, write_spec
+
 pytestmark = pytest.mark.slow
 
 
@@ -28,3 +30,15 @@ def test_each_chunk_is_in_one_bounded_call_with_the_others_of_its_file(seed):
     calls = [[chunk for read in call for chunk in read] for call in _calls(reads, 4000)]
     assert sorted((c for call in calls for c in call), key=lambda each: each.start) == chunks
     assert all(0 < sum(each.rows for each in call) <= 4000 + 2048 for call in calls)
+
+
+def test_a_shard_takes_rows_from_a_file_with_its_own_call_and_from_files_that_share_one(
+    tmp_path, run_pipeline
+):
+    for seed, count in enumerate([4000, 300, 300]):
+        rows = click_rows(FIRST_DAY, count, seed) | {"unused": ["x" * (1_200_000 // count)] * count}
+        write_csv(tmp_path / f"data/{FIRST_DAY}/{seed}.csv", rows)
+    split = {"validation": {"fraction": 0.1}, "test": {"fraction": 0.1}}
+    spec = write_spec(tmp_path, source={"path": "data/{date}/*.csv"}, window=1, split=split)
+    result = run_pipeline(spec, FIRST_DAY, until="materialize")
+    assert sum(len(read_records(paths)) for paths in result.records.values()) == 4600
