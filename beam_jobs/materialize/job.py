@@ -1,6 +1,7 @@
 """Typed rows to `records` artifacts: sharded TFRecords, with their row counts and checksums."""
 
 import functools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -19,8 +20,8 @@ from pipeline_runtime.store.store import Draft, StoredFile
 
 # Shards share a task, and so a call to the graph, while they stay within these.
 _SHARED_ROWS, _SHARED_BYTES = 8192, 4 << 20
-_MANY_PARTITIONS = 4  # with fewer, a task for each would leave workers idle
-_WHOLE_PARTITION_BYTES = 256 << 20  # of rows and features, which its task then holds at once
+_MANY_TASKS = 4  # fewer would leave workers idle
+_HELD_BYTES = 256 << 20  # of rows and features, in a task of several shards
 _ROWS_PER_CHUNK = 1000  # what opening a chunk costs, in rows
 _LARGE_GRAPH_BYTES = 64 << 20  # with its vocabularies, which take ten times that once loaded
 
@@ -49,11 +50,23 @@ def _rows(placed: Sequence[Placed]) -> int:
     return sum(shard.rows for _, shard in placed)
 
 
-def _units(partition: list[Placed], features: Sequence[FeatureInfo]) -> list[list[Placed]]:
-    """A partition's shards all draw on the same files, so they stay together if they fit."""
-    each_row = 8 * shard_plan.row_values(features) + partition[0][1].chunks[0].row_bytes
-    fits = _rows(partition) * each_row <= _WHOLE_PARTITION_BYTES
-    return [partition] if fits else [[each] for each in partition]
+def _units(
+    partition: list[Placed], features: Sequence[FeatureInfo], has_many: bool
+) -> list[list[Placed]]:
+    """Neighbouring shards draw on the same files, so together they need fewer calls to the graph.
+
+    Among many partitions, one that fits stays whole. Otherwise only shards of short chunks, which
+    is what very wide rows give, are put together.
+    """
+    chunks = [chunk for _, shard in partition for chunk in shard.chunks]
+    each_row = 8 * shard_plan.row_values(features) + chunks[0].row_bytes
+    fewest = math.ceil(_rows(partition) * each_row / _HELD_BYTES)
+    if has_many and fewest == 1:
+        return [partition]
+    together = max(1, _SHARED_ROWS // max(chunk.rows for chunk in chunks))
+    size = len(partition)
+    count = min(size, max(fewest, math.ceil(size / together), _MANY_TASKS))
+    return [partition[size * n // count : size * (n + 1) // count] for n in range(count)]
 
 
 def _grouped(units: Iterable[list[Placed]]) -> list[list[Placed]]:
@@ -77,7 +90,7 @@ def materialize(context: JobContext, job: Materialize) -> None:
     shared = ShardJob(
         store, fitted.fingerprint, fitted.folder, spec.label, spec.records, spec.sample.negatives
     )
-    units, planned, has_many = [], [], len(job.works) >= _MANY_PARTITIONS
+    units, planned, has_many = [], [], len(job.works) >= _MANY_TASKS
     for work in job.works:
         draft = store.draft(RECORDS, work)
         summary = store.get(SUMMARY, draft.recipe.summary)
@@ -85,7 +98,7 @@ def materialize(context: JobContext, job: Materialize) -> None:
             store, summary, features, spec.records, draft.recipe.is_sampled
         )
         if placed := [(draft.outbox, shard) for shard in shards]:
-            units += _units(placed, features) if has_many else [[each] for each in placed]
+            units += _units(placed, features, has_many)
         planned.append((draft, summary, shards))
     is_large = sum(file.size for file in fitted.manifest.files) > _LARGE_GRAPH_BYTES
     tasks = [

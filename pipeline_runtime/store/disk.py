@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import errno
 import fcntl
+import functools
 import os
 import sys
 import time
@@ -16,6 +17,7 @@ _COARSEST_CLOCK_NS = 2 * 10**9  # FAT's: a second change within this may leave a
 _LARGE_BYTES = 4 << 20
 _SYNC_FILE_RANGE_WRITE = 2
 _synced: dict[str, tuple[int, int]] = {}  # folders, with their inode and time when last synced
+_is_mount = functools.lru_cache(1024)(os.path.ismount)  # which looks at every folder above
 
 
 def fsync(path: str) -> None:
@@ -42,7 +44,7 @@ def _upwards(folder: str) -> Iterator[str]:
     """Any of these may be new, and another process that made one may not have synced it yet."""
     while os.access(folder, os.R_OK | os.W_OK):
         yield folder
-        if os.path.ismount(folder):
+        if _is_mount(folder):
             return
         folder = os.path.dirname(folder)
 
