@@ -180,6 +180,11 @@ def _run(runner: Runner, pipeline: beam.Pipeline) -> None:
         return
     submitted: Future[Any] = Future()  # a job that is still being submitted is waited for
     with contextlib.ExitStack() as closing, cancellable(lambda: submitted.result().cancel()):
+        if runner.name == "dask":
+            import dask
+
+            # Dask would import its dataframes to choose this, the one that suits bags on a cluster.
+            closing.enter_context(dask.config.set({"dataframe.shuffle.method": "tasks"}))
         try:
             submitted.set_result(pipeline.run())
         finally:
