@@ -18,6 +18,7 @@ from typing import Any, ClassVar, TypeVar
 
 import apache_beam as beam
 
+from beam_jobs.execution.allocator import reuse_freed_memory
 from beam_jobs.execution.forks import Forked
 from beam_jobs.execution.runners import Runner
 from pipeline_runtime.errors import HeadraceError, error_for
@@ -93,6 +94,7 @@ def _keeping_errors(folder: str) -> Iterator[None]:
 
 
 def _work(lane: _Local | bytes, folder: str) -> Iterator[Result]:
+    reuse_freed_memory()
     for number, task in pickle.loads(lane) if isinstance(lane, bytes) else lane.value:
         with _keeping_errors(folder):
             results = list((task.work if task.loads_much else Forked(task.work))())
