@@ -108,13 +108,14 @@ def write_day(day):
             rows.writerow([rng.randrange(1, 50), category, shown, tags, time, click])
 
 
-def python(*arguments):
-    done = subprocess.run([sys.executable, "-P", *arguments], check=True, stdout=subprocess.PIPE)
+def python(*arguments, allowed=(0,)):
+    done = subprocess.run([sys.executable, "-P", *arguments], check=False, stdout=subprocess.PIPE)
+    assert done.returncode in allowed, arguments
     return done.stdout.decode()
 
 
-def headrace(*arguments):
-    return python("-m", "pipeline_runtime.cli", *arguments)
+def headrace(*arguments, allowed=(0,)):
+    return python("-m", "pipeline_runtime.cli", *arguments, allowed=allowed)
 
 
 def scores(spec):
