@@ -99,9 +99,7 @@ def faults(folder: Path, every: int, inbox: Inbox, children: Children) -> None:
         if date == MISSING:
             file.rename(folder / "late.csv")
         if date == ROLLBACK:
-            headrace(
-                "rollback", spec.path, "--freeze", "--reason", "a client complained", check=True
-            )
+            headrace("rollback", spec.path, "--reason", "a client complained", check=True)
         if date == UNFREEZE:
             headrace("unfreeze", spec.path, check=True)
         status = night(spec, date, children, "monitor" if number % every else None)

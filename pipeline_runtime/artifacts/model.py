@@ -53,7 +53,7 @@ class ModelFacts(Frozen):
     final_fit: bool = False
 
 
-MODEL = Kind("model", ModelRecipe, ModelFacts, algorithm=2)
+MODEL = Kind("model", ModelRecipe, ModelFacts, algorithm=3)
 ModelArtifact = Artifact[ModelRecipe, ModelFacts]
 
 

@@ -182,12 +182,13 @@ def rollback(
         typer.Option("--to", metavar="MODEL", help="An earlier live model. Default: the last."),
     ] = None,
     freeze: Annotated[
-        bool, typer.Option("--freeze", help="Also hold new models until `headrace unfreeze`.")
-    ] = False,
+        bool,
+        typer.Option("--freeze/--no-freeze", help="Hold new models until `headrace unfreeze`."),
+    ] = True,
     reason: ReasonOption = "",
     store: StoreOption = None,
 ) -> None:
-    """Withdraw the live model, and serve the one before it."""
+    """Withdraw the live model, serve the one before it, and freeze."""
     from pipeline_runtime.errors import SpecError
     from pipeline_runtime.registry import promotion
     from pipeline_runtime.registry.freeze import current, set_frozen

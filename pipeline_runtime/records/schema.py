@@ -101,6 +101,14 @@ class Schema(Frozen):
         return self.request or self.inputs
 
     @property
+    def needed_columns(self) -> tuple[RawInput, ...]:
+        """Those of them that reach a feature. A row's time may only say when it is asked."""
+        if self.enrichment is None:
+            return self.request_columns
+        needed = self.enrichment.upstream((raw.column for raw in self.inputs), at_serving=True)
+        return tuple(raw for raw in self.request_columns if raw.column in needed)
+
+    @property
     def made_at_serving(self) -> list[RawInput]:
         """The columns that the export looks up or derives."""
         if (rules := self.enrichment) is None:

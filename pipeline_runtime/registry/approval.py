@@ -28,12 +28,19 @@ def applied(spec: Spec, store: Store, verdict: Verdict, model: str, last: Change
         return verdict.model_copy(update={"status": "held", "held_by": by, "reason": reason})
 
     if frozen := freeze.current(store):
-        end = f"headrace unfreeze {shlex.quote(spec.path)}"
-        return held("freeze", frozen.words, f"To let runs publish again: {end}")
+        serve = f"To serve this one: {promote_command(spec, model)}"
+        end = f"To let runs publish again: headrace unfreeze {shlex.quote(spec.path)}"
+        return held("freeze", frozen.words, f"{serve}. {end}")
     approve = f"Read its report. To approve it: {promote_command(spec, model)}"
     if spec.gate.approval == "always":
         return held("approval", "Every model needs approval (`gate.approval`).", approve)
     if spec.gate.approval == "on_change" and (changes := _changes(spec, store, model, last)):
         why = f"A change needs approval (`gate.approval`). {' '.join(changes)}"
         return held("approval", why, approve)
+    is_asked = spec.gate.enabled or "approval" in spec.gate.model_fields_set
+    if spec.gate.approval == "new_inputs" and is_asked and last:
+        added = client_changes.between(store, last.live.model, model, client_changes.new_inputs)
+        if added:
+            why = f"Callers may not send what it needs (`gate.approval`). {' '.join(added)}"
+            return held("approval", why, f"Once they do: {promote_command(spec, model)}")
     return verdict

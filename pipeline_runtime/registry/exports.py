@@ -8,6 +8,7 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from pipeline_runtime.artifacts import export
 from pipeline_runtime.artifacts.dataset import DATASET
@@ -51,12 +52,18 @@ def export_files(model: Artifact) -> list[StoredFile]:
     return sorted(listed, key=lambda file: file.name == MARK)
 
 
+def card_of(store: Store, fingerprint: str) -> dict[str, Any] | None:
+    """A model's card as it is stored. None if that has gone, or is damaged."""
+    model = store.find(MODEL, fingerprint)
+    return read_cached(model.path(f"{EXPORT}/assets.extra/model_card.json")) if model else None
+
+
 def schema_of(store: Store, fingerprint: str) -> Schema | None:
     """From a model's card or, if that is damaged, from its dataset. None if both have gone."""
     model = store.find(MODEL, fingerprint)
     if model is None:
         return None
-    if card := read_cached(model.path(f"{EXPORT}/assets.extra/model_card.json")):
+    if card := card_of(store, fingerprint):
         return Schema.model_validate(card["record_schema"])
     dataset = store.find(DATASET, model.recipe.dataset)
     return dataset.facts.record_schema if dataset else None

@@ -19,5 +19,6 @@ class Gate(Switchable):
     slices: tuple[str, ...] = ()
     slice_floors: dict[str, FiniteFloat] = Field(default_factory=dict)
     min_slice_rows: PositiveInt = 100
-    approval: Literal["never", "on_change", "always"] = "never"  # when a person must promote
+    # When a person must promote.
+    approval: Literal["never", "new_inputs", "on_change", "always"] = "new_inputs"
     max_age: Duration | None = None  # of the live model's date; beyond it, the model is stale

@@ -41,6 +41,18 @@ def test_rows_of_the_day_after_the_lookups_score_as_before(with_history):
     with_history.expect(explained, with_history.printed["explain"])
 
 
+@pytest.mark.slow
+def test_its_export_takes_absent_keys_as_before_but_for_plain_mistakes(with_history):
+    from pipeline_runtime import DataError, load_model
+
+    model = load_model(with_history.folder / SPEC)
+    absent, null = model.predict([{"price": 9}, {"price": 9, "user": None, "shop": None}])
+    assert absent == null
+    for row in ({}, {"amount": 9, "user": 3, "shop": "s0"}):
+        with pytest.raises(DataError, match=r"Row 1 has no .*'price'"):
+            model.predict([row])
+
+
 def _assert_history_is_whole(project):
     """The served history of user 3 on 10 June covers 2 to 9 June, of which three have expired."""
     orders = json.loads((project.folder / "every_order.json").read_text())

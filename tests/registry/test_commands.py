@@ -41,6 +41,12 @@ def test_models_rollback_and_promote_keep_a_history(project):
     assert (refused.returncode, refused.stderr[:28]) == (2, "error: No model is 'nonsense")
 
 
+@pytest.mark.parametrize(("flags", "frozen"), [((), True), (("--no-freeze",), False)])
+def test_a_rollback_freezes_unless_told_not_to(project, flags, frozen):
+    assert headrace("rollback", project.spec(), *flags).returncode == 0
+    assert json.loads(headrace("status", project.spec(), "--json").stdout)["frozen"] == frozen
+
+
 def test_lineage_names_the_inputs_and_tells_which_have_changed(project):
     days = [project.data / f"2024-06-0{n}.csv" for n in (2, 3)]
     saved = [(day, day.read_bytes()) for day in days]

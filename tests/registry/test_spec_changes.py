@@ -25,7 +25,8 @@ def rewritten(project, edit, rows=600):
 def test_after_a_change_of_label_both_models_are_judged_on_the_new_one(project, run_pipeline):
     opposite = CLICKS["label"] | {"positive": [0]}
     features = CLICKS["features"] | {"user": {"op": "hash", "buckets": 2}}
-    result = run_pipeline(project.spec(label=opposite, features=features, model=SMALL), FIFTH)
+    keys = {"features": features, "model": SMALL, "gate": {"approval": "never"}}
+    result = run_pipeline(project.spec(label=opposite, **keys), FIFTH)
     live = project.judgement(result).comparison.live
     assert live["auc"] == pytest.approx(1 - project.second.metrics["test"]["auc"], abs=1e-4)
     assert result.status == "published"
@@ -110,6 +111,16 @@ def test_a_validation_split_with_one_class_is_warned_of(project, run_pipeline):
     spec = project.spec(source=source, split=split, checks="off")
     found = [run_pipeline(spec, date, until="check").warnings for date in (FOURTH, FIFTH)]
     assert [sum("same class" in each for each in warnings) for warnings in found] == [1, 0]
+
+
+def test_by_default_a_model_that_needs_a_new_input_waits_for_a_person(project, run_pipeline):
+    keys = {"gate": {"tolerance": 1}, "model": SMALL}
+    features = CLICKS["features"] | {"user": {"op": "hash", "buckets": 2}}
+    result = run_pipeline(project.spec(features=features, **keys), FIFTH)
+    assert (result.status, project.facts(result).verdict.held_by) == ("held", "approval")
+    assert "It takes new inputs: user." in result.reason and "headrace promote" in result.reason
+    fewer = {name: CLICKS["features"][name] for name in ("price", "category")}
+    assert run_pipeline(project.spec(features=fewer, **keys), FIFTH).status == "published"
 
 
 def test_approval_on_change_holds_only_a_model_that_clients_would_notice(project, run_pipeline):

@@ -51,6 +51,7 @@ FEATURES = {
     "account_tier": {"op": "vocabulary"},
     "spare": {"op": "zscore"},
 }
+NULLS = dict.fromkeys(COLUMNS)
 _FLOATS = st.floats(-100, 100).map(lambda value: round(value, 3))
 VALUES = {
     "user": st.sampled_from([1, 2, 77, BIG, BIG + 1]),
@@ -193,7 +194,7 @@ def _b64(data):
 
 
 def _sent(row):
-    kept = {name: value for name, value in row.items() if value is not None or name == "user"}
+    kept = {name: value for name, value in row.items() if value is not None or name != PRICE}
     return kept | ({"photo": _b64(PICTURES[row["photo"]])} if row["photo"] else {})
 
 
@@ -259,7 +260,7 @@ def test_each_column_moves_the_score(made):
         {"photo": PICTURES["grey.jpg"]},
         {},
     ]
-    shares = np.array(_shares(made.model.predict(rows)))
+    shares = np.array(_shares(made.model.predict([NULLS | row for row in rows])))
     gaps = np.abs(shares[:, None] - shares[None]).max(axis=2) + np.eye(len(rows))
     assert gaps.min() > 3e-5
 
@@ -277,30 +278,67 @@ def test_each_column_moves_the_score(made):
         ({"embedding": [1, 2]}, "Row 2, column 'embedding': .* has 2 numbers, not 3"),
         ({"photo": _b64(b"text")}, "Row 2, column 'photo': the image is not a JPEG"),
         ({"carrier": "\ud800"}, "Row 2, column 'carrier': .* is not UTF-8"),
-        ({"user": 1, "carier": "UA"}, "Row 2 has no 'carrier', but has 'user', 'carier'"),
     ],
 )
 def test_a_bad_row_is_refused_in_the_same_words_by_python_and_the_server(made, row, message):
-    rows = [{"user": 1}, row]
+    _assert_refused(made, [NULLS, NULLS | row], message)
+
+
+def _assert_refused(made, rows, message):
     with pytest.raises(DataError, match=message) as refusal:
         made.model.predict(rows)
     assert made.server.post({"instances": rows}) == (400, {"error": str(refusal.value)})
 
 
+def _without(*names):
+    return {name: None for name in COLUMNS if name not in names}
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({}, "Row 2 has no .*'carrier'.*'member'"),
+        (_without("member"), r"Row 2 has no 'member'\. .* give it as null"),
+        (_without("user"), "Row 2 has no 'user'"),  # it reaches the model only through a join
+        (_without("carrier") | {"airline": "UA"}, "Row 2 has no 'carrier', but has 'airline'"),
+        (_without("carrier") | {"carier": "UA"}, "Row 2 has no 'carrier', but has .*'carier'"),
+    ],
+)
+def test_a_column_that_training_always_had_must_be_named(made, row, message):
+    _assert_refused(made, [NULLS, row], message)
+
+
+def test_a_column_that_was_sometimes_missing_may_be_left_out(made):
+    rows = [NULLS, _without(PRICE), _without(PRICE) | {"trace": "a1"}]
+    for answers in (made.model.predict(rows), made.server.predict(rows)["predictions"]):
+        first, *others = _shares(answers)
+        np.testing.assert_allclose(others, [first, first], atol=1e-6)
+    row = made.server.ask("/openapi.json")[1]["components"]["schemas"]["Row"]
+    assert {"user", "carrier"} <= set(row["required"]) and PRICE not in row["required"]
+
+
+def test_python_can_keep_the_error_of_a_row_that_lacks_a_column(made):
+    good, bad = made.model.predict([NULLS, _without("member") | {"id": 4}], errors="keep")
+    assert good["error"] is None and good["prediction"]
+    assert (bad["id"], bad["prediction"], bad["probability"]) == (4, None, None)
+    assert "Row 2 has no 'member'" in bad["error"]
+
+
 def test_the_server_opens_no_file_that_a_request_names(made):
-    status, answer = made.server.post({"instances": [{"photo": str(made.folder / "grey.jpg")}]})
+    row = NULLS | {"photo": str(made.folder / "grey.jpg")}
+    status, answer = made.server.post({"instances": [row]})
     assert status == 400 and '{"b64": "..."}' in answer["error"]
 
 
 def test_a_time_in_seconds_is_refused_under_the_signature_s_name_too(made):
-    body = {"signature_name": "serving_default", "instances": [{"ts": 1717243200}]}
+    body = {"signature_name": "serving_default", "instances": [NULLS | {"ts": 1717243200}]}
     assert made.server.post(body)[0] == 400
 
 
 def test_classes_are_named_in_every_output(made, command):
     path = made.folder / "one.jsonl"
     path.write_text(json.dumps({"id": 5, **dict.fromkeys(COLUMNS), PRICE: 0}))
-    (answer,) = made.server.predict([{"id": 5, PRICE: 0}])["predictions"]
+    (answer,) = made.server.predict([NULLS | {"id": 5, PRICE: 0}])["predictions"]
     assert answer["id"] == 5 and answer["classes"] == ["=mid", "low", "très"]
     assert answer["prediction"] == answer["classes"][np.argmax(answer["probability"])]
     (row,) = csv.DictReader(command("predict", made.spec, path, "--format=csv").out.splitlines())

@@ -48,7 +48,7 @@ def _status(client):
 
 
 def test_rows_and_columns_get_the_same_answers_with_their_keys(server):
-    rows = [{**ROW, "order": "007"}, {"price": None, "order": 2**70}]
+    rows = [{**ROW, "order": "007"}, {**dict.fromkeys(ROW), "order": 2**70}]
     answer = server.predict(rows)
     first, second = answer["predictions"]
     assert list(first) == ["order", "prediction", "probability"]
@@ -165,7 +165,7 @@ def test_under_load_it_follows_switches_and_passes_over_a_damaged_one_then_drain
                 assert found == pytest.approx(same, abs=1e-6)
 
         body = json.dumps(
-            {"instances": [{"price": "12", "category": " toys", "order": 5}]}
+            {"instances": [{"price": "12", "category": " toys", "ts": None, "order": 5}]}
         ).encode()
         unfinished = _open(server, _head(server, len(body)) + body[:5])
         assert server.version == 4

@@ -57,7 +57,7 @@ def week(tmp_path_factory, run_pipeline):
         night("first", 4)
         night("waiting", 5, spec(gate=KEYS["gate"] | {"approval": "always"}))
         seen.approved = headrace("promote", spec(), "2024-06-05"), status(spec())
-        seen.rollback = headrace("rollback", spec(), "--freeze", "--reason", "too slow")
+        seen.rollback = headrace("rollback", spec(), "--reason", "too slow")
         night("frozen", 6)
         night("frozen_again", 6)
         seen.unfreeze = headrace("unfreeze", spec()), status(spec())

@@ -24,6 +24,7 @@ from pipeline_runtime.store.store import Draft, Store
 from pipeline_runtime.transform.graph import Transform
 from pipeline_runtime.transform.tensors import tensor_spec
 from pipeline_runtime.version import __version__
+from training.export.missing import sometimes_missing
 from training.export.sample import probe
 from training.export.tft_assets import exportable
 from training.models import Network
@@ -167,5 +168,6 @@ def export_model(
         record_schema=schema,
         parsing=Parsing.of(context.spec, _raw_files(context.store, dataset)),
         final_fit=final_fit,
+        sometimes_missing=sometimes_missing(context.store, dataset),
     ).write(folder)
     write_checksums(folder)

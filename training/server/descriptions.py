@@ -81,13 +81,14 @@ def openapi(
 ) -> Json:
     ids = {name: {"type": ["string", "number", "null"]} for name in keys}
     columns = {name: _column(reading.columns[name], reading) for name in reading.wanted}
-    required = [name for name in columns if reading.columns[name].required]
+    never_missing = card.never_missing
+    required = [n for n in columns if reading.columns[n].required or n in never_missing]
     row = {"type": "object", "properties": ids | columns, "required": required}
     rows = _array({"$ref": "#/components/schemas/Row"}, maxItems=limits.REQUEST_ROWS)
     answers = _array({"$ref": "#/components/schemas/Prediction"})
     predict = {
         "operationId": "predict",
-        "requestBody": _body(_object(instances=rows), "Raw rows. An absent key is missing."),
+        "requestBody": _body(_object(instances=rows), "Raw rows. Send null for a missing value."),
         "responses": {
             "200": _body(_object(predictions=answers, model=_TEXT), "One answer for each row."),
             "default": _body(_object(error=_TEXT), "Why the request was refused."),

@@ -118,6 +118,8 @@ def read_request(body: bytes, version: Version) -> Request:
     for number, row in enumerate(rows, 1):
         _in_signature_terms(row, version, has_microseconds)
         named.append(version.reader.by_column(row, number))
+        if fault := version.absent.fault(row, named[-1], number):
+            raise DataError(fault)
     keys = {
         name: [_key(row, name, number) for number, row in enumerate(rows, 1)]
         for name in version.keys

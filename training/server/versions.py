@@ -19,6 +19,7 @@ from pipeline_runtime.sources.values.columns import arrow_type
 from pipeline_runtime.sources.values.plain import PlainReader
 from pipeline_runtime.store import files
 from training.server import descriptions, metrics
+from training.serving.absent_keys import AbsentKeys
 from training.serving.card import model_id
 from training.serving.exported import open_export
 
@@ -40,6 +41,7 @@ class Version:
         self.keys = tuple(self.card.values.keys if keys is None else keys)
         self.reading = self.card.values.reading(self.card.request_columns)
         self.reader, self.plain = RowReader(self.reading), PlainReader(self.reading)
+        self.absent = AbsentKeys(self.card, self.keys)
         self.signatures = descriptions.signatures(self.export.folder)
         self._warm()
 

@@ -39,11 +39,21 @@ class Card(Frozen):
     parsing: Parsing | None = None  # the first release wrote none; use `values`
     lookups_date: dt.date | None = None  # they are as of the midnight that ends this day
     final_fit: bool = False  # if so, `metrics` are from before it trained on the held-out rows
+    # The columns that a request may leave out. None in an export of release 88aa9b2 or earlier.
+    sometimes_missing: tuple[str, ...] | None = None
 
     @property
     def request_columns(self) -> tuple[RawInput, ...]:
         """The columns that callers send."""
         return self.record_schema.request_columns
+
+    @property
+    def never_missing(self) -> list[str]:
+        """The columns that every request must name, as far as the card says."""
+        if self.sometimes_missing is None:
+            return []
+        needed = (raw.column for raw in self.record_schema.needed_columns)
+        return [name for name in needed if name not in self.sometimes_missing]
 
     @functools.cached_property
     def values(self) -> Parsing:

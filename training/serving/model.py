@@ -16,6 +16,7 @@ from pipeline_runtime.registry import locating
 from pipeline_runtime.sources.in_memory import RowReader, describe, require_accepted
 from pipeline_runtime.sources.pieces import Batch
 from pipeline_runtime.spec import load_spec
+from training.serving.absent_keys import AbsentKeys
 from training.serving.answers import RowOrder, answer_columns
 from training.serving.card import model_id
 from training.serving.exported import open_export
@@ -53,6 +54,7 @@ class Model:
         self.columns = {raw.column: raw.type for raw in card.request_columns}
         self.keys = tuple(card.values.keys if keys is None else keys)
         self.classes, self.metrics = card.classes, card.metrics
+        self._absent = AbsentKeys(card, self.keys)
 
     def _scores(self, batches: Sequence[Batch], errors: str) -> pa.Table:
         if errors == "raise":
@@ -102,13 +104,22 @@ class Model:
                 "`predict` takes a pandas DataFrame, an Arrow table or a list of dicts. Put a "
                 "single row in a list, and turn a Polars frame into Arrow with `to_arrow()`."
             )
-        if not rows:
-            return []
-        named = [self._reader.by_column(row, number) for number, row in enumerate(rows, 1)]
-        batches = self._reader.read_rows(named)
+        return self._predict_dicts(rows, errors) if rows else []
+
+    def _predict_dicts(self, rows: Sequence[Mapping[str, Any]], errors: str) -> list[Any]:
+        named, faults = [], {}
+        for number, row in enumerate(rows, 1):
+            named.append(self._reader.by_column(row, number))
+            if fault := self._absent.fault(row, named[-1], number):
+                if errors == "raise":
+                    raise DataError(fault)
+                faults[number - 1] = fault
+        answers = self._scores(self._reader.read_rows(named), errors).to_pylist()
+        for at, fault in faults.items():
+            answers[at] = dict.fromkeys(answers[at]) | {"error": fault}
         return [
             {key: row[key] for key in self.keys if key in row} | answer
-            for row, answer in zip(rows, self._scores(batches, errors).to_pylist(), strict=True)
+            for row, answer in zip(rows, answers, strict=True)
         ]
 
     def __repr__(self) -> str:
