@@ -41,4 +41,4 @@ class EnrichedFacts(Frozen):
     newest: dict[str, dt.date]  # the day of each table's newest match, if it has days
 
 
-ENRICHED = Kind("enriched", EnrichedRecipe, EnrichedFacts, algorithm=1)
+ENRICHED = Kind("enriched", EnrichedRecipe, EnrichedFacts, algorithm=2)

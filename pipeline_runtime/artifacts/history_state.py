@@ -20,4 +20,4 @@ class StateFacts(Frozen):
     entries: int
 
 
-HISTORY_STATE = Kind("history_state", StateRecipe, StateFacts, algorithm=1)
+HISTORY_STATE = Kind("history_state", StateRecipe, StateFacts, algorithm=2)

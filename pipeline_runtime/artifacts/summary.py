@@ -45,6 +45,8 @@ class SummaryRecipe(Recipe):
     label: Label | None = Field(title="label.{}")  # None before it has been found in its table
     rules: Enrichment | None = Field(default=None, title="`{}`")  # for `where` and `time`
     day: dt.date | None = None  # given where a row's time must be near it
+    # Of an undated source that has later rows, which are immature.
+    labelled_until: dt.date | None = Field(default=None, title="the date")
     negatives: float = Field(default=1, title="sample.negatives")
     split: RowSplit = Field(title="split.{}")
     numbers: tuple[str, ...] = Field(title=_NEEDS)  # these get moments and a quantile sketch
@@ -125,7 +127,11 @@ def row_split(spec: Spec, partition: Partition) -> RowSplit:
 
 
 def plan_summary(
-    spec: Spec, partition: Partition, rows: Work, enriched: Work | None = None
+    spec: Spec,
+    partition: Partition,
+    rows: Work,
+    enriched: Work | None = None,
+    labelled_until: dt.date | None = None,
 ) -> Work:
     """Where columns are made, the one without `enriched` serves the checks alone."""
 
@@ -157,8 +163,9 @@ def plan_summary(
         rows=rows.fingerprint,
         enriched=enriched.fingerprint if enriched else None,
         label=None if is_for_checks and label.table else label,
-        rules=rules.only([]) if day or rules.where else None,
+        rules=rules.only([]) if day or labelled_until or rules.where else None,
         day=day,
+        labelled_until=labelled_until,
         negatives=1 if is_for_checks else spec.sample.negatives,
         split=RowSplit() if is_for_checks else row_split(spec, partition),
         numbers=tuple(sorted(numbers & used)),

@@ -15,9 +15,10 @@ import pyarrow.compute as pc
 
 from pipeline_runtime.artifacts.history_state import HISTORY_STATE
 from pipeline_runtime.enrichment.joins import Joiner
-from pipeline_runtime.enrichment.keys import day_number
+from pipeline_runtime.enrichment.keys import NO_DAY, day_number, day_of
 from pipeline_runtime.enrichment.states import DAY, TIME, VALUE, events, key_name
 from pipeline_runtime.enrichment.stored import joiner_for, typed_rows
+from pipeline_runtime.enrichment.table_index import COMPLETE
 from pipeline_runtime.planning import reach
 from pipeline_runtime.planning.reach import Day
 from pipeline_runtime.rows.tables import plain_table
@@ -41,8 +42,10 @@ class BruteForce:
         self._store, self._joiner, self._states, self._rules = store, joiner, states, joiner.rules
 
     def day_of(self, row: Row, partition: Day) -> Day:
-        if not (self._rules.time and (time := row[self._rules.time])):
+        if partition and not self._rules.looks_back:
             return partition
+        if not (self._rules.time and (time := row[self._rules.time])):
+            return partition or day_of(NO_DAY)
         day: dt.date = time.astimezone(ZoneInfo(self._rules.timezone)).date()
         return min(day, partition or day)
 
@@ -76,8 +79,11 @@ class BruteForce:
         asked = now if join.serve == "request" else midnight
         if asked is None or (now is None and join.max_age is not None):
             return {}
-        known = found.filter(pc.less_equal(found[join.time], asked - join.delay))
-        for newest in known.sort_by([(join.time, "descending")])[:1].to_pylist():
+        written = found[COMPLETE].cast(found[join.time].type)
+        is_known = pc.less_equal(written, asked - join.delay)
+        if join.serve == "lookup":
+            is_known = pc.and_(is_known, pc.less(written, asked))
+        for newest in found.filter(is_known).sort_by([(COMPLETE, "descending")])[:1].to_pylist():
             return newest if join.max_age is None or now - newest[join.time] <= join.max_age else {}
         return {}
 
@@ -124,7 +130,7 @@ def _statistic(
         return count if name == "count" else today - rows[DAY][-1].as_py() if rows else None
     if name in ("min", "max", "last"):
         found = (
-            (rows[VALUE][-1] if name == "last" else getattr(pc, name)(rows[VALUE]))
+            (rows.sort_by(TIME)[VALUE][-1] if name == "last" else getattr(pc, name)(rows[VALUE]))
             if rows
             else None
         )

@@ -11,14 +11,17 @@ import pyarrow.compute as pc
 from pipeline_runtime.enrichment.keys import (
     NO_DAY,
     Ints,
+    day_number,
     day_of,
     hash_keys,
     local_days,
     micros,
+    midnights,
     row_days,
     times_of,
 )
-from pipeline_runtime.enrichment.table_index import TableIndex
+from pipeline_runtime.enrichment.table_index import COMPLETE, TableIndex
+from pipeline_runtime.enrichment.table_times import complete_at
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.planning import reach
 from pipeline_runtime.planning.reach import Day
@@ -44,6 +47,19 @@ def _placed(count: int, parts: Sequence[tuple[Ints, pa.Table]]) -> pa.Table:
     return pa.concat_tables(rows for _, rows in parts).take(pa.array(places, mask=places < 0))
 
 
+def _groups(
+    days: Ints, wanted: Mask, sees: Callable[[dt.date], list[Day]]
+) -> Iterator[tuple[Sequence[Day], Ints]]:
+    """The wanted rows that see the same partitions of a table, oldest first. One at least."""
+    places = np.flatnonzero(wanted)
+    distinct, day_of_row = np.unique(days[places], return_inverse=True)
+    numbers: dict[tuple[Day, ...], int] = {}
+    of_day = [numbers.setdefault(tuple(sees(day_of(each))), len(numbers)) for each in distinct]
+    group_of_row = np.array(of_day, np.int64)[day_of_row]
+    for seen, number in (numbers or {(): 0}).items():
+        yield seen, places[group_of_row == number]
+
+
 class Joiner:
     def __init__(self, rules: Enrichment, loaders: Loaders) -> None:
         self.rules, self._loaders = rules, loaders
@@ -51,33 +67,31 @@ class Joiner:
 
     def table(self, name: str, days: Iterable[Day]) -> pa.Table:
         """These partitions' typed rows, with each one's file and line."""
-        types = {key: arrow_type(each) for key, each in self.rules.tables[name].columns.items()}
+        join, found = self.rules.tables[name], self._partition(name, [])
+        parts = [self._partition(name, self._loaders[name][day]()) for day in days]
+        if not join.is_dated and len(parts) == 2:  # the later version only adds its new keys
+            old, new = (hash_keys(part, join.key)[0] for part in parts)
+            parts[1] = parts[1].filter(~np.isin(new, old))
+        return pa.concat_tables([found, *parts]).combine_chunks()
+
+    def _partition(self, name: str, files: Iterable[pa.Table]) -> pa.Table:
+        join = self.rules.tables[name]
+        types = {key: arrow_type(each) for key, each in join.columns.items()}
         schema = pa.schema({**types, FILE: pa.string(), LINE: pa.int64()})
-        parts = [each for day in days for each in self._loaders[name][day]()]
-        typed = (plain_table(each.select(schema.names)).cast(schema) for each in parts)
-        return pa.concat_tables([schema.empty_table(), *typed]).combine_chunks()
+        typed = (plain_table(each.select(schema.names)).cast(schema) for each in files)
+        rows = pa.concat_tables([schema.empty_table(), *typed]).combine_chunks()
+        if not join.time:
+            return rows
+        return rows.append_column(COMPLETE, pa.array(complete_at(self.rules, join, rows)))
 
     def days(self, name: str) -> list[Day]:
         return list(self._loaders.get(name, ()))
 
     def _index(self, name: str, days: Sequence[Day], values: Sequence[str]) -> TableIndex:
-        if name not in self._last or self._last[name][0] != days:
+        if name not in self._last or self._last[name][0] != tuple(days):
             join = self.rules.tables[name]
-            self._last[name] = days, TableIndex(name, join, self.table(name, days), values)
+            self._last[name] = tuple(days), TableIndex(name, join, self.table(name, days), values)
         return self._last[name][1]
-
-    def _groups(self, name: str, days: Ints, whole: Mask) -> Iterator[tuple[Day, Ints]]:
-        """The rows that see the same partitions of the table. There is at least one group."""
-        if not (self.rules.tables[name].is_dated and whole.any()):
-            yield None, np.flatnonzero(whole)
-            return
-        for number in np.unique(days[whole]):
-            yield day_of(number), np.flatnonzero(whole & (days == number))
-
-    def _midnights(self, days: Ints) -> Ints:
-        distinct, at = np.unique(days, return_inverse=True)
-        starts = [micros(reach.midnight(self.rules, day_of(each))) for each in distinct]
-        return np.array(starts, np.int64)[at]
 
     def _match(
         self, name: str, rows: pa.Table, days: Ints, partition: Day
@@ -88,32 +102,40 @@ class Joiner:
         if join.time:
             whole &= days > NO_DAY
             if join.serve == "lookup":
-                asked = now = self._midnights(days)
+                asked = now = midnights(rules, days)
             if rules.time and (join.serve == "request" or rules.expires(join)):
                 now, has_time = times_of(rows, rules.time)
                 whole &= has_time
                 asked = now if join.serve == "request" else asked
         parts, matched, newest = [], np.zeros(rows.num_rows, bool), None
-        for day, group in self._groups(name, days, whole):
-            seen = reach.table_days(rules, name, day, partition, self.days(name))
-            index = self._index(name, seen if len(group) else [], join.values)
-            at, found = index.newest(hashes[group], asked[group] - micros(join.delay))
+        present = self.days(name)
+        for seen, group in _groups(
+            days, whole, lambda day: reach.table_days(rules, name, day, partition, present)
+        ):
+            index = self._index(name, seen, join.values)
+            at, found = index.newest(hashes[group], asked[group] - micros(reach.table_lag(join)))
             if join.time and join.max_age is not None:
                 found &= now[group] - index.times_at(at) <= micros(join.max_age)
             parts.append((group[found], index.rows.select(join.values).take(at[found])))
             matched[group[found]] = True
-            if found.any():  # the groups come oldest first
+            if found.any() and join.time:  # the groups come oldest first
                 latest = index.times_at(at[found]).max(keepdims=True)
-                days_then = local_days(pa.array(latest), rules.timezone, 0)
-                newest = day_of(days_then[0]) if join.time else seen[-1]
+                newest = day_of(local_days(pa.array(latest), rules.timezone, 0)[0])
+            elif found.any() and join.is_dated:
+                newest = seen[-1]
         return _placed(rows.num_rows, parts), Matches(matched, newest)
 
     def join(
         self, rows: pa.Table, partition: Day, *, is_mature: bool = True
     ) -> tuple[pa.Table, dict[str, Matches]]:
         """The rows with their joined columns and label, and which rows matched in each table."""
-        rules, matched = self.rules, {}
-        days = row_days(rules, rows, partition) if rules.tables else np.zeros(0, np.int64)
+        rules, matched = self.rules, dict[str, Matches]()
+        if not rules.tables:
+            return rows, matched
+        if partition and not rules.looks_back:  # a row's `time` is then not held to its partition
+            days = np.full(rows.num_rows, day_number(partition))
+        else:
+            days = row_days(rules, rows, partition)
         for name in rules.joined:
             found, matched[name] = self._match(name, rows, days, partition)
             for value in found.column_names:
@@ -133,9 +155,11 @@ class Joiner:
             times, has_time = times_of(rows, rules.time)
             known &= has_time
         parts = []
-        for day, group in self._groups(name, days, whole & known):
-            seen = reach.label_days(rules, day, partition, self.days(name))
-            index = self._index(name, seen if len(group) else [], [value] if value else [])
+        present = self.days(name)
+        for seen, group in _groups(
+            days, whole & known, lambda day: reach.label_days(rules, day, partition, present)
+        ):
+            index = self._index(name, seen, [value] if value else [])
             at, found = index.next_after(hashes[group], times[group])
             if label.within:
                 found &= index.times_at(at) - times[group] <= micros(label.within)
@@ -155,7 +179,7 @@ class Joiner:
         seen = reach.table_days(rules, name, day, None, self.days(name))
         index = self._index(name, seen, join.values)
         start = micros(reach.midnight(rules, day)) if day and join.time else 0
-        at, found = index.newest(index.keys, start - micros(join.delay))
+        at, found = index.newest(index.keys, start - micros(reach.table_lag(join)))
         if join.time and join.max_age is not None:
             # A request may have a time that is somewhat before midnight.
             slack = dt.timedelta(days=rules.expires(join))

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline_runtime.planning.reach import MOST_DAYS_LATE, Day
+from pipeline_runtime.planning.reach import MOST_DAYS_LATE, Day, midnight
 from pipeline_runtime.rows.hashing import Hashes, hash_values
 from pipeline_runtime.rows.labels import Mask, mask
 from pipeline_runtime.rows.tables import column
@@ -57,6 +57,12 @@ def local_days(times: pa.Array, timezone: str, missing: int) -> Ints:
     local = pc.local_timestamp(times.cast(pa.timestamp("us", timezone))).cast(pa.int64())
     days = local.fill_null(0).to_numpy() // micros(dt.timedelta(days=1))
     return np.where(mask(times.is_valid()), days.clip(NO_DAY, -NO_DAY - 1), missing)
+
+
+def midnights(rules: Enrichment, days: Ints) -> Ints:
+    """The instant that begins each day, in microseconds."""
+    distinct, at = np.unique(days, return_inverse=True)
+    return np.array([micros(midnight(rules, day_of(each))) for each in distinct], np.int64)[at]
 
 
 def row_days(rules: Enrichment, rows: pa.Table, partition: Day) -> Ints:

@@ -16,7 +16,7 @@ from pipeline_runtime.enrichment.joins import Joiner
 from pipeline_runtime.enrichment.states import events, state_of
 from pipeline_runtime.expressions.evaluate import evaluate
 from pipeline_runtime.planning.days import first_row_day, history_days
-from pipeline_runtime.planning.reach import ONE_DAY, Day
+from pipeline_runtime.planning.reach import ONE_DAY, Day, labels_known_on
 from pipeline_runtime.rows.tables import FILE, LINE
 from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.sources.memo import Memo
@@ -48,7 +48,7 @@ class Previewer:
         row_days = days_between(first_row_day(spec, last), last)
         own = sorted(history_days(spec, row_days) - set(spec.source.exclude))
         self._own = {each.date: each for each in connect(Reading.of(spec)).partitions(own).values()}
-        span = min([last, *own]), last + rules.label_delay * ONE_DAY
+        span = min([last, *own]), labels_known_on(rules, last)
         self._tables = {
             name: {each.date: each for each in TableFinder(spec, name, Memo()).for_rows(*span, [])}
             for name in rules.tables

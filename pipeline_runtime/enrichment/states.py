@@ -12,14 +12,20 @@ from pipeline_runtime.enrichment.keys import (
     NO_DAY,
     Ints,
     day_number,
+    day_of,
     hash_keys,
     local_days,
+    micros,
+    midnights,
     row_days,
     times_of,
 )
+from pipeline_runtime.enrichment.table_times import complete_at
 from pipeline_runtime.expressions.evaluate import evaluate
-from pipeline_runtime.planning.reach import Day, delay_days
+from pipeline_runtime.planning import reach
+from pipeline_runtime.planning.reach import Day
 from pipeline_runtime.rows import labels
+from pipeline_runtime.rows.splits import is_too_late
 from pipeline_runtime.rows.tables import column, filtered, plain
 from pipeline_runtime.spec.enrichment import Enrichment
 from pipeline_runtime.spec.history import History
@@ -47,10 +53,21 @@ def _counting_days(rules: Enrichment, history: History, rows: pa.Table, partitio
     own = day_number(partition) if partition else NO_DAY
     join = rules.tables[history.table] if history.table else None
     if join is None or join.time is None:
-        return np.full(rows.num_rows, own) if partition else row_days(rules, rows, None)
-    known = pc.add(column(rows, join.time), pa.scalar(join.delay))
-    days = local_days(known, rules.timezone, own)
-    return days.clip(own, own + delay_days(rules, history)) if partition else days
+        days = np.full(rows.num_rows, own) if partition else row_days(rules, rows, None)
+        return days + _is_overdue(rules, rows, days) if rules.is_of_label(history) else days
+    times, has_time = times_of(rows, join.time)
+    known = np.maximum(times, complete_at(rules, join, rows)) + micros(join.delay)
+    days = local_days(pa.array(known, mask=~has_time), rules.timezone, own)
+    return days.clip(own, own + reach.delay_days(rules, history)) if partition else days
+
+
+def _is_overdue(rules: Enrichment, rows: pa.Table, days: Ints) -> labels.Mask:
+    """The rows whose label a change of clocks makes known a day later than their day's others."""
+    if not (rules.label_wait and rules.time):
+        return np.zeros(len(days), bool)
+    short = [day for day in np.unique(days) if reach.has_overdue_labels(rules, day_of(day))]
+    known = times_of(rows, rules.time)[0] + micros(rules.label_wait)
+    return np.isin(days, short) & (known >= midnights(rules, days + rules.label_delay + 1))
 
 
 def events(joiner: Joiner, history: History, rows: pa.Table, partition: Day) -> pa.Table:
@@ -59,6 +76,8 @@ def events(joiner: Joiner, history: History, rows: pa.Table, partition: Day) -> 
     if history.table:
         time = rules.tables[history.table].time
     else:
+        if time and partition:
+            rows = filtered(rows, ~is_too_late(rows, rules, partition))
         if rules.filter:
             rows = filtered(rows, labels.mask(evaluate(rules.filter, rows)))
         rows, _ = joiner.join(rows, partition)
@@ -71,7 +90,13 @@ def events(joiner: Joiner, history: History, rows: pa.Table, partition: Day) -> 
     usable = days > NO_DAY
     for array in (each for each in found.values() if each.null_count):
         usable &= labels.mask(array.is_valid())
-    times = times_of(rows, time)[0] if time else np.zeros(rows.num_rows, np.int64)
+    times = np.zeros(rows.num_rows, np.int64)
+    if time:
+        times, has_time = times_of(rows, time)
+        if partition:  # for `last`, a row without a time is the first of its day
+            times = np.where(
+                has_time, times, micros(reach.midnight(rules, partition) - reach.INSTANT)
+            )
     return filtered(pa.table({**found, DAY: days, TIME: times}), usable)
 
 

@@ -12,21 +12,24 @@ from pipeline_runtime.rows.labels import Mask
 from pipeline_runtime.rows.tables import FILE, LINE
 from pipeline_runtime.spec.tables import Join
 
+COMPLETE = "__complete__"  # when a row could first be written: see `table_times`
+
 
 class TableIndex:
-    """A search gives a place in `rows` for each query, and whether there is a match."""
+    """A search goes by COMPLETE. It gives a place in `rows` for each query, and if it matched."""
 
     def __init__(self, name: str, join: Join, table: pa.Table, values: Sequence[str]) -> None:
         hashes, usable = hash_keys(table, join.key)
-        times = np.zeros(table.num_rows, np.int64)
+        times = complete = np.zeros(table.num_rows, np.int64)
         if join.time:
             times, has_time = times_of(table, join.time)
+            complete = times if join.has_own_rows else times_of(table, COMPLETE)[0]
             usable &= has_time
         order = np.flatnonzero(usable)
-        order = order[np.lexsort((times[order], hashes[order]))]
+        order = order[np.lexsort((complete[order], hashes[order]))]
         self.rows, self.times = table.take(order), times[order]
         self.keys, key_of_row = np.unique(hashes[order], return_inverse=True)
-        self._moments, moment = np.unique(self.times, return_inverse=True)
+        self._moments, moment = np.unique(complete[order], return_inverse=True)
         self._stride = len(self._moments) + 1
         self._codes = key_of_row * self._stride + moment
         self._require_one_row(name, join, values)

@@ -90,6 +90,13 @@ class _Spans:
     def sum(self) -> NDArray[np.float64]:
         return self.reduce(np.add, self.entries.values("sum"))
 
+    def newest(self) -> Ints:
+        """The entry with the latest time. Of equal ones, that which came last."""
+        by_time = np.argsort(self.entries.values("time"), kind="stable")
+        ranks = np.empty_like(by_time)
+        ranks[by_time] = np.arange(len(by_time))
+        return np.where(self.has_rows, by_time[self.reduce(np.maximum, ranks)], 0)
+
     def deviation(self) -> NDArray[np.float64]:
         """Of the population."""
         counts, sums, within = (self.entries.values(n) for n in ("count", "sum", "squares"))
@@ -169,7 +176,7 @@ class Windows:
         if statistic == "std":
             return _floats(spans.deviation(), has_rows)
         if statistic == "last":
-            return entries.take("last", entries.order[spans.stop - 1], has_rows)
+            return entries.take("last", entries.order[spans.newest()], has_rows)
         if statistic == "days_since":
             return pa.array(today - entries.values("day")[spans.stop - 1], mask=~has_rows)
         extreme = np.minimum if statistic == "min" else np.maximum

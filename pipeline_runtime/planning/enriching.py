@@ -116,7 +116,7 @@ class Enriching:
     def is_young(self, ingest: Ingest) -> bool:
         """Whether its labels are not known yet."""
         day = ingest.partition.date
-        return day is not None and (self._date - day).days < self._rules.label_delay
+        return day is not None and day > reach.last_labelled_day(self._rules, self._date)
 
     def lookups(self, inputs: Iterable[str]) -> Work | None:
         """For the export of a model with these inputs: what tomorrow's rows will be given."""

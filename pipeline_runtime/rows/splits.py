@@ -17,6 +17,7 @@ from pipeline_runtime.rows.labels import Mask
 from pipeline_runtime.rows.tables import (
     FILE,
     FILTERED,
+    IMMATURE,
     LINE,
     REJECTED,
     SAMPLED_OUT,
@@ -47,7 +48,7 @@ def split_rows(table: pa.Table, split: RowSplit) -> NDArray[np.uint8]:
     return parts
 
 
-def _is_too_late(table: pa.Table, rules: Enrichment, day: dt.date) -> Mask:
+def is_too_late(table: pa.Table, rules: Enrichment, day: dt.date) -> Mask:
     times = column(table, str(rules.time))
     start = midnight(rules, day - MOST_DAYS_LATE * ONE_DAY)
     return labels.mask(pc.less(times, pa.scalar(start, times.type)))
@@ -67,6 +68,9 @@ def assign_parts(
     label, split, rules = recipe.label, recipe.split, recipe.rules
     parts = split_rows(table, split)
     parts[labels.mask(column(table, label.column).is_null()) if label else slice(None)] = UNLABELLED
+    if rules and rules.time and recipe.labelled_until:
+        times, end = column(table, rules.time), midnight(rules, recipe.labelled_until + ONE_DAY)
+        parts[labels.mask(pc.greater_equal(times, pa.scalar(end, times.type)))] = IMMATURE
     if rules and rules.filter:
         parts[~labels.mask(evaluate(rules.filter, table))] = FILTERED
     faults = labels.faults(table, label) if label else []
@@ -74,7 +78,7 @@ def assign_parts(
         faults.append((labels.mask(column(table, name).is_null()), name, "can't be split by time"))
     if rules and rules.time and recipe.day:
         why = f"is over {MOST_DAYS_LATE} days before its partition, too late to look back from"
-        faults.append((_is_too_late(table, rules, recipe.day), rules.time, why))
+        faults.append((is_too_late(table, rules, recipe.day), rules.time, why))
     rejects = []
     for faulty, name, why in faults:
         at = np.flatnonzero(faulty & (parts < UNLABELLED))

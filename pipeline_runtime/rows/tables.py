@@ -21,8 +21,8 @@ from pipeline_runtime.store.store import Outbox, Store, StoredFile
 
 FILE, LINE = "__file__", "__line__"
 # A row's part is its split's index in SPLITS, or one of these.
-UNLABELLED, REJECTED, FILTERED, SAMPLED_OUT = 3, 4, 5, 6
-PARTS = (*SPLITS, "unlabelled", "rejected", "filtered", "sampled_out")
+UNLABELLED, REJECTED, FILTERED, SAMPLED_OUT, IMMATURE = 3, 4, 5, 6, 7
+PARTS = (*SPLITS, "unlabelled", "rejected", "filtered", "sampled_out", "immature")
 _WRITE_BYTES = 1 << 20
 _FEW_ROWS = 10_000
 

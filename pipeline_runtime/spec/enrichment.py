@@ -4,6 +4,7 @@ It is gathered from the spec into one value without sources. Recipes, Beam's wor
 card hold that value, so training and serving work from the same rules.
 """
 
+import datetime as dt
 import functools
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -127,17 +128,23 @@ class Enrichment(Frozen):
         return bool(self.history or any(t.time or t.is_dated for t in self.tables.values()))
 
     @property
+    def label_wait(self) -> dt.timedelta:
+        """From a row's time until the label's table holds all that `within` takes in."""
+        if not (self.label and self.label.table and self.label.within):
+            return dt.timedelta()
+        return self.label.within + self.tables[self.label.table].delay
+
+    @property
     def label_delay(self) -> int:
         """Day X's labels are known when the day this many days later ends."""
         if self.label is None:
             return 0
-        waits = [self.label.delay]
-        if self.label.table and self.label.within:
-            waits.append(self.label.within + self.tables[self.label.table].delay)
-        return math.ceil(max(waits).total_seconds() / 86_400)
+        return math.ceil(max(self.label.delay, self.label_wait) / dt.timedelta(days=1))
 
     def shift(self, history: History) -> int:
         """How many days before the row's own the history ends, beyond yesterday."""
+        if history.table:
+            return self.tables[history.table].label_delay
         return self.label_delay if self.is_of_label(history) else 0
 
     def feeds(self, history: History) -> list[str]:

@@ -1,6 +1,8 @@
 """Gathers a spec's Enrichment, and refuses one that is unsound or lets the label leak."""
 
+import datetime as dt
 import difflib
+import math
 import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
@@ -9,6 +11,7 @@ from pipeline_runtime.spec.columns import SCALARS
 from pipeline_runtime.spec.enrichment import Enrichment, parse_expression
 from pipeline_runtime.spec.faults import KeyFault
 from pipeline_runtime.spec.history import History
+from pipeline_runtime.spec.tables import Join
 
 if TYPE_CHECKING:
     from pipeline_runtime.spec.pipeline import Spec
@@ -35,7 +38,7 @@ def gather(spec: "Spec") -> Enrichment:
         timezone=spec.timezone,
         time=spec.time,
         where=spec.where,
-        tables={name: table.join for name, table in spec.tables.items()},
+        tables={name: _join(spec, name) for name in spec.tables},
         joined=tuple(_joined(spec)),
         label=type(label)(**{key: getattr(label, key) for key in _MEANING}),
         history=spec.history,
@@ -57,6 +60,22 @@ def gather(spec: "Spec") -> Enrichment:
         if part.path and spec.source.is_dated and rules.looks_back:
             raise KeyFault(("split", name), "`path` has no days to look back from. Use `days`")
     return rules
+
+
+def _join(spec: "Spec", name: str) -> Join:
+    """A table that holds the labels, under whatever name, is as late as they are."""
+    table, label = spec.tables[name], spec.label
+    if label.table:
+        holds_labels = table.source == spec.tables.get(label.table, table).source
+    else:
+        holds_labels = table.source == spec.source and label.column in table.columns
+    delay = math.ceil(label.delay / dt.timedelta(days=1)) - table.delay.days
+    return table.join.model_copy(
+        update={
+            "label_delay": max(delay, 0) if holds_labels else 0,
+            "has_own_rows": name == label.table and table.source == spec.source,
+        }
+    )
 
 
 def _joined(spec: "Spec") -> Iterable[str]:
@@ -139,8 +158,8 @@ def _check_label(spec: "Spec", rules: Enrichment, types: dict[str, str]) -> None
             raise KeyFault(where, "needs `time`, both in the table and for the spec's own rows")
         if join.time and not label.within:
             raise KeyFault(where, "needs `within`: how long after a row's time its label may come")
-    if label.delay and not spec.source.is_dated:
-        raise KeyFault(("label", "delay"), "needs a dated `source`")
+    if label.delay and not (spec.source.is_dated or spec.time):
+        raise KeyFault(("label", "delay"), "needs a dated `source`, or `time`")
     has_history = any(not history.table for history in spec.history.values())
     if rules.label_delay and has_history and rules.filter and label.column in rules.filter.columns:
         raise KeyFault(

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec.checks import Checks
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.durations import Duration
 from pipeline_runtime.spec.source import Source
@@ -18,12 +19,15 @@ class _Matching(Frozen):
     delay: Duration = dt.timedelta()  # from a row's time until it is known
     max_age: Duration | None = None
     serve: Literal["lookup", "request"] = "lookup"
+    dates_known: Literal["end", "start"] = "end"  # of its day, for a `time` that is a date
 
 
 class Join(_Matching):
     """A table without its source, which may hold a password."""
 
     is_dated: bool
+    label_delay: int = 0  # days that a history from it waits, if it holds labels that come late
+    has_own_rows: bool = False  # it is the label's table, and the spec's own source as well
 
     @property
     def is_snapshots(self) -> bool:
@@ -37,6 +41,9 @@ class Join(_Matching):
 
 class Table(_Matching):
     source: Source
+    # Whether a change to an undated table is news, which older rows must not see.
+    changes: Literal["news", "corrections"] = "news"
+    checks: Checks | None = None  # by default, the spec's own
 
     @field_validator("key", mode="before")
     @classmethod
@@ -55,6 +62,10 @@ class Table(_Matching):
             raise ValueError("`time` is matched by itself. Take it out of `key`")
         if self.delay and not self.time:
             raise ValueError("`delay` needs `time`")
+        if self.dates_known == "start" and not self.time:
+            raise ValueError("`dates_known` needs `time`")
+        if self.changes == "corrections" and self.source.is_dated:
+            raise ValueError("`changes` is for an undated table. Remove it")
         if self.max_age is not None and not (self.time or self.source.is_dated):
             raise ValueError("`max_age` needs `time`, or a dated source")
         if self.max_age is not None and self.max_age < self.delay:
@@ -72,5 +83,6 @@ class Table(_Matching):
             delay=self.delay,
             max_age=self.max_age,
             serve=self.serve,
+            dates_known=self.dates_known,
             is_dated=self.source.is_dated,
         )

@@ -17,6 +17,7 @@ from tests.support.pipelines import write_csv, write_spec
 ZONE = ZoneInfo("Europe/Berlin")
 DAYS = [dt.date(2024, 3, 26) + dt.timedelta(days=n) for n in range(10)]  # clocks change on the 31st
 DAY, HOUR = dt.timedelta(days=1), dt.timedelta(hours=1)
+INSTANT = dt.timedelta(microseconds=1)
 STATS = ["count", "sum", "mean", "std", "min", "max", "last", "days_since"]
 TIMED = {
     "columns": {"k": "string", "at": "timestamp", "v": "int"},
@@ -144,10 +145,8 @@ def _statistic(name, found, today):
         return None
     if name == "days_since":
         return (today - max(day for day, _, _ in found)).days
-    if name == "last":
-        return sorted(found, key=lambda each: (each[0], each[1].timestamp() if each[1] else 0))[-1][
-            2
-        ]
+    if name == "last":  # a row without a time is the first of its day
+        return sorted(found, key=lambda each: each[1] or midnight(each[0]) - INSTANT)[-1][2]
     return {"mean": statistics.fmean, "std": statistics.pstdev, "min": min, "max": max}[name](
         values
     )
@@ -182,7 +181,7 @@ def expected(world, row, partition):
         "snap_v": next((each["v"] for each in snapshot if each["k"] == user), None),
         "now_v": newest(lambda e: time and e["at"] + HOUR <= time, 24 * HOUR).get("v"),
         "night_v": night.get("v"),
-        "ever_v": newest(lambda e: e["at"] <= midnight(today)).get("v"),
+        "ever_v": newest(lambda e: e["at"] < midnight(today)).get("v"),
         "age": (time - night["at"]).total_seconds() if night else None,
         "visits_count_4d": sum(
             None not in (user, row["shop"]) and (e["user"], e["shop"]) == (user, row["shop"])
