@@ -114,7 +114,7 @@ def _commit(draft: Draft[RowsRecipe, RowsFacts], pieces: Sequence[dict[str, Any]
 
 def _require_unchanged(reading: Reading, partition: Partition) -> None:
     """The artifact is named by these digests, so it must not hold other contents."""
-    if changed := connect(reading).changed(partition.files):
+    if not partition.stored and (changed := connect(reading).changed(partition.files)):
         raise DataError(
             f"{changed[0]} changed during the run. Run again when it is complete; "
             "`source.ready_marker` makes a run wait for that."

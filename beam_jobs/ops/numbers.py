@@ -69,8 +69,10 @@ def quantiles(op: Quantiles, fit: Fit) -> Fitted:
     bounds = np.append(bounds[bounds != numbers.high], np.inf)
 
     def apply(raw: tf.Tensor) -> list[tf.Tensor]:
+        # Rounded as the values are, so that one on a boundary stays on it.
+        edges = bounds.astype(np.float32).astype(float) if raw.dtype == tf.float32 else bounds
         flat = tf.reshape(tf.cast(raw, tf.float64), [1, -1])
-        below = tf.raw_ops.LowerBound(sorted_inputs=bounds[None], values=flat, out_type=tf.int64)
+        below = tf.raw_ops.LowerBound(sorted_inputs=edges[None], values=flat, out_type=tf.int64)
         return ids_unless(is_missing(raw), tf.reshape(below + 1, tf.shape(raw)))
 
     info = {"kind": "id", "cardinality": op.buckets + 1, "low": numbers.low, "high": numbers.high}

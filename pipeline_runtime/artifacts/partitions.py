@@ -30,6 +30,14 @@ class InputFile(Frozen):
     selection: Selection | None = None
 
 
+class StoredRows(Frozen):
+    """The rows that another spec or release read from a day whose raw data has since expired."""
+
+    store: str
+    rows: str
+    lacking: tuple[str, ...]  # the declared columns that they lack, or hold in another type
+
+
 class Partition(Frozen):
     """A day (`key` is its date), an undated source (`all`), or a split given by a path."""
 
@@ -39,3 +47,8 @@ class Partition(Frozen):
     table: str | None = None  # one of `tables`, whose name then begins the key
     files: tuple[InputFile, ...]
     notes: tuple[str, ...] = ()  # warnings from finding it, such as of files that were skipped
+    stored: StoredRows | None = None  # what is read in place of `files`
+
+    @property
+    def lacking(self) -> tuple[str, ...]:
+        return self.stored.lacking if self.stored else ()

@@ -1,5 +1,6 @@
 """`rows`: a partition's typed rows as Arrow files, and the rows that were rejected."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import Field
@@ -21,6 +22,10 @@ class RowsRecipe(Recipe):
     columns: dict[str, Any] = Field(title="column {}")
     timezone: str
     order: tuple[str, ...] | None = Field(default=None, title="the order of the columns")
+    stored: str | None = Field(default=None, title="the rows that stand in for its raw data")
+
+    def made_from(self) -> Iterable[str]:
+        return filter(None, [self.stored])
 
 
 class RowFile(Frozen):
@@ -47,7 +52,8 @@ class RowsFacts(Frozen):
         return sum(file.rows for file in self.row_files)
 
 
-ROWS = Kind("rows", RowsRecipe, RowsFacts, algorithm=1)
+# Raise the algorithm whenever any file would be read otherwise than in the last release.
+ROWS = Kind("rows", RowsRecipe, RowsFacts, algorithm=2)
 RowsArtifact = Artifact[RowsRecipe, RowsFacts]
 
 
@@ -59,5 +65,6 @@ def plan_rows(reading: Reading, partition: Partition) -> Work:
         columns={name: settings(column) for name, column in reading.columns.items()},
         timezone=reading.timezone,
         order=None if reading.source.header else tuple(reading.columns),
+        stored=partition.stored.rows if partition.stored else None,
     )
     return ROWS.work(recipe, partition.key)

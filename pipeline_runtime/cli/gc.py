@@ -28,21 +28,24 @@ def gc(
 ) -> None:
     """Remove old and abandoned artifacts from the store.
 
-    It spares whatever the live model, a rollback target or a running job needs.
+    It spares whatever the live model, a rollback target, a running job or history needs.
     """
     from rich.filesize import decimal
 
     from pipeline_runtime.errors import SpecError
     from pipeline_runtime.gc.collector import collect
+    from pipeline_runtime.sources.discovery import Finder
     from pipeline_runtime.spec import load_spec
     from pipeline_runtime.status.nights import adopt_earlier_runs
 
     if not older_than >= 0:  # NaN passes `min`, and would spare nothing
         raise SpecError("--older-than takes a number of days.")
-    opened = load_spec(spec_path).open_store(store)
+    spec = load_spec(spec_path)
+    opened = spec.open_store(store)
     if not dry_run:
         adopt_earlier_runs(opened)
-    found = list(collect(opened, older_than=older_than, keep=keep, dry_run=dry_run))
+    spared = Finder(spec, opened, remember=False).only_copies()
+    found = list(collect(opened, older_than=older_than, keep=keep, dry_run=dry_run, spared=spared))
     if not found:
         print(f"Nothing to remove from {opened.root}.")
         return

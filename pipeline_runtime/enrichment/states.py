@@ -44,7 +44,7 @@ def _target(rules: Enrichment, rows: pa.Table) -> pa.Array:
     for faulty, _, _ in labels.faults(rows, rules.label):
         usable &= ~faulty
     return pc.if_else(
-        usable, labels.targets(rows, rules.label).cast(pa.float32(), safe=False), None
+        usable, labels.targets(rows, rules.label).cast(pa.float64(), safe=False), None
     )
 
 

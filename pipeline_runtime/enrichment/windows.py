@@ -114,8 +114,9 @@ class _Spans:
 
 
 def _floats(values: NDArray[np.float64], known: Mask | None = None) -> pa.Array:
-    narrow = values.astype(np.float32)
-    return pa.array(narrow, mask=~np.isfinite(narrow) | (False if known is None else ~known))
+    """A feature has 32 bits, so a value beyond their range is missing."""
+    fits = np.isfinite(values.astype(np.float32))
+    return pa.array(values, pa.float64(), mask=~fits | (False if known is None else ~known))
 
 
 class Windows:

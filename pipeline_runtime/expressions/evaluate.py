@@ -30,7 +30,7 @@ class Engine(ABC):
     def repeated(self, value: Any, kind: str) -> Any: ...
 
     def evaluate(self, expression: Expression, columns: Mapping[str, Values]) -> Values:
-        """As a column holds it: floats are float32, and empty text is missing."""
+        """As a column holds it: empty text is missing, as is a float beyond 32 bits."""
         done: dict[Node, Values] = {}
 
         def visit(node: Node) -> Values:
@@ -45,8 +45,7 @@ class Engine(ABC):
 
         data, known = visit(expression.root)
         if expression.root.type == "float":
-            data = self.apply("cast", data, "float32")
-            known = known & self.apply("is_finite", data)
+            known = known & self.apply("is_finite", self.apply("cast", data, "float32"))
         elif expression.root.type == "string":
             known = known & ~self.apply("same_text", data, self.repeated("", "string"))
         return Values(data, known)

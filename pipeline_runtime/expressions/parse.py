@@ -4,7 +4,6 @@ import datetime as dt
 import difflib
 import functools
 import math
-import struct
 from collections.abc import Mapping, Sequence
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -220,9 +219,6 @@ class _Parser:
         pair = self._alike([left, right])
         if op not in ("eq", "neq") and pair[0].type in ("string", "bool"):
             raise self._fault(f"{pair[0].type} values can only be compared with = and <>.", left)
-        if pair[0].type == "float" and {node.op for node in pair} == {"column", "literal"}:
-            # A column holds float32, in which 0.1 must still equal 0.1.
-            pair = [_rounded(node) if node.op == "literal" else node for node in pair]
         if op in ("eq", "neq"):
             same = Node("same_text" if pair[0].type == "string" else "equal", "bool", tuple(pair))
             return same if op == "eq" else _not(same)
@@ -437,9 +433,3 @@ class _Parser:
         return Node("matches", "bool", (self.read(e.this, "string"),), pattern)
 
     _startswith = _endswith = _contains
-
-
-def _rounded(number: Node) -> Node:
-    if number.value is None or abs(number.value) > 3e38:
-        return number
-    return literal(struct.unpack("f", struct.pack("f", number.value))[0], "float")

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from pipeline_runtime.artifacts.table import KINDS
@@ -28,25 +28,30 @@ def _garbage(kind: str, path: str) -> Garbage:
     return Garbage(kind, path, sum(entry.size for entry in files.walk(path)))
 
 
-def collect(store: Store, *, older_than: float, keep: int, dry_run: bool) -> Iterator[Garbage]:
+def collect(
+    store: Store, *, older_than: float, keep: int, dry_run: bool, spared: Iterable[str] = ()
+) -> Iterator[Garbage]:
     """Remove each piece of garbage, unless `dry_run`, and yield it.
 
     `older_than` is in days, and `keep` counts the rollback targets that are spared at any age.
+    So are the `spared` artifacts.
     """
     if not dry_run:  # or the model that is being served might look unused
         serving_folder.recover_history(store)
-    return _Collector(store, older_than, keep, dry_run).everything()
+    return _Collector(store, older_than, keep, dry_run, spared).everything()
 
 
 class _Collector:
-    def __init__(self, store: Store, older_than: float, keep: int, dry_run: bool) -> None:
+    def __init__(
+        self, store: Store, older_than: float, keep: int, dry_run: bool, spared: Iterable[str]
+    ) -> None:
         self._store, self._keep, self._dry_run = store, keep, dry_run
         self._began = time.time()
         self._cutoff = self._began - older_than * _DAY
         self._stored = {
             each.fingerprint: each for kind in KINDS.values() for each in store.artifacts(kind)
         }
-        self._needs = Needs(store, self._stored, self._cutoff, keep)
+        self._needs = Needs(store, self._stored, self._cutoff, keep, spared)
 
     def everything(self) -> Iterator[Garbage]:
         # Each goes before what it was made from, so a killed gc leaves no dangling reference.

@@ -23,7 +23,12 @@ class Needs:
     """Call `refresh` before each removal: a job may have started since the last look."""
 
     def __init__(
-        self, store: Store, stored: Mapping[str, Artifact], cutoff: float, keep: int
+        self,
+        store: Store,
+        stored: Mapping[str, Artifact],
+        cutoff: float,
+        keep: int,
+        spared: Iterable[str],
     ) -> None:
         self._store, self._stored = store, stored
         self._cutoff, self._keep = cutoff, keep
@@ -41,6 +46,7 @@ class Needs:
         self._add(
             key for key, each in stored.items() if each.manifest.created.timestamp() >= cutoff
         )
+        self._add(spared)
         self.refresh()
 
     def refresh(self) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.rows import plan_rows
-from pipeline_runtime.artifacts.summary import plan_summary
+from pipeline_runtime.artifacts.summary import SUMMARY, RowSplit, plan_summary
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.reading import Reading
 from pipeline_runtime.store.fingerprint import Work
@@ -44,7 +44,19 @@ class Ingest(Typed):
 
 def plan_ingest(spec: Spec, partition: Partition) -> Ingest:
     rows = plan_rows(Reading.of(spec), partition)
-    return Ingest(partition, rows, plan_summary(spec, partition, rows))
+    summary = plan_summary(spec, partition, rows)
+    return Ingest(partition, rows, _as_stored(summary, partition) if partition.lacking else summary)
+
+
+def _as_stored(summary: Work, partition: Partition) -> Work:
+    """A column that an expired day lacks was not missing on that day, so no check may see it so."""
+    recipe = SUMMARY.recipe_of(summary)
+    kept = {
+        part: tuple(name for name in getattr(recipe, part) if name not in partition.lacking)
+        for part in ("numbers", "categories", "others")
+    }
+    update = {**kept, "vocabularies": (), "split": RowSplit()}
+    return SUMMARY.work(recipe.model_copy(update=update), partition.key)
 
 
 def plan_table(spec: Spec, partition: Partition) -> Typed:

@@ -159,6 +159,7 @@ def make_plan(
 
     window, fit_window = set(window_days(spec, date)), set(fit_days(spec, date))
     wanted = [each for each in every if each.partition.date in {*window, *fit_window, None}]
+    wanted = [each for each in wanted if not each.partition.lacking]  # these only feed history
     enriched = {
         each.key: enriching.enrich(each)
         for each in wanted

@@ -83,6 +83,13 @@ def hash_rows(columns: Sequence[pa.Array]) -> Hashes:
     return combined
 
 
+def _in_32_bits(array: pa.Array) -> pa.Array:
+    """So that a row keeps its split, whether a file or the store gives its floats 32 bits or 64."""
+    if array.type == pa.list_(pa.float64()):
+        return array.cast(pa.list_(pa.float32()))
+    return array.cast(pa.float32()) if array.type == pa.float64() else array
+
+
 def unit_interval(columns: Sequence[pa.Array]) -> NDArray[np.float64]:
     """Where each row's key falls in [0, 1)."""
-    return (hash_rows(columns) >> np.uint64(11)) / float(1 << 53)
+    return (hash_rows([_in_32_bits(each) for each in columns]) >> np.uint64(11)) / float(1 << 53)

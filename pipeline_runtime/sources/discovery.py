@@ -6,10 +6,17 @@ from collections.abc import Sequence
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.dates import DATE_FIELD
 from pipeline_runtime.errors import DataError, SpecError
-from pipeline_runtime.planning.days import days_needed, days_used, window_days
+from pipeline_runtime.planning import reach
+from pipeline_runtime.planning.days import (
+    days_needed,
+    days_used,
+    first_row_day,
+    fit_days,
+    window_days,
+)
 from pipeline_runtime.sources import copies, patterns
 from pipeline_runtime.sources.connectors import connect
-from pipeline_runtime.sources.expired import with_expired
+from pipeline_runtime.sources.expired import ExpiredDays
 from pipeline_runtime.sources.memo import Memo
 from pipeline_runtime.sources.table_discovery import TableFinder
 from pipeline_runtime.spec import Spec
@@ -23,6 +30,7 @@ class Finder:
     def __init__(self, spec: Spec, store: Store, *, remember: bool = True) -> None:
         self._spec, self._memo = spec, Memo(store, remember)
         self._source = connect(Reading.of(spec), self._memo)
+        self._expired = ExpiredDays(spec, None, self._memo)
         self._tables = [TableFinder(spec, name, self._memo) for name in spec.tables]
 
     def partitions(self, date: dt.date) -> list[Partition]:
@@ -39,10 +47,40 @@ class Finder:
                 found[day] = partition.model_copy(update={"files": kept})
         self._require(date, list(found))
         if spec.source.is_dated and (spec.refit_every > 1 or spec.history):
-            old = set(days_used(spec, date)) - set(window_days(spec, date))
-            found = dict(sorted(with_expired(self._source, found, old).items()))
+            self._expired.remember(found)
+            found = dict(sorted((found | self._expired_days(date, found)).items()))
         own = copies.with_warnings(self._source.reading, [*found.values(), *held_out])
         return [*own, *(each for table in self._tables for each in table.partitions(date))]
+
+    def _expired_days(
+        self, date: dt.date, found: dict[dt.date, Partition]
+    ) -> dict[dt.date, Partition]:
+        spec, rules = self._spec, self._spec.enrichment
+        window = window_days(spec, date)
+        expired = self._expired.among(sorted({*days_used(spec, date)} - {*window, *found}))
+        oldest_row = first_row_day(spec, min(window[0], *fit_days(spec, date)))
+        for name, history in rules.history.items():
+            if history.table:
+                continue
+            first = reach.history_span(rules, history, oldest_row)[0]
+            columns = [*rules.only(history.outputs(name)).types]
+            if rules.is_of_target(history) and spec.label.weight:
+                columns.append(spec.label.weight)
+            fix = f"shorten `history.{name}.over`"
+            for day in sorted((day for day in expired if day >= first), reverse=True):
+                self._expired.require(expired[day], columns, f"The history {name}", fix)
+        return expired
+
+    def only_copies(self) -> list[str]:
+        """The stored rows that coming runs will look back on, once their raw data has expired."""
+        spec = self._spec
+        if not (spec.refit_every > 1 or spec.enrichment.looks_back):
+            return []
+        if not (days := [day for day in self._expired.stored_days if day <= dt.date.today()]):
+            return []
+        first = days_used(spec, days[-1])[0]
+        tables = (rows for table in self._tables for rows in table.only_copies(first))
+        return [*self._expired.needed_from(first), *tables]
 
     def _require(self, date: dt.date, present: Sequence[dt.date]) -> None:
         spec = self._spec

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pipeline_runtime.artifacts.partitions import InputFile
+from pipeline_runtime.artifacts.partitions import InputFile, StoredRows
 from pipeline_runtime.frozen import Frozen
 
 PIECE_BYTES = 16 << 20
@@ -26,6 +26,7 @@ class Piece(Frozen):
     start: int = 0  # a byte offset; in Parquet, a row
     end: int | None = None  # None for whole files
     line: int = 1  # of the record at `start`
+    stored: StoredRows | None = None  # read in place of files
 
 
 @dataclass(frozen=True)

@@ -46,15 +46,13 @@ def _peek(spec: Spec, day: dt.date | None) -> Partition:
 def _plain(column: Any) -> Any:
     """The column in types that JSON has."""
     column = whole(column)
-    if column.type == pa.float32():  # through text, so that 0.1 is not 0.10000000149
-        return column.cast(pa.string()).cast(pa.float64())
     if pa.types.is_timestamp(column.type):
         text = pc.replace_substring(column.cast(pa.timestamp("us")).cast(pa.string()), " ", "T")
         return pc.replace_substring_regex(text, r"(?:\.000000|(\.\d+))$", r"\1Z")
     if column.type == pa.binary():
         size = pc.binary_length(column).cast(pa.string())
         return pc.binary_join_element_wise("<image of", size, "bytes>", " ")
-    if column.type == pa.list_(pa.float32()):
+    if column.type == pa.list_(pa.float32()):  # through text, so that 0.1 is not 0.10000000149
         return column.cast(pa.list_(pa.string())).cast(pa.list_(pa.float64()))
     return column
 

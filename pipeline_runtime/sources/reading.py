@@ -10,7 +10,7 @@ from typing import Any
 
 from pipeline_runtime.artifacts.partitions import InputFile, Partition
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.sources import days, formats, not_data, patterns
+from pipeline_runtime.sources import days, formats, not_data, patterns, stored_rows
 from pipeline_runtime.sources.pieces import PIECE_BYTES, Batch, Piece, Raw, Span
 from pipeline_runtime.sources.values.conventions import Conventions
 from pipeline_runtime.sources.values.rows import typed
@@ -29,6 +29,9 @@ _IMAGE_TO_ROW = 256  # an image is at least so many times larger than the row th
 
 def cut(reading: Reading, partition: Partition, piece_bytes: int = PIECE_BYTES) -> list[Piece]:
     """The partition's pieces, in order. They depend on the data alone, never on the workers."""
+    if partition.stored:
+        size = sum(file.size for file in partition.files)
+        return [Piece(format="arrow", files=(), size=size, stored=partition.stored)]
     piece_bytes *= min(max(len(reading.wanted) // _COLUMNS_PER_PIECE, 1), 3)
     pieces: list[Piece] = []
     group: list[InputFile] = []
@@ -116,6 +119,8 @@ def read_span(reading: Reading, span: Span, kind: str) -> Iterator[Batch]:
 
 def read(reading: Reading, piece: Piece) -> Iterator[Batch]:
     """The piece's rows, in the source's order. No batch has rows of two files."""
+    if piece.stored:
+        yield from stored_rows.read(reading, piece.stored)
     for file in piece.files:
         span = Span(file, piece.start, piece.end, piece.line)
         if piece.end is not None and piece.format != "parquet":

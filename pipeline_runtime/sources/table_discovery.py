@@ -1,6 +1,7 @@
 """The partitions of the joined tables that a run may need."""
 
 import datetime as dt
+import functools
 from collections.abc import Iterator
 
 from pipeline_runtime.artifacts.partitions import Partition
@@ -10,7 +11,7 @@ from pipeline_runtime.planning import reach
 from pipeline_runtime.planning.days import days_used, first_row_day, window_days
 from pipeline_runtime.planning.reach import ONE_DAY
 from pipeline_runtime.sources.connectors import connect
-from pipeline_runtime.sources.expired import with_expired
+from pipeline_runtime.sources.expired import ExpiredDays
 from pipeline_runtime.sources.memo import Memo
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.reading import Reading
@@ -23,6 +24,7 @@ class TableFinder:
         self._spec, self._name, self._memo = spec, name, memo
         self._join = spec.enrichment.tables[name]
         self.connector = connect(Reading.of_partition(spec, name), memo)
+        self._expired = ExpiredDays(spec, name, memo)
 
     def partitions(self, date: dt.date) -> list[Partition]:
         return self.for_rows(days_used(self._spec, date)[0], date, window_days(self._spec, date))
@@ -39,12 +41,13 @@ class TableFinder:
         if self._holds_events:
             self.connector.require_separate_days(days)
         found = self._found(days)
-        if self._join.is_snapshots and self._name in self._spec.enrichment.joined:
+        if self._holds_events:
+            found = self._with_expired(found, [day for day in days if day not in required])
+        else:
+            found = self._with_expired(found, days)
             found = self._older_snapshot(start, found) | found
         self._require(found, required)
-        found = with_expired(
-            self.connector, found, [day for day in days if day < first], self._name
-        )
+        self._require_columns(found, start)
         return [found[day] for day in sorted(found) if day not in self.connector.source.exclude]
 
     @property
@@ -70,8 +73,42 @@ class TableFinder:
     ) -> dict[dt.date, Partition]:
         days = days_between(*reach.table_span(self._spec.enrichment, self._name, row_day, None))
         while days and not any(day < row_day for day in found):
-            found, days = self._found(days[-_DAYS_AT_ONCE:]), days[:-_DAYS_AT_ONCE]
+            week, days = days[-_DAYS_AT_ONCE:], days[:-_DAYS_AT_ONCE]
+            found = self._with_expired(self._found(week), week)
         return found
+
+    def _with_expired(
+        self, found: dict[dt.date, Partition], days: list[dt.date]
+    ) -> dict[dt.date, Partition]:
+        self._expired.remember(found)
+        if found and not self._holds_events:
+            # Files expire oldest first. A snapshot that went before an older one was withdrawn.
+            days = [day for day in days if day < min(found)]
+        return found | self._expired.among(day for day in days if day not in found)
+
+    def _require_columns(self, found: dict[dt.date, Partition], row_day: dt.date) -> None:
+        """Expired days must hold what the rows from `row_day` on take from them."""
+        spec, name, join = self._spec, self._name, self._join
+        rules, matching = spec.enrichment, [*join.key, *filter(None, [join.time])]
+        used = rules.upstream([*spec.input_columns, spec.label.column])
+        for day in sorted((day for day in found if found[day].lacking), reverse=True):
+            require = functools.partial(self._expired.require, found[day])
+            for own, history in rules.history.items():
+                if history.table == name and day >= reach.history_span(rules, history, row_day)[0]:
+                    columns = [*matching, *rules.keys_of(history), *filter(None, [history.of])]
+                    require(columns, f"The history {own}", f"shorten `history.{own}.over`")
+            if name in rules.joined and day >= reach.table_span(rules, name, row_day, None)[0]:
+                columns = [*matching, *(each for each in join.values if f"{name}_{each}" in used)]
+                require(columns, "The join", f"shorten `tables.{name}.max_age`")
+            if spec.label.table == name:
+                columns = [*matching, *filter(None, [spec.label.table_column])]
+                require(columns, "The label", "list the day in the table's `source.exclude`")
+
+    def only_copies(self, first: dt.date) -> list[str]:
+        """The stored rows that the rows from this day on will need, once raw data has expired."""
+        if not self._join.is_dated:
+            return []
+        return self._expired.needed_from(min(self._first_days(first_row_day(self._spec, first))))
 
     def _require(self, found: dict[dt.date, Partition], days: list[dt.date]) -> None:
         source, key = self.connector.source, f"tables.{self._name}.source"

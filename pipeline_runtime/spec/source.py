@@ -21,6 +21,7 @@ NOT_PARSING = {
     "catalog",
     "table",
     "exclude",
+    "missing_in_expired_days",
 }
 
 FileFormat = Literal[
@@ -51,6 +52,7 @@ class Source(Frozen):
     ready_marker: str | None = None
     missing_days: Literal["fail", "skip"] = "fail"
     exclude: tuple[dt.date, ...] = ()
+    missing_in_expired_days: tuple[str, ...] = ()
     max_rejected: NonNegativeFloat | None = None
 
     @field_validator("delimiter")
@@ -77,7 +79,7 @@ class Source(Frozen):
             date_pattern(value)
         return value
 
-    @field_validator("null_values", mode="before")
+    @field_validator("null_values", "missing_in_expired_days", mode="before")
     @classmethod
     def _one_word_or_many(cls, value: object) -> object:
         return [value] if isinstance(value, str) else value

@@ -60,7 +60,7 @@ class _Column:
         """The values, and their parts. A missing one is in none."""
         values, parts = self._values, self._parts.copy()
         parts[self._nulls] = len(PARTS)
-        if values.type != pa.float32():
+        if not pa.types.is_floating(values.type):
             values = values.cast("int64").fill_null(0)
         return values.to_numpy(zero_copy_only=False), parts
 

@@ -16,11 +16,11 @@ _PADDED_VALUES = 2_000_000  # in one batch
 
 
 def missing_value(dtype: str) -> Any:
-    return {"float32": float("nan"), "int64": MISSING_INT, "string": ""}[dtype]
+    return {"int64": MISSING_INT, "string": ""}.get(dtype, math.nan)
 
 
 def is_missing(values: tf.Tensor) -> tf.Tensor:
-    if values.dtype == tf.float32:
+    if values.dtype.is_floating:
         return ~tf.math.is_finite(values)
     return tf.equal(values, tf.constant(missing_value(values.dtype.name), values.dtype))
 
@@ -52,8 +52,8 @@ def _strings(array: pa.Array) -> tf.Tensor:
 def _flat(array: pa.Array, dtype: str) -> tf.Tensor:
     if dtype == "string":
         return _strings(array)
-    if dtype == "float32":  # Arrow gives NumPy a null as NaN
-        return tf.convert_to_tensor(array.cast(pa.float32()).to_numpy(zero_copy_only=False))
+    if dtype != "int64":  # Arrow gives NumPy a null as NaN
+        return tf.convert_to_tensor(array.cast(dtype).to_numpy(zero_copy_only=False))
     return tf.convert_to_tensor(pc.fill_null(array.cast(pa.int64()), MISSING_INT).to_numpy())
 
 

@@ -66,6 +66,7 @@ def test_plan_prints_what_it_printed(released):
     before = released.printed["plan"]
     for step in before["steps"]:
         step["reason"] = None  # its words are for people
+        step["action"] = "run"  # this release reads files otherwise, so it reuses nothing
     plan = released.json("plan", "clicks.yaml", "--date", "2024-06-07")
     plan["steps"] = [s | {"reason": s["reason"] and None} for s in plan["steps"]]
     released.expect(plan, before)

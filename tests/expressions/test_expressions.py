@@ -14,7 +14,7 @@ from pipeline_runtime.expressions.parse import FUNCTIONS, parse
 
 TYPES = {"i": "int", "j": "int", "x": "float", "y": "float", "b": "bool"}
 TYPES |= {"s": "string", "u": "string", "t": "timestamp", "v": "timestamp"}
-ARROW = {"int": pa.int64(), "float": pa.float32(), "bool": pa.bool_(), "string": pa.string()}
+ARROW = {"int": pa.int64(), "float": pa.float64(), "bool": pa.bool_(), "string": pa.string()}
 NOON = dt.datetime(2024, 3, 31, 12, tzinfo=dt.UTC)
 VALUES = {
     "int": [0, 1, -1, 2, 7, -13, 49, 1000],
@@ -154,7 +154,7 @@ def test_the_tensorflow_form_agrees_with_the_arrow_form(rows):
 
 
 def test_a_float_column_equals_the_number_that_its_file_held():
-    table = pa.table({"x": pa.array([0.1], pa.float32())})
+    table = pa.table({"x": pa.array([0.1])})
     assert [evaluate(parse(t, TYPES, "UTC"), table)[0].as_py() for t in ("x = 0.1", "x > 0.1")] == [
         True,
         False,

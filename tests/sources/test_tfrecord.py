@@ -48,7 +48,8 @@ def test_agrees_with_the_protobuf_library(read_text, rows):
     columns = {"i": "list<int>", "f": "list<float>", "s": "list<string>"}
     result = read_text(framed(example(**row) for row in rows), columns, "data.tfrecord")
     decoded = [{**row, "s": [each.decode() for each in row.get("s", ())]} for row in rows]
-    assert result.rows == [{key: row.get(key) or None for key in columns} for row in decoded]
+    stored = [row | {"f": row["f"] and np.float32(row["f"]).tolist()} for row in result.rows]
+    assert stored == [{key: row.get(key) or None for key in columns} for row in decoded]
 
 
 def test_scalars_and_bad_records(read_text):
@@ -82,4 +83,4 @@ def test_both_taxi_files_are_read_whole(shared):
         ]
         for name in ("fare", "trip_seconds"):
             known = [None if row[name] == [] else row[name] for row in expected]
-            np.testing.assert_array_equal(result.column(name), known)
+            np.testing.assert_array_equal(np.float32(result.column(name)), np.float32(known))

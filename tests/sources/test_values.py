@@ -4,7 +4,8 @@ import datetime as dt
 import re
 from zoneinfo import ZoneInfo
 
-import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -99,11 +100,19 @@ def test_a_float_too_large_for_32_bits_is_rejected(read_cells):
     assert "too large" in read_cells(["1", "1e39"], "float").reasons[3]
 
 
-def test_a_spread_lost_in_32_bits_is_announced(read_cells):
-    (warning,) = read_cells([str(1_700_000_000 + n) for n in range(100)], "float").warnings
-    assert warning.startswith("Column 'x' varies too little")
-    for fine in (np.linspace(37.1, 38.2, 100), [1_700_000_001] * 5, [0, 1e12], [2023, 2024]):
-        assert not read_cells(list(map(str, fine)), "float").warnings
+def test_a_float_keeps_64_bits(read_cells):
+    readings = [250_000_000 + n / 4 for n in range(100)]
+    result = read_cells(list(map(str, readings)), "float")
+    assert (result.column("x"), result.warnings) == (readings, set())
+
+
+def test_a_32_bit_float_is_read_as_the_decimal_that_it_stands_for(read_text):
+    written = [0.1, -99.9, 12345.67, 0.00097707, 1e-9, 0.0, 16777216.0, 2.0**100, None]
+    sink = pa.BufferOutputStream()
+    pq.write_table(pa.table({"x": pa.array(written, pa.float32())}), sink)
+    assert (
+        read_text(sink.getvalue().to_pybytes(), {"x": "float"}, "a.parquet").column("x") == written
+    )
 
 
 def test_truth_values(read_cells):

@@ -83,7 +83,7 @@ class MadeColumns:
                 columns = {c: _values(found[c], rules.all_types[c]) for c in expression.columns}
                 data, known = engine.evaluate(expression, columns)
                 raw = _raw(schema, name)
-                data = tf.cast(data, raw.dtype) if raw.type == "bool" else data
+                data = data if raw.type == "string" else tf.cast(data, raw.dtype)
                 found[name] = tf.where(known, data, _missing(raw))
         return found
 

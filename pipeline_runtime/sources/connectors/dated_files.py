@@ -5,6 +5,7 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from pipeline_runtime.artifacts.partitions import InputFile, Partition
+from pipeline_runtime.artifacts.rows import ROWS
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.sources import day_index, days, formats, patterns
 from pipeline_runtime.sources.connectors import Connector, Day, partition_of
@@ -12,7 +13,7 @@ from pipeline_runtime.sources.connectors.files import Files
 from pipeline_runtime.sources.day_index import Index
 from pipeline_runtime.sources.memo import Memo
 from pipeline_runtime.spec.reading import Reading
-from pipeline_runtime.store.fingerprint import digest
+from pipeline_runtime.store.fingerprint import digest, settings
 
 
 class DatedFiles(Connector):
@@ -24,9 +25,7 @@ class DatedFiles(Connector):
         self._listed: dict[str, Partition | None] = {}  # by pattern and marker
 
     def _recalled_index(self, file: InputFile, kind: str, images: str) -> Index:
-        key = digest(
-            [file.digest, images, self.reading.model_dump(mode="json", exclude_defaults=True)]
-        )
+        key = digest([file.digest, images, settings(self.reading), ROWS.algorithm])
         if known := self.memo.recall(["days", file.path]).get(key):
             return Index.model_validate(known)
         index = day_index.build(self.reading, file, kind)

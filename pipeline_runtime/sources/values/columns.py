@@ -33,7 +33,7 @@ from pipeline_runtime.spec.reading import Reading
 
 _ELEMENTS = {
     "int": pa.int64(),
-    "float": pa.float32(),
+    "float": pa.float64(),
     "bool": pa.bool_(),
     "string": pa.string(),
     "timestamp": times.TIMESTAMP,
@@ -42,8 +42,10 @@ _ELEMENTS = {
 
 
 def arrow_type(column: Column) -> Any:
+    if column.vector_size:
+        return pa.list_(pa.float32())
     element = _ELEMENTS[column.element]
-    return pa.list_(element) if column.is_list or column.vector_size else element
+    return pa.list_(element) if column.is_list else element
 
 
 def _then(before: Converted, after: Converted) -> Converted:
@@ -85,7 +87,11 @@ class Converter:
             separator = functools.partial(self.conventions.separator, self.name)
             split = _then(text, lists.from_text(text.values, column.element, separator))
         items = Converter(self.reading, self.conventions, self.name)
-        convert_items = functools.partial(items.scalars, kind=column.element)
+
+        def convert_items(values: Any) -> Converted:
+            found = items.scalars(values, column.element)
+            return found._replace(values=found.values.cast(arrow_type(column).value_type))
+
         return _then(split, lists.convert(split.values, column.vector_size, convert_items))
 
     def scalars(self, values: Any, kind: str) -> Converted:
@@ -162,8 +168,9 @@ class Converter:
         if values.type == pa.int64():
             values = numbers.ints_from_ints(values).values
         if kind == "float":
-            is_wide = values.type == pa.float64()
-            return numbers.narrowed(values if is_wide else values.cast(pa.float64(), safe=False))
+            if values.type == pa.float32() and not self.reading.columns[self.name].vector_size:
+                values = numbers.widened(values)
+            return numbers.finite(values.cast(pa.float64(), safe=False))
         if kind == "timestamp" and self.reading.source.date_format in NUMBERED:
             return self._numbered_times(values.cast("float64" if is_float else "int64", False))
         if kind == "string" and is_float:
@@ -185,7 +192,7 @@ class Converter:
         if kind == "timestamp":
             return self._times(text)
         parsed = self._numbers(text, kind)
-        finish = numbers.ints_from_ints if kind == "int" else numbers.narrowed
+        finish = numbers.ints_from_ints if kind == "int" else numbers.finite
         return _then(parsed, finish(self._unmarked(parsed.values)))
 
     def _numbers(self, text: Any, kind: str) -> Converted:

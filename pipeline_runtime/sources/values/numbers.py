@@ -13,14 +13,12 @@ from pipeline_runtime.sources.values.strings import stripped
 LEAST_INT = -(2**63)
 _EXACT_FLOATS = 2.0**53
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
-_STEPS_NEEDED = 1000  # float32 values across a column's range
+# A 32-bit float was written with so few digits if they give it back. Any 6 do, and most 7.
+_FLOAT32_DIGITS = (6, 7)
+_POWERS_OF_TEN = np.array([float(10**n) for n in range(23)])  # those that 64 bits hold exactly
 _TOO_LARGE = "does not fit a 64-bit integer; if it is an id, declare the column `string`"
 _NOT_WHOLE = "is not a whole number; to keep fractions, declare the column `float`"
 _ROUNDED = "has lost digits to rounding; export the column as integers or as text"
-SPREAD_LOST = (
-    "varies too little for its size: 32-bit floats keep 7 digits, so most of its differences are "
-    "lost. Declare it `int` or `timestamp`, or subtract a constant at the source."
-)
 
 # Arrow's own parser, which reads clean files, takes hexadecimal. The two must agree.
 HEX = "0[xX][0-9a-fA-F]{1,16}"
@@ -138,33 +136,34 @@ def _slots(values: Any, dtype: Any) -> Any:
     return np.frombuffer(values.buffers()[1], dtype, len(values), values.offset * 8)
 
 
-def narrowed(values: Any) -> Converted:
-    """64-bit floats as finite 32-bit ones."""
+def finite(values: Any) -> Converted:
+    """Of 64-bit floats. A feature has 32 bits, so a value must lie within their range."""
     values = whole(values)
     if values.null_count == len(values):
-        return Converted(pa.nulls(len(values), pa.float32()))
-    faults: tuple[tuple[Mask, str], ...] = ()
+        return Converted(values)
     slots = _slots(values, np.float64)
-    peak = max(float(slots.max()), -float(slots.min()))
-    if not peak <= _FLOAT32_MAX:
-        numbers = np.abs(values.to_numpy(zero_copy_only=False))
-        with np.errstate(over="ignore"):
-            fits = np.isfinite(numbers.astype(np.float32))
-        faults = ((np.isfinite(numbers) & ~fits, "is too large for a 32-bit float"),)
-        values, peak = only(values, fits), float(numbers[fits].max(initial=0))
-    narrow = values.cast(pa.float32(), safe=False)
-    return Converted(narrow, faults, (SPREAD_LOST,) if _loses_spread(values, narrow, peak) else ())
+    if max(float(slots.max()), -float(slots.min())) <= _FLOAT32_MAX:
+        return Converted(values)
+    numbers = values.to_numpy(zero_copy_only=False)
+    with np.errstate(over="ignore"):
+        fits = np.isfinite(numbers.astype(np.float32))
+    too_large = np.isfinite(numbers) & ~fits
+    return Converted(only(values, fits), ((too_large, "is too large for a 32-bit float"),))
 
 
-def _loses_spread(values: Any, narrow: Any, peak: float) -> bool:
-    needed = peak * 2.0**-23 * _STEPS_NEEDED
-    glance = [value for value in values.slice(0, 8).to_pylist() if value is not None]
-    if glance and max(glance) - min(glance) > needed:
-        return False
-    low, high = pc.min_max(values).as_py().values()
-    if low is None or not 0 < high - low < needed:
-        return False
-    return bool(pc.any(pc.not_equal(values, narrow.cast(pa.float64()))).as_py())
+def widened(values: Any) -> Any:
+    """32-bit floats as the decimals that they stand for: 0.1, and not 0.10000000149."""
+    narrow = whole(values).to_numpy(zero_copy_only=False)
+    exact = narrow.astype(np.float64)
+    found = exact
+    with np.errstate(all="ignore"):
+        before_point = np.floor(np.log10(np.abs(exact))) + 1
+        before_point = np.nan_to_num(before_point, posinf=0, neginf=0).astype(np.intp)
+        for digits in reversed(_FLOAT32_DIGITS):
+            scale = _POWERS_OF_TEN.take(digits - before_point, mode="clip")
+            decimal = np.rint(exact * scale) / scale
+            found = np.where(decimal.astype(np.float32) == narrow, decimal, found)
+    return pa.array(found, from_pandas=True)
 
 
 def bools_from_text(text: Any) -> Converted:

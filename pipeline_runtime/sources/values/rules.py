@@ -29,7 +29,7 @@ def _typed(reading: Reading, name: str, key: str, texts: Sequence[str]) -> Any:
     if values.null_count:
         bad = texts[int(mask(values.is_null()).argmax())]
         raise SpecError(f"`columns.{name}.{key}`: {bad!r} is not a valid {kind}. Fix the rule.")
-    return whole(values)
+    return whole(values.cast(pa.float32()) if reading.columns[name].vector_size else values)
 
 
 def faults(reading: Reading, name: str, values: Any) -> list[Fault]:

@@ -1,0 +1,61 @@
+"""Reads the stored rows of an expired day as today's spec declares them.
+
+They go through the parser as a Parquet file would, so today's `null_values` and column rules apply.
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline_runtime.artifacts.partitions import InputFile, StoredRows
+from pipeline_runtime.artifacts.rows import ROWS
+from pipeline_runtime.errors import DataError
+from pipeline_runtime.rows.tables import FILE, LINE, codes, column, plain, read_table
+from pipeline_runtime.sources.pieces import Batch, Raw
+from pipeline_runtime.sources.values.columns import arrow_type
+from pipeline_runtime.sources.values.conventions import Conventions
+from pipeline_runtime.sources.values.rows import typed
+from pipeline_runtime.spec.columns import Column
+from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.store import files
+from pipeline_runtime.store.integrity import faults
+from pipeline_runtime.store.store import Store
+
+
+def _by_file(table: pa.Table) -> Iterator[tuple[str, pa.Table]]:
+    names = column(table, FILE)
+    starts = np.flatnonzero(np.diff(codes(names), prepend=-1))
+    for start, end in zip(starts, [*starts[1:], len(table)], strict=True):
+        yield names[start].as_py(), table[start:end]
+
+
+def _retyped(reading: Reading, name: str, rows: pa.Table, lacking: tuple[str, ...]) -> Batch:
+    columns = {
+        each: pa.nulls(len(rows)) if each in lacking else plain(column(rows, each))
+        for each in reading.wanted
+    }
+    raw = Raw(columns, column(rows, LINE).to_numpy())
+    file = InputFile(path=name, name=name, size=0, digest="")
+    return typed(reading, Conventions(reading, lambda _: iter([raw])), raw, file)
+
+
+def read(reading: Reading, stored: StoredRows) -> Iterator[Batch]:
+    rows = Store(stored.store).get(ROWS, stored.rows)
+    if damage := faults(rows.folder, rows.manifest.files):
+        raise DataError(
+            f"its raw data has expired, and {damage[0]}. Restore either, or list the day in "
+            "`source.exclude`."
+        )
+    without_rules = {name: Column(type=reading.columns[name].type) for name in stored.lacking}
+    reading = reading.model_copy(update={"columns": reading.columns | without_rules})
+    empty = pa.table({n: pa.array([], arrow_type(reading.columns[n])) for n in reading.wanted})
+    no_rows = Batch("", empty, np.zeros(0, np.int64))
+    for name in rows.facts.rejects:
+        lines = files.read_bytes(rows.path(name)).splitlines()
+        yield replace(no_rows, rejects=[json.loads(line) for line in lines])
+    for file in rows.facts.row_files:
+        for name, part in _by_file(read_table(rows.path(file.name))):
+            yield _retyped(reading, name, part, stored.lacking)
