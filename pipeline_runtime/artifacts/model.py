@@ -53,7 +53,7 @@ class ModelFacts(Frozen):
     final_fit: bool = False
 
 
-MODEL = Kind("model", ModelRecipe, ModelFacts, algorithm=3)
+MODEL = Kind("model", ModelRecipe, ModelFacts, algorithm=4)
 ModelArtifact = Artifact[ModelRecipe, ModelFacts]
 
 

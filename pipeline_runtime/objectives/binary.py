@@ -87,15 +87,15 @@ class Binary(Objective):
         return tf.nn.softplus(raw) - raw * (wanted * (1 - smoothing) + smoothing / 2)
 
     def scores(self, tf: Any, raw: Tensor) -> Tensor:
-        return tf.reduce_mean(tf.sigmoid(raw), [1, 2])
+        positive = tf.reduce_mean(tf.sigmoid(raw), [1, 2])
+        if not (weights := self.label.class_weights):
+            return positive
+        negative = tf.reduce_mean(tf.sigmoid(-raw), [1, 2])  # 1 - positive would lose digits
+        return positive / (positive + negative * (weights[1] / weights[0]))
 
     def answers(self, tf: Any, scores: Tensor) -> dict[str, Tensor]:
         decided = tf.cast(scores > self.label.threshold, tf.int64)
         return {"prediction": decided, "probability": scores}
-
-    def unweighted(self, scores: Floats, class_weights: Floats) -> Floats:
-        negative, positive = (1 - scores) / class_weights[0], scores / class_weights[1]
-        return np.asarray(positive / (negative + positive))
 
     def outcomes(self, scores: Floats, labels: NDArray[Any], weights: Floats) -> Outcomes:
         truth = labels == 1

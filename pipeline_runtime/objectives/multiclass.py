@@ -54,22 +54,28 @@ class Multiclass(Objective):
         return -wanted * tf.nn.log_softmax(raw)
 
     def scores(self, tf: Any, raw: Tensor) -> Tensor:
-        return tf.reduce_mean(tf.nn.softmax(raw), 1)
+        shares = tf.reduce_mean(tf.nn.softmax(raw), 1)
+        if not self.label.class_weights:
+            return shares
+        shares /= self._stakes
+        return shares / tf.reduce_sum(shares, 1, keepdims=True)
+
+    @property
+    def _stakes(self) -> NDArray[np.float32]:
+        """The predicted class is the one whose probability times this is the greatest."""
+        return np.array(self.label.class_weights or [1], np.float32)
 
     def answers(self, tf: Any, scores: Tensor) -> dict[str, Tensor]:
-        likeliest = tf.gather(self.label.classes, tf.argmax(scores, 1))
+        chosen = tf.gather(self.label.classes, tf.argmax(scores * self._stakes, 1))
         # A row each, as TensorFlow Serving's batching and row format need of every output.
         names = tf.tile([self.label.classes], [tf.shape(scores)[0], 1])
-        return {"prediction": likeliest, "probability": scores, "classes": names}
-
-    def unweighted(self, scores: Floats, class_weights: Floats) -> Floats:
-        shares = scores / class_weights
-        return np.asarray(shares / shares.sum(1, keepdims=True))
+        return {"prediction": chosen, "probability": scores, "classes": names}
 
     def outcomes(self, scores: Floats, labels: NDArray[Any], weights: Floats) -> Outcomes:
         loss = log_loss(np.where(labels >= 0, scores[np.arange(len(labels)), labels], 0))
-        decided = scores.argmax(1)
-        return Outcomes(scores.max(1), (decided == labels) * 1.0, loss, weights, labels, decided)
+        decided = (scores.astype(np.float32) * self._stakes).argmax(1)
+        said = scores[np.arange(len(labels)), decided]
+        return Outcomes(said, (decided == labels) * 1.0, loss, weights, labels, decided)
 
     def sums(self, rows: Outcomes) -> Floats:
         """For each class, with -1 first: its hits, its predictions and its rows."""

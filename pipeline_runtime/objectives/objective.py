@@ -73,15 +73,12 @@ class Objective(ABC):
         """Shaped as `raw`. A member's loss is their sum over the last axis."""
 
     @abstractmethod
-    def scores(self, tf: Any, raw: Tensor) -> Tensor: ...
+    def scores(self, tf: Any, raw: Tensor) -> Tensor:
+        """With the shift undone that `label.class_weights` gave the probabilities."""
 
     @abstractmethod
     def answers(self, tf: Any, scores: Tensor) -> dict[str, Tensor]:
         """The outputs of the export's signatures."""
-
-    def unweighted(self, scores: Floats, class_weights: Floats) -> Floats:
-        """What a model that was trained with these weights would have said without them."""
-        return scores
 
     @abstractmethod
     def outcomes(self, scores: Floats, labels: NDArray[Any], weights: Floats) -> Outcomes:

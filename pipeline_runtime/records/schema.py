@@ -72,6 +72,7 @@ class LabelInfo(Frozen):
     counts: tuple[int, ...] = ()  # training rows per class; negative then positive for binary
     rows: int = 0  # in training, where `counts` don't add up to them
     threshold: float = 0.5  # in an export, a probability above it predicts 1
+    class_weights: tuple[float, ...] = ()  # in an export: they move predictions, not probabilities
     mean: float = 0.0
     deviation: float = 1.0
     weighted: bool = False

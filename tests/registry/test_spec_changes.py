@@ -83,7 +83,7 @@ def test_rows_that_a_warm_starts_ancestor_trained_on_are_not_compared_on(project
     assert f"trained on {ancestor} of the 1,800 test rows" in result.warnings[0]
 
 
-def test_class_weights_shift_what_is_served_but_not_the_verdict(project, run_pipeline):
+def test_with_class_weights_the_gate_judges_what_is_served(project, run_pipeline):
     def rare(day, columns):
         kept = np.random.default_rng(day.day).random(len(columns["click"])) < 0.15
         return {"click": columns["click"] * kept}
@@ -92,7 +92,8 @@ def test_class_weights_shift_what_is_served_but_not_the_verdict(project, run_pip
     result = run_pipeline(project.spec(name="rare", source=source, training=training, model=SMALL))
     judgement = project.judgement(result)
     served, constant = result.metrics["test"], judgement.constant["log_loss"]
-    assert judgement.metrics["log_loss"] < constant < served["log_loss"]
+    assert judgement.metrics["log_loss"] == pytest.approx(served["log_loss"], abs=1e-4)
+    assert served["log_loss"] < constant
     assert judgement.metrics["accuracy"] == pytest.approx(served["accuracy"], abs=1e-3)
     assert result.status == "published"
 

@@ -4,7 +4,6 @@ import contextlib
 import math
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,8 +16,7 @@ from pipeline_runtime.artifacts.judgement import JUDGEMENT, Judgement, Slice
 from pipeline_runtime.artifacts.model import MODEL, ModelArtifact, gated
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.jobs.context import JobContext, Reporter
-from pipeline_runtime.objectives.outcomes import Floats
+from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.registry import lineage
 from pipeline_runtime.registry.entries import short
 from pipeline_runtime.rows import labels
@@ -31,7 +29,6 @@ from training.evaluation.importance import Importance
 from training.evaluation.live_model import LiveColumns, Rival
 from training.evaluation.scores import Scores
 from training.evaluation.slices import slices
-from training.fit.class_weights import class_weights
 from training.serving.exported import Exported, open_export
 
 # Rows stream past, but about 100 bytes of each are kept. More rows would add little certainty.
@@ -39,19 +36,10 @@ MOST_ROWS = 1_000_000
 _ROWS_AT_ONCE = 8192
 
 
-@dataclass(frozen=True)
-class OpenModel:
-    export: Exported
-    class_weights: Floats | None  # those that it was trained with
-
-
-@contextlib.contextmanager
-def open_model(context: JobContext, model: ModelArtifact) -> Iterator[OpenModel]:
-    with open_export(model.path("saved_model"), context.reporter.warn) as export:
-        asked = model.recipe.training.get("class_weights")
-        weights = class_weights(asked, export.schema.label, Reporter())
-        # Nothing was learnt of a class of weight 0, so there is nothing to undo.
-        yield OpenModel(export, None if weights is None else np.where(weights > 0, weights, 1.0))
+def open_model(
+    context: JobContext, model: ModelArtifact
+) -> contextlib.AbstractContextManager[Exported]:
+    return open_export(model.path("saved_model"), context.reporter.warn)
 
 
 def judge(context: JobContext, job: Judge) -> None:
@@ -64,7 +52,7 @@ def judge(context: JobContext, job: Judge) -> None:
         if live := draft.recipe.live:
             try:
                 rival = stack.enter_context(open_model(context, gated(store.get(MODEL, live))))
-                rules = rival.export.schema.enrichment
+                rules = rival.schema.enrichment
                 made = LiveColumns(context.spec, store, rules, job.live_columns) if rules else None
                 trial.against(rival, lineage.read(store, live), made)
             except HeadraceError as error:  # it may pass, so it must not be stored as a verdict
@@ -105,9 +93,9 @@ def _held_out(
 
 
 class _Trial:
-    def __init__(self, spec: Spec, candidate: OpenModel) -> None:
+    def __init__(self, spec: Spec, candidate: Exported) -> None:
         self._spec, self._candidate = spec, candidate
-        self._live: tuple[OpenModel, Rival] | None = None
+        self._live: tuple[Exported, Rival] | None = None
         self._own: list[Scores] = []
         self._theirs: list[Scores] = []
         self._fair: list[NDArray[np.bool_]] = []
@@ -115,13 +103,13 @@ class _Trial:
         self._notes: list[str] = []
         self.obstacle: str | None = None
 
-    def against(self, live: OpenModel, origin: lineage.Lineage, made: LiveColumns | None) -> None:
-        inputs = {raw.column: origin.columns[raw.column] for raw in live.export.schema.inputs}
+    def against(self, live: Exported, origin: lineage.Lineage, made: LiveColumns | None) -> None:
+        inputs = {raw.column: origin.columns[raw.column] for raw in live.schema.inputs}
         self._live = live, Rival(self._spec, inputs, origin.exposures, made)
 
-    def _score(self, model: OpenModel, inputs: pa.Table, table: pa.Table) -> Scores:
-        answers, info = model.export.predict_as_of(inputs), model.export.schema.label
-        return Scores.of(answers, table, self._spec.label, info, model.class_weights)
+    def _score(self, model: Exported, inputs: pa.Table, table: pa.Table) -> Scores:
+        answers, info = model.predict_as_of(inputs), model.schema.label
+        return Scores.of(answers, table, self._spec.label, info)
 
     def score(self, table: pa.Table) -> Scores:
         return self._score(self._candidate, table, table)

@@ -25,7 +25,7 @@ from pipeline_runtime.spec.split import SplitName
 from pipeline_runtime.steps.monitor import ScoreDays
 from pipeline_runtime.store.store import Store
 from pipeline_runtime.summaries.numbers import Numbers
-from training.evaluation.judge import OpenModel, open_model
+from training.evaluation.judge import open_model
 from training.evaluation.live_model import LiveColumns, Rival
 from training.evaluation.scores import Scores
 from training.evaluation.slices import slices
@@ -74,7 +74,7 @@ def score_days(context: JobContext, job: ScoreDays) -> list[Scoring | None]:
         model = tested = stack.enter_context(open_model(context, artifact))
         if artifact.facts.final_fit:  # it went on to train on its held-out rows
             tested = stack.enter_context(open_model(context, gated(artifact)))
-        schema = model.export.schema
+        schema = model.schema
         split: SplitName = "test" if dataset.counts.test else "validation"
         tables = _thinned(store, dataset.partitions, split)
         own_label = entries.resolve(store, job.model).label
@@ -108,7 +108,7 @@ def _thinned(
 
 
 def _score(
-    model: OpenModel,
+    model: Exported,
     label: Label,
     pairs: Iterable[tuple[pa.Table, pa.Table]],
     slice_columns: Iterable[str],
@@ -117,9 +117,9 @@ def _score(
     parts, unseen = [], collections.Counter[str]()
     sliced: dict[str, list[pa.Array]] = {name: [] for name in slice_columns}
     for inputs, table in pairs:
-        answers, info = model.export.predict_as_of(inputs), model.export.schema.label
-        parts.append(Scores.of(answers, table, label, info, model.class_weights))
-        unseen.update(_count_unseen(model.export, inputs))
+        answers, info = model.predict_as_of(inputs), model.schema.label
+        parts.append(Scores.of(answers, table, label, info))
+        unseen.update(_count_unseen(model, inputs))
         for name, values in sliced.items():
             values.append(column(table, name))
     every = Scores.join(parts) if parts else None

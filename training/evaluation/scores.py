@@ -23,24 +23,13 @@ class Scores(Outcomes):
     missed: Floats  # the loss for classes that it lacks, where `loss` leaves them out
 
     @classmethod
-    def of(
-        cls,
-        answers: dict[str, Any],
-        table: pa.Table,
-        label: Label,
-        info: LabelInfo,
-        class_weights: Floats | None = None,
-    ) -> Self:
-        """Class weights shift probabilities on purpose, so the loss is taken with them undone."""
+    def of(cls, answers: dict[str, Any], table: pa.Table, label: Label, info: LabelInfo) -> Self:
         objective = objective_of(info)
         weight = column(table, label.weight).to_numpy() if label.weight else np.ones(len(table))
         said = np.asarray(answers[objective.score_name], np.float64)
         targets = labels.targets(table, label)
         known = objective.encode(targets), weight.astype(np.float64)
         found = vars(objective.outcomes(said, *known))
-        if class_weights is not None:
-            calibrated = objective.unweighted(said, class_weights)
-            found = found | {"loss": objective.outcomes(calibrated, *known).loss}
         return cls(**found, label=info, missed=objective.unknown(targets) * log_loss(np.zeros(1)))
 
     def metrics(self) -> dict[str, float | None]:

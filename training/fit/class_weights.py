@@ -35,3 +35,16 @@ def class_weights(
     if not weights @ counts:
         raise SpecError("`training.class_weights` gives every training row weight 0. Raise one.")
     return (weights * counts.sum() / (weights @ counts)).astype(np.float32)
+
+
+def with_weights_undone(label: LabelInfo, weights: NDArray[np.float32] | None) -> LabelInfo:
+    """The label of a model that was trained with these weights, as it is served.
+
+    Its probabilities are the real ones, and its predictions are those that the weights gave.
+    """
+    if weights is None:
+        return label
+    # Nothing was learnt of a class of weight 0, so there is nothing to undo.
+    undone = tuple(np.where(weights > 0, weights, 1.0).tolist())
+    threshold = label.threshold if label.classes else undone[0] / sum(undone)
+    return label.model_copy(update={"class_weights": undone, "threshold": threshold})

@@ -15,10 +15,11 @@ from pipeline_runtime.input_pipeline.datasets import Feed
 from pipeline_runtime.input_pipeline.service import require_dispatcher
 from pipeline_runtime.input_pipeline.shards import check_shards
 from pipeline_runtime.input_pipeline.tf_internals import disable_op_determinism
-from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.jobs.context import JobContext, Reporter
 from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
 from pipeline_runtime.spec.split import SPLITS
 from training.fit.checkpoints import Checkpoints
+from training.fit.class_weights import class_weights, with_weights_undone
 from training.fit.cluster import Cluster, gpu_warning, open_cluster
 from training.fit.loop import Fitting
 from training.fit.steps import Scorer, model_inputs
@@ -105,8 +106,14 @@ def fit(
         network, fitting, cluster = session.network, session.fitting, session.cluster
         progress = fitting.run(checkpoints, on_epoch)
         scorer = fitting.scorer
-        if session.trained is not network:  # the metrics are those of the model that is exported
+        if session.trained is not network:
             network.model.set_weights(session.trained.model.get_weights())
+        weights = class_weights(context.spec.training.class_weights, network.label, Reporter())
+        if weights is not None:
+            network = dataclasses.replace(
+                network, label=with_weights_undone(network.label, weights)
+            )
+        if session.trained is not network:  # the metrics are those of the model that is exported
             scorer = Scorer(network, dataset.record_schema, cluster.device)
         evaluate = functools.partial(fitting.evaluate, scorer=scorer)
         network, metrics = decide_and_measure(context, network, evaluate)

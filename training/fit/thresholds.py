@@ -19,12 +19,14 @@ HELD_OUT: tuple[SplitName, ...] = ("test", "validation")
 SplitMetrics = dict[str, dict[str, float]]
 
 
-def choose_threshold(wanted: Target | str, ranking: Ranking, reporter: Reporter) -> float:
+def choose_threshold(
+    wanted: Target | str, ranking: Ranking, reporter: Reporter, default: float = 0.5
+) -> float:
     """Halfway between the last score that is to be flagged and the first that is not."""
     scores, false, true = ranking.above()
     if not (len(true) and true[-1]):
-        reporter.warn("No validation row is positive, so the threshold stays at 0.5.")
-        return 0.5
+        reporter.warn(f"No validation row is positive, so the threshold stays at {default:.4g}.")
+        return default
     precision, recall = true / (true + false), true / true[-1]
     if not isinstance(wanted, Target):
         at = np.argmax(true / (true + false + true[-1]))
@@ -55,7 +57,7 @@ def decide_and_measure(
     if (wanted := context.spec.label.threshold) is not None:
         if not isinstance(wanted, float):
             ranking = evaluate("validation", network.label).ranking
-            wanted = choose_threshold(wanted, ranking, context.reporter)
+            wanted = choose_threshold(wanted, ranking, context.reporter, network.label.threshold)
         label = network.label.model_copy(update={"threshold": wanted})
         network = dataclasses.replace(network, label=label)
     metrics: SplitMetrics = {split: evaluate(split, network.label).result() for split in HELD_OUT}

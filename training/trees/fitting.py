@@ -19,7 +19,7 @@ from pipeline_runtime.objectives.metrics import Metrics
 from pipeline_runtime.records.schema import LabelInfo
 from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
 from pipeline_runtime.spec.split import SPLITS, SplitName
-from training.fit.class_weights import class_weights
+from training.fit.class_weights import class_weights, with_weights_undone
 from training.fit.steps import model_inputs
 from training.fit.thresholds import decide_and_measure
 from training.models import Network
@@ -77,8 +77,8 @@ class _Grower:
         return Rows(rows.matrix[kept], rows.labels[kept], weights[kept] / weights[kept].mean())
 
     def measure(self, raw: np.ndarray, rows: Rows, label: LabelInfo) -> Metrics:
-        metrics = Metrics(label, self.class_weights)
-        scores = self.objective.scores(tf, tf.constant(raw[:, None], tf.float32))
+        metrics = Metrics(label)
+        scores = objective_of(label).scores(tf, tf.constant(raw[:, None], tf.float32))
         metrics.add(scores, rows.labels, rows.weights)
         return metrics
 
@@ -102,7 +102,8 @@ class _Grower:
         forest.rounds = np.array([[each.current_iteration() for each in m] for m in members])
         forest.shares = np.array(shares)
         unused = Defaults(epochs=1, batch_size=1, learning_rate=0, patience=0), Sizes(hidden=())
-        return Network(forest, "trees", self._schema.label, *unused, lambda: forest)
+        label = with_weights_undone(self._schema.label, self.class_weights)
+        return Network(forest, "trees", label, *unused, lambda: forest)
 
 
 def _blended(members: Sequence[Any], shares: Sequence[float], matrix: np.ndarray) -> np.ndarray:
