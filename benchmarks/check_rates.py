@@ -29,6 +29,7 @@ from pipeline_runtime.planning.verdicts import FEWEST_DAYS
 from pipeline_runtime.spec import Spec, load_spec, parse_spec
 from pipeline_runtime.summaries.columns import TableSummary
 from pipeline_runtime.summaries.describe import describe_parts
+from pipeline_runtime.summaries.row_sample import RowSample
 
 RETAIL = """
 name: retail
@@ -66,11 +67,13 @@ def read_days(spec: Spec) -> dict[dt.date, pa.Table]:
 def summarize(spec: Spec, date: dt.date, table: pa.Table) -> Day:
     """What ingest would store of these rows."""
     work = plan_ingest(spec, Partition(key=str(date), date=date, files=())).summary
+    recipe = SUMMARY.recipe_of(work)
     labelled = table.filter(table[spec.label.column].is_valid())
     counts = RowCounts(read=len(table), unlabelled=len(table) - len(labelled), train=len(labelled))
     parts = np.zeros(len(labelled), np.uint8)
-    found, _ = describe_parts(labelled, SUMMARY.recipe_of(work), parts, [0])
-    return Day(date, counts, found.get(0) or TableSummary.merge([]))
+    found, _ = describe_parts(labelled, recipe, parts, [0])
+    sample = RowSample.of(table, recipe.dating or ()) if len(table) else None
+    return Day(date, counts, found.get(0) or TableSummary.merge([]), sample)
 
 
 def faults(spec: Spec, table: pa.Table, halve: bool) -> Iterator[tuple[str, str | None, pa.Table]]:

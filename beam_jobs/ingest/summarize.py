@@ -1,5 +1,6 @@
 """`rows` artifacts to `summary` artifacts: each row's part, statistics and token counts."""
 
+import collections
 import functools
 import json
 import os
@@ -25,7 +26,8 @@ from pipeline_runtime.dates import day_bounds
 from pipeline_runtime.enrichment.keys import day_number, day_of, row_days
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.rows.splits import assign_parts
+from pipeline_runtime.rows.latest import with_starts
+from pipeline_runtime.rows.splits import assign_parts, split_for, torn_groups
 from pipeline_runtime.rows.tables import (
     PARTS,
     SAMPLED_OUT,
@@ -40,6 +42,7 @@ from pipeline_runtime.store.documents import encode_document
 from pipeline_runtime.store.store import Draft, Outbox, StoredFile
 from pipeline_runtime.summaries.columns import FILE, TableSummary
 from pipeline_runtime.summaries.describe import describe_parts
+from pipeline_runtime.summaries.row_sample import SAMPLE_FILE, RowSample
 
 _MERGED_AT_ONCE = 32
 _FEW_FILES = 8  # of a partition that may be one task
@@ -52,6 +55,7 @@ _EARLY = (
 class _Place(NamedTuple):
     outbox: Outbox
     earlier_rejects: Sequence[str]  # the files of the rows that could not be typed
+    first_file: str  # of typed rows. It stands for all in the search for groups
 
 
 def _off_days(table: pa.Table, recipe: SummaryRecipe) -> tuple[list[str], bool]:
@@ -67,11 +71,12 @@ def _off_days(table: pa.Table, recipe: SummaryRecipe) -> tuple[list[str], bool]:
 
 
 def _describe_file(
-    paths: Sequence[str], recipe: SummaryRecipe, outbox: Outbox
+    paths: Sequence[str], recipe: SummaryRecipe, place: _Place
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """A small description of a file, and a large one. A second try writes the same bytes."""
     table, stem = read_rows(paths), os.path.basename(paths[0]).removesuffix(".arrow")
-    parts, rejects = assign_parts(table, recipe)
+    split, outbox = split_for(table, recipe), place.outbox
+    parts, rejects = assign_parts(table, recipe.model_copy(update={"split": split}))
     counts = dict(zip(PARTS, np.bincount(parts, minlength=len(PARTS)).tolist(), strict=True))
     late, early = _off_days(table, recipe)
     # The checks must not wait for labels that come late.
@@ -91,14 +96,20 @@ def _describe_file(
     }
     entries = [each.num_rows for each in tokens]
     written = [each.model_dump() for each in stored]
-    small = {"counts": counts, "files": written, "facts": facts, "entries": entries}
-    return small | {"late": late, "early": early}, {"parts": described, "rejects": rejects}
+    small: dict[str, Any] = {"counts": counts, "files": written, "facts": facts, "entries": entries}
+    small |= {"late": late, "early": early, "split": split.model_dump_json()}
+    if paths[0] == place.first_file:
+        small["grouped_by"] = torn_groups(table, split, recipe.label)
+    large = {"parts": described, "rejects": rejects}
+    if recipe.dating is not None and table.num_rows:
+        large["sample"] = RowSample.of(table, recipe.dating).to_json()
+    return small, large
 
 
 def summarize_partition(
     each_file: Sequence[Sequence[str]], recipe: SummaryRecipe, place: _Place, key: str
 ) -> Iterator[Result]:
-    described = [_describe_file(paths, recipe, place.outbox) for paths in each_file]
+    described = [_describe_file(paths, recipe, place) for paths in each_file]
     yield key, _write_summary(place, [small for small, _ in described], (d[1] for d in described))
 
 
@@ -106,7 +117,7 @@ def summarize_file(
     paths: Sequence[str], recipe: SummaryRecipe, place: _Place, key: str, spill: str
 ) -> Iterator[Result]:
     """For `merge_files`, which finds the large description below `spill`."""
-    small, large = _describe_file(paths, recipe, place.outbox)
+    small, large = _describe_file(paths, recipe, place)
     spilled = files.join(spill, key, f"{os.path.basename(paths[0])}.json")
     files.write_bytes(spilled, json.dumps(large).encode(), sync=False)
     yield key, small | {"spilled": spilled}
@@ -125,15 +136,18 @@ def merge_files(places: Mapping[str, _Place], key: str, results: list[Any]) -> I
 
 def _write_summary(place: _Place, results: list[Any], spills: Iterable[Any]) -> dict[str, Any]:
     """Write a partition's summary and rejects, holding few of its files' at a time."""
-    outbox, earlier_rejects = place
+    outbox, earlier_rejects, _ = place
     merged: dict[str, list[TableSummary]] = {}
     first_rejects: list[dict[str, Any]] = []
+    samples: list[RowSample] = []
     with outbox.open(REJECTS) as rejects:
         for path in earlier_rejects:
             rejects.write(files.read_bytes(path))
         for spilled in spills:
             rejects.write(reject_lines(spilled["rejects"]))
             first_rejects += spilled["rejects"][: FIRST_REJECTS - len(first_rejects)]
+            if "sample" in spilled:
+                samples = [RowSample.merge([*samples, RowSample.from_json(spilled["sample"])])]
             for name, body in spilled["parts"].items():
                 waiting = merged.setdefault(name, [])
                 waiting.append(TableSummary.from_json(body))
@@ -145,7 +159,13 @@ def _write_summary(place: _Place, results: list[Any], spills: Iterable[Any]) -> 
     summary = outbox.write(
         FILE, encode_document({n: each.to_json() for n, each in whole.items()}, indent=None)
     )
-    written = [each.model_dump() for each in (summary, rejects.stored)]
+    sampled = [
+        outbox.write(SAMPLE_FILE, encode_document(e.to_json(), indent=None)) for e in samples
+    ]
+    written = [each.model_dump() for each in (summary, rejects.stored, *sampled)]
+    splits = collections.Counter[str]()  # a small last file may have chosen otherwise
+    for result in results:
+        splits[result["split"]] += sum(result["counts"].values())
     entries = [result["entries"] for result in results if result["entries"]]
     return {
         "files": [*written, *(file for result in results for file in result["files"])],
@@ -153,6 +173,8 @@ def _write_summary(place: _Place, results: list[Any], spills: Iterable[Any]) -> 
         "row_files": [result["facts"] for result in results],
         "entries": [sum(each) for each in zip(*entries, strict=True)],
         "first_rejects": first_rejects,
+        "grouped_by": next(filter(None, (each.get("grouped_by") for each in results)), None),
+        "split": json.loads(splits.most_common(1)[0][0]) if splits else None,
         "warnings": _warnings(list(whole.values())) + [_EARLY] * any(r["early"] for r in results),
         "late_days": sorted({day for result in results for day in result["late"]}),
     }
@@ -174,6 +196,8 @@ def _commit(
         warnings=(*rows.facts.warnings, *found["warnings"]),
         row_files=found["row_files"],
         late_days=found["late_days"],
+        split=found["split"],
+        grouped_by=found["grouped_by"],
         token_entries=dict(zip(draft.recipe.vocabularies, found["entries"], strict=False)),
     )
     draft.commit([StoredFile(**each) for each in found["files"]], facts)
@@ -184,14 +208,20 @@ def summarize(context: JobContext, job: Summarize) -> None:
     drafts = {str(work.partition): store.draft(SUMMARY, work) for work in job.works}
     typed = {key: store.get(ROWS, draft.recipe.rows) for key, draft in drafts.items()}
     places = {
-        key: _Place(drafts[key].outbox, [rows.path(name) for name in rows.facts.rejects])
+        key: _Place(
+            drafts[key].outbox,
+            [rows.path(name) for name in rows.facts.rejects],
+            next((rows.path(file.name) for file in rows.facts.row_files), ""),
+        )
         for key, rows in typed.items()
     }
     most_files = _FEW_FILES if are_enough(context, len(drafts)) else 1
     must_merge = any(len(rows.facts.row_files) > most_files for rows in typed.values())
     with scratch(context) as spill:
         for key, draft in drafts.items():
-            each_file, about = row_paths(store, draft.recipe), (draft.recipe, places[key], key)
+            each_file = row_paths(store, draft.recipe)
+            split = with_starts(draft.recipe, map(read_rows, each_file))
+            about = (draft.recipe.model_copy(update={"split": split}), places[key], key)
             if must_merge:
                 tasks += [
                     Task(functools.partial(summarize_file, paths, *about, spill), file.rows)

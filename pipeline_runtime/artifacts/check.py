@@ -26,7 +26,7 @@ class CheckRecipe(Recipe):
 
 class Finding(Frozen):
     check: CheckName
-    column: str | None  # None for the day's volume; the table, for a table's checks
+    column: str | None  # None for the day's volume and repeats; the table, for a table's checks
     level: Level
     message: str
 
@@ -65,4 +65,4 @@ class Inspection(Frozen):
     compared_days: int = 0
 
 
-CHECK = Kind("check", CheckRecipe, Inspection, algorithm=2)
+CHECK = Kind("check", CheckRecipe, Inspection, algorithm=3)

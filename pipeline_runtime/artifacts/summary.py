@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
-from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.artifacts.partitions import UNDATED, Partition
 from pipeline_runtime.artifacts.rows import RejectedRow
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec import Spec
@@ -28,12 +28,14 @@ class RowRule(Frozen):
     fraction: float = 0
     column: str | None = None
     start: dt.datetime | None = None
+    latest: float = 0  # a share of the rows. Their times then give `start`
 
 
 class RowSplit(Frozen):
     """How a partition's rows fall into parts. A day's role is not here: it moves every night."""
 
     key: tuple[str, ...] = ()
+    is_default: bool = False  # the key, which then only keeps copies of a row together
     validation: RowRule = RowRule()
     test: RowRule = RowRule()
     whole: SplitName | None = None  # every row, for a split given by a path
@@ -42,6 +44,10 @@ class RowSplit(Frozen):
 class SummaryRecipe(Recipe):
     rows: str = Field(title="its typed rows")
     enriched: str | None = Field(default=None, title="its made columns")
+    # With made columns, of an undated source: the summary that its next version is compared with.
+    checked: str | None = Field(default=None, title="what the checks need")
+    # Where rows could repeat another partition's: the columns that may only date the delivery.
+    dating: tuple[str, ...] | None = Field(default=None, title="what the checks need")
     label: Label | None = Field(title="label.{}")  # None before it has been found in its table
     rules: Enrichment | None = Field(default=None, title="`{}`")  # for `where` and `time`
     day: dt.date | None = None  # given where a row's time must be near it
@@ -55,7 +61,7 @@ class SummaryRecipe(Recipe):
     others: tuple[str, ...] = Field(title=_NEEDS)  # a count of missing values alone
 
     def made_from(self) -> Iterable[str]:
-        return filter(None, [self.rows, self.enriched])
+        return filter(None, [self.rows, self.enriched, self.checked])
 
 
 class RowCounts(Frozen):
@@ -105,9 +111,11 @@ class SummaryFacts(Frozen):
     row_files: tuple[FileSummary, ...] = Field(alias="blocks")
     token_entries: dict[str, int]  # the (token, count) pairs of each column, in all files
     late_days: tuple[dt.date, ...] = ()  # the earlier days that some rows' times are of
+    split: RowSplit | None = None  # the recipe's, with what the rows settled
+    grouped_by: str | None = None  # a column whose groups of near copies the split tears apart
 
 
-SUMMARY = Kind("summary", SummaryRecipe, SummaryFacts, algorithm=1)
+SUMMARY = Kind("summary", SummaryRecipe, SummaryFacts, algorithm=2)
 SummaryArtifact = Artifact[SummaryRecipe, SummaryFacts]
 
 
@@ -119,11 +127,13 @@ def row_split(spec: Spec, partition: Partition) -> RowSplit:
         start = part.start
         if start and not start.tzinfo:
             start = start.replace(tzinfo=ZoneInfo(spec.timezone))
-        return RowRule(fraction=part.fraction or 0, column=part.column, start=start)
+        fraction, latest = part.fraction or 0, part.latest or 0
+        return RowRule(fraction=fraction, column=part.column, start=start, latest=latest)
 
     validation, test = rule(spec.split.validation), rule(spec.split.test)
     key = spec.split_key if validation.fraction or test.fraction else ()
-    return RowSplit(key=key, validation=validation, test=test)
+    is_default = bool(key) and not spec.split.key
+    return RowSplit(key=key, is_default=is_default, validation=validation, test=test)
 
 
 def plan_summary(
@@ -159,9 +169,17 @@ def plan_summary(
         categories |= {name for name, kind in unseen.items() if kind == "string"}
     day = partition.date if spec.time and rules.looks_back else None
     label = spec.label.model_copy(update={"threshold": None})
+    has_peers = partition.date or any(part.path for part in spec.split.holdouts.values())
+    times = {n for n, c in spec.columns.items() if c.type == "timestamp"}
+    dating = times | ({spec.source.date_column} & spec.columns.keys())
+    checked = None
+    if enriched and partition.key == UNDATED:
+        checked = plan_summary(spec, partition, rows, None, labelled_until).fingerprint
     recipe = SummaryRecipe(
         rows=rows.fingerprint,
         enriched=enriched.fingerprint if enriched else None,
+        checked=checked,
+        dating=tuple(sorted(map(str, dating))) if has_peers and not enriched else None,
         label=None if is_for_checks and label.table else label,
         rules=rules.only([]) if day or labelled_until or rules.where else None,
         day=day,

@@ -3,12 +3,13 @@
 import datetime as dt
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from pipeline_runtime.artifacts.check import Finding
-from pipeline_runtime.checks import measures
+from pipeline_runtime.checks import daily, measures
 from pipeline_runtime.checks.day import Day
 from pipeline_runtime.checks.measures import Reading
+from pipeline_runtime.checks.repeats import check_repeats
 from pipeline_runtime.checks.volume import check_volume
 from pipeline_runtime.objectives import OBJECTIVES
 from pipeline_runtime.planning.verdicts import FEWEST_DAYS
@@ -29,65 +30,71 @@ def compare(
 ) -> list[Finding]:
     """The day's findings, those that stop the run first. `earlier` is oldest first."""
     earlier = [day for day in earlier if day.counts.read]
+    repeats = [each for each in [check_repeats(spec, today, earlier)] if each]
     if not earlier:
-        return []
+        return repeats
     found = [each for each in [check_volume(today, earlier, spec.checks)] if each]
     if not today.counts.read and spec.source.missing_days == "skip":
         return [_soften(each) for each in found]  # an empty file says what no file says
-    for name in (*today.table.columns, *[spec.label.column] * with_label):
-        found += _of_column(spec, name, today, earlier)
+    for name in today.table.columns:
+        found += findings(spec, name, _of_input(spec, name, today, earlier))
+    if with_label:
+        found += findings(spec, spec.label.column, of_label(spec, today, earlier))
     if len(earlier) < FEWEST_DAYS:
         found = [each if each.check in _PLAIN_BREAKS else _soften(each) for each in found]
-    return sorted(found, key=lambda finding: finding.level != "stop")
+    return sorted(repeats + found, key=lambda finding: finding.level != "stop")
 
 
 def _soften(finding: Finding) -> Finding:
     return finding.model_copy(update={"level": "warn"})
 
 
-def _of_column(spec: Spec, name: str, today: Day, earlier: Sequence[Day]) -> list[Finding]:
-    is_label = name == spec.label.column
-    readings = (
-        _of_label(spec, today, earlier) if is_label else _of_input(spec, name, today, earlier)
-    )
-    found = []
+def findings(spec: Spec, name: str, readings: Iterable[Reading]) -> list[Finding]:
+    """Those of a column's readings that are past their thresholds."""
+    found, subject = [], "The label" if name == spec.label.column else "Column"
     for reading in readings:
         warn, stop = spec.checks.limits(reading.check, name)
         if level := reading.departure.level(warn, stop if reading.can_stop else math.inf):
-            message = f"{'The label' if is_label else 'Column'} {name} {reading.words}."
+            message = f"{subject} {name} {reading.words}."
             found.append(Finding(check=reading.check, column=name, level=level, message=message))
     # One fault moves many figures. Its lesser effects would only bury it.
     return [each for each in found if each.level == "stop"] or found
 
 
-def _of_input(spec: Spec, name: str, today: Day, earlier: Sequence[Day]) -> Iterator[Reading]:
-    own = today.table.columns.get(name)
+def is_calendar(name: str) -> bool:
+    return bool(_CALENDAR_NAME.search(name))
+
+
+def _of_input(spec: Spec, name: str, today: Day, earlier: Sequence[Day]) -> Iterable[Reading]:
+    own = today.table.columns[name]
     past = {
         day.date: column
         for day in earlier
         if (column := day.table.columns.get(name)) and column.rows
     }
-    if not (own and own.rows and past):
-        return
-    missing = {day: each.missing / each.rows for day, each in past.items()}
+    if not (own.rows and past):
+        return ()
+    is_date = is_calendar(name) and max(map(daily.distinct, past.values())) <= _FEW_VALUES
+    if is_date or spec.columns[name].type == "timestamp":
+        return [_missing(own, past, today.date)]
+    if daily.describes_the_day(past):
+        return daily.readings(own, past, today.date)
+    return of_rows(spec, name, own, past, today.date)
+
+
+def _missing(own: ColumnSummary, past: daily.Past, date: dt.date) -> Reading:
+    shares = {day: each.missing / each.rows for day, each in past.items()}
     share = own.missing / own.rows
-    yield measures.share_reading("missing", "is missing in", share, own.rows, missing, today.date)
-    if spec.columns[name].type == "timestamp":
-        return
-    distinct = [count for each in past.values() if (count := _distinct(each))]
-    if _CALENDAR_NAME.search(name) and max(distinct, default=0) <= _FEW_VALUES:
-        return
-    # A column with one value a day describes the day, and a new day may bring any value.
-    is_daily = max(distinct, default=0) == 1
-    for reading in _of_values(own, past, today.date, is_label=False):
-        can_stop = not is_daily or reading.check == "scale"
-        yield Reading(reading.check, reading.departure, reading.words, can_stop)
+    return measures.share_reading("missing", "is missing in", share, own.rows, shares, date)
 
 
-def _distinct(column: ColumnSummary) -> int:
-    if column.numbers:
-        return len(column.numbers.sketch.values)
-    return len(column.categories.counts) if column.categories else 0
+def of_rows(
+    spec: Spec, name: str, own: ColumnSummary, past: daily.Past, date: dt.date
+) -> Iterator[Reading]:
+    """Of a column in which each row is an observation."""
+    yield _missing(own, past, date)
+    if spec.columns[name].type != "timestamp":
+        yield from _of_values(own, past, date, is_label=False)
 
 
 def _of_values(
@@ -104,7 +111,7 @@ def _of_values(
                 yield reading
 
 
-def _of_label(spec: Spec, today: Day, earlier: Sequence[Day]) -> Iterator[Reading]:
+def of_label(spec: Spec, today: Day, earlier: Sequence[Day]) -> Iterator[Reading]:
     if today.counts.labelled:  # a day with no label at all reaches no split, and is warned of
         missing = {day.date: day.counts.unlabelled / day.counts.read for day in earlier}
         rows, share = today.counts.read, today.counts.unlabelled / today.counts.read

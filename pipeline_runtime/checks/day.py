@@ -3,8 +3,10 @@
 import datetime as dt
 from dataclasses import dataclass
 
-from pipeline_runtime.artifacts.summary import RowCounts
-from pipeline_runtime.summaries.columns import TableSummary
+from pipeline_runtime.artifacts.summary import RowCounts, SummaryArtifact
+from pipeline_runtime.spec.split import SPLITS
+from pipeline_runtime.summaries.columns import TableSummary, read_summary
+from pipeline_runtime.summaries.row_sample import RowSample, read_sample
 
 
 @dataclass(frozen=True)
@@ -14,3 +16,9 @@ class Day:
     date: dt.date
     counts: RowCounts
     table: TableSummary
+    sample: RowSample | None = None
+
+    @classmethod
+    def read(cls, date: dt.date, summary: SummaryArtifact) -> "Day":
+        table = read_summary(summary, (*SPLITS, "unlabelled"))
+        return cls(date, summary.facts.counts, table, read_sample(summary))

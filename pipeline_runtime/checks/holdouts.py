@@ -1,14 +1,47 @@
-"""Warnings about labels that leave a held-out split with less to tell than it seems to have."""
+"""Held-out rows that would flatter a model, or that have less to tell than they seem to."""
 
+import itertools
+import json
 from collections.abc import Iterator
 
 from pipeline_runtime.artifacts.summary import SUMMARY
+from pipeline_runtime.checks import repeats
+from pipeline_runtime.checks.measures import percent
+from pipeline_runtime.errors import DataError
 from pipeline_runtime.objectives import OBJECTIVES
 from pipeline_runtime.planning.plan import Plan
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.split import SPLITS
 from pipeline_runtime.store.store import Store
 from pipeline_runtime.summaries.columns import read_summary
+from pipeline_runtime.summaries.row_sample import read_sample
+
+
+def require_unseen_holdouts(spec: Spec, store: Store, plan: Plan) -> None:
+    """Refuse held-out rows that training has too, as copies or near copies."""
+    for member in plan.members:
+        if name := store.get(SUMMARY, member.ingest.summary.fingerprint).facts.grouped_by:
+            raise DataError(
+                f"Rows with the same {name} have one label and are nearly alike, so a test on some "
+                "of them would only show that the others were learnt by heart.\n"
+                f"Keep each group on one side with `split.key: {json.dumps([name])}`. If the model "
+                "will be asked about these very groups, list all the columns there."
+            )
+    given = [each for each in plan.ingests if each.partition.split]
+    trained = {member.ingest.key for member in plan.members if member.role == "train"}
+    samples = {
+        each.key: sample
+        for each in (plan.ingests if given else ())
+        if (sample := read_sample(store.get(SUMMARY, each.summary.fingerprint)))
+    }
+    for held, key in itertools.product(given, sorted(trained & samples.keys())):
+        shared = held.key in samples and repeats.excess(samples[held.key], samples[key])
+        if shared and shared.level(*spec.checks.limits("repeat")) == "stop":
+            raise DataError(
+                f"About {percent(shared.size + shared.usual)} of the {held.partition.split} rows "
+                "are among the training rows too, so they would flatter the model.\n"
+                f"Give `split.{held.partition.split}` other files, or loosen `checks.repeat`."
+            )
 
 
 def holdout_warnings(spec: Spec, store: Store, plan: Plan) -> Iterator[str]:

@@ -11,10 +11,9 @@ from pipeline_runtime.checks.day import Day
 from pipeline_runtime.checks.histograms import histogram
 from pipeline_runtime.objectives import OBJECTIVES
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.spec.split import SPLITS
 from pipeline_runtime.store.fingerprint import Work
 from pipeline_runtime.store.store import Store
-from pipeline_runtime.summaries.columns import ColumnSummary, TableSummary, read_summary
+from pipeline_runtime.summaries.columns import ColumnSummary, TableSummary
 
 
 class Inspector:
@@ -28,7 +27,7 @@ class Inspector:
         summary = self._store.find(SUMMARY, fingerprint)
         if summary is None:  # ingest refused the day
             return None
-        return Day(date, summary.facts.counts, read_summary(summary, (*SPLITS, "unlabelled")))
+        return Day.read(date, summary)
 
     def commit(self, work: Work, date: dt.date) -> None:
         draft = self._store.draft(CHECK, work)

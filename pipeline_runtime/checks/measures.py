@@ -57,16 +57,14 @@ def share_reading(
     return Reading(check, departure, words)
 
 
-def of_numbers(today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -> Iterator[Reading]:
-    sketch, rows = today.sketch, today.moments.count
-    top = float(sketch.values[sketch.weights.argmax()])
-    tops = {day: each.sketch.top_share for day, each in past.items()}
-    yield share_reading("constant", f"is {top:g} in", sketch.top_share, rows, tops, date)
-
-    own = sketch.magnitude
+def of_scale(
+    today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date, noise: float = 0
+) -> Iterator[Reading]:
+    """`noise` is the error of the day's logarithm, if that is more than its rows show."""
+    own = today.sketch.magnitude
     sizes = {day: size[0] for day, each in past.items() if (size := each.sketch.magnitude)}
     if own and sizes:
-        moved = baseline.of_figure(*own, sizes, date, both_ways=True)
+        moved = baseline.of_figure(own[0], max(own[1], noise), sizes, date, both_ways=True)
         factor = math.exp(moved.size)
         words = (
             f"has values {factor:,.{0 if factor >= 10 else 1}f} times "
@@ -74,6 +72,15 @@ def of_numbers(today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -
             f"typically {math.exp(own[0]):,.4g}, against {math.exp(moved.usual):,.4g}"
         )
         yield Reading("scale", Departure(moved.usual, factor, moved.surprise), words)
+
+
+def of_numbers(today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -> Iterator[Reading]:
+    sketch, rows = today.sketch, today.moments.count
+    top = float(sketch.values[sketch.weights.argmax()])
+    tops = {day: each.sketch.top_share for day, each in past.items()}
+    yield share_reading("constant", f"is {top:g} in", sketch.top_share, rows, tops, date)
+
+    yield from of_scale(today, past, date)
 
     # The greatest gap between two cumulative distributions: the day's, and the median day's.
     points = np.unique([each.sketch.grid for each in (today, *past.values())])

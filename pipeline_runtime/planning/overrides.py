@@ -39,3 +39,10 @@ def among(store: Store, days: Iterable[dt.date]) -> list[Override]:
     names = set(files.names(store.path("overrides"))) & {f"{day}.json" for day in days}
     found = (read_as(Override, store.path("overrides", name)) for name in sorted(names))
     return [each for each in found if each]
+
+
+def every(store: Store) -> list[Override]:
+    """Oldest first."""
+    names = sorted(name for name in files.names(store.path("overrides")) if name.endswith(".json"))
+    found = (read_as(Override, store.path("overrides", name)) for name in names)
+    return [each for each in found if each]

@@ -7,7 +7,7 @@ from typing import Any
 
 from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.artifacts.partitions import InputFile, Partition
-from pipeline_runtime.artifacts.summary import RowSplit, row_split
+from pipeline_runtime.artifacts.summary import SUMMARY, RowSplit
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.planning.plan import Plan
@@ -64,13 +64,16 @@ def _exposures(spec: Spec, store: Store, plan: Plan) -> Iterator[Exposure]:
     for member in plan.members:
         partition = member.ingest.partition
         if member.role == "train":
-            split = row_split(spec, partition)
+            summary = store.get(SUMMARY, member.ingest.summary.fingerprint)
+            split = summary.facts.split or summary.recipe.split
             read_by_split = filter(None, (*split.key, split.validation.column, split.test.column))
             yield Exposure(
                 key=partition.key,
                 digests=tuple(file.digest for file in partition.files),
                 split=split,
-                columns={name: spec.columns[name] for name in read_by_split},
+                columns={
+                    name: spec.columns[name] for name in read_by_split if name in spec.columns
+                },
             )
     # Days that have left the window are dropped, or a chain of warm starts would grow for ever.
     if (parent := MODEL.recipe_of(plan.model).warm_start) and files.exists(_path(store, parent)):

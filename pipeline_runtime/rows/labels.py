@@ -20,6 +20,11 @@ def mask(array: pa.Array) -> Mask:
     return np.asarray(pc.fill_null(array, False).to_numpy(zero_copy_only=False))
 
 
+def plain_class(value: str) -> str:
+    """A label's value without what differs between spellings: `Yes`, `'yes'` and `yes.` are one."""
+    return value.casefold().strip(" \t'\"").rstrip(". ")
+
+
 def faults(table: pa.Table, label: Label) -> list[tuple[Mask, str, str]]:
     """The labelled rows to reject: which, the column, and why."""
     values = plain(column(table, label.column))

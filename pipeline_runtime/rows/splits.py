@@ -12,8 +12,10 @@ from pipeline_runtime.artifacts.summary import RowSplit, SummaryRecipe
 from pipeline_runtime.expressions.evaluate import evaluate
 from pipeline_runtime.planning.reach import MOST_DAYS_LATE, ONE_DAY, midnight
 from pipeline_runtime.rows import labels
+from pipeline_runtime.rows.groups import groupings
 from pipeline_runtime.rows.hashing import unit_interval
 from pipeline_runtime.rows.labels import Mask
+from pipeline_runtime.rows.repeats import are_alike_by_nature
 from pipeline_runtime.rows.tables import (
     FILE,
     FILTERED,
@@ -23,12 +25,14 @@ from pipeline_runtime.rows.tables import (
     SAMPLED_OUT,
     UNLABELLED,
     column,
+    plain,
 )
 from pipeline_runtime.spec.enrichment import Enrichment
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.spec.split import SPLITS
 
 _TRAIN, _VALIDATION, _TEST = range(3)
+_ROWS_TO_FIND_GROUPS = 50_000  # more would slow every partition's summary
 
 
 def split_rows(table: pa.Table, split: RowSplit) -> NDArray[np.uint8]:
@@ -40,12 +44,34 @@ def split_rows(table: pa.Table, split: RowSplit) -> NDArray[np.uint8]:
         (_VALIDATION, split.validation, split.test.fraction),
         (_TEST, split.test, 0.0),
     ):
-        if rule.column:
+        if rule.column and rule.start:
             times = column(table, rule.column)
             parts[labels.mask(pc.greater_equal(times, pa.scalar(rule.start, times.type)))] = code
         elif place is not None:
             parts[(place >= start) & (place < start + rule.fraction)] = code
     return parts
+
+
+def split_for(table: pa.Table, recipe: SummaryRecipe) -> RowSplit:
+    """Rows that are alike by nature go by their line too, or whole kinds would be held out."""
+    split = recipe.split
+    if not (split.is_default and recipe.label and table.num_rows):
+        return split
+    key = [column(table, name) for name in split.key]
+    if are_alike_by_nature(key, column(table, recipe.label.column)):
+        return split.model_copy(update={"key": (*split.key, LINE)})
+    return split
+
+
+def torn_groups(table: pa.Table, split: RowSplit, label: Label | None) -> str | None:
+    """The column, if any, whose groups the default key would put in both training and test."""
+    if not (label and split.is_default and split.test.fraction) or LINE in split.key:
+        return None
+    first = table.slice(0, _ROWS_TO_FIND_GROUPS)
+    first = first.filter(first[label.column].is_valid())
+    columns = {name: plain(column(first, name)) for name in split.key}
+    found = groupings(columns, labels.targets(first, label), label.task == "regression")
+    return next((each.column for each in found if each.fixes_label and each.has_near_copies), None)
 
 
 def is_too_late(table: pa.Table, rules: Enrichment, day: dt.date) -> Mask:
@@ -74,7 +100,7 @@ def assign_parts(
     if rules and rules.filter:
         parts[~labels.mask(evaluate(rules.filter, table))] = FILTERED
     faults = labels.faults(table, label) if label else []
-    for name in filter(None, (split.validation.column, split.test.column)):
+    for name in (r.column for r in (split.validation, split.test) if r.column and not r.latest):
         faults.append((labels.mask(column(table, name).is_null()), name, "can't be split by time"))
     if rules and rules.time and recipe.day:
         why = f"is over {MOST_DAYS_LATE} days before its partition, too late to look back from"

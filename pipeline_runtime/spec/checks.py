@@ -8,12 +8,22 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, field_validator, m
 from pipeline_runtime.frozen import Frozen
 
 CheckName = Literal[
-    "volume", "missing", "scale", "shift", "constant", "categories", "balance", "match", "freshness"
+    "volume",
+    "repeat",
+    "missing",
+    "scale",
+    "shift",
+    "constant",
+    "categories",
+    "balance",
+    "match",
+    "freshness",
 ]
 
 # (warn, stop). `scale` is a factor, and the others are shares of the rows.
 _DEFAULTS: dict[CheckName, tuple[float, float]] = {
     "volume": (0.25, 0.4),
+    "repeat": (0.05, 0.2),
     "missing": (0.1, 0.4),
     "scale": (2.0, 5.0),
     "shift": (0.25, 0.8),
@@ -71,6 +81,7 @@ class Checks(ColumnChecks):
     days: NonNegativeInt | None = Field(None, le=366)
     failed_days: Literal["exclude", "keep", "stop"] = "exclude"  # earlier days of the window
     volume: Limit = Limit()
+    repeat: Limit = Limit()
     match: Limit = Limit()
     columns: dict[str, ColumnChecks] = Field(default_factory=dict)
 

@@ -273,6 +273,8 @@ class Spec(Frozen):
             where = ("split", name)
             if part.days and not self.source.is_dated:
                 raise KeyFault(where, "`days` needs a dated source; use `fraction`")
+            if part.latest and self.source.is_dated:
+                raise KeyFault(where, "`latest` needs an undated source; use `days`")
             if part.path and self.source.kind != FILES:
                 raise KeyFault(where, "`path` needs a source of files")
             if part.column and self._own_column(part.column, where).type != "timestamp":

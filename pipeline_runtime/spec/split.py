@@ -18,13 +18,16 @@ class Holdout(Frozen):
     path: SpecPath | None = None
     column: str | None = None
     start: dt.datetime | None = Field(None, alias="from")
+    latest: float | None = Field(None, gt=0, lt=1)  # a share of the rows, by the time in `column`
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:
-        rules = (self.fraction, self.days, self.path, self.column)
-        if sum(rule is not None for rule in rules) != 1 or bool(self.column) != bool(self.start):
+        rules = (self.fraction, self.days, self.path, self.start, self.latest)
+        is_by_time = bool(self.start or self.latest)
+        if sum(rule is not None for rule in rules) != 1 or bool(self.column) != is_by_time:
             raise ValueError(
-                "give one of {fraction: F}, {days: N}, {path: GLOB} or {column: NAME, from: DATE}"
+                "give one of {fraction: F}, {days: N}, {path: GLOB}, {column: NAME, from: DATE} "
+                "or {column: NAME, latest: F}"
             )
         return self
 
@@ -36,7 +39,7 @@ class Split(Frozen):
 
     @model_validator(mode="after")
     def _leaves_training_rows(self) -> Self:
-        if (self.validation.fraction or 0) + (self.test.fraction or 0) >= 1:
+        if sum(part.fraction or part.latest or 0 for part in self.holdouts.values()) >= 1:
             raise ValueError("the fractions leave no training rows; their sum must be under 1")
         return self
 

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pipeline_runtime.artifacts.check import CHECK, Finding
-from pipeline_runtime.artifacts.summary import RowCounts
+from pipeline_runtime.artifacts.summary import SUMMARY, RowCounts
 from pipeline_runtime.checks.facts import CheckFacts
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.jobs.job import Job
 from pipeline_runtime.planning import overrides
 from pipeline_runtime.planning.days import window_days
+from pipeline_runtime.planning.ingests import Ingest
 from pipeline_runtime.planning.overrides import Override
+from pipeline_runtime.registry import history
 from pipeline_runtime.runs.run import Run
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.steps import ingest
@@ -39,9 +41,22 @@ def check(run: Run) -> None:
     own = run.plan.own_check
     run.facts = CheckFacts(check=own.work.fingerprint if own else None)
     findings = run.store.get(CHECK, own.work.fingerprint).facts.findings if own else ()
+    if own and not own.day.partition.date:
+        findings = (*findings, *_since_the_live_model(run, own.day))
     run.facts = run.facts.model_copy(update={"override": hold_own_day(run, findings)})
     if not run.spec.enrichment.made:  # else the enrich step has more to find
         hold_window(run)
+
+
+def _since_the_live_model(run: Run, source: Ingest) -> list[Finding]:
+    """An undated source has no earlier days. A version that was accepted once stays so."""
+    if not (run.spec.checks.enabled and (last := history.latest(run.store))):
+        return []
+    from pipeline_runtime.checks.versions import since_learned
+
+    found = since_learned(run.spec, run.store, source, last.live.model, run.plan.date)
+    accepted = overrides.every(run.store) if found and not run.options.force else []
+    return [f for f in found if not any(each.accepts(source.partition, f) for each in accepted)]
 
 
 def inspect_days(run: Run) -> None:
@@ -86,7 +101,9 @@ def hold_own_day(run: Run, findings: Sequence[Finding]) -> Override | None:
         return None
     if not run.options.force:
         raise _refusal(
-            f"The data of {run.plan.date} failed its checks.",
+            f"The data of {run.plan.date} failed its checks."
+            if own.day.partition.date
+            else "The source differs from the version that the live model learned from.",
             [finding.message for finding in stops],
             "Fix the data and run again. If the change is real, run with --force, or loosen "
             f"`{stops[0].key}`.",
@@ -129,8 +146,13 @@ def hold_window(run: Run) -> None:
             "it in `source.exclude`, or run this date with --force to go on without those days.",
         )
     _require_rows(spec, plan.count_rows(run.store))
-    from pipeline_runtime.checks.holdouts import holdout_warnings
+    from pipeline_runtime.checks.holdouts import holdout_warnings, require_unseen_holdouts
+    from pipeline_runtime.checks.negatives import require_one_negative_class
 
+    labelled = {e.key: e for e in (*(m.ingest for m in plan.members), *plan.fitted_on)}.values()
+    summaries = (run.store.get(SUMMARY, each.summary.fingerprint) for each in labelled)
+    require_one_negative_class(spec.label, summaries)
+    require_unseen_holdouts(spec, run.store, plan)
     for warning in holdout_warnings(spec, run.store, plan):
         run.reporter.warn(warning)
 

@@ -100,14 +100,6 @@ def test_a_missing_day_is_named(tmp_path, run_pipeline):
         run_pipeline(write_spec(tmp_path))
 
 
-def test_values_taken_as_negative_are_listed(tmp_path, run_pipeline):
-    label = {"column": "category", "task": "binary", "positive": ["books"]}
-    spec = one_file(tmp_path, click_rows(FIRST_DAY), label=label, features={"price": {"op": "log"}})
-    result = run_pipeline(spec, until="analyze")
-    with open(os.path.join(os.path.dirname(result.report), "run.log")) as log:
-        assert "Label values taken as negative: 'games' (" in log.read()
-
-
 @pytest.mark.parametrize("compression", ["none", "gzip", "zlib"])
 def test_shards_are_even_and_mixed_when_the_source_is_sorted(tmp_path, run_pipeline, compression):
     rows = click_rows(FIRST_DAY, 8000) | {"click": [0] * 4000 + [1] * 4000}

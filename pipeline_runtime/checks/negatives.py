@@ -1,0 +1,38 @@
+"""Refuses a label whose values beside `positive` may not all be negative."""
+
+from collections.abc import Iterable
+
+from pipeline_runtime.artifacts.summary import SummaryArtifact
+from pipeline_runtime.checks.measures import quoted
+from pipeline_runtime.errors import DataError
+from pipeline_runtime.rows.labels import plain_class
+from pipeline_runtime.spec.label import Label
+from pipeline_runtime.summaries.columns import Categories, read_summary
+
+_SHOWN = 8
+_SYNONYMS = dict.fromkeys(("n", "false", "f", "0"), "no") | dict.fromkeys(
+    ("y", "true", "t", "1"), "yes"
+)
+
+
+def _class(value: str) -> str:
+    return _SYNONYMS.get(plain := plain_class(value), plain)
+
+
+def require_one_negative_class(label: Label, summaries: Iterable[SummaryArtifact]) -> None:
+    if not label.positive or label.negative:
+        return
+    found = (read_summary(each).negatives.categories for each in summaries)
+    counts = Categories.merge([each for each in found if each]).counts
+    # `absent` is the spec's own word for a row with no label in the table.
+    values = sorted(counts.keys() - {label.absent}, key=lambda value: (-counts[value], value))
+    classes = set(map(_class, values))
+    if len(classes) <= 1 and classes.isdisjoint(map(_class, label.positive)):
+        return
+    shown = ", ".join(f"{quoted(value)} ({counts[value]:,})" for value in values[:_SHOWN])
+    raise DataError(
+        f"The label {label.column} has values that `label.positive` does not list, and that are "
+        f"not plainly one negative class: {shown}{', and others' * (len(values) > _SHOWN)}.\n"
+        "List the negative ones in `label.negative`, and any other positive ones in "
+        "`label.positive`. Leave rows that are neither out with `where`."
+    )
