@@ -1,27 +1,21 @@
-"""Chooses the task, each column's features, and the split."""
+"""Chooses each column's features, and the kind of model."""
 
-import datetime as dt
 import importlib.util
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_runtime.drafting.column_types import CODE_WORDS, ID_WORDS, Typed, words
-from pipeline_runtime.errors import DataError
+from pipeline_runtime.drafting import personal
+from pipeline_runtime.drafting.column_types import Typed
+from pipeline_runtime.drafting.naming import ID_WORDS, NUMBERING_WORDS, is_category, is_id, words
 from pipeline_runtime.sources.values import lists
-from pipeline_runtime.sources.values.outcome import matches
 
-_MOST_CLASSES, _MOST_NUMBERED_CLASSES = 1000, 10
-_WINDOW, _NEARLY_A_YEAR = 28, 330
-_ROW_NUMBERS = {"rownames", "rowname", "row", "rowid", "rownum", "index"}
+_NEARLY_A_YEAR = 330
+_ROW_NUMBERS = {"rownames", "rowname", "row", "rowid", "rownum", "index", "number", "num"}
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{2}"
 _MOST_BYTES_FOR_TREES, _MOST_CLASSES_FOR_TREES = 256 << 20, 20
-_FEWEST_ENTITIES = 50
-_ENTITIES = {"user", "customer", "client", "patient", "account", "member", "visitor", "session"}
-_POSITIVE = r"(?i)(yes|y|true|1|pos|positive|spam|fraud|churn|click|default|late|bad|>).*"
 
 
 class Choice(NamedTuple):
@@ -31,47 +25,6 @@ class Choice(NamedTuple):
 
 def _distinct(values: Any) -> int:
     return int(pc.count_distinct(values).as_py())
-
-
-def _is_id(name: str) -> bool:
-    return bool(ID_WORDS.intersection(words(name)[-1:])) or name.startswith("Unnamed: ")
-
-
-def label(name: str, column: Typed) -> Choice:
-    if column.type in ("list<string>", "list<int>"):
-        why = f"a list of {_distinct(column.values.flatten()):,} classes"
-        return Choice({"column": name, "task": "multilabel"}, why)
-    if column.type not in ("int", "float", "bool", "string"):
-        raise DataError(f"{name!r} holds {column.type} values. A label is a number or a class.")
-    counts = pc.value_counts(column.values.drop_null())
-    classes = counts.field("values").take(pc.array_sort_indices(counts.field("counts")))
-    keys: dict[str, Any] = {"column": name}
-    if len(classes) < 2:
-        raise DataError(f"{name!r} has one value in the sample, so there is nothing to predict.")
-    if len(classes) == 2:
-        keys["task"] = "binary"
-        if column.type == "string":
-            likely = classes.filter(matches(classes, _POSITIVE))
-            keys["positive"] = [(likely if len(likely) == 1 else classes)[0].as_py()]
-            keys["negative"] = [
-                each for each in classes.to_pylist() if each not in keys["positive"]
-            ]
-        elif set(classes.to_pylist()) != {0, 1}:
-            keys["above"] = min(classes.to_pylist())
-        return Choice(keys, "two values")
-    if column.type == "string":
-        if len(classes) > _MOST_CLASSES or len(classes) == len(column.values) > 20:
-            raise DataError(
-                f"{name!r} is text with {len(classes):,} different values, such as "
-                f"{classes[0].as_py()[:40]!r}: too many for classes, and not all numbers. "
-                "Choose another --label, or fix its values."
-            )
-        return Choice({**keys, "task": "multiclass"}, f"{len(classes):,} classes")
-    is_few = len(classes) <= min(_MOST_NUMBERED_CLASSES, len(column.values) // 5)
-    if column.type == "int" and (is_few or (_is_id(name) and len(classes) <= _MOST_CLASSES)):
-        why = f"{len(classes)} whole numbers; use regression if they are amounts"
-        return Choice({**keys, "task": "multiclass"}, why)
-    return Choice({**keys, "task": "regression"}, "a number with many values")
 
 
 def useless(name: str, column: Typed, files: int) -> str | None:
@@ -87,15 +40,16 @@ def useless(name: str, column: Typed, files: int) -> str | None:
         counts_rows = len(steps) > 8 and np.sum(steps != 1) <= files + len(steps) // 100
         # Amounts that lie this close together would have repeated many times by chance.
         is_dense = given**2 / 2 > 30 * (np.ptp(values.to_numpy().astype(float)) + 1)
-        is_named = _is_id(name) or set(words(name)) <= _ROW_NUMBERS | ID_WORDS | {"number", "num"}
+        is_named = is_id(name) or set(words(name)) <= _ROW_NUMBERS | ID_WORDS | NUMBERING_WORDS
+        is_named &= not name[-1:].isdigit() or is_id(name)
         if counts_rows or (distinct == given and (is_dense or (is_named and words(name)))):
             return "it is a row id"
-    if column.type == "string" and given > 20 and distinct > 0.95 * given and not _is_text(values):
+    if column.type == "string" and given > 20 and distinct > 0.95 * given and not is_text(values):
         return "it is a row id: few repeat"
     return None
 
 
-def _is_text(values: Any) -> bool:
+def is_text(values: Any) -> bool:
     """Whether strings are made of words, and repeat too little to serve as categories."""
     given = values.drop_null()
     if _distinct(given) < max(20, 0.2 * len(given)):
@@ -117,7 +71,7 @@ def _scaling(numbers: Any) -> Choice:
 
 def is_fleeting(name: str, column: Typed, days: Any) -> bool:
     """Whether the column holds ids, such as of orders, that no later day will have."""
-    if column.type != "string" and not (column.type == "int" and _is_id(name)):
+    if column.type != "string" and not (column.type == "int" and is_id(name)):
         return False
     rows = pa.table({"value": column.values, "day": days}).drop_null()
     spans = rows.group_by("value").aggregate([("day", "count_distinct")])["day_count_distinct"]
@@ -153,19 +107,15 @@ def features(name: str, column: Typed, window: int, holds_ids: bool) -> dict[str
         return {"": Choice({**keys, "max_length": longest}, why)}
     if column.type == "bool":
         return {"": Choice({"op": "identity"})}
-    if column.type == "string" and _is_text(values):
+    if column.type == "string" and is_text(values):
         repeats = _distinct(values) < 0.5 * (len(values) - values.null_count)
+        repeats &= not personal.holds_emails(values)
         return {"": Choice({"op": "text"})} | ({"_whole": _vocabulary(values)} if repeats else {})
-    if holds_ids and not _is_category(name):
+    if holds_ids and not is_category(name):
         return {"": Choice(_vocabulary(values).value, "ids, it seems: near numbers are not alike")}
-    if column.type == "string" or (column.type == "int" and _is_category(name)):
+    if column.type == "string" or (column.type == "int" and is_category(name)):
         return {"": _vocabulary(values)}
     return {"": _scaling(values)}
-
-
-def _is_category(name: str) -> bool:
-    kinds = {"type", "category", "class", "kind", "status", "region", "tract", "item", "product"}
-    return _is_id(name) or bool((kinds | _ENTITIES | CODE_WORDS).intersection(words(name)[-1:]))
 
 
 def model(inputs: dict[str, Typed], ops: set[str], label: Typed, task: str, size: int) -> Choice:
@@ -178,22 +128,3 @@ def model(inputs: dict[str, Typed], ops: set[str], label: Typed, task: str, size
     if not importlib.util.find_spec("lightgbm"):
         return Choice({"kind": "mlp"}, "trees often do better: pip install 'headrace[trees]'")
     return Choice({"kind": "trees"}, "or mlp, a neural network, which can warm start")
-
-
-def split_key(columns: dict[str, Typed]) -> str | None:
-    """A person's id: one person's rows in both training and test would flatter the model."""
-    for name, column in columns.items():
-        values, own = column.values, set(words(name))
-        if column.type in ("int", "string") and own & _ENTITIES and own <= _ENTITIES | ID_WORDS:
-            largest = pc.max(pc.value_counts(values).field("counts")).as_py()
-            if _distinct(values) >= _FEWEST_ENTITIES and largest <= 0.05 * len(values):
-                return name
-    return None
-
-
-def window(days: Sequence[dt.date]) -> tuple[int, int]:
-    """The window's length, and how many of its days validation and test each get."""
-    gap = int(np.median(np.diff([day.toordinal() for day in days])))
-    length = min(_WINDOW if gap <= 2 else 12 * gap, (days[-1] - days[0]).days + 1)
-    present = sum((days[-1] - day).days < length for day in days)
-    return length, 0 if present < 5 else max(1, present // 8)

@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline_runtime.drafting import marks, personal
+from pipeline_runtime.drafting.naming import CODE_WORDS, ID_WORDS, is_id, words
 from pipeline_runtime.drafting.sampling import Sample
 from pipeline_runtime.sources.pieces import Raw, numbered
 from pipeline_runtime.sources.values import conventions, durations, lists, numbers, strings, times
@@ -17,7 +19,6 @@ from pipeline_runtime.sources.values.outcome import (
     Ambiguous,
     Converted,
     Unsupported,
-    first,
     mask,
     matches,
     whole,
@@ -28,7 +29,6 @@ from pipeline_runtime.spec.date_formats import ANY_EPOCH, NUMBERED, PER_SECOND
 from pipeline_runtime.spec.reading import Reading
 from pipeline_runtime.spec.source import Source
 
-ID_WORDS = {"id", "uid", "uuid", "guid", "key", "code", "no", "nr", "idx"}
 _GLANCE = 2000
 _STRAYS = 0.0005  # half of what `max_rejected` allows by default
 _PLACEHOLDERS = (
@@ -48,18 +48,6 @@ _PLACEHOLDERS = (
     "#REF!",
     "#NUM!",
 )
-CODE_WORDS = {
-    "zip",
-    "zipcode",
-    "postal",
-    "postcode",
-    "postalcode",
-    "plz",
-    "phone",
-    "fips",
-    "sku",
-    "ean",
-}
 _TIME = {"ts", "time", "timestamp", "date", "datetime", "at", "epoch", "created", "updated"}
 _IMAGE = r"(?i).*\.(jpe?g|png|gif|bmp|webp)"
 _IMAGE_BYTES = r"(?s)(\xff\xd8\xff|\x89PNG|GIF8).*"
@@ -71,11 +59,6 @@ class Typed:
     values: Any
     note: str = ""
     keys: dict[str, Any] = field(default_factory=dict)  # beside `type`
-
-
-def words(name: str) -> list[str]:
-    """`CustomerID` and `customer_id` are both customer, id."""
-    return [each.lower() for each in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
 
 
 def _as_text(values: Any) -> Any:
@@ -100,7 +83,7 @@ class Chooser:
         return {name: pc.unique(text).drop_null()[: 20 * _GLANCE] for name, text in texts.items()}
 
     def _settle_numbers(self) -> None:
-        marks: set[str | None] = set()
+        points: set[str | None] = set()
         is_needed = False
         placeholders: set[str] = set()
         for text in self._distinct_texts().values():
@@ -111,15 +94,27 @@ class Chooser:
             others = bare.filter(~is_number)[:10].to_pylist()
             if len(others) < 10 and is_number.sum() > max(2, len(others)):
                 votes = conventions.mark_votes(bare[:_GLANCE], False, self._sample.dots)
-                marks.add(conventions.winner(votes))
+                points.add(conventions.winner(votes))
                 if set(others) <= set(_PLACEHOLDERS):
                     placeholders.update(others)
                 if matches(bare, ".*,.*").any() or self._sample.dots == "unsure":
                     is_needed |= bool(matches(bare, ".*[.,].*").any())
-        if is_needed and len(marks := marks - {None}) == 1:
-            self._settings["decimal"] = marks.pop()
+        if is_needed and len(points := points - {None}) == 1:
+            self._settings["decimal"] = points.pop()
         if placeholders:
-            self._settings["null_values"] = ["NULL", "\\N", *sorted(placeholders)]
+            self.add_null_values(sorted(placeholders))
+
+    def add_null_values(self, markers: list[str]) -> None:
+        self._settings.setdefault("null_values", ["NULL", "\\N"]).extend(markers)
+
+    def is_written_in(self, value: str) -> list[str]:
+        """The columns that hold this text."""
+        texts = {name: text for name, text in self._texts.items() if text is not None}
+        return [name for name, text in texts.items() if pc.index(text, value).as_py() >= 0]
+
+    def as_string(self, name: str) -> Typed | None:
+        text = self._texts[name]
+        return None if text is None else self._tried(name, text, "string", 1)
 
     def _settle_dates(self) -> None:
         votes: Counter[bool] = Counter()
@@ -163,6 +158,7 @@ class Chooser:
             is_binary = text is not None and values.null_count < len(values)
             if not (is_binary and "binary" in str(values.type)):
                 return "it is empty in the sample"
+        found: Typed | str | None
         try:
             if text is None:
                 found = self._native(name, values)
@@ -240,7 +236,7 @@ class Chooser:
         self._settings["date_format"] = known if units == {known} else ANY_EPOCH
         return self._tried(name, ints, "timestamp")
 
-    def _written(self, name: str, text: Any) -> Typed | None:
+    def _written(self, name: str, text: Any) -> Typed | str | None:
         given = text.drop_null()
         glance = given[:_GLANCE]
         if not len(given):
@@ -258,8 +254,9 @@ class Chooser:
             if is_code or matches(given, r"\d{20,}|9[3-9]\d{17}").any():
                 return self._code(name, text)
             # A stray letter in an id is part of the id. In a quantity it is a mistake.
-            is_id = bool(words(name)) and words(name)[-1] in ID_WORDS
-            found = self._tried(name, text, "int") if is_id else self._number(name, text)
+            is_whole = not matches(given, r".*\d[.,]\d.*").any()
+            is_key = is_id(name) and (is_whole or bool(ID_WORDS.intersection(words(name))))
+            found = self._tried(name, text, "int") if is_key else self._number(name, text)
             if found:
                 return found
         if not matches(glance, r"-?\d+").all() and (
@@ -270,16 +267,24 @@ class Chooser:
         truth = self._tried(name, text, "bool")
         if truth and len(pc.unique(truth.values.drop_null())) == 2:
             return truth
-        found = self._delimited(name, text) or self._tried(name, text, "string", 1)
-        is_number = matches(given, r"-?\d+(\.\d+)?")
-        if found and 0.9 < is_number.mean() < 1 and not ID_WORDS.intersection(words(name)):
-            example = first(given, ~is_number)[:40]
-            found.note = (
-                f"mostly numbers, but also {example!r}; if that means missing, add it to "
-                "`source.null_values` and make this a float"
-            )
-            self.warnings.append(f"Column {name!r} is drafted as a string: {found.note}.")
-        return found
+        if listed := self._delimited(name, text):
+            return listed
+        found = self.as_string(name)
+        if not found or is_id(name) or personal.kind_of(name, found.values, is_prose=False):
+            return found
+        marked = marks.marked_values(found.values)
+        return self._marked(name, text, marked) if marked else found
+
+    def _marked(self, name: str, text: Any, marked: list[str]) -> Typed | str:
+        """One phrase in place of a number, such as `on request`, says that there is none."""
+        is_phrase = len(marked) == 1 and not any(map(str.isdigit, marked[0]))
+        # `null_values` holds for every column, and would take a label's rows out of training.
+        is_own = name != self._sample.label and self.is_written_in(marked[0]) == [name]
+        if is_phrase and is_own and (found := self._number(name, strings.without(text, marked))):
+            self.add_null_values(marked)
+            return replace(found, note=found.note or f"missing where it is {marked[0]!r}")
+        self.warnings.append(f"Column {name!r} is left out: {marks.in_the_way(marked)}.")
+        return marks.in_the_way(marked)
 
     def _list(self, name: str, values: Any, **keys: Any) -> Typed | None:
         for element in ("int", "float", "string"):

@@ -1,16 +1,23 @@
 """What the label says of a column: that it gives the label away, or that its numbers are ids."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline_runtime.rows import association
+from pipeline_runtime.rows.association import NEARLY_ALL
 from pipeline_runtime.sources.values.outcome import mask
 
-_FEWEST_ROWS = 40
-_MOST_ROWS, _MOST_CLASSES, _FEWEST_IDS = 20_000, 50, 100
-_EXPLAINED = 0.97  # of the label's variance; strong honest features stay well under it
+_FEWEST_ROWS = 40  # fewer can be told by chance
+_MOST_ROWS = 20_000  # more would only take longer
+_FEWEST_IDS = 100  # fewer whole numbers are cheap for a model to tell apart
+
+
+class Giveaway(NamedTuple):
+    part: str  # what the column predicts almost perfectly, in words that go before the label's name
+    is_leak: bool  # False for a measurement that sets one class apart, as petals do an iris
 
 
 def _groups(values: Any) -> Any:
@@ -23,14 +30,6 @@ def _groups(values: Any) -> Any:
     return np.where(mask(values.is_valid()), ranks * buckets // len(values), buckets)
 
 
-def _explained(groups: Any, target: Any) -> float:
-    """How well each row's target is told by the other rows of its group."""
-    others = np.bincount(groups)[groups] - 1
-    total = np.bincount(groups, target)[groups] - target
-    guess = np.where(others > 0, total / np.maximum(others, 1), target.mean())
-    return float(1 - np.mean((target - guess) ** 2) / target.var()) if target.var() else 0.0
-
-
 def _targets(values: Any, label: Any, is_amount: bool) -> tuple[Any, dict[Any, Any]]:
     """The values of some labelled rows, and the label as numbers: for each common class, 0 or 1."""
     rows = np.flatnonzero(mask(label.is_valid()))
@@ -38,29 +37,39 @@ def _targets(values: Any, label: Any, is_amount: bool) -> tuple[Any, dict[Any, A
     is_plain = not any(pa.types.is_nested(each.type) for each in (values, label))
     if len(rows) < _FEWEST_ROWS or not is_plain or values.type == pa.binary():
         return values, {}
-    values, label = values.take(rows), label.take(rows)
-    if is_amount:  # by rank, so that a few huge values don't decide
-        return values, {None: pc.rank(label, tiebreaker="min").to_numpy().astype(float)}
-    coded = label.dictionary_encode()
-    classes = coded.indices.to_numpy()
-    commonest = np.argsort(-np.bincount(classes))[:_MOST_CLASSES]
-    return values, {coded.dictionary[at].as_py(): (classes == at) * 1.0 for at in commonest}
+    return values.take(rows), association.as_numbers(label.take(rows), is_amount)
 
 
-def given_away(values: Any, label: Any, is_amount: bool) -> str | None:
-    """What the column predicts almost perfectly, in words that go before the label's name."""
+def _is_one_value(values: Any) -> bool:
+    return bool(pc.max(pc.value_counts(values).field("counts")).as_py() >= NEARLY_ALL * len(values))
+
+
+def _is_cut_from(values: Any, targets: dict[Any, Any]) -> bool:
+    """Whether each class is a range of the numbers. In a small sample, buckets would blur that."""
+    ranks = association.dense_ranks(values)
+    for target in targets.values():
+        own, others = ranks[target == 1], ranks[target == 0]
+        if ((others >= own.min()) & (others <= own.max())).any():
+            return False
+    return bool(max(map(np.sum, targets.values())) <= len(ranks) - _FEWEST_ROWS / 4)
+
+
+def given_away(values: Any, label: Any, is_amount: bool) -> Giveaway | None:
     values, targets = _targets(values, label, is_amount)
-    if not sum(weights := [target.var() for target in targets.values()]):
+    if not any(target.var() for target in targets.values()):
         return None
     groups = _groups(values)
-    scores = {name: _explained(groups, target) for name, target in targets.items()}
-    # A threshold on a number falls inside one bucket, which a small sample must be forgiven.
-    if np.average(list(scores.values()), weights=weights) >= min(_EXPLAINED, 1 - 10 / len(groups)):
-        return ""
-    for name, score in scores.items():
-        if score >= _EXPLAINED and targets[name].sum() >= _FEWEST_ROWS / 2:
-            return f"the class {name!r} of "
-    return None
+    is_cut = not is_amount and values.type != pa.string() and _is_cut_from(values, targets)
+    if is_cut or association.explained_overall(groups, targets) >= NEARLY_ALL:
+        return Giveaway("", is_leak=True)
+    found = []
+    for name, target in targets.items():
+        if target.sum() >= _FEWEST_ROWS / 2 and association.explained(groups, target) >= NEARLY_ALL:
+            # A refund is filled in for the returned rows alone.
+            is_set_by_class = any(_is_one_value(values.filter(target == at)) for at in (0, 1))
+            is_leak = is_set_by_class or values.type == pa.string()
+            found.append(Giveaway(f"the class {name!r} of ", is_leak))
+    return max(found, key=lambda each: each.is_leak, default=None)
 
 
 def holds_ids(values: Any, label: Any, is_amount: bool) -> bool:
@@ -68,11 +77,8 @@ def holds_ids(values: Any, label: Any, is_amount: bool) -> bool:
     values, targets = _targets(values, label, is_amount)
     if not targets or not (target := next(iter(targets.values()))).var():
         return False
-    groups = pc.rank(values, tiebreaker="dense").to_numpy().astype(np.int64) - 1
-    sizes, target = np.bincount(groups), (target - target.mean()) / target.std()
-    if not _FEWEST_IDS <= len(sizes) <= len(groups) / 3:
+    groups = association.dense_ranks(values)
+    if not _FEWEST_IDS <= (count := groups.max() + 1) <= len(groups) / 3:
         return False
-    totals = np.bincount(groups, target)
-    same = np.mean(target * (totals[groups] - target) / np.maximum(sizes[groups] - 1, 1))
-    neighbours = np.mean(target * np.roll(totals / sizes, 1)[groups])
-    return bool(same > max(0.02, 8 * np.sqrt(len(sizes)) / len(groups), 3 * neighbours))
+    same, neighbours = association.likeness(groups, target)
+    return bool(same > max(0.02, 8 * np.sqrt(count) / len(groups), 3 * neighbours))

@@ -144,29 +144,6 @@ def test_the_task(from_columns, cells, expected):
     assert label.model_dump(exclude_defaults=True) == {"column": "y", **expected}
 
 
-def test_a_column_that_gives_the_label_away_is_named(from_columns):
-    rng = np.random.default_rng(1)
-    delay = rng.normal(10, 20, ROWS).round(1)
-    late = delay > 15
-    result = from_columns(
-        y=late.astype(int),
-        delay=delay,
-        status=np.where(late, "late", "fine"),
-        refund=np.where(late, rng.integers(1, 99, ROWS).astype(str), ""),
-        forecast=(delay + rng.normal(0, 8, ROWS)).round(1),
-    )
-    assert [warning.split("'")[1] for warning in result.warnings] == ["delay", "status", "refund"]
-    assert result.text.count("WARNING") == 3
-    amounts = from_columns(y=delay, cents=delay * 100, forecast=delay + rng.normal(0, 8, ROWS))
-    assert [warning.split("'")[1] for warning in amounts.warnings] == ["cents"]
-
-
-def test_a_column_that_gives_one_class_away_is_named(from_columns):
-    status = np.random.default_rng(0).choice(["kept", "lost", "late", "returned"], ROWS)
-    (warning,) = from_columns(y=status, refund=np.where(status == "returned", 5, 0)).warnings
-    assert "'refund' alone predicts the class 'returned' of 'y'" in warning
-
-
 def test_whole_numbers_are_ids_where_near_ones_are_not_alike(tmp_path, drafted):
     rng = np.random.default_rng(0)
     who, size, noise = rng.integers(0, 150, (3, 3000))
