@@ -2,6 +2,7 @@
 
     python -m benchmarks.on_call faults FOLDER    60 nights with four things that go wrong
     python -m benchmarks.on_call year FOLDER      2013 as it was, to count false alarms
+    python -m benchmarks.on_call slide FOLDER     each night, 2% more of the delays come as 0
     python -m benchmarks.on_call status FOLDER    times `status` and `dashboard` on 1,000 nights
 
 Notifications go to a server that this script starts on loopback.
@@ -12,6 +13,8 @@ import csv
 import datetime as dt
 import functools
 import operator
+import random
+import shutil
 import statistics
 import sys
 import time
@@ -26,7 +29,7 @@ from pipeline_runtime.demo import lay_out
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.jobs.context import Reporter
-from pipeline_runtime.monitoring import days
+from pipeline_runtime.monitoring import days, input_checks
 from pipeline_runtime.runner.execute import execute
 from pipeline_runtime.runner.start import start_run
 from pipeline_runtime.runs.record import RunOptions
@@ -39,11 +42,14 @@ from tests.support.pipelines import headrace, write_spec
 NIGHTS = days_between(dt.date(2013, 8, 15), dt.date(2013, 10, 13))
 BAD_DAY, MISSING, ROLLBACK, UNFREEZE, DRIFT = (NIGHTS[n] for n in (10, 17, 22, 29, 32))
 DRIFT_A_NIGHT = 1  # minutes, by which a clock that drifts adds to every departure delay
+SLIDE_A_NIGHT = 0.02  # the further share of departure delays that come as 0
+SLIDE_STARTS = [dt.date(2013, month, 10) for month in (3, 7, 9, 11)]
+SLIDE_NIGHTS = 14
 CAUSES = {
-    "a bad day": f"{BAD_DAY} failed its checks.\n  Column distance",
+    "a bad day": f"{BAD_DAY} failed its checks. Column distance",
     "a missing file": f"{MISSING}.csv",
     "a rollback": "A rollback by",
-    "a slow drift": "dep_delay has shifted",
+    "a slow drift": "dep_delay has",
 }
 
 
@@ -130,13 +136,45 @@ def year(folder: Path, every: int, inbox: Inbox, children: Children) -> None:
         print(date, status, flush=True)
         step = 1 if status == "failed" or date == last else min(every, 14, (last - date).days)
         date += dt.timedelta(days=step)
-    monitored = days.read(spec.open_store(), None)[::-1]
-    degraded = [each for each in monitored if each.decline]
-    for each in degraded:
-        print(each.date, each.decline and each.decline.words)
-    print(
-        f"{len(degraded)} of {len(monitored)} days: {len(degraded) / len(monitored):.1%} degraded"
-    )
+    monitored = days.read(spec.open_store(), None)
+    told = [(each.date, each.decline.words) for each in monitored if each.decline]
+    told += [(e.date, e.words()) for e in input_checks.read(spec.open_store(), None) if e.shifts]
+    for date, words in sorted(told):
+        print(date, words)
+    for name, months in {"January to June": range(1, 7), "July on": range(7, 13)}.items():
+        count = len({date for date, _ in told if date.month in months})
+        total = sum(each.date.month in months for each in monitored)
+        print(f"{name}: an alert on {count} of {total} days ({count / total:.1%})")
+
+
+def _skill(spec: Spec, date: dt.date) -> float:
+    return days.read(spec.open_store(), 1, date)[0].scoring.day.skill or 0.0
+
+
+def slide(folder: Path, every: int, inbox: Inbox, children: Children) -> None:
+    """From four dates. The skill that is lost is against a copy whose nights are untouched."""
+    for start in SLIDE_STARTS:
+        spec, rng = flights(folder / str(start), inbox), random.Random(0)
+        assert night(spec, start, children) == "published"
+        copy = shutil.copytree(folder / str(start), folder / f"{start}-untouched")
+        untouched = load_spec(copy / Path(spec.path).name)
+        for number in range(1, SLIDE_NIGHTS + 1):
+            date, share = start + dt.timedelta(days=number), SLIDE_A_NIGHT * number
+            spoil(
+                folder / str(start) / "flights" / f"{date}.csv",
+                "dep_delay",
+                lambda minutes, share=share, rng=rng: 0 if rng.random() < share else minutes,  # type: ignore[misc]
+            )
+            night(spec, date, children, "monitor" if number % every else None)
+            if told := [each for each in inbox.take() if "dep_delay" in each["message"]]:
+                break
+        else:
+            sys.exit(f"From {start}, {SLIDE_NIGHTS} nights raised no alert.")
+        night(untouched, date, children, "monitor")
+        inbox.take()
+        lost = 1 - _skill(spec, date) / _skill(untouched, date)
+        print(f"From {start}: night {number}, with {lost:.0%} of the skill gone.")
+        print(f"  {told[0]['message'].splitlines()[0]}", flush=True)
 
 
 def status(folder: Path) -> None:
@@ -155,15 +193,16 @@ def status(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["faults", "year", "status"])
+    parser.add_argument("what", choices=["faults", "year", "slide", "status"])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--train-every", type=int, help="days; by default 14 and 56")
+    parser.add_argument("--train-every", type=int, help="days; by default 14, 56 and 1")
     arguments = parser.parse_args()
     folder = arguments.folder.resolve()
     if arguments.what == "status":
         status(folder)
         return
-    replay, every = {"faults": (faults, 14), "year": (year, 56)}[arguments.what]
+    replays = {"faults": (faults, 14), "year": (year, 56), "slide": (slide, 1)}
+    replay, every = replays[arguments.what]
     with Inbox() as inbox, Children(keep=True) as children:
         replay(folder, arguments.train_every or every, inbox, children)
 

@@ -57,6 +57,7 @@ class ColumnDrift(Frozen):
 class Decline(Frozen):
     since: dt.date  # the first day of this spell
     words: str
+    lost: float | None = None  # the skill that is gone
 
 
 class MonitoredDay(Frozen):

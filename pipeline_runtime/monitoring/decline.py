@@ -6,6 +6,7 @@ day, which on real data is far more than sampling error.
 """
 
 import datetime as dt
+import itertools
 import math
 import statistics
 from collections.abc import Iterator, Sequence
@@ -23,6 +24,14 @@ _ASSUMED_SPREAD, _ASSUMED_DAYS = 0.2, 3
 _INFLATION = 2.0  # of the variance of a mean, since neighbouring days are alike
 _NOTABLE = 0.05  # a change of this share of the rows is worth naming
 _COLUMNS_NAMED = 3
+# A large loss needs less proof than a small one. It is looked for over this many days,
+_LASTING_DAYS = 5
+# in which the median day has lost this share of the skill,
+_LARGE_LOSS = 0.4
+# by this many standard deviations,
+_LASTING_LIMIT = 1.75
+# against the best fortnight of this many days. So a slide can't take its reference down with it.
+MEMORY_DAYS = 84
 
 
 def _norm(skills: Sequence[float], error: float) -> tuple[float, float]:
@@ -56,6 +65,26 @@ def fall(skills: Sequence[float], error: float, expected: float | None) -> int |
     return WEEK if usual - recent > _WEEK_LIMIT * of_mean and not has_recovered else None
 
 
+def lasting_loss(skills: Sequence[float], error: float) -> float | None:
+    """The skill that has been gone for the last days, if it is much. `skills` is newest first."""
+    recent = skills[:_LASTING_DAYS]
+    earlier = skills[_LASTING_DAYS : _LASTING_DAYS + MEMORY_DAYS][::-1]
+    if len(earlier) < _LASTING_DAYS:
+        return None
+    starts = range(0, len(earlier) - 2 * WEEK + 1, WEEK)
+    spans = [earlier[at : at + 2 * WEEK] for at in starts]
+    # While the record is short, a slide may have begun within its first fortnight.
+    spans += [earlier[:WEEK]] if len(earlier) < 4 * WEEK else []
+    usual = max(map(statistics.median, spans))
+    # From one day to the next, so that a slide is not taken for chance.
+    steps = [later - before for before, later in itertools.pairwise(earlier)]
+    deviation = max(spread(steps) / math.sqrt(2), error)
+    lost = usual - statistics.median(recent)
+    is_large = usual > 0 and lost > max(_LARGE_LOSS * usual, _LASTING_LIMIT * deviation)
+    has_recovered = usual - skills[0] < lost / 2
+    return lost if is_large and not has_recovered else None
+
+
 def assess(day: MonitoredDay, earlier: Sequence[MonitoredDay]) -> Decline | None:
     """`earlier` is newest first."""
     own, held_out = day.scoring.day, day.scoring.held_out
@@ -67,13 +96,24 @@ def assess(day: MonitoredDay, earlier: Sequence[MonitoredDay]) -> Decline | None
     }
     series, skills = zip(*known.values(), strict=True)
     length = fall(skills, own.error, held_out.skill if held_out else None)
-    if length is None:
+    if length is not None:
+        before = skills[length:] or [(held_out and held_out.skill) or 0.0]
+        lost = statistics.median(before) - statistics.fmean(skills[:length])
+        figures = _figures(series[:length], series[length:])
+    elif (lasting := lasting_loss(skills, own.error)) is not None:
+        length, lost = _LASTING_DAYS, lasting
+        now = statistics.median(skills[:length])
+        figures = (
+            f"In the {length} days to {day.date}, it saved {percent(max(now, 0))} of a constant's "
+            f"loss, where the live model used to save {percent(now + lost)}."
+        )
+    else:
         return None
     # A spell goes on through a few better days, so that it gives one alert.
     lately = day.date - dt.timedelta(days=WEEK)
     since = next((e.decline.since for e in alike if e.decline and e.date >= lately), day.date)
-    words = [_figures(series[:length], series[length:]), *_causes(day, series[length:])]
-    return Decline(since=since, words=" ".join(words))
+    words = " ".join([figures, *_causes(day, series[length:])])
+    return Decline(since=since, words=words, lost=lost)
 
 
 def _figures(recent: Sequence[MonitoredDay], before: Sequence[MonitoredDay]) -> str:

@@ -11,8 +11,19 @@ from pipeline_runtime.summaries.numbers import Sketch
 _COMMON_SHARE = 0.01  # rarer values are pooled, or chance alone would look like drift
 
 
+def alike(one: Sketch, other: Sketch) -> list[Sketch]:
+    """Both in the coarser one's precision. An older model's summaries hold 0.1 in 32 bits."""
+    with np.errstate(over="ignore"):
+        rounded = [each.values.astype(np.float32).astype(np.float64) for each in (one, other)]
+    pairs = list(zip(rounded, (one, other), strict=True))
+    if any(np.array_equal(values, each.values) for values, each in pairs):
+        return [Sketch.merge([Sketch(values, each.weights)]) for values, each in pairs]
+    return [one, other]
+
+
 def between_numbers(one: Sketch, other: Sketch) -> float:
     """The Kolmogorov-Smirnov distance."""
+    one, other = alike(one, other)
     points = np.union1d(one.values, other.values)
     return float(np.abs(one.shares_up_to(points) - other.shares_up_to(points)).max())
 
@@ -27,7 +38,7 @@ def between_categories(one: Categories, other: Categories) -> float:
     return float(np.abs(gaps).sum() + abs(np.sum(gaps))) / 2
 
 
-def _distance(usual: ColumnSummary, own: ColumnSummary) -> float | None:
+def distance(usual: ColumnSummary, own: ColumnSummary) -> float | None:
     if usual.categories and own.categories and usual.categories.total and own.categories.total:
         return between_categories(usual.categories, own.categories)
     if usual.numbers and own.numbers and usual.numbers.moments.count and own.numbers.moments.count:
@@ -47,7 +58,7 @@ def columns(
         ColumnDrift(
             column=name,
             importance=importance.get(name),
-            distance=None if name in times else _distance(usual, own),
+            distance=None if name in times else distance(usual, own),
             missing=own.missing / own.rows,
             usual_missing=usual.missing / usual.rows,
             unseen=scoring.day.unseen.get(name),

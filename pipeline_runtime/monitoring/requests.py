@@ -31,11 +31,14 @@ class RequestCheck(Frozen):
 
     @property
     def words(self) -> str:
+        return self.described(with_values=True)
+
+    def described(self, *, with_values: bool) -> str:
         if not self.matched:
             return f"No request on {self.date} has `keys` that name one row of the source."
         named = (
-            f"{each.column} differs in {each.share:.0%} (sent {each.sent}, where the source has "
-            f"{each.stored})"
+            f"{each.column} differs in {each.share:.0%}"
+            + (f" (sent {each.sent}, where the source has {each.stored})" if with_values else "")
             for each in self.skewed[:_COLUMNS_NAMED]
         )
         more = len(self.skewed) - _COLUMNS_NAMED

@@ -8,13 +8,11 @@ import datetime as dt
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
-from croniter import croniter
-
 from pipeline_runtime import dates
+from pipeline_runtime.spec.schedule import cron
 
 _DAY = dt.timedelta(days=1)
 _INSTANT = dt.timedelta(seconds=1)
-_PRESETS = {"@quarterly": "0 0 1 */3 *"}  # Airflow has this one, and croniter lacks it
 
 
 @dataclass(frozen=True, order=True)
@@ -40,21 +38,17 @@ class Night:
         return self.wall.replace(tzinfo=ZoneInfo(timezone)).astimezone(dt.UTC)
 
 
-def _cron(schedule: str, start: dt.datetime) -> croniter:
-    return croniter(_PRESETS.get(schedule, schedule), start)
-
-
 def is_schedule(schedule: str) -> bool:
     """Whether this is a cron expression of five fields, or a preset, that ever fires."""
     try:
-        _cron(schedule, dt.datetime(2000, 1, 1)).get_next(dt.datetime)
+        cron(schedule, dt.datetime(2000, 1, 1)).get_next(dt.datetime)
     except (ValueError, KeyError):
         return False
     return len(schedule.split()) in (1, 5)
 
 
 def _after(schedule: str, wall: dt.datetime) -> Night:
-    return Night(_cron(schedule, wall).get_next(dt.datetime))
+    return Night(cron(schedule, wall).get_next(dt.datetime))
 
 
 def _first_for(schedule: str, day: dt.date) -> Night:
@@ -73,7 +67,7 @@ def next_due(
     if schedule is None:
         return None
     wall = now.astimezone(ZoneInfo(timezone)).replace(tzinfo=None, microsecond=0, fold=0)
-    candidates = [Night(_cron(schedule, wall + _INSTANT).get_prev(dt.datetime))]
+    candidates = [Night(cron(schedule, wall + _INSTANT).get_prev(dt.datetime))]
     if last:
         candidates.append(_after(schedule, last.wall))
     if earliest:
@@ -91,7 +85,7 @@ def neighbours(schedule: str | None, days: set[dt.date]) -> list[Night]:
     """The other runs that a backfill would have just before and just after those of these days."""
     schedule, found = schedule or "@daily", set()
     for day in days:
-        earlier = _cron(schedule, dt.datetime.combine(day + _DAY, dt.time())).get_prev(dt.datetime)
+        earlier = cron(schedule, dt.datetime.combine(day + _DAY, dt.time())).get_prev(dt.datetime)
         found |= {_first_for(schedule, Night(earlier).date), _first_for(schedule, day + _DAY)}
     return sorted(night for night in found if night.date not in days)
 

@@ -18,7 +18,7 @@ from pipeline_runtime.report.rendering import template
 from pipeline_runtime.report.timelines import Marks, Timeline
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.gate import METRICS
-from pipeline_runtime.status import alerts
+from pipeline_runtime.status import ages
 from pipeline_runtime.status.nights import NightRecord
 from pipeline_runtime.status.state import State, dashboard_path
 from pipeline_runtime.store import files
@@ -49,7 +49,7 @@ def render(state: State) -> str:
         spec=spec,
         state=state,
         attention=state.attention(),
-        age=live and alerts.age_words(alerts.age(spec, live, state.now)),
+        age=live and ages.words(ages.since(spec, live.live.date, state.now)),
         nights=nights,
         tally=collections.Counter(each.status for each in nights).most_common(),
         cause=lambda night: split_advice(night.reason or "")[0],

@@ -1,4 +1,4 @@
-"""What follows a run: the dashboard and the notifications. Neither can fail it."""
+"""The dashboard and the notifications that go with a run. Neither can fail it."""
 
 import contextlib
 import datetime as dt
@@ -34,26 +34,52 @@ def redraw(spec: Spec, store: Store, reporter: Reporter) -> None:
         dashboard.write(spec, store, dt.datetime.now(dt.UTC))
 
 
-def _tell(spec: Spec, store: Store, reporter: Reporter, raised: Iterable[Alert]) -> None:
+def tell(spec: Spec, store: Store, reporter: Reporter, raised: Iterable[Alert]) -> None:
     redraw(spec, store, reporter)
+    _notify(spec, store, reporter, raised)
+
+
+def _notify(spec: Spec, store: Store, reporter: Reporter, raised: Iterable[Alert]) -> None:
     if spec.notify.urls:
         with _warning_only(reporter, "No notification was sent."):
             notify.send(spec, store, raised, reporter.warn)
 
 
+def _of_the_killed(spec: Spec, store: Store) -> Iterator[Alert]:
+    for night in nights.read(spec, store, _KILLED_LOOKED_FOR):
+        if night.status == "killed":
+            yield from filter(None, [alerts.of_night(spec, night, None)])
+
+
+def before_run(spec: Spec, store: Store, reporter: Reporter) -> None:
+    """Tells of killed runs now, since what killed them may kill this one too."""
+    _notify(spec, store, reporter, _of_the_killed(spec, store))
+
+
+def after_stop(spec: Spec, record: RunRecord, reporter: Reporter) -> None:
+    """Of a run that was told to stop, and has a moment left."""
+    with _warning_only(reporter, "The run's end was not recorded."):
+        options = record.request().options
+        night = nights.of_run(record.store, options.date, record.id)
+        if night and night.status == "running":
+            nights.write(record.store, night.but(status="killed", reason=nights.STOPPED))
+        if not options.backfill:
+            tell(spec, record.store, reporter, _of_the_killed(spec, record.store))
+
+
 def after_run(spec: Spec, record: RunRecord, reporter: Reporter) -> None:
-    _tell(spec, record.store, reporter, _raised_by(spec, record))
+    tell(spec, record.store, reporter, _raised_by(spec, record))
 
 
 def after_backfill(
     spec: Spec, store: Store, ended: Sequence[Backfilled], reporter: Reporter
 ) -> None:
-    _tell(spec, store, reporter, [alerts.of_backfill(ended)] if ended else [])
+    tell(spec, store, reporter, [alerts.of_backfill(spec, ended)] if ended else [])
 
 
 def after_change(spec: Spec, store: Store, change: Change, reporter: Reporter) -> None:
     """Of a promotion or a rollback."""
-    _tell(spec, store, reporter, [alerts.of_change(spec, change)])
+    tell(spec, store, reporter, [alerts.of_change(spec, change)])
 
 
 def _raised_by(spec: Spec, record: RunRecord) -> Iterator[Alert]:
@@ -63,9 +89,9 @@ def _raised_by(spec: Spec, record: RunRecord) -> Iterator[Alert]:
         now = day_bounds(date, spec.timezone)[1]
     state = State.read(spec, record.store, now)
     own = nights.of_run(record.store, date, record.id)
-    killed = [each for each in state.nights[:_KILLED_LOOKED_FOR] if each.status == "killed"]
-    for night in filter(None, [*killed, own]):
-        yield from filter(None, [alerts.of_night(spec, night, state.freeze)])
-    if own and own.newly_live and state.live and state.live.run == record.id:
-        yield alerts.of_change(spec, state.live)
+    yield from _of_the_killed(spec, record.store)
+    if own:
+        yield from filter(None, [alerts.of_night(spec, own, state.freeze)])
+    if own and own.newly_live and state.decision and state.decision.run == record.id:
+        yield alerts.of_change(spec, state.decision)
     yield from state.of_live_model()

@@ -28,6 +28,9 @@ def run_backfill(
             reporter.date_started(date)
             try:
                 result = execute(start_run(spec, store, options, reporter, children, finder=finder))
+            except (SystemExit, KeyboardInterrupt):
+                ended.append(Backfilled(date=date, status="killed"))
+                raise
             except Exception as error:
                 ended.append(Backfilled(date=date, status="failed", reason=describe(error)))
                 if not isinstance(error, DataError):

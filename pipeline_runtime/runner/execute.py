@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Sequence
 
 from pipeline_runtime.runner import results
+from pipeline_runtime.runner.aftermath import after_stop
 from pipeline_runtime.runs.record import RunResult
 from pipeline_runtime.runs.run import Run
 from pipeline_runtime.steps import analyze
@@ -41,5 +42,8 @@ def execute(run: Run) -> RunResult:
             failed = results.finish(run, error)
             error.add_note(f"Report: {failed.report}")
         error.add_note(f"Log: {run.reporter.path}")
+        raise
+    except SystemExit:  # how the command takes SIGTERM
+        after_stop(run.spec, run.record, run.reporter)
         raise
     return results.finish(run)

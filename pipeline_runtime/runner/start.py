@@ -11,6 +11,7 @@ from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.registry import serving_folder
 from pipeline_runtime.registry.live import warm_start_model
 from pipeline_runtime.runner import results
+from pipeline_runtime.runner.aftermath import before_run
 from pipeline_runtime.runner.repair import repair
 from pipeline_runtime.runs.record import (
     RunOptions,
@@ -90,6 +91,7 @@ def start_run(
     Several runs that share a `finder` look at each day once. A run with a `run_id` is Airflow's.
     """
     steps_of(spec, options.until)  # a misspelt step is refused before any file is read
+    before_run(spec, store, reporter)
     with reporting_absent_data(spec, store, options, run_id, actor, reporter):
         partitions = (finder or Finder(spec, store)).partitions(options.date)
     repairs: list[str] = []

@@ -18,6 +18,7 @@ from pipeline_runtime.store.documents import encode_document, read_all, read_doc
 from pipeline_runtime.store.store import Store
 
 _KILLED = "The run stopped without a result: it was killed, or its machine went down."
+STOPPED = "The run was told to stop before it ended, as by a time limit or a shutdown."
 
 
 class NightRecord(Frozen):

@@ -1,4 +1,4 @@
-"""The monitor step: how the live model did on the days whose labels have arrived.
+"""The monitor step: whether the inputs have moved, and how the live model did on labelled days.
 
 It comes before training, so it is done whether or not a new model is made. It never fails a run.
 """
@@ -8,7 +8,6 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from pipeline_runtime.artifacts.dataset import Dataset, DatasetPartition
-from pipeline_runtime.artifacts.judgement import JUDGEMENT
 from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.summary import SUMMARY
@@ -22,10 +21,8 @@ from pipeline_runtime.runs.run import Run, describe
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.steps import lookups
 from pipeline_runtime.steps.step import Step
+from pipeline_runtime.steps.watch_inputs import CATCH_UP, importance_of, watch_inputs
 from pipeline_runtime.store.fingerprint import digest
-from pipeline_runtime.store.store import Store
-
-_CATCH_UP = 14  # the most days that one run scores, after nights that failed or were not run
 
 
 class ScoreDays(Job[list[Scoring | None]]):
@@ -51,6 +48,10 @@ class CompareRequests(Job[RequestCheck]):
 def monitor(run: Run) -> None:
     if run.options.backfill and not run.options.publish:
         return
+    try:
+        watch_inputs(run)
+    except Exception as error:
+        run.reporter.warn(f"The inputs could not be monitored. {describe(error)}")
     try:
         for model, group in itertools.groupby(list(_pending(run)), lambda pair: pair[0]):
             _monitor(run, model, [day for _, day in group])
@@ -97,14 +98,14 @@ def _mature_days(run: Run) -> list[DatasetPartition]:
         )
         for member in run.plan.members
     ]
-    return [each for each in found if each.date and each.counts.test][-_CATCH_UP:]
+    return [each for each in found if each.date and each.counts.test][-CATCH_UP:]
 
 
 def _pending(run: Run) -> Iterator[tuple[str, DatasetPartition]]:
     """Each day that is new or has changed, with the model that was live on it."""
     store, label = run.store, _meaning(run.spec.label)
     mature = _mature_days(run) if history.latest(store) else []
-    done = {each.date: each for each in days.read(store, 2 * _CATCH_UP, run.plan.date)}
+    done = {each.date: each for each in days.read(store, 2 * CATCH_UP, run.plan.date)}
     for day in mature:
         assert day.date
         earlier = done.get(day.date)
@@ -116,17 +117,11 @@ def _pending(run: Run) -> Iterator[tuple[str, DatasetPartition]]:
             yield entry.model, day
 
 
-def _importance(store: Store, model: str) -> dict[str, float]:
-    verdict = entries.verdict_of(store, model)
-    judgement = store.find(JUDGEMENT, verdict.judgement if verdict else None)
-    return dict(judgement.facts.importance) if judgement else {}
-
-
 def _monitor(run: Run, model: str, pending: Sequence[DatasetPartition]) -> None:
     from pipeline_runtime.monitoring import decline, drift
     from pipeline_runtime.summaries.columns import TableSummary, read_summary
 
-    store, importance = run.store, _importance(run.store, model)
+    store, importance = run.store, importance_of(run.store, model)
     with lookups.columns_of(model, run) as maker:
         made = maker.plan.enriched_by_partition
         scorings = run.call(
@@ -149,7 +144,7 @@ def _monitor(run: Run, model: str, pending: Sequence[DatasetPartition]) -> None:
             columns=tuple(drift.columns(training, own, scoring, importance, times)),
         )
         before = day.date - dt.timedelta(days=1)
-        earlier = days.read(store, decline.WEEK + decline.REFERENCE_DAYS, before)
+        earlier = days.read(store, decline.WEEK + decline.MEMORY_DAYS, before)
         day = day.model_copy(update={"decline": decline.assess(day, earlier)})
         days.write(store, day)
         _tell(run, day)

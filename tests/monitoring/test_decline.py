@@ -19,7 +19,7 @@ def assessed(skills, shifts=None):
     earlier = []
     for n, skill in enumerate(skills):
         day = monitored(FIRST + dt.timedelta(days=n), skill, shift=shifts[n] if shifts else 0.02)
-        earlier.insert(0, day.model_copy(update={"decline": decline.assess(day, earlier[:63])}))
+        earlier.insert(0, day.model_copy(update={"decline": decline.assess(day, earlier[:91])}))
     return [each.decline for each in reversed(earlier)]
 
 
@@ -42,6 +42,20 @@ def test_a_slow_decline_is_one_spell_that_names_the_column_that_moved(seed):
     assert first <= 20
     assert {each.since for each in found if each} == {FIRST + dt.timedelta(days=40 + first)}
     assert "price has shifted" in found[20].words
+
+
+@pytest.mark.parametrize("healthy", [7, 40])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_slide_that_halves_the_skill_of_noisy_data_does_not_take_its_reference_along(
+    healthy, seed
+):
+    rng, kept = random.Random(seed), [1] * healthy + [1 - min(n, 28) / 56 for n in range(1, 39)]
+    assert any(assessed([share * rng.gauss(0.5, 0.1) for share in kept])[healthy:])
+
+
+def test_five_days_with_half_the_skill_are_a_decline_however_noisy_the_data():
+    found = assessed([0.5, 0.62, 0.55, 0.38, 0.43] * 8 + [0.25] * 5)
+    assert not any(found[:40]) and "used to save 50%" in found[-1].words
 
 
 def test_one_bad_day_is_degraded_alone_and_blames_no_input():

@@ -58,6 +58,7 @@ def test_a_column_that_callers_send_in_cents_is_named(tmp_path, run_pipeline):
     assert [(each.column, each.share) for each in found.skewed] == [("price", wrong / 198)]
     assert message["title"] == f"clicks: Callers send columns differently, since {today}"
     assert "price differs in" in message["message"]
+    assert found.skewed[0].sent in found.words and "(sent " not in message["message"]
 
 
 def test_a_spell_of_skew_lasts_until_it_ends_or_a_new_column_joins(tmp_path):

@@ -79,6 +79,7 @@ def week(tmp_path_factory, run_pipeline):
         seen.models = headrace("models", spec()).stdout
         seen.lineage = headrace("models", spec(), "2024-06-07").stdout
         seen.promoted = headrace("promote", spec(), "2024-06-07")
+        seen.replaced = status(spec()), headrace("status", spec()).stdout
         seen.store = load_spec(spec()).open_store()
     return seen
 
@@ -113,7 +114,11 @@ def test_a_freeze_holds_models_and_is_told_once(week):
         True,
         "2024-06-04",
     )
-    assert (week.unfreeze[1]["frozen"], week.unfreeze[1]["attention"]) == (False, [])
+    ended, after = week.unfreeze
+    promote = f"headrace promote {week.folder / 'spec.yaml'} {after['waiting']}"
+    assert (after["frozen"], kinds(after)) == (False, ["held"])
+    assert promote in ended.stdout and promote in message["message"]
+    assert promote in after["attention"][0]["next_step"]
     assert week.thawed.result.status == "published"
 
 
@@ -140,11 +145,12 @@ def test_each_day_is_scored_by_the_model_that_was_live_on_it(week):
 
 
 def test_a_decline_is_told_with_its_cause_although_training_fails(week):
-    failed, degraded = week.untrainable.told
+    failed, shifted, degraded = week.untrainable.told
+    assert shifted["title"] == "clicks: The input price has shifted, since 2024-06-07"
     assert failed["title"] == "clicks: The run for 2024-06-07 failed at train"
     assert degraded["title"] == "clicks: The live model is degraded, since 2024-06-07"
     assert "price is missing in 2" in degraded["message"]
-    assert kinds(week.untrainable.status) == ["failed", "degraded"]
+    assert kinds(week.untrainable.status) == ["failed", "degraded", "degraded"]
 
 
 def test_when_both_models_fail_the_test_data_is_blamed_and_promote_is_not_offered(week):
@@ -153,7 +159,7 @@ def test_when_both_models_fail_the_test_data_is_blamed_and_promote_is_not_offere
     assert "the test rows (2024-06-07)" in held["message"]
     assert "promote" not in held["message"]
     assert "`gate.max_age` is 12h" in stale["message"]
-    assert kinds(week.spoilt.status) == ["held", "stale", "degraded"]
+    assert kinds(week.spoilt.status) == ["held", "stale", "degraded", "degraded"]
 
 
 def test_the_gates_objection_is_shown_by_models_and_by_promote(week):
@@ -162,41 +168,71 @@ def test_the_gates_objection_is_shown_by_models_and_by_promote(week):
     assert "\\n" not in week.lineage
 
 
+def test_scores_and_alerts_stay_with_the_model_that_was_measured(week):
+    found, text = week.replaced
+    old, new = found["monitoring"]["model"][:12], found["live"]["id"]
+    assert {each["model"] for each in week.spoilt.status["attention"][1:]} == {old} != {new}
+    assert "degraded" not in kinds(found)
+    assert f"{new} has not been measured yet" in text and f"{old}: log loss" in text
+    standings = [(each["status"], each["standing"]) for each in found["nights"]]
+    assert (standings[0], standings[2]) == (("held", "promoted"), ("held", "rolled back"))
+
+
 def test_no_file_in_the_store_holds_the_url(week):
     paths = [path for path in Path(week.store.root).rglob("*") if path.is_file()]
     assert [path for path in paths if b"sesame" in path.read_bytes()] == []
 
 
-def test_a_killed_run_is_shown_and_the_next_run_tells_of_it(tmp_path, run_pipeline):
-    write_days(tmp_path, days=5, rows=50)
-    stuck = tmp_path / "stuck"
+def stop_a_run(folder, how, **keys):
+    """Gives the status while it ran."""
+    stuck, pids = folder / "stuck", folder / "stuck.pids"
     stuck.write_text('#!/bin/sh\necho $$ >> "$0.pids"\nexec sleep 600\n')
     stuck.chmod(0o755)
-    spec = write_spec(tmp_path, interpreters={"beam": str(stuck)})
-    command = [
-        "-P",
-        "-m",
-        "pipeline_runtime.cli",
-        "run",
-        spec,
-        "--date=2024-06-04",
-        "--until=check",
-    ]
-    with subprocess.Popen([sys.executable, *command]) as process:
-        while not (tmp_path / "stuck.pids").exists():
+    pids.unlink(missing_ok=True)
+    spec = write_spec(folder, interpreters={"beam": str(stuck)}, **keys)
+    command = ["-P", "-m", "pipeline_runtime.cli", "run", spec, "--date=2024-06-04"]
+    with subprocess.Popen([sys.executable, *command, "--until=check"]) as process:
+        while not pids.exists():
             assert process.poll() is None
             time.sleep(0.1)
         during = status(spec)
-        process.kill()
-    for pid in (tmp_path / "stuck.pids").read_text().split():
-        os.kill(int(pid), signal.SIGKILL)
+        process.send_signal(how)
+        for pid in pids.read_text().split() if how == signal.SIGKILL else ():
+            process.wait()
+            os.kill(int(pid), signal.SIGKILL)
+    return during
+
+
+KILLED = "clicks: The run for 2024-06-04 was killed"
+
+
+def test_a_killed_run_is_shown_and_the_next_run_tells_of_it(tmp_path, run_pipeline):
+    write_days(tmp_path, days=5, rows=50)
+    during, spec = stop_a_run(tmp_path, signal.SIGKILL), tmp_path / "spec.yaml"
     assert (during["nights"][0]["status"], during["attention"]) == ("running", [])
     after = status(spec)
     assert (after["nights"][0]["status"], kinds(after)) == ("killed", ["failed"])
     with Inbox() as inbox:
         run_pipeline(write_spec(tmp_path, notify={"urls": inbox.url}), "2024-06-05", until="check")
-        assert [e["title"] for e in inbox.take()] == ["clicks: The run for 2024-06-04 was killed"]
+        assert [e["title"] for e in inbox.take()] == [KILLED]
     assert status(spec)["attention"] == []
+
+
+def test_it_is_told_although_the_next_run_is_killed_too(tmp_path):
+    write_days(tmp_path, rows=50)
+    with Inbox() as inbox:
+        for _ in range(2):
+            stop_a_run(tmp_path, signal.SIGKILL, notify={"urls": inbox.url})
+        assert [e["title"] for e in inbox.take()] == [KILLED]
+
+
+def test_a_run_that_is_told_to_stop_says_so_itself(tmp_path):
+    write_days(tmp_path, rows=50)
+    with Inbox() as inbox:
+        stop_a_run(tmp_path, signal.SIGTERM, notify={"urls": inbox.url})
+        (message,) = inbox.take()
+    assert (message["title"], message["type"]) == (KILLED, "failure")
+    assert "told to stop" in (tmp_path / "headrace-store/clicks/index.html").read_text()
 
 
 def test_a_backfill_sends_one_summary_and_puts_warnings_under_their_dates(tmp_path):
@@ -210,4 +246,5 @@ def test_a_backfill_sends_one_summary_and_puts_warnings_under_their_dates(tmp_pa
     assert ended.returncode == 3
     assert "warning: 2024-06-05: Partition 2024-06-05: 1 row was rejected" in ended.stderr
     assert message["title"] == "clicks: The backfill of 2024-06-04 to 2024-06-07 has ended"
+    assert message["type"] == "failure"
     assert message["message"].startswith("2 partial, 2 failed.\n2024-06-06 failed: No data")

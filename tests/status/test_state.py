@@ -21,7 +21,7 @@ from pipeline_runtime.store import files
 from pipeline_runtime.store.leases import Lease
 from tests.support.history import LAST, night, write_history
 from tests.support.inbox import Inbox
-from tests.support.pipelines import write_spec
+from tests.support.pipelines import headrace, write_spec
 
 DAY = dt.timedelta(days=1)
 NOW = dt.datetime.combine(LAST + DAY, dt.time(9), dt.UTC)
@@ -74,6 +74,32 @@ def test_a_model_is_stale_when_no_run_comes(spec):
     assert "scheduler" in stale.next_step
 
 
+@pytest.mark.parametrize(
+    ("schedule", "allowed"),
+    [("0 2 * * *", 3), ("@hourly", 3), ("0 2 * * 1-5", 7), ("@weekly", 15), ("@monthly", 63)],
+)
+def test_without_max_age_the_schedule_says_when_a_model_is_stale(tmp_path, schedule, allowed):
+    spec = load_spec(write_spec(tmp_path, schedule=schedule))
+    write_history(spec, 2)
+    assert state(spec, now=NOW + (allowed - 1) * DAY).attention() == []
+    (stale,) = state(spec, now=NOW + allowed * DAY).attention()
+    assert stale.kind == "stale" and f"the schedule allows {allowed}d" in stale.cause
+
+
+def test_nights_that_find_the_data_unchanged_keep_a_scheduled_model_fresh(tmp_path):
+    spec = load_spec(write_spec(tmp_path, schedule="@daily"))
+    write_history(spec, 1)
+    same = night(LAST + 9 * DAY, model=night(LAST).model)
+    assert state(spec, same, now=NOW + 9 * DAY).attention() == []
+
+
+def test_status_can_tell_of_nights_that_have_stopped(tmp_path, inbox):
+    spec = write_spec(tmp_path, schedule="@daily", notify={"urls": inbox.url})
+    write_history(load_spec(spec), 2)
+    assert [headrace("status", spec, "--notify").returncode for _ in range(2)] == [4, 4]
+    assert [each["title"] for each in inbox.take()] == ["clicks: The live model is stale"]
+
+
 def test_a_run_on_another_machine_is_killed_only_once_it_is_silent(spec):
     store, running = spec.open_store(), night(LAST, "running", process={"machine": "far", "pid": 1})
     assert state(spec, running).nights[0].status == "killed"
@@ -104,7 +130,7 @@ def test_what_could_not_be_sent_is_tried_again_at_that_url_alone(tmp_path, inbox
 
 def test_only_the_events_in_when_are_sent(tmp_path, inbox):
     spec = load_spec(write_spec(tmp_path, notify={"urls": inbox.url, "when": "published"}))
-    published = ALERT.model_copy(update={"kind": "published", "key": "two"})
+    published = ALERT.model_copy(update={"kind": "published", "tone": "success", "key": "two"})
     notify.send(spec, spec.open_store(), [ALERT, published], pytest.fail)
     assert [each["type"] for each in inbox.take()] == ["success"]
 
@@ -113,7 +139,7 @@ def test_data_in_a_message_stays_text(tmp_path, inbox):
     urls = [inbox.url, f"{inbox.url}?format=html", f"{inbox.url}?format=markdown"]
     spec = load_spec(write_spec(tmp_path, notify={"urls": urls}))
     cause = "New values: <script>x</script> <!channel> @everyone [a](b) db://me:hunter2@host"
-    notify.send(spec, spec.open_store(), [ALERT.model_copy(update={"cause": cause})], pytest.fail)
+    notify.send(spec, spec.open_store(), [ALERT.model_copy(update={"summary": cause})], pytest.fail)
     text, html, markdown = (each["message"] for each in inbox.take())
     assert "<script>x</script>" in text
     assert not any(each in text for each in ("<!channel>", "@everyone", "hunter2"))

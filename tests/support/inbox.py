@@ -17,6 +17,7 @@ class Inbox:
                     inbox.messages.append(message)
                 self.send_response(inbox.status)
                 self.end_headers()
+                self.wfile.write(b'{"requestId": "1"}')  # Opsgenie and Jira answer so
 
             def log_message(self, *arguments):
                 pass
