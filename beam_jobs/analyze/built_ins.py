@@ -3,7 +3,7 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -15,6 +15,7 @@ from beam_jobs.ops.fitting import Fit, Fitted
 from beam_jobs.ops.shared_table import SharedTable
 from pipeline_runtime.artifacts.transform import VocabularyFile
 from pipeline_runtime.errors import SpecError
+from pipeline_runtime.records.precision import need_64_bits
 from pipeline_runtime.records.schema import FeatureInfo, RawInput
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.features import ListOp, Op
@@ -49,20 +50,35 @@ def feature_keys(spec: Spec) -> dict[str, str]:
     return graph_keys(names, (LABEL, WEIGHT))
 
 
-def raw_inputs(spec: Spec, names: Sequence[str] | None = None) -> tuple[RawInput, ...]:
+def raw_inputs(
+    spec: Spec, names: Sequence[str] | None = None, wide: Collection[str] = ()
+) -> tuple[RawInput, ...]:
     """Of the columns that features use, unless `names` gives others."""
     keys = graph_keys(names := names or spec.input_columns)
     return tuple(
-        RawInput(column=name, key=keys[name], type=spec.all_columns[name].type) for name in names
+        RawInput(column=n, key=keys[n], type=spec.all_columns[n].type, is_wide=n in wide)
+        for n in names
     )
+
+
+def _crowded_floats(spec: Spec, training: TableSummary) -> set[str]:
+    """Other floats enter the graph in 32 bits, which is what most clients send."""
+    return {
+        name
+        for name in spec.input_columns
+        if spec.all_columns[name].type in ("float", "list<float>")
+        and (numbers := training.columns[name].numbers)
+        and need_64_bits(numbers.sketch.values)
+    }
 
 
 def raw_metadata(inputs: Iterable[RawInput]) -> tft.DatasetMetadata:
     def feature(raw: RawInput) -> Any:
         size = raw.declared.vector_size
+        dtype = tf.float32 if raw.is_wide else tf.as_dtype(raw.dtype)  # a schema has one float
         if raw.declared.is_list:
-            return tf.io.VarLenFeature(tf.as_dtype(raw.dtype))
-        return tf.io.FixedLenFeature([size] if size else [], tf.as_dtype(raw.dtype))
+            return tf.io.VarLenFeature(dtype)
+        return tf.io.FixedLenFeature([size] if size else [], dtype)
 
     return tft.DatasetMetadata.from_feature_spec({raw.key: feature(raw) for raw in inputs})
 
@@ -119,10 +135,11 @@ class BuiltIns:
     def __init__(
         self, spec: Spec, training: TableSummary, vocabularies: Mapping[str, VocabularyFile]
     ) -> None:
+        self.inputs = raw_inputs(spec, wide=_crowded_floats(spec, training))
         self.features: list[FeatureInfo] = []
         self.warnings: list[str] = []
         self._steps: list[tuple[Op, list[str], Fitted, list[FeatureInfo]]] = []
-        keys, inputs = feature_keys(spec), {raw.column: raw.key for raw in raw_inputs(spec)}
+        keys, inputs = feature_keys(spec), {raw.column: raw.key for raw in self.inputs}
         table = SharedTable()
         # Sorted, since the order of the spec's keys is not part of the fingerprint.
         for name, op in sorted(spec.features.items()):
@@ -131,6 +148,8 @@ class BuiltIns:
             fitted = fit_op(
                 op, Fit(declared, summary, spec.timezone, vocabularies.get(name), table)
             )
+            if fitted.refusal:
+                raise SpecError(f"`features.{name}`: {columns[0]} {fitted.refusal}.")
             length = op.max_length if declared.is_list and isinstance(op, ListOp) else None
             size = length or declared.vector_size
             shared: Any = {"op": op.op, "columns": columns, "is_list": declared.is_list}

@@ -23,8 +23,8 @@ from beam_jobs.execution.chain import scratch
 from pipeline_runtime.artifacts.summary import SUMMARY, SummaryArtifact
 from pipeline_runtime.artifacts.transform import TRANSFORM, TransformFacts, VocabularyFile
 from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.objectives import OBJECTIVES, objective_of
-from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, Schema
+from pipeline_runtime.objectives import OBJECTIVES
+from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, RawInput, Schema
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.steps.analyze import Analyze, CheckUserFunction
@@ -92,23 +92,20 @@ def _name_vocabularies(output: str, features: Sequence[FeatureInfo]) -> None:
 def check_user_function(context: JobContext, job: CheckUserFunction) -> None:
     from beam_jobs.analyze.user_function import UserFunction
 
-    UserFunction(context.spec).vet(context)
+    UserFunction(context.spec, raw_inputs(context.spec)).vet(context)
 
 
 def analyze(context: JobContext, job: Analyze) -> None:
     spec, store = context.spec, context.store
     draft = store.draft(TRANSFORM, job.work)
     fitted_on = [store.get(SUMMARY, each) for each in draft.recipe.summaries.values()]
-    training, inputs = _training_rows(fitted_on), raw_inputs(spec)
-    label, metadata = _label_info(spec.label, training), raw_metadata(inputs)
+    training = _training_rows(fitted_on)
+    label = _label_info(spec.label, training)
     with tempfile.TemporaryDirectory(prefix="headrace-") as folder:
         output = os.path.join(folder, "output")
         vocabularies = _local_vocabularies(context, fitted_on, training, f"{folder}/vocabularies")
         built_ins = BuiltIns(spec, training, vocabularies)
-        features, warnings = (
-            built_ins.features,
-            [*built_ins.warnings, *objective_of(label).warnings()],
-        )
+        features, warnings = built_ins.features, built_ins.warnings
         context.reporter.progress(0, 0, "writing the TFT graph")
         if spec.preprocessing:
             from beam_jobs.analyze.tft_analyzers import analyze_with_function
@@ -116,25 +113,33 @@ def analyze(context: JobContext, job: Analyze) -> None:
             features += analyze_with_function(context, built_ins, fitted_on, output)
             warnings += _missing_ints(context, training)
         else:
-            _write_graph(built_ins, type_specs(inputs), output)
+            _write_graph(built_ins, type_specs(built_ins.inputs), output)
         raw_folder = os.path.join(output, tft.TFTransformOutput.RAW_METADATA_DIR)
-        metadata_io.write_metadata(metadata, raw_folder)
+        metadata_io.write_metadata(raw_metadata(built_ins.inputs), raw_folder)
         _name_vocabularies(output, features)
-        schema = _schema(spec, tuple(features), label)
+        schema = _schema(spec, built_ins.inputs, tuple(features), label)
         notes = tuple(_negatives(training))
         facts = TransformFacts(record_schema=schema, notes=notes, warnings=tuple(warnings))
         draft.commit(draft.upload(output, "transform"), facts)
 
 
-def _schema(spec: Spec, features: tuple[FeatureInfo, ...], label: LabelInfo) -> Schema:
+def _schema(
+    spec: Spec, inputs: tuple[RawInput, ...], features: tuple[FeatureInfo, ...], label: LabelInfo
+) -> Schema:
     rules = spec.enrichment
     made = [name for name in spec.input_columns if name in rules.made]
+    # An expression must see the very number that it saw in training, as `price <= 0.1` shows.
+    needed = rules.upstream(spec.input_columns, at_serving=True)
+    read = {each for name in needed & rules.derive.keys() for each in rules.made[name].reads}
+    wide = {name for name in read if rules.all_types[name] == "float"}
+    wide |= {raw.column for raw in inputs if raw.is_wide}
     return Schema(
-        inputs=raw_inputs(spec),
+        inputs=inputs,
         features=features,
         label=label.model_copy(update={"weighted": label.weighted or spec.sample.negatives < 1}),
         enrichment=rules.only(made) if made else None,
-        request=raw_inputs(spec, rules.request_columns(spec.input_columns)) if made else (),
+        request=raw_inputs(spec, rules.request_columns(spec.input_columns), wide) if made else (),
+        wide=tuple(sorted(wide)),
     )
 
 

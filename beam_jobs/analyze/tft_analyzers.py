@@ -18,7 +18,7 @@ from tensorflow_transform.beam import analyzer_cache
 from tfx_bsl.tfxio import tensor_adapter, tensor_representation_util
 
 from beam_jobs.analyze import tft_internals
-from beam_jobs.analyze.built_ins import BuiltIns, raw_inputs, raw_metadata, type_specs
+from beam_jobs.analyze.built_ins import BuiltIns, raw_metadata, type_specs
 from beam_jobs.analyze.user_function import UserFunction
 from beam_jobs.execution.runners import Runner
 from pipeline_runtime.artifacts.analyzer_cache import ANALYZER_CACHE, AnalyzerCacheRecipe
@@ -33,7 +33,12 @@ from pipeline_runtime.store.fingerprint import Work
 from pipeline_runtime.transform.tensors import missing_value
 from pipeline_runtime.user_code import code_digests
 
-_TYPES = {"float32": pa.float32(), "int64": pa.int64(), "string": pa.large_binary()}
+_TYPES = {
+    "float32": pa.float32(),
+    "float64": pa.float64(),
+    "int64": pa.int64(),
+    "string": pa.large_binary(),
+}
 _BATCH_ROWS = 8192
 _ENTRIES = "entries.json"
 
@@ -114,11 +119,12 @@ def _commit_cache(context: JobContext, wanted: Work, folder: str) -> None:
 def _run_analyzers(
     context: JobContext,
     function: Any,
+    inputs: Sequence[RawInput],
     summaries: Sequence[SummaryArtifact],
     output: str,
     folder: str,
 ) -> None:
-    inputs, data, cache = raw_inputs(context.spec), {}, {}
+    data, cache = {}, {}
     works = {analyzer_cache.DatasetKey(s.fingerprint): _cache_work(context, s) for s in summaries}
     pipeline = beam.Pipeline(options=Runner.of(context).options(1))
     read = functools.partial(_training_batches, inputs=inputs)
@@ -157,15 +163,15 @@ def analyze_with_function(
     output: str,
 ) -> list[FeatureInfo]:
     """Write the TFT output of the built-in features and the user's. Returns the user's."""
-    user = UserFunction(context.spec)
+    user = UserFunction(context.spec, built_ins.inputs)
 
     def preprocessing_fn(raw: dict[str, Any]) -> dict[str, Any]:
         return {**user(raw), **built_ins(raw)}
 
     if user.vet(context):
         with tempfile.TemporaryDirectory(prefix="headrace-") as folder:
-            _run_analyzers(context, preprocessing_fn, summaries, output, folder)
+            _run_analyzers(context, preprocessing_fn, built_ins.inputs, summaries, output, folder)
     else:
-        specs = type_specs(raw_inputs(context.spec))
+        specs = type_specs(built_ins.inputs)
         tft_internals.write_output(preprocessing_fn, specs, output)
     return user.features(output)

@@ -1,17 +1,17 @@
 """Wraps a user's TFT function, so that its outputs are features that a model can take."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
 import tensorflow_transform as tft
 
 from beam_jobs.analyze import tft_internals
-from beam_jobs.analyze.built_ins import feature_keys, graph_keys, raw_inputs, type_specs
+from beam_jobs.analyze.built_ins import feature_keys, graph_keys, type_specs
 from beam_jobs.execution.runners import Runner
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.records.schema import FeatureInfo
+from pipeline_runtime.records.schema import FeatureInfo, RawInput
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.pipeline import LABEL, MISSING_SUFFIX, WEIGHT
 from pipeline_runtime.user_code import describe_failure, load_function
@@ -45,11 +45,11 @@ def _bounded(values: tf.Tensor) -> tf.Tensor:
 class UserFunction:
     """Calling it inside a `preprocessing_fn` gives the user's features by graph key."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, inputs: Sequence[RawInput]) -> None:
         assert spec.preprocessing
         self._path, self._columns = spec.preprocessing.file, spec.preprocessing_columns
         self._function = load_function(self._path, spec.preprocessing.function)
-        self._inputs = raw_inputs(spec)
+        self._inputs = inputs
         self._taken = feature_keys(spec) | {LABEL: LABEL, WEIGHT: WEIGHT}
         self._outputs: dict[str, tuple[str, bool, tuple[int | None, ...]]] = {}
 

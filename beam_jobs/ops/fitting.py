@@ -33,6 +33,7 @@ class Fitted:
     apply: Callable[..., Sequence[tf.Tensor]]
     info: dict[str, Any]
     warning: str | None = None
+    refusal: str | None = None  # why the op would misread this column, and the fix
 
 
 def ids_unless(missing: tf.Tensor, ids: tf.Tensor) -> list[tf.Tensor]:

@@ -4,29 +4,33 @@ import numpy as np
 import tensorflow as tf
 
 from beam_jobs.ops.fitting import Fit, Fitted, ids_unless
-from pipeline_runtime.records.precision import loses_spread
+from pipeline_runtime.records.precision import are_crowded, need_64_bits
 from pipeline_runtime.spec.features import Quantiles, Scale
 from pipeline_runtime.summaries.numbers import Numbers
 from pipeline_runtime.transform.tensors import is_missing
 
 _LARGEST = float(np.finfo(np.float32).max)
+_EXACT_INTS = 2**53  # a 64-bit float holds every whole number up to here
 
 
 def _statistics(fit: Fit) -> Numbers:
     return fit.summary.numbers or Numbers.of(np.zeros(0))
 
 
-def _warning(op: Scale | Quantiles, fit: Fit, numbers: Numbers) -> str | None:
-    if fit.column.element != "float" and numbers.low is not None and numbers.high is not None:
-        # A float column was warned of when it was read. Ints are whole until they get here.
-        bits = 24 if op.op in ("identity", "log") else 53
-        spread, peak = numbers.high - numbers.low, max(-numbers.low, numbers.high)
-        if loses_spread(spread, peak, bits) and (spread or peak > 2**53):
-            fix = "Use `zscore`, which centres it first, or" if bits == 24 else "If it is no id,"
-            return (
-                "varies too little for its size, so most of its differences are lost in a float. "
-                f"{fix} subtract a constant at the source"
-            )
+def _refusal(op: Scale | Quantiles, fit: Fit, numbers: Numbers) -> str | None:
+    distinct = numbers.sketch.values
+    why = "varies too little for its size, and most of its differences would be lost"
+    if fit.column.vector_size and are_crowded(distinct, "float32"):
+        return f"{why} in a vector's 32 bits. Declare it `list<float>` under `columns`"
+    if op.op == "identity" and need_64_bits(distinct):
+        return f"{why} in a feature's 32 bits. Use `op: zscore`, which centres it first"
+    is_rounded = fit.column.element == "int" and np.abs(distinct).max(initial=0) > _EXACT_INTS
+    if is_rounded and are_crowded(distinct, "float64"):
+        return f"{why} in 64-bit floats. Subtract a constant with `derive`, or use `op: hash`"
+    return None
+
+
+def _warning(numbers: Numbers) -> str | None:
     if numbers.low is not None and numbers.low == numbers.high:
         return f"is constant in the training rows ({numbers.low:g})"
     return None
@@ -58,7 +62,10 @@ def scale(op: Scale, fit: Fit) -> Fitted:
 
     info = {"kind": "number", "low": numbers.low, "high": numbers.high}
     return Fitted(
-        apply, info | {"packed": bool(fit.column.vector_size)}, _warning(op, fit, numbers)
+        apply,
+        info | {"packed": bool(fit.column.vector_size)},
+        _warning(numbers),
+        _refusal(op, fit, numbers),
     )
 
 
@@ -76,4 +83,4 @@ def quantiles(op: Quantiles, fit: Fit) -> Fitted:
         return ids_unless(is_missing(raw), tf.reshape(below + 1, tf.shape(raw)))
 
     info = {"kind": "id", "cardinality": op.buckets + 1, "low": numbers.low, "high": numbers.high}
-    return Fitted(apply, info, _warning(op, fit, numbers))
+    return Fitted(apply, info, _warning(numbers), _refusal(op, fit, numbers))

@@ -23,6 +23,8 @@ class Metrics:
     ) -> Outcomes:
         label = self._objective.label
         truth = np.asarray(labels).reshape(len(np.asarray(labels)), *label.shape)
+        if label.offset:
+            truth = truth.astype(np.float64) + label.offset
         # Reshaped, because (N, 1) against (N,) would broadcast to N by N without a word.
         shape = (len(truth), len(label.classes)) if label.classes else (len(truth),)
         weight = np.ones(len(truth)) if weights is None else np.asarray(weights, np.float64)
@@ -37,6 +39,7 @@ class Metrics:
         return np.concatenate([losses, self._objective.sums(rows)])
 
     def add(self, scores: ArrayLike, labels: ArrayLike, weights: ArrayLike | None = None) -> None:
+        """`labels` are as the records hold them."""
         self.count(self._outcomes(scores, labels, weights))
 
     def count(self, rows: Outcomes) -> "Metrics":

@@ -49,11 +49,8 @@ class Objective(ABC):
     def fit(targets: "ColumnSummary", label: Label) -> dict[str, Any]:
         """The fields of LabelInfo that the training rows decide."""
 
-    def warnings(self) -> list[str]:
-        return []
-
     def encode(self, targets: pa.Array) -> NDArray[Any]:
-        """What the records hold, before it is cast to `label.dtype`."""
+        """What the records hold, before `label.offset` is taken off and it is cast."""
         return np.asarray(targets.to_numpy())
 
     def unknown(self, targets: pa.Array) -> Floats:

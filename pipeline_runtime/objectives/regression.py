@@ -32,23 +32,17 @@ class Regression(Objective):
     def fit(targets: "ColumnSummary", label: Label) -> dict[str, Any]:
         assert targets.numbers
         moments = targets.numbers.moments
-        return {"mean": moments.mean, "deviation": moments.deviation or 1.0}
-
-    def warnings(self) -> list[str]:
-        if not loses_spread(4 * self.label.deviation, abs(self.label.mean), 24):
-            return []
-        return [
-            f"The label {self.label.column} varies too little for its size: records and "
-            "predictions are 32-bit floats, which keep 7 digits, so most of its differences are "
-            "lost. Subtract a constant at the source."
-        ]
+        is_crowded = loses_spread(4 * moments.deviation, moments.mean, "float32")
+        offset = moments.mean if is_crowded else 0.0
+        return {"mean": moments.mean, "deviation": moments.deviation or 1.0, "offset": offset}
 
     def losses(self, tf: Any, raw: Tensor, labels: Tensor, smoothing: float) -> Tensor:
-        centred = tf.reshape(labels, [-1, 1, 1]) - self.label.mean
+        centred = tf.reshape(labels, [-1, 1, 1]) - (self.label.mean - self.label.offset)
         return tf.square(raw - centred / (self.label.deviation or 1.0))
 
     def scores(self, tf: Any, raw: Tensor) -> Tensor:
-        return tf.reduce_mean(raw, [1, 2]) * self.label.deviation + self.label.mean
+        centred = tf.reduce_mean(raw, [1, 2]) * self.label.deviation
+        return (tf.cast(centred, tf.float64) if self.label.offset else centred) + self.label.mean
 
     def answers(self, tf: Any, scores: Tensor) -> dict[str, Tensor]:
         return {"prediction": scores}

@@ -14,6 +14,7 @@ class RawInput(Frozen):
     column: str
     key: str  # the tensor's name: the column's own, unless TensorFlow can't take that
     type: str
+    is_wide: bool = False  # a float of 64 bits
 
     @property
     def declared(self) -> Column:
@@ -22,7 +23,11 @@ class RawInput(Frozen):
     @property
     def dtype(self) -> str:
         """Bools and timestamps (microseconds) travel as int64, and images as bytes."""
-        kinds = {"float": "float32", "string": "string", "image": "string"}
+        kinds = {
+            "float": "float64" if self.is_wide else "float32",
+            "string": "string",
+            "image": "string",
+        }
         return kinds.get(self.declared.element, "int64")
 
 
@@ -75,6 +80,7 @@ class LabelInfo(Frozen):
     class_weights: tuple[float, ...] = ()  # in an export: they move predictions, not probabilities
     mean: float = 0.0
     deviation: float = 1.0
+    offset: float = 0.0  # taken off the records' labels, where float32 could not tell them apart
     weighted: bool = False
 
     @property
@@ -95,6 +101,7 @@ class Schema(Frozen):
     label: LabelInfo
     enrichment: Enrichment | None = None  # how the inputs that callers don't send are made
     request: tuple[RawInput, ...] = ()
+    wide: tuple[str, ...] = ()  # the floats that have 64 bits on their way to the transform
 
     @property
     def request_columns(self) -> tuple[RawInput, ...]:
@@ -109,6 +116,12 @@ class Schema(Frozen):
         needed = self.enrichment.upstream((raw.column for raw in self.inputs), at_serving=True)
         return tuple(raw for raw in self.request_columns if raw.column in needed)
 
+    def on_the_way(self, name: str, key: str) -> RawInput:
+        """A column as the export holds it while it looks up and derives others."""
+        assert self.enrichment
+        kind = self.enrichment.all_types[name]
+        return RawInput(column=name, key=key, type=kind, is_wide=name in self.wide)
+
     @property
     def made_at_serving(self) -> list[RawInput]:
         """The columns that the export looks up or derives."""
@@ -117,10 +130,7 @@ class Schema(Frozen):
         needed = rules.upstream((raw.column for raw in self.inputs), at_serving=True)
         needed.update(column for lookup in self.lookups for column in lookup.columns)
         names = [name for name in rules.made if name in needed and not rules.is_sent(name)]
-        return [
-            RawInput(column=name, key=f"column_{place}", type=rules.all_types[name])
-            for place, name in enumerate(names)
-        ]
+        return [self.on_the_way(name, f"column_{place}") for place, name in enumerate(names)]
 
     @property
     def lookups(self) -> list[Lookup]:

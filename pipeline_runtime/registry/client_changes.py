@@ -41,10 +41,17 @@ def client_changes(old: Schema, new: Schema) -> list[str]:
     """A sentence for each difference in what the two take and give."""
     before, after = _types(old), _types(new)
     widened = [f"{c} as {after[c]}" for c in after if (before.get(c), after[c]) == _WIDENED]
+    tensors = {raw.column: raw.dtype for raw in old.request_columns if "float" in raw.dtype}
+    resized = [
+        f"{raw.column} as {raw.dtype}"
+        for raw in new.request_columns
+        if raw.type == before.get(raw.column) and tensors.get(raw.column, raw.dtype) != raw.dtype
+    ]
     was, now = set(old.label.classes), set(new.label.classes)
     found = {
         "It no longer takes {}.": before.keys() - after.keys(),
         "It now takes {}.": widened,
+        "The SavedModel's own signatures now take {}.": resized,
         "Its task is now {}.": {new.label.task} - {old.label.task},
         "It has new classes: {}.": now - was if was else (),
         "It no longer has the classes {}.": was - now if now else (),

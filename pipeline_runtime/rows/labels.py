@@ -44,4 +44,5 @@ def targets(table: pa.Table, label: Label) -> pa.Array:
 
 def encode(table: pa.Table, label: Label, info: LabelInfo) -> NDArray[Any]:
     """The records' `label` for rows that have one."""
-    return objective_of(info).encode(targets(table, label)).astype(info.dtype, copy=False)
+    encoded = objective_of(info).encode(targets(table, label))
+    return (encoded - info.offset if info.offset else encoded).astype(info.dtype, copy=False)

@@ -79,16 +79,24 @@ def test_a_model_too_large_for_the_machine_is_never_built(tmp_path, run_pipeline
 
 
 @pytest.mark.slow
-def test_ints_that_floats_cannot_tell_apart_are_centred_or_warned_of(tmp_path, run_pipeline):
-    near = {"centred": 10**9, "plain": 10**9, "logged": 10**9, "huge": 2**60, "y": 10**9}
-    rows = {name: [start + n % 50 for n in range(400)] for name, start in near.items()}
-    rows["small"] = list(range(400))
-    ops = {"centred": "zscore", "plain": "identity", "logged": "log", "huge": "zscore"}
-    features = {name: {"op": op} for name, op in (ops | {"small": "identity"}).items()}
-    spec = table_spec(tmp_path, rows, dict.fromkeys(rows, "int"), features, "regression")
-    warnings = run_pipeline(spec, until="analyze").warnings
-    warned = {each.split(" varies too little")[0] for each in warnings if "too little" in each}
-    assert warned == {"Feature plain", "Feature logged", "Feature huge", "The label y"}
+@pytest.mark.parametrize(
+    ("start", "kind", "op", "fix"),
+    [
+        (10**9, "int", "identity", "op: zscore"),
+        (1e6 + 0.01, "float", "identity", "op: zscore"),
+        (2**60, "int", "zscore", "`derive`"),
+        (10**8, "vector<1>", "zscore", "list<float>"),
+    ],
+)
+def test_an_op_that_cannot_tell_values_apart_is_refused(
+    tmp_path, run_pipeline, start, kind, op, fix
+):
+    rows = {"x": [start + n % 300 for n in range(400)], "y": list(range(400))}
+    if kind == "float":
+        rows["x"] = [start + n / 100 for n in range(400)]
+    spec = table_spec(tmp_path, rows, {"x": kind, "y": "int"}, {"x": {"op": op}}, "regression")
+    with pytest.raises(SpecError, match=rf"`features.x`: x varies too little.*{fix}"):
+        run_pipeline(spec, until="analyze")
 
 
 @pytest.mark.slow

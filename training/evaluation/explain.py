@@ -107,7 +107,7 @@ def _account(exported: Exported, row: pa.Table) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    """As JSON can hold it. Floats are 32 bits wide here, and get no more digits than that."""
+    """As JSON can hold it. A float that fits 32 bits gets no more digits than those hold."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, list):
@@ -115,7 +115,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _plain(each) for key, each in value.items()}
     if isinstance(value, float):
-        return float(str(np.float32(value)))
+        return float(str(np.float32(value))) if float(np.float32(value)) == value else value
     if isinstance(value, bytes):
         return f"{len(value):,} bytes"
     return value.isoformat() if isinstance(value, dt.datetime) else value
@@ -144,7 +144,9 @@ def _flags(feature: FeatureInfo, row: pa.Table, value: Any) -> list[str]:
     if feature.low is not None and feature.high is not None and not flags:
         kind = cells[0].type
         numbers = (cells[0] if pa.types.is_floating(kind) else cells[0].cast("int64")).to_numpy()
-        if numbers.min() < feature.low or numbers.max() > feature.high:
+        # An older model knows its range in 32 bits, which may lie a hair inside the true one.
+        slack = (feature.high - feature.low) * 1e-6
+        if numbers.min() < feature.low - slack or numbers.max() > feature.high + slack:
             ends = [feature.low, feature.high]
             if pa.types.is_timestamp(kind):
                 shown = [

@@ -65,7 +65,7 @@ def _save(network: Network, transform: Transform, score: Any, folder: str) -> No
 
     def completed(raw: Tensors) -> Tensors:
         columns = made(raw)
-        return {each.key: columns[each.column] for each in schema.inputs}
+        return {each.key: tf.cast(columns[each.column], each.dtype) for each in schema.inputs}
 
     def made_columns(raw: Tensors) -> Tensors:
         columns = made(raw)

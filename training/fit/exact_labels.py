@@ -19,7 +19,7 @@ _EXACT = 2**24  # float32 holds every whole number up to here
 def are_rounded(context: JobContext, network: Network) -> bool:
     label = network.label
     is_whole = context.spec.all_columns[label.column].type == "int"
-    return is_whole and abs(label.mean) + 3 * label.deviation > _EXACT
+    return is_whole and not label.offset and abs(label.mean) + 3 * label.deviation > _EXACT
 
 
 def exact_metrics(context: JobContext, network: Network, dataset: Dataset) -> SplitMetrics:

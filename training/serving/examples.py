@@ -11,15 +11,24 @@ from pipeline_runtime.transform.tensors import is_missing, missing_value, raw_te
 _LISTS = {"float32": "float_list", "int64": "int64_list", "string": "bytes_list"}
 
 
+def _stored_type(raw: RawInput) -> str:
+    """An Example has no 64-bit floats, so those are written out as text."""
+    return "string" if raw.is_wide else raw.dtype
+
+
+def _feature(raw: RawInput) -> tf.io.FixedLenSequenceFeature:
+    missing = "nan" if raw.is_wide else missing_value(raw.dtype)
+    return tf.io.FixedLenSequenceFeature([], _stored_type(raw), True, missing)
+
+
 def parse_examples(examples: tf.Tensor, inputs: Sequence[RawInput]) -> dict[str, tf.Tensor]:
     """The tensors that `serving_default` takes. An absent or empty key is missing."""
-    wanted = {
-        raw.column: tf.io.FixedLenSequenceFeature([], raw.dtype, True, missing_value(raw.dtype))
-        for raw in inputs
-    }
+    wanted = {raw.column: _feature(raw) for raw in inputs}
     parsed, tensors = tf.io.parse_example(examples, wanted), {}
     for raw in inputs:
         values, size = parsed[raw.column], raw.declared.vector_size
+        if raw.is_wide:
+            values = tf.strings.to_number(values, tf.float64)
         if not raw.declared.is_list:
             lacking = (size or 1) - tf.shape(values)[1]
             message = f"An example has too many values for `{raw.column}`, which is {raw.type}."
@@ -47,6 +56,7 @@ def _encoded(table: pa.Table, inputs: Sequence[RawInput]) -> list[bytes]:
         for example, row, present in rows:
             if present.any():
                 kept = row[present] if raw.declared.is_list else row
+                kept = kept.astype(bytes) if raw.is_wide else kept
                 feature = example.features.feature[raw.column]
-                getattr(feature, _LISTS[raw.dtype]).value.extend(kept.tolist())
+                getattr(feature, _LISTS[_stored_type(raw)]).value.extend(kept.tolist())
     return [example.SerializeToString() for example in examples]

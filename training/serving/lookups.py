@@ -30,8 +30,7 @@ _EMPTY = "This copy of the model has no lookups. Use the path that `headrace mod
 
 
 def _raw(schema: Schema, name: str) -> RawInput:
-    assert schema.enrichment
-    return RawInput(column=name, key="values", type=schema.enrichment.all_types[name])
+    return schema.on_the_way(name, "values")
 
 
 def _slots(schema: Schema) -> Iterator[tuple[Lookup, str]]:

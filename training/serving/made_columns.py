@@ -19,6 +19,7 @@ from pipeline_runtime.objectives import objective_of
 from pipeline_runtime.planning.reach import MOST_DAYS_LATE, ONE_DAY
 from pipeline_runtime.rows.tables import FILE, LINE, plain_table, read_rows
 from pipeline_runtime.store.store import Artifact, Store
+from pipeline_runtime.version import __version__
 from training.serving.comparing import TOLERANCE, Mismatch, compare
 from training.serving.examples import encode_examples
 from training.serving.exported import Exported
@@ -113,8 +114,11 @@ def _check_serving(
     whole = pa.table(
         {n: (served if n in served.schema.names else rows)[n] for n in rows.schema.names}
     )
-    again = with_derived(rules, whole.drop_columns(list(rules.derive)))
-    _require_equal("when served", served, again, rules.derive.keys() & served.schema.names, origins)
+    # New lookups may go into an older release's graph, which derives as it was trained to.
+    if export.card.versions.get("headrace") == __version__:
+        again = with_derived(rules, whole.drop_columns(list(rules.derive)))
+        derived = rules.derive.keys() & served.schema.names
+        _require_equal("when served", served, again, derived, origins)
     score, unit = objective_of(schema.label).score_name, max(schema.label.deviation, 1.0)
     trained = export.predict_as_of(whole)[score]
     examples = encode_examples(rows, schema.request_columns)

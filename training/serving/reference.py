@@ -45,7 +45,7 @@ class Reference:
     rows: pa.Table
     origins: list[str]  # in words, for messages
     features: dict[str, NDArray]  # by name; images encoded
-    scores: NDArray[np.float32]
+    scores: NDArray[np.floating]
 
     def write(self, folder: str) -> None:
         index = {
@@ -68,5 +68,5 @@ class Reference:
             name: _from_column(column(table, name), shape)
             for name, shape in index["shapes"].items()
         }
-        scores = np.array(index["scores"], np.float32)
+        scores = np.array(index["scores"], np.float64)
         return cls(read_table(model.path(_ROWS)), index["origins"], features, scores)

@@ -52,7 +52,8 @@ class Boosting:
     def _targets(self, rows: Rows) -> NDArray[np.float64]:
         """A line for each booster of a member. They learn what a network's raw outputs are."""
         label = self.objective.label
-        return ((rows.labels.reshape(len(rows.labels), -1) - label.mean) / label.deviation).T
+        centred = rows.labels.reshape(len(rows.labels), -1) - (label.mean - label.offset)
+        return (centred / label.deviation).T
 
     def boost(
         self,
