@@ -22,9 +22,10 @@ Past = Mapping[dt.date, ColumnSummary]
 
 _FEW_VALUES = 12  # a day, as for some places. More vary enough to show their own spread
 _ROWS_PER_VALUE = 5  # fewer rows with a value are rows that happen to agree
-_JUMP = 0.15  # the share of the rows by which a day differs from the usual, beyond chance
+_JUMP = 0.1  # the share of the rows by which a day differs from the usual, beyond chance
 _JUMPY_DAYS = 0.25  # up to this share of the days may differ because they are broken
 _FEWEST_DAYS = 5  # that can show what is impossible
+_WITHOUT_A_GAP = dt.timedelta(days=13)  # a reading that calm days lack is there for a week by luck
 _RANGES = 4.0  # how far a value must lie from the usual, in the range that the days span
 
 
@@ -79,7 +80,7 @@ def _missing(own: ColumnSummary, past: Past, date: dt.date) -> Iterator[Reading]
         del sound[day]
     reading = measures.share_reading("missing", "is missing in", share, own.rows, shares, date)
     if max(sound.values(), default=1) < share / 2:
-        is_known = len(sound) >= _FEWEST_DAYS and share == 1
+        is_known = share == 1 and date - min(sound) >= _WITHOUT_A_GAP
         yield Reading("missing", reading.departure, reading.words, can_stop=is_known)
 
 

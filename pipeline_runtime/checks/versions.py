@@ -20,11 +20,12 @@ from pipeline_runtime.planning.ingests import Ingest
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.store.store import Store
 from pipeline_runtime.summaries.columns import ColumnSummary
-from pipeline_runtime.summaries.numbers import Numbers
+from pipeline_runtime.summaries.numbers import SKETCH_POINTS, Numbers
 
 _KEPT = 0.9  # the share of the old values that must still be there, for an export to have grown
 _ADDED = 0.02  # the least share of new rows whose size can be told from the whole's
 _FEWEST_ADDED = 20
+_RANGES = 8  # of the old values, each of which must still have its rows
 
 
 def _learned_version(store: Store, model: str) -> SummaryArtifact | None:
@@ -88,13 +89,14 @@ def _holds_all_of(own: ColumnSummary, before: ColumnSummary) -> bool:
     if own.numbers and before.numbers:
         if not (own.numbers.moments.count and before.numbers.moments.count):
             return False
-        edges = np.unique(before.numbers.sketch.grid)
+        edges = np.unique(before.numbers.sketch.quantiles(np.linspace(0, 1, _RANGES + 1)))
         # Each range begins just under the least old value, so that smaller new ones are in none.
         edges = np.append(np.nextafter(edges[:1], -np.inf), edges)
         new, old = (
             np.diff(each.sketch.shares_up_to(edges)) * each.moments.count
             for each in (own.numbers, before.numbers)
         )
+        new += own.numbers.moments.count / SKETCH_POINTS  # which a sketch may have moved
     elif own.categories and before.categories:
         tokens, slack = before.categories.counts, own.categories.slack
         new = np.array([own.categories.counts.get(token, 0) + slack for token in tokens])

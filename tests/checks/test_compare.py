@@ -203,6 +203,7 @@ def test_real_days_pass_and_planted_faults_are_caught(tmp_path, request, name):
         spec = load_spec(demo.lay_out(tmp_path))
     else:
         spec = parse_spec(check_rates.RETAIL, str(request.getfixturevalue("shared") / "data" / "x"))
-    results = check_rates.measure(spec, 35, halve=name == "flights", verbose=False)
+    days = dict(list(check_rates.read_days(spec).items())[:35])
+    results = check_rates.measure(spec, days, halve=name == "flights", verbose=False)
     assert sum(results["real days left out"]) <= 1
     assert np.mean(results["all faults: caught"]) >= 0.95
