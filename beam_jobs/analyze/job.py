@@ -18,6 +18,7 @@ from beam_jobs.analyze.built_ins import (
     raw_metadata,
     type_specs,
 )
+from beam_jobs.analyze.missing_ints import require_masked
 from beam_jobs.analyze.vocabularies import build_vocabularies
 from beam_jobs.execution.chain import scratch
 from pipeline_runtime.artifacts.summary import SUMMARY, SummaryArtifact
@@ -48,7 +49,7 @@ def _label_info(label: Label, training: TableSummary) -> LabelInfo:
 
 
 def _negatives(training: TableSummary) -> list[str]:
-    """A misspelt positive would otherwise count as negative without a word."""
+    """The spellings of the one class that `positive` leaves."""
     seen = training.negatives.categories
     if not (seen and seen.counts):
         return []
@@ -111,7 +112,7 @@ def analyze(context: JobContext, job: Analyze) -> None:
             from beam_jobs.analyze.tft_analyzers import analyze_with_function
 
             features += analyze_with_function(context, built_ins, fitted_on, output)
-            warnings += _missing_ints(context, training)
+            require_masked(spec, training, output)
         else:
             _write_graph(built_ins, type_specs(built_ins.inputs), output)
         raw_folder = os.path.join(output, tft.TFTransformOutput.RAW_METADATA_DIR)
@@ -141,13 +142,3 @@ def _schema(
         request=raw_inputs(spec, rules.request_columns(spec.input_columns), wide) if made else (),
         wide=tuple(sorted(wide)),
     )
-
-
-def _missing_ints(context: JobContext, training: TableSummary) -> list[str]:
-    return [
-        f"`preprocessing` is given the missing values of {name} as the least int64, which TFT's "
-        "analyzers take for a number. Mask them there, or declare the column as float."
-        for name in context.spec.preprocessing_columns
-        if context.spec.all_columns[name].type in ("int", "bool", "timestamp")
-        and training.columns[name].missing
-    ]

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from statistics import NormalDist
 
 from pipeline_runtime.artifacts.judgement import Judgement
+from pipeline_runtime.artifacts.model import Metrics
 from pipeline_runtime.registry.entries import Rule
 from pipeline_runtime.spec.gate import HIGHER_IS_BETTER, METRICS, Gate
-from pipeline_runtime.spec.label import Task
+from pipeline_runtime.spec.label import Label, Target, Task
 
 TITLES = {
     "log_loss": "log loss",
@@ -23,6 +24,7 @@ TITLES = {
 LIVE_RULE = "No worse than the live model"
 _CONSTANT_RULE = "Beats a constant"
 _SLICES_NAMED = 3
+_ROUNDING = 1e-6  # the threshold and the metric come from sums taken in different orders
 
 
 def figure(value: float | None) -> str:
@@ -87,6 +89,18 @@ def _meets_floors(judgement: Judgement, gate: Gate) -> Iterator[Rule]:
             words=f"Its {TITLES[metric]} is {figure(value)}, and `gate.floors` asks for "
             f"{_bound(metric, floor)}.",
         )
+
+
+def meets_target(label: Label, validation: Metrics) -> Iterator[Rule]:
+    """A model that misses `label.threshold` would not decide as its spec says."""
+    wanted = label.threshold
+    targets = wanted.model_dump(exclude_none=True) if isinstance(wanted, Target) else {}
+    for metric, target in targets.items():
+        value = validation.get(metric)
+        if value is None or value < target - _ROUNDING:
+            words = f"Its {metric} on the validation rows is at best {figure(value)}, and "
+            words += f"`label.threshold` asks for {target:g}."
+            yield Rule(name="Threshold", passed=False, words=words)
 
 
 def _meets_slice_floors(judgement: Judgement, gate: Gate) -> Iterator[Rule]:

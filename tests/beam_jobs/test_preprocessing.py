@@ -133,6 +133,22 @@ def test_what_cannot_be_exported_is_refused_at_the_start(tmp_path, run_pipeline,
     assert not (tmp_path / "headrace-store/clicks/rows").exists()
 
 
+def test_an_analyzer_that_counts_missing_ints_is_refused(tmp_path, run_pipeline):
+    imports = "import tensorflow as tf, tensorflow_transform as tft\n"
+    code = (
+        imports + "def preprocess(x):\n    n = x['user']\n    return {'z': tft.scale_to_z_score(n)}"
+    )
+    spec = spec_with(tmp_path, code)
+    rows = click_rows(FIRST_DAY, 200) | {"title": ["a"] * 200}
+    write_csv(tmp_path / "data/2024-06-03.csv", rows | {"user": [None] * 9 + rows["user"][9:]})
+    with pytest.raises(SpecError, match="missing values of user as the least int64"):
+        run_pipeline(spec, until="analyze")
+    (tmp_path / "features.py").write_text(
+        code.replace("(n)", "(tf.where(n == tf.int64.min, 0 * n, n))")
+    )
+    assert run_pipeline(spec, until="analyze").warnings == ()
+
+
 def test_analyzers_on_another_runner_are_refused_at_the_start(tmp_path, run_pipeline):
     spec = spec_with(tmp_path, FUNCTION, beam={"runner": "dask"})
     with pytest.raises(SpecError, match="can't run on dask"):

@@ -120,3 +120,9 @@ def test_floors_apply_in_each_metrics_own_direction_and_spare_small_slices():
     assert failed(own, slices=weak, slice_floors={"auc": 0.7}) == []
     held = failed(own, slices=weak, slice_floors={"auc": 0.7}, min_slice_rows=50)
     assert held == ["Floor on AUC by slice"]
+
+
+def test_a_class_that_the_model_lacks_is_a_miss_for_the_floors():
+    own = scores("multiclass", [[0.9, 0.1]] * 4, ["a", "a", "new", "new"], ("a", "b"))
+    found = own.judged_metrics()
+    assert (found["accuracy"], found["log_loss"]) == pytest.approx((0.5, -np.log(0.9)))

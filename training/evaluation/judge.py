@@ -139,8 +139,8 @@ class _Trial:
             )
         if unknown := len(every) - len(own):
             self._notes.append(
-                f"{unknown:,} {split} rows have a class that no training row has. They count only "
-                "in the comparison with the live model."
+                f"{unknown:,} {split} rows have a class that no training row has. They count as "
+                "misses, and in the log loss only against the live model."
             )
         live = self._live_scores(fair, split)
         found: dict[str, Any] = {}
@@ -150,7 +150,7 @@ class _Trial:
         return Judgement(
             split=split,
             rows=len(own),
-            metrics=own.metrics(),
+            metrics=every.judged_metrics(),
             constant=own.constant(),
             evidence=own.evidence(),
             obstacle=self.obstacle,
@@ -196,7 +196,7 @@ class _Trial:
                 if live is not None and len(shared):
                     both = every[shared].compared_with(live[place[shared]])
                 if len(own):
-                    metrics = own.metrics()
+                    metrics = every[rows].judged_metrics()
                     yield Slice(
                         column=name, value=value, rows=len(own), metrics=metrics, comparison=both
                     )

@@ -36,6 +36,11 @@ class Scores(Outcomes):
         found = Metrics(self.label).count(self).result()
         return {name: found.get(name) for name in TASKS[self.label.task].metrics}
 
+    def judged_metrics(self) -> dict[str, float | None]:
+        """A row of a class that the model lacks is a miss, but its loss would drown the others'."""
+        loss = TASKS[self.label.task].metrics[0]
+        return self.metrics() | {loss: self[self.group >= 0].metrics()[loss]}
+
     def constant(self) -> dict[str, float | None]:
         return objective_of(self.label).baseline(self)
 
