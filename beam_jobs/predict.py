@@ -1,7 +1,8 @@
 """Scores a large input on the Beam runner, and writes a folder of Parquet files."""
 
+import datetime as dt
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from beam_jobs.execution.chain import Result, Task, run_tasks
 from beam_jobs.execution.graph_cache import load_once
@@ -14,19 +15,28 @@ from pipeline_runtime.sources.pieces import Piece
 from pipeline_runtime.sources.reading import cut, for_files, input_files, read
 from pipeline_runtime.spec.reading import Reading
 from pipeline_runtime.store import files
+from pipeline_runtime.store.store import Store
 from training.serving.card import Card, model_id
 from training.serving.exported import open_export
 from training.serving.outputs import write_parquet
-from training.serving.scoring import Scorer, reading_for
+from training.serving.scoring import Scorer, reading_for, source_days
 
 _DONE = "_SUCCESS"
 
 
 def score_piece(
-    model: str, reading: Reading, piece: Piece, named: str | None, path: str
+    model: str,
+    reading: Reading,
+    piece: Piece,
+    named: str | None,
+    store: Store,
+    days: Mapping[str, dt.date],
+    path: str,
 ) -> Iterator[Result]:
     stamp = files.stat(files.join(model, "saved_model.pb")).stamp
-    scorer = Scorer(load_once(f"{model} {stamp}", lambda: open_export(model)), reading, named)
+    scorer = Scorer(
+        load_once(f"{model} {stamp}", lambda: open_export(model)), reading, named, store, days
+    )
     with files.open_write(path) as file:
         write_parquet(scorer.tables(read(reading, piece)), file)
     yield path, {"scored": scorer.scored, "rejected": scorer.rejected, "warnings": scorer.warnings}
@@ -41,9 +51,12 @@ def predict(context: JobContext, job: PredictOnBeam) -> Scored:
         raise SpecError(f"{output} is not empty. Remove it, or give --output a new folder.")
     reading = with_key_types(reading, found, card.declared(context.spec))
     named, tasks = model_id(card, model) if job.with_model else None, []
+    days = source_days(context.spec, card, found)
     for number, piece in enumerate(cut(reading, Partition(key=UNDATED, files=tuple(found)))):
         part = files.join(output, f"part-{number:05}.parquet")
-        work = functools.partial(score_piece, model, reading, piece, named, part)
+        work = functools.partial(
+            score_piece, model, reading, piece, named, context.store, days, part
+        )
         tasks.append(Task(work, piece.size, loads_much=True))
     results = run_tasks(context, "score", tasks).values()
     for warning in sorted({warning for each in results for warning in each["warnings"]}):

@@ -11,13 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from beam_jobs.execution.chain import Result, Task, run_tasks, unique
-from pipeline_runtime.artifacts.enriched import ENRICHED, EnrichedFacts, EnrichedRecipe
+from pipeline_runtime.artifacts.enriched import ENRICHED, EnrichedFacts, EnrichedRecipe, LabelCount
 from pipeline_runtime.artifacts.rows import ROWS
 from pipeline_runtime.enrichment.enrich import Rows, enrich
+from pipeline_runtime.enrichment.keys import NO_DAY, day_number, day_of, row_days
 from pipeline_runtime.enrichment.stored import joiner_for, read_states
 from pipeline_runtime.expressions.evaluate import evaluate
 from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.rows.labels import mask
+from pipeline_runtime.rows.labels import Mask, mask
 from pipeline_runtime.rows.tables import column, read_table, write_table
 from pipeline_runtime.steps.enrich import Enrich
 from pipeline_runtime.store.store import Outbox, Store, StoredFile
@@ -35,6 +36,23 @@ class _File:
     rows: int
     recipe: EnrichedRecipe
     outbox: Outbox
+
+
+def _label_counts(recipe: EnrichedRecipe, table: pa.Table, kept: Mask) -> list[tuple[int, ...]]:
+    """Each day's number, its rows, and how many of them have a label."""
+    rules = recipe.rules
+    if not (
+        rules.label and recipe.is_mature and any(map(rules.is_of_label, rules.history.values()))
+    ):
+        return []
+    days = (
+        np.full(len(kept), day_number(recipe.day)) if recipe.day else row_days(rules, table, None)
+    )
+    kept = kept & (days > NO_DAY)
+    distinct, at, rows = np.unique(days[kept], return_inverse=True, return_counts=True)
+    has_label = mask(column(table, rules.label.column).is_valid())[kept]
+    labelled = np.bincount(at[has_label], minlength=len(distinct))
+    return list(zip(distinct.tolist(), rows.tolist(), labelled.tolist(), strict=True))
 
 
 def _enrich_files(store: Store, files: Sequence[_File]) -> Iterator[Result]:
@@ -63,6 +81,7 @@ def _enrich_files(store: Store, files: Sequence[_File]) -> Iterator[Result]:
             "rows": int(kept.sum()),
             "matched": {name: int((each.found & kept).sum()) for name, each in matches.items()},
             "newest": {name: str(each.newest) for name, each in matches.items() if each.newest},
+            "labels": _label_counts(file.recipe, table, kept),
         }
         yield file.key, found
 
@@ -100,7 +119,12 @@ def enrich_rows(context: JobContext, job: Enrich) -> None:
         for each in found:
             matched.update(each["matched"])
         newest = sorted((day, name) for each in found for name, day in each["newest"].items())
+        labels: dict[dt.date, LabelCount] = {}
+        for number, count, labelled in (day for each in found for day in each["labels"]):
+            before = labels.get(day_of(number), LabelCount(0, 0))
+            labels[day_of(number)] = LabelCount(before.rows + count, before.labelled + labelled)
         facts = EnrichedFacts(
+            labels=labels,
             row_files=tuple(each["file"]["name"] for each in found),
             rows=sum(each["rows"] for each in found),
             matched=dict(matched),

@@ -29,10 +29,14 @@ class Finding(Frozen):
     column: str | None  # None for the day's volume and repeats; the table, for a table's checks
     level: Level
     message: str
+    table: str | None = None  # where it is of a table's own partition
 
     @property
     def key(self) -> str:
         """The key of the spec that sets this finding's thresholds."""
+        if self.table:
+            column = f".columns.{self.column}" if self.column else ""
+            return f"tables.{self.table}.checks{column}.{self.check}"
         if self.check in ("match", "freshness"):
             return "checks.match"
         return f"checks{f'.columns.{self.column}' if self.column else ''}.{self.check}"

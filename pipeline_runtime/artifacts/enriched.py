@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from pydantic import Field
 
@@ -34,11 +35,17 @@ class EnrichedRecipe(Joining):
         return [self.rows, *states, *super().made_from()]
 
 
+class LabelCount(NamedTuple):
+    rows: int
+    labelled: int
+
+
 class EnrichedFacts(Frozen):
     row_files: tuple[str, ...]
     rows: int  # that pass `where`
     matched: dict[str, int]  # of those, the rows with a match in each table
     newest: dict[str, dt.date]  # the day of each table's newest match, if it has days
+    labels: dict[dt.date, LabelCount] = {}  # noqa: RUF012  # by day, for a history of the label
 
 
 ENRICHED = Kind("enriched", EnrichedRecipe, EnrichedFacts, algorithm=2)

@@ -38,6 +38,14 @@ class StoredRows(Frozen):
     lacking: tuple[str, ...]  # the declared columns that they lack, or hold in another type
 
 
+class Version(Frozen):
+    """One state of an undated table."""
+
+    seen_after: tuple[dt.date, ...]  # rows see it after each of these days, until the next version
+    last_night: dt.date  # the newest date whose run found it
+    is_new: bool = False  # it differs from the last version that passed its checks
+
+
 class Partition(Frozen):
     """A day (`key` is its date), an undated source (`all`), or a split given by a path."""
 
@@ -48,6 +56,12 @@ class Partition(Frozen):
     files: tuple[InputFile, ...]
     notes: tuple[str, ...] = ()  # warnings from finding it, such as of files that were skipped
     stored: StoredRows | None = None  # what is read in place of `files`
+    version: Version | None = None  # an earlier one's key ends in `@DIGEST`
+    newest_day: dt.date | None = None  # of the rows of an undated source with `time`
+
+    @property
+    def unversioned_key(self) -> str:
+        return self.key.partition("@")[0] if self.table else self.key
 
     @property
     def lacking(self) -> tuple[str, ...]:

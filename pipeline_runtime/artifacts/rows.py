@@ -59,7 +59,7 @@ RowsArtifact = Artifact[RowsRecipe, RowsFacts]
 
 def plan_rows(reading: Reading, partition: Partition) -> Work:
     recipe = RowsRecipe(
-        partition=partition.key,
+        partition=partition.unversioned_key,
         files={file.name: file.digest for file in partition.files},
         source=settings(reading.source, without=NOT_PARSING),
         columns={name: settings(column) for name, column in reading.columns.items()},

@@ -14,15 +14,19 @@ from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.artifacts.records import RECORDS
 from pipeline_runtime.artifacts.rows import ROWS
 from pipeline_runtime.artifacts.summary import SUMMARY
+from pipeline_runtime.artifacts.table_profile import TABLE_PROFILE
+from pipeline_runtime.artifacts.timeline import TIMELINE
 from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.artifacts.verification import VERIFICATION
 from pipeline_runtime.store.fingerprint import Kind
 
 _KINDS: tuple[Kind[Any, Any], ...] = (
     ROWS,
+    TABLE_PROFILE,
     HISTORY_STATE,
     ENRICHED,
     LOOKUPS,
+    TIMELINE,
     SUMMARY,
     ANALYZER_CACHE,
     CHECK,

@@ -17,6 +17,7 @@ class EnrichFacts(StepFacts):
 
     match_rates: dict[str, float]  # by table, over the window
     findings: tuple[Finding, ...] = ()
+    is_servable: bool = False  # the night's data passed its checks, so its lookups may go live
     override: Override | None = None
 
 

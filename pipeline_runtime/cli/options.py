@@ -1,11 +1,15 @@
 """Arguments and flags that several commands share."""
 
 import datetime as dt
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline_runtime.dates import day_before, parse_date
+from pipeline_runtime.dates import parse_date
+
+if TYPE_CHECKING:
+    from pipeline_runtime.spec import Spec
+    from pipeline_runtime.store.store import Store
 
 SpecArgument = Annotated[str, typer.Argument(metavar="SPEC", help="The pipeline's YAML file.")]
 StoreOption = Annotated[
@@ -14,7 +18,11 @@ StoreOption = Annotated[
 ]
 DateOption = Annotated[
     str | None,
-    typer.Option("--date", metavar="YYYY-MM-DD", help="The last day to read. Default: yesterday."),
+    typer.Option(
+        "--date",
+        metavar="YYYY-MM-DD",
+        help="The last day to read. Default: yesterday, or an undated source's newest day.",
+    ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 ReasonOption = Annotated[str, typer.Option("--reason", help="Why. It is kept on record.")]
@@ -30,6 +38,11 @@ ForceOption = Annotated[
 ]
 
 
+RescoreOption = Annotated[
+    bool, typer.Option("--rescore", help="Replace the scores that were delivered for an old date.")
+]
+
+
 def _only_flags(words: list[str] | None) -> list[str] | None:
     if words and not words[0].startswith("--"):
         raise typer.BadParameter(f"{words[0]!r} is not expected here. Beam's flags follow `--`.")
@@ -42,5 +55,9 @@ BeamFlags = Annotated[
 ]
 
 
-def run_date(text: str | None, timezone: str) -> dt.date:
-    return parse_date(text) if text else day_before(dt.datetime.now(dt.UTC), timezone)
+def run_date(text: str | None, spec: "Spec", store: "Store", *, remember: bool = True) -> dt.date:
+    from pipeline_runtime.sources.discovery import Finder
+
+    if text:
+        return parse_date(text)
+    return Finder(spec, store, remember=remember).default_date(dt.datetime.now(dt.UTC))

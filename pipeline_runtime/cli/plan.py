@@ -21,7 +21,7 @@ def plan(
 
     loaded = load_spec(spec)
     opened = loaded.open_store(store)
-    made = plan_run(loaded, opened, RunOptions(date=run_date(date, loaded.timezone)))
+    made = plan_run(loaded, opened, RunOptions(date=run_date(date, loaded, opened, remember=False)))
     planned = list(intents(loaded, opened, made))
     roles = {role: [m.ingest.key for m in made.members if m.role == role] for role in SPLITS}
     immature, excluded = [each.key for each in made.immature], made.exclusions(opened)

@@ -1,5 +1,6 @@
 """`headrace preview`."""
 
+import datetime as dt
 import functools
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,7 +11,11 @@ from pipeline_runtime.cli.options import SpecArgument, StoreOption
 from pipeline_runtime.jobs.imports import without_pandas
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from pipeline_runtime.artifacts.partitions import Partition
     from pipeline_runtime.spec import Spec
+    from pipeline_runtime.store.store import Store
 
 
 def preview(
@@ -60,16 +65,23 @@ def preview(
                 limit=limit,
                 output=_write,
                 warn=reporter.warn,
-                enriching=_enriching(spec, file),
+                enriching=_enriching(spec, spec.open_store(store), file),
             )
 
 
-def _enriching(spec: "Spec", file: str | None) -> Any:
+def _enriching(spec: "Spec", store: "Store", file: str | None) -> Any:
     if not (spec.enrichment.made or spec.where):
         return None
     from pipeline_runtime.enrichment.preview import Previewer
 
-    return functools.partial(Previewer, spec, is_scored=bool(file))
+    def left_out(date: dt.date, partitions: "Sequence[Partition]") -> set[str]:
+        from pipeline_runtime.jobs.children import Children
+        from pipeline_runtime.steps.side_run import days_left_out
+
+        with Children() as children:
+            return days_left_out(spec, store, children, date, partitions)
+
+    return functools.partial(Previewer, spec, is_scored=bool(file), store=store, left_out=left_out)
 
 
 def _write(text: str) -> None:

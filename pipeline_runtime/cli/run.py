@@ -9,6 +9,7 @@ from pipeline_runtime.cli.options import (
     DateOption,
     ForceOption,
     JsonOption,
+    RescoreOption,
     SpecArgument,
     StoreOption,
     UntilOption,
@@ -63,6 +64,7 @@ def run(
         bool, typer.Option(help="Offer the model to the gate, or only register it.")
     ] = True,
     force: ForceOption = False,
+    rescore: RescoreOption = False,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -72,10 +74,11 @@ def run(
 
     loaded = load_spec(spec)
     options = RunOptions(
-        date=run_date(date, loaded.timezone),
+        date=run_date(date, loaded, loaded.open_store(store)),
         until=until,
         publish=publish,
         force=force,
+        rescore=rescore,
         beam_flags=tuple(beam_flags or ()),
     )
     run_and_tell(loaded, loaded.open_store(store), options, as_json)

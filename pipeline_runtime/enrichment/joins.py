@@ -93,7 +93,7 @@ class Joiner:
             self._last[name] = tuple(days), TableIndex(name, join, self.table(name, days), values)
         return self._last[name][1]
 
-    def _match(
+    def matches(
         self, name: str, rows: pa.Table, days: Ints, partition: Day
     ) -> tuple[pa.Table, Matches]:
         rules, join = self.rules, self.rules.tables[name]
@@ -137,7 +137,7 @@ class Joiner:
         else:
             days = row_days(rules, rows, partition)
         for name in rules.joined:
-            found, matched[name] = self._match(name, rows, days, partition)
+            found, matched[name] = self.matches(name, rows, days, partition)
             for value in found.column_names:
                 rows = rows.append_column(f"{name}_{value}", found[value])
         if rules.label and rules.label.table:

@@ -44,7 +44,7 @@ def check_specs(*specs: Location) -> None:
 
 def _params(spec: Spec) -> dict[str, Param]:
     steps = [step.name for step in steps_of(spec)]
-    return {
+    params = {
         "date": Param(
             None,
             type=["null", "string"],
@@ -70,6 +70,10 @@ def _params(spec: Spec) -> dict[str, Param]:
             description="Go on past data checks that fail. The override is recorded.",
         ),
     }
+    if spec.score:
+        description = "Replace the scores that were delivered for an old date."
+        params["rescore"] = Param(False, type="boolean", title="Rescore", description=description)
+    return params
 
 
 def _asset(spec: Spec, what: str) -> Asset:

@@ -77,6 +77,7 @@ def _options(context: Context, timezone: str) -> RunOptions:
         until=params["until"],
         publish=not backfill if params["publish"] is None else params["publish"],
         force=params["force"],
+        rescore=params.get("rescore", False),
         backfill=backfill,
     )
 
@@ -98,6 +99,9 @@ class WaitForData(BaseSensorOperator):
                 raise SpecError(f"{unknown[0]!r} is not a param. Trigger a new run with: {known}.")
             spec = load_for_airflow(self.spec_path)
             options = _options(context, spec.timezone)
+            is_automated = _run_type(context) in ("scheduled", "backfill")
+            if not (is_automated or context["params"]["date"]):
+                options = tasks.with_default_date(spec, options)
             waited = now - (dag_run.start_date or now)
             actor, run_id = _actor(context), run_id_for(dag_run.run_id)
             with reporting_absent_data(spec, spec.open_store(), options, run_id, actor, reporter):

@@ -4,6 +4,7 @@ import contextlib
 import datetime as dt
 from collections.abc import Sequence
 
+from pipeline_runtime.dates import day_bounds
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
 from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.jobs.context import Reporter
@@ -13,6 +14,7 @@ from pipeline_runtime.runs.record import RunOptions, RunRecord, RunResult, StepR
 from pipeline_runtime.runs.run import Run
 from pipeline_runtime.secrets import redact
 from pipeline_runtime.sources.connectors import connect
+from pipeline_runtime.sources.discovery import Finder
 from pipeline_runtime.sources.memo import Memo
 from pipeline_runtime.spec import Spec, parse_spec
 from pipeline_runtime.spec.reading import Reading
@@ -22,6 +24,13 @@ from pipeline_runtime.steps.table import steps_of
 
 class NothingToDo(Exception):
     """The task has no work in this run, and that is no fault."""
+
+
+def with_default_date(spec: Spec, options: RunOptions) -> RunOptions:
+    """For a manual run without a date: an undated source is not taken past its newest row."""
+    end = day_bounds(options.date, spec.timezone)[1]
+    date = min(Finder(spec, spec.open_store()).default_date(end), options.date)
+    return options.model_copy(update={"date": date})
 
 
 def is_ready(spec: Spec, options: RunOptions, waited: dt.timedelta, reporter: Reporter) -> bool:

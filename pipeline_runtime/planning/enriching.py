@@ -9,12 +9,24 @@ from pipeline_runtime.artifacts.history_state import HISTORY_STATE, StateRecipe
 from pipeline_runtime.artifacts.lookups import LOOKUPS, LookupsRecipe
 from pipeline_runtime.artifacts.partitions import UNDATED
 from pipeline_runtime.artifacts.summary import plan_summary
+from pipeline_runtime.artifacts.timeline import TIMELINE, TimelineRecipe
+from pipeline_runtime.dates import days_between
 from pipeline_runtime.planning import reach
-from pipeline_runtime.planning.ingests import Ingest, Typed
+from pipeline_runtime.planning.ingests import Ingest, Typed, labelled_until
 from pipeline_runtime.planning.reach import ONE_DAY, Day
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.enrichment import Enrichment
+from pipeline_runtime.spec.history import History
 from pipeline_runtime.store.fingerprint import Work
+
+
+def _by_day(partitions: Sequence[Typed]) -> dict[Day, Typed]:
+    """An undated table stands under None as it is now, and under the days of its versions."""
+    found = {each.partition.date: each for each in partitions}  # its file comes last
+    for each in partitions:
+        if version := each.partition.version:
+            found |= dict.fromkeys(version.seen_after, each)
+    return found
 
 
 class Enriching:
@@ -25,16 +37,16 @@ class Enriching:
         spec: Spec,
         date: dt.date,
         own: Mapping[Day, Ingest],
-        tables: Sequence[Typed],
+        tables: Mapping[str, Sequence[Typed]],
         passes: Callable[[dt.date], bool],
+        has_labels: Callable[[dt.date], bool],
         late_days: Callable[[Ingest], Iterable[dt.date]],
     ) -> None:
+        """`tables` has the partitions that passed their checks."""
         self._spec, self._date, self._rules = spec, date, spec.enrichment
         self._own, self._passes, self._late_days = own, passes, late_days
-        self._tables = {
-            name: {each.partition.date: each for each in tables if each.partition.table == name}
-            for name in spec.tables
-        }
+        self._has_labels = has_labels
+        self._tables = {name: _by_day(partitions) for name, partitions in tables.items()}
         self.states: dict[tuple[str, str], Work] = {}
         self.tables: dict[str, Typed] = {}
         self.feeding: dict[str, Ingest] = {}
@@ -69,8 +81,13 @@ class Enriching:
         present = self._tables[history.table] if history.table else self._own
         spans = [reach.history_span(self._rules, history, day) for day in row_days if day]
         days = [None] if None in present else {d for s in spans for d in reach.within(s, present)}
-        usable = (d for d in sorted(days, key=str) if history.table or not d or self._passes(d))
+        usable = (day for day in sorted(days, key=str) if self._counts_in(history, day))
         return tuple(self._state(name, present[day]).fingerprint for day in usable)
+
+    def _counts_in(self, history: History, day: Day) -> bool:
+        if history.table or day is None:
+            return True
+        return self._passes(day) and (self._has_labels(day) or not self._rules.is_of_label(history))
 
     def _state(self, name: str, source: Typed) -> Work:
         if (name, source.key) not in self.states:
@@ -100,7 +117,7 @@ class Enriching:
             return ingest
         rules, day = self._rules.only(self._rules.made), ingest.partition.date
         row_days, is_young = self._row_days(ingest), self.is_young(ingest)
-        is_mature = not (is_young and self._spec.label.table)
+        is_mature = not (self._spec.label.table and day and (is_young or not self._has_labels(day)))
         recipe = EnrichedRecipe(
             rules=rules,
             day=day,
@@ -110,7 +127,8 @@ class Enriching:
             is_mature=is_mature,
         )
         enriched = ENRICHED.work(recipe, ingest.key)
-        summary = plan_summary(self._spec, ingest.partition, ingest.rows, enriched)
+        until = labelled_until(self._spec, ingest.partition, self._date)
+        summary = plan_summary(self._spec, ingest.partition, ingest.rows, enriched, until)
         return dataclasses.replace(ingest, enriched=enriched, summary=summary)
 
     def is_young(self, ingest: Ingest) -> bool:
@@ -123,16 +141,36 @@ class Enriching:
         wanted = [column for each in self._rules.lookups(inputs) for column in each.columns]
         if not wanted:
             return None
-        rules, tomorrow = self._rules.only(wanted), self._date + ONE_DAY
-        names = [each.name for each in rules.lookups(wanted)]
-        looked_up = rules.model_copy(
-            update={"joined": tuple(n for n in names if n in rules.tables), "label": None}
+        rules = self._rules.only(wanted)
+        tables, states = self._looked_up(rules, wanted, [self._date + ONE_DAY])
+        day = self._date if rules.looks_back else None
+        return LOOKUPS.work(
+            LookupsRecipe(rules=rules, day=day, tables=tables, inputs=tuple(wanted), states=states)
         )
-        recipe = LookupsRecipe(
-            rules=rules,
-            day=self._date if rules.looks_back else None,
-            tables=self._table_rows(looked_up, [tomorrow], None),
-            inputs=tuple(wanted),
-            states={n: self._states(n, [tomorrow]) for n in names if n in rules.history},
+
+    def timeline(self, lookups: Work | None, first_day: dt.date) -> Work | None:
+        """What the same lookups held for the rows of each day from `first_day` on."""
+        if lookups is None or (of := LOOKUPS.recipe_of(lookups)).day is None:
+            return None
+        is_dated = self._spec.source.is_dated
+        row_days: list[Day] = [*days_between(first_day, self._date)] if is_dated else [None]
+        tables, states = self._looked_up(of.rules, of.inputs, row_days)
+        recipe = TimelineRecipe(
+            rules=of.rules,
+            first_day=first_day if is_dated else dt.date.min,
+            day=self._date,
+            tables=tables,
+            inputs=of.inputs,
+            states=states,
+            lookups=lookups.fingerprint,
         )
-        return LOOKUPS.work(recipe)
+        return TIMELINE.work(recipe)
+
+    def _looked_up(
+        self, rules: Enrichment, columns: Sequence[str], row_days: Sequence[Day]
+    ) -> tuple[TableRows, dict[str, tuple[str, ...]]]:
+        names = [each.name for each in rules.lookups(columns)]
+        joined = tuple(name for name in names if name in rules.tables)
+        looked_up = rules.model_copy(update={"joined": joined, "label": None})
+        states = {name: self._states(name, row_days) for name in names if name in rules.history}
+        return self._table_rows(looked_up, row_days, None), states

@@ -1,10 +1,12 @@
 """A partition, with the artifacts that are made of it alone."""
 
+import datetime as dt
 from dataclasses import dataclass
 
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.rows import plan_rows
 from pipeline_runtime.artifacts.summary import SUMMARY, RowSplit, plan_summary
+from pipeline_runtime.planning.reach import last_labelled_day
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.reading import Reading
 from pipeline_runtime.store.fingerprint import Work
@@ -42,9 +44,17 @@ class Ingest(Typed):
         return [self.rows, *filter(None, [self.enriched]), self.summary]
 
 
-def plan_ingest(spec: Spec, partition: Partition) -> Ingest:
+def labelled_until(spec: Spec, partition: Partition, date: dt.date | None) -> dt.date | None:
+    """The last day whose labels are known, if an undated source has rows from after it."""
+    if not (date and partition.newest_day):
+        return None
+    last = last_labelled_day(spec.enrichment, date)
+    return last if last < partition.newest_day else None
+
+
+def plan_ingest(spec: Spec, partition: Partition, date: dt.date | None = None) -> Ingest:
     rows = plan_rows(Reading.of(spec), partition)
-    summary = plan_summary(spec, partition, rows)
+    summary = plan_summary(spec, partition, rows, None, labelled_until(spec, partition, date))
     return Ingest(partition, rows, _as_stored(summary, partition) if partition.lacking else summary)
 
 

@@ -34,6 +34,19 @@ def record(store: Store, override: Override) -> None:
     files.write_bytes(store.path("overrides", f"{override.date}.json"), encode_document(override))
 
 
+def record_for_table(store: Store, table: str, override: Override) -> None:
+    path = store.path("overrides", "tables", table, f"{override.date}.json")
+    files.write_bytes(path, encode_document(override))
+
+
+def of_table(store: Store, table: str, last: dt.date) -> list[Override]:
+    """Those of a table's partitions up to this date, oldest first."""
+    folder = store.path("overrides", "tables", table)
+    names = (name for name in files.names(folder) if name.endswith(".json"))
+    found = (read_as(Override, files.join(folder, name)) for name in sorted(names))
+    return [each for each in found if each and each.date <= last]
+
+
 def among(store: Store, days: Iterable[dt.date]) -> list[Override]:
     """The overrides of these days, oldest first."""
     names = set(files.names(store.path("overrides"))) & {f"{day}.json" for day in days}

@@ -19,7 +19,9 @@ from pipeline_runtime.artifacts.verification import plan_verification
 from pipeline_runtime.planning.days import fit_days, window_days
 from pipeline_runtime.planning.enriching import Enriching
 from pipeline_runtime.planning.ingests import Ingest, Typed, plan_ingest, plan_table
+from pipeline_runtime.planning.reach import last_labelled_day
 from pipeline_runtime.planning.table_checks import table_findings
+from pipeline_runtime.planning.table_verdicts import TableChecks, TableVerdict, lost_labels
 from pipeline_runtime.planning.verdicts import LISTED, Check, Verdicts
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.split import SplitName
@@ -50,13 +52,17 @@ class Plan:
     fit_date: dt.date
     ingests: tuple[Ingest, ...]  # the source's partitions whose rows may reach the model
     tables: tuple[Typed, ...]
+    profiles: tuple[Work, ...]  # of the tables
+    table_verdicts: Mapping[str, Mapping[dt.date, TableVerdict]]
     checks: tuple[Check, ...]
     failed: Mapping[dt.date, str]  # the days that failed their checks, and why
+    failed_own_checks: frozenset[dt.date]  # not just those of their joins: they feed no history
     excluded: tuple[tuple[Ingest, str], ...]  # the days that are left out, and why
     states: tuple[Work, ...]
     enriched: tuple[Ingest, ...]
     table_findings: tuple[Finding, ...]  # of the run's own day
     lookups: Work | None
+    timeline: Work | None
     fitted_on: tuple[Ingest, ...]  # the partitions whose training rows give the statistics
     members: tuple[Member, ...]
     immature: tuple[Ingest, ...]  # the window's days whose labels are not known yet
@@ -79,6 +85,11 @@ class Plan:
         return next((e for e in self.checks if e.day.partition.date in (self.date, None)), None)
 
     @property
+    def own_table_verdicts(self) -> list[TableVerdict]:
+        """Of the tables' partitions of the run's own day, and of undated tables."""
+        return [each[self.date] for each in self.table_verdicts.values() if self.date in each]
+
+    @property
     def enriched_by_partition(self) -> dict[str, str]:
         return {each.key: each.enriched.fingerprint for each in self.enriched if each.enriched}
 
@@ -93,7 +104,9 @@ class Plan:
         return [
             *(work for each in partitions for work in each.works),
             *(each.work for each in self.checks),
+            *self.profiles,
             *self.states,
+            *filter(None, [self.timeline]),
             self.transform,
             *(member.records for member in self.members),
             *filter(None, (self.dataset, self.lookups, self.model, self.verification, self.export)),
@@ -148,25 +161,52 @@ def make_plan(
     def late_days(ingest: Ingest) -> Iterable[dt.date]:
         return found.late_days if (found := summary_of(ingest.summary.fingerprint)) else ()
 
-    every = [plan_ingest(spec, each) for each in partitions if not each.table]
+    every = [plan_ingest(spec, each, date) for each in partitions if not each.table]
     own = {each.partition.date: each for each in every if not each.partition.split}
     dated = {day: each for day, each in own.items() if day}
     verdicts = Verdicts(spec, store, date, dated)
     if None in own:
         verdicts.plan(own[None])
-    tables = [plan_table(spec, each) for each in partitions if each.table]
-    enriching = Enriching(spec, date, own, tables, verdicts.passes, late_days)
-
     window, fit_window = set(window_days(spec, date)), set(fit_days(spec, date))
     wanted = [each for each in every if each.partition.date in {*window, *fit_window, None}]
     wanted = [each for each in wanted if not each.partition.lacking]  # these only feed history
+    asking = {
+        e.partition.date: e
+        for e in wanted
+        if e.partition.date not in spec.source.exclude and not e.partition.split
+    }
+    tables = {
+        name: [plan_table(spec, each) for each in partitions if each.table == name]
+        for name in spec.tables
+    }
+    table_checks = {
+        name: TableChecks(spec, store, date, name, found, asking) for name, found in tables.items()
+    }
+    passing = {
+        name: [each for each in found if table_checks[name].passes(each.partition.date)]
+        for name, found in tables.items()
+    }
+    without_labels = functools.cache(functools.partial(lost_labels, spec, table_checks))
+    enriching = Enriching(
+        spec, date, own, passing, verdicts.passes, lambda day: not without_labels(day), late_days
+    )
     enriched = {
         each.key: enriching.enrich(each)
         for each in wanted
         if (not each.partition.date or verdicts.passes(each.partition.date)) and counts(each).read
     }
     lookups = enriching.lookups(spec.input_columns)
-    # A day whose joins failed still feeds history, which has been planned by now.
+    timeline = enriching.timeline(lookups, min(window | fit_window))
+    failed_own_checks = frozenset(verdicts.failed)
+    # A day whose joins failed, or whose labels are lost, still feeds history, planned by now.
+    for each in enriched.values():
+        if (
+            (day := each.partition.date)
+            and not enriching.is_young(each)
+            and (why := without_labels(day))
+        ):
+            verdicts.failed.setdefault(day, why)
+    profiles = [pair for each in table_checks.values() for pair in each.profiles.values()]
     found = _check_tables(spec, store, verdicts, list(enriched.values()))
 
     def usable(days: set[dt.date]) -> list[Ingest]:
@@ -179,7 +219,7 @@ def make_plan(
         def has_labels(each: Ingest) -> bool:
             return bool(counts(each).labelled or (spec.label.table and counts(each).unlabelled))
 
-        known = {day for day in days if (last - day).days >= spec.enrichment.label_delay}
+        known = {day for day in days if day <= last_labelled_day(spec.enrichment, last)}
         return _roles(spec, usable(known), has_labels)
 
     def training(roles: dict[str, SplitName]) -> list[Ingest]:
@@ -209,14 +249,18 @@ def make_plan(
             if (each.key in used or each.key in verdicts.checks)
             and each.partition.date not in spec.source.exclude
         ),
-        tables=tuple(enriching.tables.values()),
+        tables=tuple((enriching.tables | {table.key: table for table, _ in profiles}).values()),
+        profiles=tuple(work for _, work in profiles),
+        table_verdicts={name: each.verdicts for name, each in table_checks.items()},
         checks=tuple(verdicts.checks.values()),
         failed=verdicts.failed,
+        failed_own_checks=failed_own_checks,
         excluded=tuple((dated[day], why) for day, why in sorted((left_out | listed).items())),
         states=tuple({each.fingerprint: each for each in enriching.states.values()}.values()),
         enriched=tuple(each for each in enriched.values() if each.enriched),
         table_findings=tuple(found.get(date, ())),
         lookups=lookups,
+        timeline=timeline,
         fitted_on=tuple(fitted_on),
         members=tuple(members),
         immature=tuple(enriched[e.key] for e in usable(window) if enriching.is_young(e)),
@@ -236,7 +280,7 @@ def _check_tables(
         if artifact and (day := each.partition.date):
             days[day], partitions[day] = artifact.facts, each.partition
     accepted = verdicts.overrides.values()
-    found = {day: list(table_findings(spec.checks, day, days, accepted)) for day in days}
+    found = {day: list(table_findings(spec, day, days, accepted)) for day in days}
     for day, findings in found.items():
         verdicts.hold_to(partitions[day], findings)
     return found

@@ -32,6 +32,11 @@ def _day_at(rules: Enrichment, moment: dt.datetime) -> dt.date:
     return moment.astimezone(ZoneInfo(rules.timezone)).date()
 
 
+def horizon_days(rules: Enrichment, date: dt.date) -> Span:
+    """The days whose rows may be scored with the lookups of `date`."""
+    return date + ONE_DAY, date + rules.horizon
+
+
 def table_lag(join: Join) -> dt.timedelta:
     """How old a table's row must be when it is asked for.
 
@@ -68,7 +73,8 @@ def _versions_seen(join: Join, row_day: Day, versions: list[dt.date]) -> list[Da
     """Of an undated table. Each version is named by the day after which it is seen."""
     if row_day is None or not versions:
         return [*versions] or [None]
-    seen: list[Day] = [*(day for day in versions if day < row_day)][-1:]
+    seen: list[Day] = [day for day in versions if day < row_day]
+    seen = seen[-1:]
     if join.serve == "request" and not join.time:
         # Callers know the keys that are new on the row's day. Only the next version has those.
         seen += [day for day in versions if day >= row_day][:1]

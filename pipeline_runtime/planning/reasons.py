@@ -28,15 +28,6 @@ def last_recipe(store: Store, work: Work) -> dict[str, Any] | None:
     return (read_cached(_pointer(store, work)) or {}).get("recipe")
 
 
-def swap_last_used(store: Store, table: str, rows: str) -> str | None:
-    """Note which rows of an undated table a run uses. Gives those of the run before."""
-    path = store.path("latest", "table", f"{table}.json")
-    last: str | None = (read_cached(path) or {}).get("rows")
-    if last != rows:
-        files.write_bytes(path, encode_document({"rows": rows}), sync=False)
-    return last
-
-
 def why(store: Store, work: Work) -> str:
     previous = last_recipe(store, work)
     if previous is None:

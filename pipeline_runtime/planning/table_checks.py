@@ -1,6 +1,6 @@
 """The checks of joined tables: how many of a day's rows found a match, and how new the matches are.
 
-A table's values are not compared from day to day, since the weather may be anything.
+These judge the source's day. `table_verdicts` judges the tables' own partitions.
 """
 
 import datetime as dt
@@ -11,21 +11,25 @@ from collections.abc import Iterable, Iterator, Mapping
 from pipeline_runtime.artifacts.check import Finding
 from pipeline_runtime.artifacts.enriched import EnrichedFacts
 from pipeline_runtime.planning.overrides import Override
+from pipeline_runtime.planning.table_measures import spread
 from pipeline_runtime.planning.verdicts import FEWEST_DAYS
+from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.checks import Checks
 
 _STANDARD_ERRORS = 4
 
 
 def table_findings(
-    checks: Checks,
+    spec: Spec,
     day: dt.date,
     days: Mapping[dt.date, EnrichedFacts],
     overrides: Iterable[Override],
 ) -> Iterator[Finding]:
     """Of one of the days, against those before it."""
     own, accepted = days[day], [each for each in overrides if each.date < day]
-    for table in own.matched if own.rows and checks.enabled else ():
+    for table in own.matched if own.rows else ():
+        if not (checks := spec.table_checks(table)).enabled:
+            continue
         changes = [e.date for e in accepted for f in e.findings if f.column == table]
         since = max(changes, default=dt.date.min)
         earlier = {
@@ -41,7 +45,7 @@ def _of_match_rate(
 ) -> Iterator[Finding]:
     rate, rates = own.matched[table] / own.rows, [e.matched[table] / e.rows for e in earlier]
     usual = statistics.median(rates)
-    swing = 1.4826 * statistics.median(abs(each - usual) for each in rates)
+    swing = spread(rates)
     warn, stop = checks.limits("match")
     # A rate of 0 is a break once a dozen matches were expected, however rare they are.
     drop = 1.0 if not rate and min(rates) * own.rows >= 12 else usual - rate

@@ -17,7 +17,7 @@ from pipeline_runtime.runs.wording import in_params
 from pipeline_runtime.spec.split import SPLITS
 from pipeline_runtime.status import nights
 from pipeline_runtime.status.nights import NightRecord
-from pipeline_runtime.steps import publish
+from pipeline_runtime.steps import lookups, publish
 from pipeline_runtime.steps.score import ScoreFacts
 from pipeline_runtime.steps.table import STEPS, steps_of
 from pipeline_runtime.store import files
@@ -28,6 +28,7 @@ def finish(run: Run, error: BaseException | None = None) -> RunResult:
     """Record the result and write the report. A step whose last try failed fails the run."""
     from pipeline_runtime.report.page import render  # Jinja is not needed before the end
 
+    _refresh_lookups(run)
     store, plan, steps = run.store, run.plan, run.record.steps()
     last_tries = {each.step: each for each in steps}
     failures = [each.error for each in last_tries.values() if each.error]
@@ -72,6 +73,16 @@ def finish(run: Run, error: BaseException | None = None) -> RunResult:
     if not (run.request.orchestrated or run.options.backfill):
         after_run(run.spec, run.record, run.reporter)
     return result.model_copy(update={"warnings": result.warnings + run.reporter.take_warnings()})
+
+
+def _refresh_lookups(run: Run) -> None:
+    if not run.request.partitions:  # its data never came
+        return
+    try:
+        reached = [step.name for step in steps_of(run.spec, run.options.until)]
+        lookups.refresh_without_publishing(run, reached)
+    except Exception as error:  # the run must still get its result, which then tells of this
+        run.reporter.log(f"The lookups were not refreshed. {describe(error)}")
 
 
 def record_night(run: Run, result: RunResult | None = None) -> None:

@@ -5,13 +5,14 @@ import os
 import sys
 from typing import Any
 
-from pipeline_runtime.dates import day_before, parse_date
+from pipeline_runtime.dates import parse_date
 from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.report.notebook import facts_table, measured
 from pipeline_runtime.runner.execute import execute
 from pipeline_runtime.runner.start import start_run
 from pipeline_runtime.runs.record import RunOptions
+from pipeline_runtime.sources.discovery import Finder
 from pipeline_runtime.spec import load_spec
 
 
@@ -62,8 +63,9 @@ def run_pipeline(
     HeadraceError. A model that is held is no failure: see `status`.
     """
     parsed = load_spec(spec)
-    day = parse_date(date) if date else day_before(dt.datetime.now(dt.UTC), parsed.timezone)
+    opened = parsed.open_store(store)
+    day = parse_date(date) if date else Finder(parsed, opened).default_date(dt.datetime.now(dt.UTC))
     options = RunOptions(date=day, until=until)
     with Children() as children:
-        result = execute(start_run(parsed, parsed.open_store(store), options, _Lines(), children))
+        result = execute(start_run(parsed, opened, options, _Lines(), children))
     return Result(result.model_dump(mode="json"))

@@ -93,7 +93,9 @@ def start_run(
     steps_of(spec, options.until)  # a misspelt step is refused before any file is read
     before_run(spec, store, reporter)
     with reporting_absent_data(spec, store, options, run_id, actor, reporter):
-        partitions = (finder or Finder(spec, store)).partitions(options.date)
+        partitions = (finder or Finder(spec, store)).partitions(
+            options.date, is_backfill=options.backfill
+        )
     repairs: list[str] = []
     with contextlib.suppress(HeadraceError):  # this run may replace what is lost; publish decides
         serving_folder.repair(store, repairs.append)

@@ -30,6 +30,7 @@ class RunOptions(Frozen):
     until: str | None = None  # the last step, if not all are wanted
     publish: bool = True  # offer the model to the gate; otherwise it is only registered
     force: bool = False  # go on past data checks that fail; the override is recorded
+    rescore: bool = False  # replace the scores that were delivered for an old date
     backfill: bool = False  # the result must not depend on other runs, so no warm start
     beam_flags: tuple[str, ...] = ()
 

@@ -1,6 +1,7 @@
 """One run of a pipeline. The command line takes it through every step, and Airflow one per task."""
 
 import contextlib
+import datetime as dt
 import time
 from collections.abc import Callable, Iterator, Sequence
 
@@ -56,6 +57,12 @@ class Run:
                     self.spec, self.options.date, request.partitions, self.store, request.warm_start
                 )
         return self._plan
+
+    def is_of_the_past(self, other: dt.date) -> bool:
+        """Whether a run for the other date has seen rows that this one must not."""
+        date, partitions = self.options.date, self.request.partitions
+        has_later_rows = any(each.newest_day and each.newest_day > date for each in partitions)
+        return date < other and (self.spec.source.is_dated or has_later_rows)
 
     def plan_again(self) -> None:
         self._plan = None

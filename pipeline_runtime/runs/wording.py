@@ -3,7 +3,9 @@
 import re
 
 # A whole command is left as it is, since it is meant for a shell.
-_COMMAND_OR_FLAG = re.compile(r"headrace [^`\n]*|(another )?(?<![\w-])--(force|date|until)\b")
+_COMMAND_OR_FLAG = re.compile(
+    r"headrace [^`\n]*|(another )?(?<![\w-])--(force|date|until|rescore)\b"
+)
 
 
 def in_params(message: str) -> str:

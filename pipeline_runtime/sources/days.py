@@ -39,7 +39,7 @@ def dates_alone(reading: Reading) -> Reading:
     return reading.model_copy(update={"columns": columns, "wanted": (name,)})
 
 
-def _local_days(instants: Any, timezone: str) -> Ordinals:
+def local_days(instants: Any, timezone: str) -> Ordinals:
     micros = whole(instants).cast(pa.int64()).to_numpy()
     utc, at = np.unique(micros // _ONE_DAY + _EPOCH, return_inverse=True)
     if timezone == "UTC":
@@ -61,7 +61,7 @@ def days_of(
     lost = [each for each in raw.rejects if each[1] in (None, reading.source.date_column)]
     dates = typed(dates_alone(reading), conventions, replace(raw, rejects=lost), file)
     found = np.zeros(len(raw.lines), np.int64)
-    found[np.isin(raw.lines, dates.lines)] = _local_days(dates.table.column(0), reading.timezone)
+    found[np.isin(raw.lines, dates.lines)] = local_days(dates.table.column(0), reading.timezone)
     return found, dates
 
 

@@ -4,8 +4,8 @@ import datetime as dt
 from collections.abc import Sequence
 
 from pipeline_runtime.artifacts.partitions import Partition
-from pipeline_runtime.dates import DATE_FIELD
-from pipeline_runtime.errors import DataError, SpecError
+from pipeline_runtime.dates import DATE_FIELD, day_before
+from pipeline_runtime.errors import DataError, HeadraceError, SpecError
 from pipeline_runtime.planning import reach
 from pipeline_runtime.planning.days import (
     days_needed,
@@ -18,6 +18,7 @@ from pipeline_runtime.sources import copies, patterns
 from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.sources.expired import ExpiredDays
 from pipeline_runtime.sources.memo import Memo
+from pipeline_runtime.sources.row_days import row_days
 from pipeline_runtime.sources.table_discovery import TableFinder
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.reading import Reading
@@ -33,7 +34,7 @@ class Finder:
         self._expired = ExpiredDays(spec, None, self._memo)
         self._tables = [TableFinder(spec, name, self._memo) for name in spec.tables]
 
-    def partitions(self, date: dt.date) -> list[Partition]:
+    def partitions(self, date: dt.date, *, is_backfill: bool = False) -> list[Partition]:
         """All that a run for `date` may read: days in order, splits by path, then tables."""
         spec, held_out = self._spec, self._path_splits(date)
         days = days_needed(spec, date) if spec.source.is_dated else [date]
@@ -50,7 +51,26 @@ class Finder:
             self._expired.remember(found)
             found = dict(sorted((found | self._expired_days(date, found)).items()))
         own = copies.with_warnings(self._source.reading, [*found.values(), *held_out])
-        return [*own, *(each for table in self._tables for each in table.partitions(date))]
+        if spec.time and not spec.source.is_dated:
+            own = [self._with_newest_day(each) for each in own]
+        tables = (table.partitions(date, is_backfill=is_backfill) for table in self._tables)
+        return [*own, *(each for found in tables for each in found)]
+
+    def _with_newest_day(self, partition: Partition) -> Partition:
+        newest = max(row_days(self._spec, partition, self._memo), default=None)
+        return partition.model_copy(update={"newest_day": newest})
+
+    def default_date(self, now: dt.datetime) -> dt.date:
+        """Yesterday or, for an undated source with `time`, the day of its newest row so far."""
+        spec, yesterday = self._spec, day_before(now, self._spec.timezone)
+        if spec.source.is_dated or not spec.time:
+            return yesterday
+        try:
+            found = [*self._source.partitions([yesterday]).values(), *self._path_splits(yesterday)]
+        except (HeadraceError, OSError):  # the run meets this too, and leaves a report of it
+            return yesterday
+        days = (day for each in found for day in row_days(spec, each, self._memo))
+        return max((day for day in days if day <= yesterday + reach.ONE_DAY), default=yesterday)
 
     def _expired_days(
         self, date: dt.date, found: dict[dt.date, Partition]
@@ -74,13 +94,12 @@ class Finder:
     def only_copies(self) -> list[str]:
         """The stored rows that coming runs will look back on, once their raw data has expired."""
         spec = self._spec
-        if not (spec.refit_every > 1 or spec.enrichment.looks_back):
-            return []
-        if not (days := [day for day in self._expired.stored_days if day <= dt.date.today()]):
-            return []
-        first = days_used(spec, days[-1])[0]
-        tables = (rows for table in self._tables for rows in table.only_copies(first))
-        return [*self._expired.needed_from(first), *tables]
+        days = [day for day in self._expired.stored_days if day <= dt.date.today()]
+        first = days_used(spec, days[-1])[0] if days else None
+        tables = [rows for table in self._tables for rows in table.only_copies(first)]
+        if first and (spec.refit_every > 1 or spec.enrichment.looks_back):
+            return [*self._expired.needed_from(first), *tables]
+        return tables
 
     def _require(self, date: dt.date, present: Sequence[dt.date]) -> None:
         spec = self._spec
@@ -123,6 +142,6 @@ class Finder:
 
 
 def find_partitions(
-    spec: Spec, date: dt.date, store: Store, *, remember: bool = True
+    spec: Spec, date: dt.date, store: Store, *, remember: bool = True, is_backfill: bool = False
 ) -> list[Partition]:
-    return Finder(spec, store, remember=remember).partitions(date)
+    return Finder(spec, store, remember=remember).partitions(date, is_backfill=is_backfill)

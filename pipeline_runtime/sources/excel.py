@@ -96,7 +96,7 @@ def first_rows(reading: Reading, span: Span) -> dict[str, list[list[str]]]:
 
 def _header(reading: Reading, sheets: dict[str, Any], file: InputFile) -> tuple[str, int] | None:
     """The sheet and the first row that name the most columns. None if all sheets are empty."""
-    needed = set(reading.wanted) - set(names.from_path(reading, file))
+    needed = set(reading.wanted) - {*names.from_path(reading, file), *reading.optional}
     best: dict[str, tuple[int, int]] = {}
     for name, sheet in sheets.items():
         if rows := _first_rows(sheet):

@@ -52,6 +52,10 @@ class ExpiredDays:
         stored = StoredRows(store=store.root, rows=rows.fingerprint, lacking=self._lacking(rows))
         return renamed.model_copy(update={"stored": stored})
 
+    def rows_of(self, partition: Partition) -> str | None:
+        """The rows that would stand in for these files."""
+        return rows.fingerprint if (rows := self._nearest(partition)) else None
+
     def needed_from(self, first: dt.date) -> list[str]:
         """The rows that would stand in for each day from `first` on, and for the one before."""
         days = self.stored_days

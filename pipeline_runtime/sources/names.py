@@ -75,7 +75,7 @@ def locate(
     """The position of each wanted column. Those that the file's path gives may be absent."""
     hold_to_limit(len(found), file)
     places = candidates(reading.columns, found)
-    absent = [name for name in reading.wanted if name not in places]
+    absent = [name for name in reading.wanted if name not in (*places, *reading.optional)]
     if absent := [name for name in absent if name not in from_path(reading, file)]:
         taken = {at for each in places.values() for at in each}
         spare = [name[:60] for at, name in enumerate(found) if at not in taken]
@@ -101,7 +101,7 @@ def suspects(reading: Reading, seen: Iterable[str]) -> list[str]:
     """For formats with no header: the absent columns that look renamed, not just missing."""
     keys = list(seen)
     places = candidates(reading.columns, keys)
-    absent = [name for name in reading.wanted if name not in places]
+    absent = [name for name in reading.wanted if name not in (*places, *reading.optional)]
     taken = {at for each in places.values() for at in each}
     spare = {plain(key): key for at, key in enumerate(keys) if at not in taken}
     if not places:

@@ -13,6 +13,7 @@ from pipeline_runtime.planning.reach import ONE_DAY
 from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.sources.expired import ExpiredDays
 from pipeline_runtime.sources.memo import Memo
+from pipeline_runtime.sources.table_versions import FIRST, TableVersions
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.reading import Reading
 
@@ -26,8 +27,30 @@ class TableFinder:
         self.connector = connect(Reading.of_partition(spec, name), memo)
         self._expired = ExpiredDays(spec, name, memo)
 
-    def partitions(self, date: dt.date) -> list[Partition]:
-        return self.for_rows(days_used(self._spec, date)[0], date, window_days(self._spec, date))
+    def partitions(self, date: dt.date, *, is_backfill: bool = False) -> list[Partition]:
+        spec = self._spec
+        first = days_used(spec, date)[0]
+        found = self.for_rows(first, date, window_days(spec, date))
+        return self.with_versions(found, first, date, is_backfill=is_backfill)
+
+    def with_versions(
+        self, found: list[Partition], first: dt.date, last: dt.date, *, is_backfill: bool
+    ) -> list[Partition]:
+        """For an undated table, also the earlier versions that the rows of these days saw."""
+        if self._join.is_dated or not self._memo.store:
+            return found
+        versions = TableVersions(self._spec, self._name, self._memo.store)
+        found = versions.partitions(
+            found[0], self._expired, self._first_row_day(first), last, is_backfill=is_backfill
+        )
+        columns = self._spec.enrichment.columns_read(self._name, self._spec.input_columns)
+        for each in (each for each in found if each.version and each.version.seen_after):
+            fix = f"set `tables.{self._name}.changes: corrections` to give old rows the new file"
+            self._expired.require(each, columns, "The join", fix)
+        return found
+
+    def _first_row_day(self, first: dt.date | None) -> dt.date:
+        return first_row_day(self._spec, first) if first and self._spec.source.is_dated else FIRST
 
     def for_rows(self, first: dt.date, last: dt.date, required: list[dt.date]) -> list[Partition]:
         """All that the rows of these days can see. The table must have the `required` days."""
@@ -37,7 +60,9 @@ class TableFinder:
                 raise SpecError(f"No data for the table {self._name}: {lack}. Check its `source`.")
             return list(found.values())
         start = first_row_day(self._spec, first)
-        days = days_between(min(self._first_days(start)), last)
+        days = days_between(
+            min(*self._first_days(start), last - self._compared_days * ONE_DAY), last
+        )
         if self._holds_events:
             self.connector.require_separate_days(days)
         found = self._found(days)
@@ -51,8 +76,15 @@ class TableFinder:
         return [found[day] for day in sorted(found) if day not in self.connector.source.exclude]
 
     @property
+    def _compared_days(self) -> int:
+        """How many days before the last its checks go by."""
+        spec, name = self._spec, self._name
+        is_checked = spec.enrichment.reaches_lookups_or_labels(name)
+        return spec.table_checks(name).baseline_days(spec.window) if is_checked else 0
+
+    @property
     def _holds_events(self) -> bool:
-        return not (self._join.is_snapshots and self._name in self._spec.enrichment.joined)
+        return not self._spec.enrichment.is_snapshot_join(self._name)
 
     def _first_days(self, row_day: dt.date) -> Iterator[dt.date]:
         rules = self._spec.enrichment
@@ -104,9 +136,13 @@ class TableFinder:
                 columns = [*matching, *filter(None, [spec.label.table_column])]
                 require(columns, "The label", "list the day in the table's `source.exclude`")
 
-    def only_copies(self, first: dt.date) -> list[str]:
+    def only_copies(self, first: dt.date | None) -> list[str]:
         """The stored rows that the rows from this day on will need, once raw data has expired."""
-        if not self._join.is_dated:
+        if not self._join.is_dated and self._memo.store:
+            versions = TableVersions(self._spec, self._name, self._memo.store)
+            recorded = versions.recorded(self._first_row_day(first)).values()
+            return [rows for each in recorded if (rows := self._expired.rows_of(each.partition))]
+        if first is None:
             return []
         return self._expired.needed_from(min(self._first_days(first_row_day(self._spec, first))))
 

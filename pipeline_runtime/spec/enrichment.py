@@ -13,6 +13,7 @@ from typing import Literal, Self
 
 from pipeline_runtime.expressions.tree import Expression
 from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec.durations import Duration
 from pipeline_runtime.spec.history import OF_LABEL, History
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.spec.tables import Join
@@ -52,6 +53,7 @@ class Enrichment(Frozen):
     types: dict[str, str]  # of the source's own columns
     timezone: str
     time: str | None = None
+    horizon: Duration = dt.timedelta(days=1)
     where: str | None = None
     tables: dict[str, Join] = {}  # noqa: RUF012
     joined: tuple[str, ...] = ()  # the tables that add columns; others serve history or the label
@@ -188,6 +190,29 @@ class Enrichment(Frozen):
                 found.append(Lookup(name, tuple(keys.values()), tuple(wanted)))
         return found
 
+    def is_snapshot_join(self, name: str) -> bool:
+        """Whether each day of the table replaces the last. Other dated tables hold events."""
+        return self.tables[name].is_snapshots and name in self.joined
+
+    def counts_events(self, name: str) -> bool:
+        """Whether a history, or the label, is made of the table's rows."""
+        has_labels = self.label is not None and self.label.table == name
+        return has_labels or any(each.table == name for each in self.history.values())
+
+    def reaches_lookups_or_labels(self, name: str) -> bool:
+        """Callers send the columns of any other table, so a fault in it changes nothing served."""
+        return self.counts_events(name) or self.tables[name].serve == "lookup"
+
+    def columns_read(self, name: str, inputs: Iterable[str]) -> list[str]:
+        """The columns of a table that the label, or a model with these inputs, depends on."""
+        join, needed = self.tables[name], self.upstream(inputs)
+        read = {*join.key, join.time, *(v for v in join.values if f"{name}_{v}" in needed)}
+        for history in (each for each in self.history.values() if each.table == name):
+            read |= {*self.keys_of(history), history.of}
+        if self.label and self.label.table == name:
+            read.add(self.label.table_column)
+        return [each for each in join.columns if each in read]
+
     def expires(self, join: Join) -> bool:
         """Whether a looked-up row's age is held against the time of the row that asks."""
         return bool(join.time and join.max_age is not None and self.time)
@@ -206,6 +231,7 @@ class Enrichment(Frozen):
             types={name: kind for name, kind in self.types.items() if name in needed},
             timezone=self.timezone,
             time=self.time,
+            horizon=self.horizon,
             where=self.where,
             tables={name: join for name, join in self.tables.items() if name in tables},
             joined=joined,

@@ -37,6 +37,7 @@ def gather(spec: "Spec") -> Enrichment:
         types={name: column.type for name, column in spec.columns.items()},
         timezone=spec.timezone,
         time=spec.time,
+        horizon=spec.horizon,
         where=spec.where,
         tables={name: _join(spec, name) for name in spec.tables},
         joined=tuple(_joined(spec)),
@@ -47,6 +48,8 @@ def gather(spec: "Spec") -> Enrichment:
     types = dict(rules.types)
     if spec.time:
         _require(types, spec.time, ("time",), ("timestamp",))
+    if spec.horizon != dt.timedelta(days=1):
+        raise KeyFault(("horizon",), "must be 1d, since rows are trained with yesterday's history")
     if spec.where and (kind := _parsed_type(rules, spec.where, types, ("where",))) != "bool":
         raise KeyFault(("where",), f"must be true or false for a row, as in price > 0, not {kind}")
     for name, join in rules.tables.items():

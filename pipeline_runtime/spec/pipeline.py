@@ -1,5 +1,6 @@
 """The whole spec, and the rules that span its sections."""
 
+import datetime as dt
 import difflib
 import os
 from typing import Any, Literal, Self
@@ -11,6 +12,7 @@ from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.airflow import Airflow
 from pipeline_runtime.spec.checks import Checks
 from pipeline_runtime.spec.columns import SCALARS, Column
+from pipeline_runtime.spec.durations import Duration
 from pipeline_runtime.spec.enrichment import Enrichment
 from pipeline_runtime.spec.enrichment_rules import gather, require_no_leak
 from pipeline_runtime.spec.execution import Beam, Interpreters
@@ -45,6 +47,7 @@ class Spec(Frozen):
     source: Source
     columns: dict[str, Column] = Field(min_length=1)
     time: str | None = None
+    horizon: Duration = dt.timedelta(days=1)
     where: str | None = None
     tables: dict[str, Table] = Field(default_factory=dict)
     history: dict[str, History] = Field(default_factory=dict)
@@ -104,6 +107,10 @@ class Spec(Frozen):
     def split_key(self) -> tuple[str, ...]:
         """The columns that fractions hash."""
         return self.split.key or tuple(sorted(set(self.columns) - {self.label.column}))
+
+    def table_checks(self, name: str) -> Checks:
+        """The table's own `checks`, or else the spec's without its settings for single columns."""
+        return self.tables[name].checks or self.checks.model_copy(update={"columns": {}})
 
     @property
     def preprocessing_columns(self) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ class Reading(Frozen):
     wanted: tuple[str, ...] = ()
     folder: str = "."  # the spec's, where paths to databases and images may start
     label: str | None = None  # a file without a header may leave this column out
+    optional: tuple[str, ...] = ()  # wanted columns that a file may lack; they are then missing
     keys: tuple[str, ...] = ()  # wanted columns that are also given for rejected rows
     as_cells: tuple[str, ...] = ()  # columns treated as delimited text's are, in any format
 

@@ -1,14 +1,18 @@
 """The enrich step: joined, history and derived columns for each day, and tonight's lookups."""
 
 import collections
+import datetime as dt
 
-from pipeline_runtime.artifacts.enriched import ENRICHED
+from pipeline_runtime.artifacts.enriched import ENRICHED, LabelCount
+from pipeline_runtime.artifacts.timeline import TIMELINE
 from pipeline_runtime.checks.facts import EnrichFacts
+from pipeline_runtime.errors import DataError
+from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.jobs.job import Job
-from pipeline_runtime.planning import reasons
 from pipeline_runtime.planning.days import window_days
+from pipeline_runtime.planning.late_labels import late_labels
 from pipeline_runtime.runs.run import Run
-from pipeline_runtime.steps import check, ingest
+from pipeline_runtime.steps import check, ingest, tables
 from pipeline_runtime.steps.step import Step
 from pipeline_runtime.store.fingerprint import Work
 
@@ -34,15 +38,16 @@ class MakeLookups(Job[None]):
     work: Work
 
 
-class CountChanges(Job[int]):
-    """How many of a table's old rows have other values now, or are gone."""
-
+class ProfileTables(Job[None]):
     child = "ingest"
-    function = "beam_jobs.enrich.changes:count_changes"
+    function = "beam_jobs.enrich.profiles:profile_tables"
+    works: list[Work]
 
-    table: str
-    old: str
-    new: str
+
+def profile_tables(run: Run) -> None:
+    run.ensure(run.plan.profiles, lambda some: run.call(ProfileTables(works=some)))
+    run.plan_again()
+    ingest.complete(run)  # a snapshot that failed is replaced by an older one
 
 
 def make_columns(run: Run) -> None:
@@ -54,21 +59,41 @@ def make_columns(run: Run) -> None:
     if plan.lookups:
         job = MakeLookups(work=plan.lookups)
         run.outcomes += run.ensure([job.work], lambda _: run.call(job))
+    if plan.timeline and not run.store.has(plan.timeline):
+        run.store.draft(TIMELINE, plan.timeline).commit([], Frozen())
     run.plan_again()
 
 
 def enrich(run: Run) -> None:
-    _warn_of_tables(run)
+    _warn_of_absent_days(run)
+    profile_tables(run)
+    findings = tuple(f for each in run.plan.own_table_verdicts for f in each.findings)
+    run.facts = EnrichFacts(match_rates={}, findings=findings)
+    override = tables.hold_tables(run)
     make_columns(run)
     ingest.hold_to_limit(run, run.plan.enriched)
-    facts = EnrichFacts(match_rates=_match_rates(run), findings=run.plan.table_findings)
+    facts = EnrichFacts(match_rates=_match_rates(run), findings=findings + run.plan.table_findings)
     run.facts = facts
     for name, rate in facts.match_rates.items():
         say = run.reporter.info if rate else run.reporter.warn
         fix = "" if rate else " Check its `key`, and its times."
         say(f"The table {name} matches {rate:.1%} of the rows.{fix}")
-    run.facts = facts.model_copy(update={"override": check.hold_own_day(run, facts.findings)})
+    override = check.hold_own_day(run, run.plan.table_findings) or override
+    require_timely_labels(run)
+    tables.record_versions(run)
+    run.facts = facts.model_copy(update={"override": override, "is_servable": True})
     check.hold_window(run)
+
+
+def require_timely_labels(run: Run) -> None:
+    days: dict[dt.date, LabelCount] = {}
+    for each in run.plan.enriched:
+        if each.enriched and not each.partition.split:
+            days |= run.store.get(ENRICHED, each.enriched.fingerprint).facts.labels
+    if fault := late_labels(run.spec.enrichment, run.plan.date, days):
+        if not run.options.force:
+            raise DataError(fault)
+        run.reporter.warn(f"Overridden by {run.request.actor} with --force: {fault}")
 
 
 def _match_rates(run: Run) -> dict[str, float]:
@@ -82,24 +107,13 @@ def _match_rates(run: Run) -> dict[str, float]:
     return {name: count / rows for name, count in matched.items() if rows}
 
 
-def _warn_of_tables(run: Run) -> None:
+def _warn_of_absent_days(run: Run) -> None:
     date, rules = run.plan.date, run.spec.enrichment
     for name in (each for each in rules.joined if rules.tables[each].is_dated):
         days = [p.date for p in run.request.partitions if p.table == name and p.date]
         if days and max(days) < date:
             run.reporter.warn(
                 f"The table {name} has nothing for {date}; its newest is {max(days)}."
-            )
-    for table in (each for each in run.plan.tables if not each.partition.date):
-        name, new = str(table.partition.table), table.rows.fingerprint
-        old = reasons.swap_last_used(run.store, name, new)
-        if name not in rules.joined or old is None or old == new:
-            continue
-        if changed := run.call(CountChanges(table=name, old=old, new=new)):
-            run.reporter.warn(
-                f"The table {name} has changed or lost {changed:,} of its rows. It is not dated, "
-                "so old training rows now see new values, which may give away their future. "
-                "Keep daily snapshots, with {date} in its path, or add rows with a `time`."
             )
 
 

@@ -3,24 +3,25 @@
 import contextlib
 import datetime as dt
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from pipeline_runtime.artifacts.export import EXPORT
-from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.checks.facts import EnrichFacts
+from pipeline_runtime.errors import DataError, HeadraceError
 from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.planning.plan import plan_export
 from pipeline_runtime.records.schema import Schema
 from pipeline_runtime.registry import exports, history, lineage, serving_folder
-from pipeline_runtime.registry.entries import short
+from pipeline_runtime.registry.entries import PublishFacts, short
 from pipeline_runtime.registry.history import Change
-from pipeline_runtime.runs.record import RunOptions, RunRecord, RunRequest, new_run_id
+from pipeline_runtime.runs.record import RunOptions
 from pipeline_runtime.runs.run import Run
-from pipeline_runtime.secrets import redact
 from pipeline_runtime.sources.discovery import find_partitions
+from pipeline_runtime.sources.table_versions import TableVersions
 from pipeline_runtime.spec import Spec, parse_spec
-from pipeline_runtime.steps import check, enrich, verify
-from pipeline_runtime.store import files
+from pipeline_runtime.steps import check, enrich, ingest, verify
+from pipeline_runtime.steps.side_run import checked_run
 from pipeline_runtime.store.store import Store
 
 
@@ -44,27 +45,14 @@ def _spec_for(spec: Spec, store: Store, model: str) -> Spec:
 
 @contextlib.contextmanager
 def _aside(spec: Spec, store: Store, options: RunOptions, children: Children) -> Iterator[Run]:
-    """A run that has made the spec's columns. It is no night of its own, so it leaves no record."""
-    now = dt.datetime.now(dt.UTC)
-    record = RunRecord(store, new_run_id(now), folder="scratch")
-    request = RunRequest(
-        id=record.id,
-        started=now,
-        actor="headrace",
-        options=options,
-        spec_text=redact(spec.text),
-        partitions=tuple(find_partitions(spec, options.date, store)),
-    )
-    record.begin(request)
-    try:
-        run = Run(spec, record, Reporter(), children)
-        with run.stepping(check.STEP.name):
-            check.inspect_days(run)
-        with run.stepping(enrich.STEP.name):
-            enrich.make_columns(run)
-            yield run
-    finally:
-        files.remove(record.path())
+    """A side run that has made the spec's columns."""
+    partitions = find_partitions(spec, options.date, store, is_backfill=options.backfill)
+    with (
+        checked_run(spec, store, options, children, partitions) as run,
+        run.stepping(enrich.STEP.name),
+    ):
+        enrich.make_columns(run)
+        yield run
 
 
 def columns_of(model: str, run: Run) -> contextlib.AbstractContextManager[Run]:
@@ -76,6 +64,15 @@ def columns_of(model: str, run: Run) -> contextlib.AbstractContextManager[Run]:
     if spec is run.spec:
         return contextlib.nullcontext(run)
     return _aside(spec, run.store, run.options, run.children)
+
+
+def _require_servable(run: Run) -> None:
+    """Lookups are a release: those of a night whose data failed its checks never go live."""
+    plan = run.plan
+    faults = [plan.failed.get(plan.date), *(each.failure for each in plan.own_table_verdicts)]
+    if fault := next(filter(None, faults), None):
+        raise DataError(fault)
+    enrich.require_timely_labels(run)
 
 
 def _refresh(
@@ -90,6 +87,7 @@ def _refresh(
         if served and served.facts.date and served.facts.date > date:
             break
         with maker(last.live.model) as run:
+            _require_servable(run)
             assert run.plan.lookups
             work = plan_export(last.live.model, run.plan.lookups)
             if served and work.fingerprint == served.fingerprint:
@@ -113,22 +111,68 @@ def _telling_of_failure(reporter: Reporter) -> Iterator[None]:
         reporter.warn(f"The live model keeps its old lookups, as new ones can't be made. {error}")
 
 
+def _newest_date(spec: Spec, store: Store, change: Change | None) -> dt.date:
+    """Of the lookups that this change served. Those of undated tables go by the last run."""
+    served = store.find(EXPORT, change.export) if change else None
+    dates = [served.facts.date if served else None, change.live.date if change else None]
+    if served and not served.facts.date:
+        dates += [TableVersions(spec, name, store).last_night() for name in spec.tables]
+    return max(filter(None, dates), default=dt.date.min)
+
+
 def refresh_lookups(run: Run) -> bool:
     """Serve the live model with the run's lookups. True if that made a new version."""
+    spec, store, last = run.spec, run.store, history.latest(run.store)
+    if last and last.run == run.record.id:  # an old date's model must not bring old lookups back
+        if _newest_date(spec, store, history.find(store, last.number - 1)) > run.plan.date:
+            return catch_up(spec, store, last, run.reporter, run.children)
+    elif _newest_date(spec, store, last) > run.plan.date:
+        return False
     with _telling_of_failure(run.reporter):
         maker = functools.partial(columns_of, run=run)
-        return _refresh(run.store, run.plan.date, maker, run.reporter, run.request.actor)
+        return _refresh(store, run.plan.date, maker, run.reporter, run.request.actor)
     return False
 
 
-def catch_up(spec: Spec, store: Store, change: Change, reporter: Reporter) -> None:
+def refresh_without_publishing(run: Run, reached: Collection[str]) -> None:
+    """For a run that failed or stopped before `publish`. `reached` has the steps that it asked for.
+
+    History goes stale by the day, whether or not a model was trained.
+    """
+    if not run.options.publish or run.options.backfill or run.record.facts(PublishFacts):
+        return
+    last, made = history.latest(run.store), run.record.facts(EnrichFacts)
+    if not (last and last.export) or set(reached) <= {ingest.STEP.name, check.STEP.name}:
+        return
+    if _newest_date(run.spec, run.store, last) > run.plan.date:
+        return
+    is_servable = made is not None and made.is_servable
+    data_steps = (ingest.STEP.name, check.STEP.name, enrich.STEP.name)
+    data_failed = not is_servable and any(e.step in data_steps for e in run.record.steps())
+
+    def maker(model: str) -> contextlib.AbstractContextManager[Run]:
+        spec = _spec_for(run.spec, run.store, model)
+        if spec is run.spec and is_servable:
+            return contextlib.nullcontext(run)
+        if spec is run.spec and data_failed:
+            raise DataError("Tonight's data did not pass.")
+        return _aside(spec, run.store, run.options, run.children)
+
+    with run.stepping("refresh"), _telling_of_failure(run.reporter):
+        _refresh(run.store, run.plan.date, maker, run.reporter, run.request.actor)
+
+
+def catch_up(
+    spec: Spec, store: Store, change: Change, reporter: Reporter, children: Children | None = None
+) -> bool:
     """After a rollback or a promotion: give the model lookups as new as those that it replaced."""
-    before = history.find(store, change.number - 1)
-    replaced = store.find(EXPORT, before.export) if before else None
-    date = (replaced and replaced.facts.date) or (before.live.date if before else change.live.date)
-    with Children() as children, _telling_of_failure(reporter):
+    date = _newest_date(spec, store, history.find(store, change.number - 1) or change)
+    options = RunOptions(date=date, backfill=True)  # it takes the tables that passed on that date
+    workers = contextlib.nullcontext(children) if children else Children()
+    with workers as children, _telling_of_failure(reporter):
 
         def maker(model: str) -> contextlib.AbstractContextManager[Run]:
-            return _aside(_spec_for(spec, store, model), store, RunOptions(date=date), children)
+            return _aside(_spec_for(spec, store, model), store, options, children)
 
-        _refresh(store, date, maker, reporter, change.actor)
+        return _refresh(store, date, maker, reporter, change.actor)
+    return False

@@ -128,7 +128,7 @@ class _Publisher:
             return None
         if self._model in last.withdrawn:
             return Verdict(status="held", reason="This model was rolled back.")
-        if run.spec.source.is_dated and run.plan.date < last.live.date:
+        if run.is_of_the_past(last.live.date):
             reason = f"The live model is for a later date, {last.live.date}."
             return Verdict(status="registered", reason=reason)
         if (start := run.request.warm_start) and start in last.withdrawn:

@@ -2,6 +2,7 @@
 
 import copy
 import datetime as dt
+import functools
 import json
 import random
 
@@ -12,16 +13,19 @@ from pipeline_runtime.enrichment import windows
 from pipeline_runtime.enrichment.preview import Previewer
 from pipeline_runtime.sources.preview import preview
 from pipeline_runtime.spec import load_spec
+from pipeline_runtime.steps.side_run import days_left_out
 from tests.enrichment import worlds
 from tests.enrichment.worlds import DAY, DAYS, HOUR, MADE, assert_as_expected
 from tests.support.pipelines import ran, write_csv
 
 
-def previewed(spec_path, day):
+def previewed(spec_path, day, children=None):
     spec, lines = load_spec(spec_path), []
 
     def enriching(date):
-        return Previewer(spec, date, is_scored=False)
+        store = spec.open_store()
+        left_out = functools.partial(days_left_out, spec, store, children)
+        return Previewer(spec, date, is_scored=False, store=store, left_out=left_out)
 
     preview(spec, day=day, output=lines.append, warn=lambda _: None, enriching=enriching)
     return [json.loads(line) for line in "".join(lines).splitlines()]

@@ -24,6 +24,7 @@ from pipeline_runtime.store import files
 from training.serving.answers import answer_columns
 from training.serving.card import Card
 from training.serving.exported import Exported, open_export
+from training.serving.row_times import PointInTime
 from training.serving.scoring import reading_for
 
 # By how many values the part has. A day's id is its number.
@@ -48,15 +49,27 @@ def explain(context: JobContext, job: Explain) -> list[dict[str, Any]]:
             else:
                 reading = reading_for(context, exported.card, ())
                 row = _pick(read_file(reading, str(file)), line, str(file))
-            accounts.append({"model": model, **_account(exported, row)})
+            accounts.append(
+                {"model": model, **_account(exported, *_at_its_time(context, exported, row))}
+            )
     if unknown := sorted(set(values or ()) - known):
         context.reporter.warn(f"Ignored, as they are not in `columns`: {', '.join(unknown)}.")
     return accounts
 
 
+def _at_its_time(context: JobContext, exported: Exported, row: pa.Table) -> tuple[pa.Table, bool]:
+    """The row, and whether it is of the past. If so, it holds the made columns of its own time."""
+    batch, groups = PointInTime(exported, context.store).groups(
+        Batch("", row, np.ones(1, np.int64))
+    )
+    for reject in batch.rejects:
+        raise DataError(f"The row can't be scored: {reject['reason']}.")
+    return groups[0].rows, groups[0].is_past
+
+
 def _given_row(context: JobContext, card: Card, values: dict[str, Any]) -> pa.Table:
     """Typed by the JSON Lines reader, so that a value means what it would mean in a file."""
-    row = {raw.column: values.get(raw.column) for raw in card.request_columns}
+    row = {name: values.get(name) for name in card.reading().wanted}
     for raw in card.request_columns:
         if raw.type == "image" and isinstance(path := row[raw.column], str):
             row[raw.column] = files.resolve(path, os.getcwd())
@@ -84,12 +97,14 @@ def _pick(batches: Iterable[Batch], line: int | None, where: str) -> pa.Table:
     raise SpecError(f"No row starts at line {line} of {where}. A header counts as a line.")
 
 
-def _account(exported: Exported, row: pa.Table) -> dict[str, Any]:
-    answers, features = exported.predict(row), exported.features(row)
-    for name, values in zip(
-        (made := exported.made_columns(row)).column_names, made.columns, strict=True
-    ):
-        row = row.append_column(name, values)
+def _account(exported: Exported, row: pa.Table, is_past: bool) -> dict[str, Any]:
+    if is_past:
+        answers, features = exported.predict_as_of(row), exported.features_as_of(row)
+    else:
+        answers, features = exported.predict(row), exported.features(row)
+        made = exported.made_columns(row)
+        for name in made.column_names:
+            row = row.append_column(name, made[name])
     named = answer_columns(answers, exported.schema.label.classes)
     account = {key: _plain(values[0].as_py()) for key, values in named.items()}
     account["features"] = {

@@ -87,7 +87,8 @@ class Batcher:
                 if waiting.version not in (None, version.number):
                     raise OtherVersion(f"Only version {version.number} is served.")
                 request = protocol.read_request(waiting.body, version)
-                values = version.plain.read(request.rows)
+                if values := version.plain.read(request.rows):
+                    protocol.hold_to_horizon(request, values, version)
                 (plain if values and request.rows else others).append(
                     _Read(waiting, request, values)
                 )
@@ -119,6 +120,7 @@ class Batcher:
         batches = version.reader.read_rows(read.request.rows)
         require_accepted(batches)
         table = pa.concat_tables(batch.table for batch in batches)
+        protocol.hold_to_horizon(read.request, table, version)
         self._write(read, table, version.export.predict(table), version)
         metrics.BATCH_ROWS.observe(table.num_rows)
         self._deliver([read.waiting])

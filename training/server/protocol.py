@@ -7,15 +7,18 @@ from dataclasses import dataclass
 from typing import Any
 
 import orjson
+import pyarrow as pa
 
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.records.schema import RawInput
 from pipeline_runtime.sources.in_memory import Row, as_json
 from pipeline_runtime.sources.json_lines.reader import Number, excess
+from pipeline_runtime.sources.values.plain import Values
 from pipeline_runtime.spec.date_formats import NUMBERED
 from training.server import limits
 from training.server.versions import Version
 from training.serving.exported import Arrays
+from training.serving.row_times import is_history_late
 
 _DECODER = json.JSONDecoder(parse_float=Number)  # it also takes the NaN that such clients send
 _SIGNATURE = "serving_default"
@@ -31,6 +34,7 @@ class Request:
     keys: dict[str, list[str]]  # as JSON, for the keys that some row has
     is_columnar: bool
     names_signature: bool
+    is_history_late: bool = False
 
 
 def _document(body: bytes) -> dict[str, Any]:
@@ -128,6 +132,14 @@ def read_request(body: bytes, version: Version) -> Request:
     return Request(named, keys, is_columnar, names_signature)
 
 
+def hold_to_horizon(request: Request, rows: Values | pa.Table, version: Version) -> None:
+    """Refuse a row whose time the model's history does not fit."""
+    if (name := version.card.time_column) is None:
+        return
+    times = rows[name] if isinstance(rows, dict) else rows[name].cast(pa.int64()).to_pylist()
+    request.is_history_late = is_history_late(version.card, times, dt.datetime.now(dt.UTC))
+
+
 def write_answer(request: Request, answers: Arrays, version: Version) -> bytes:
     classes = version.card.classes
     columns: dict[str, Any] = {n: list(map(orjson.Fragment, v)) for n, v in request.keys.items()}
@@ -141,12 +153,14 @@ def write_answer(request: Request, answers: Arrays, version: Version) -> bytes:
         ]
     if classes:
         columns["classes"] = [classes] * len(request.rows)
+    late = {"history_date": str(version.card.lookups_date)} if request.is_history_late else {}
     result: Any = columns
     if len(columns) == 1 and (request.is_columnar or request.names_signature):
         result = columns["prediction"]  # TensorFlow Serving leaves out the name of an only output
     elif not request.is_columnar:
         result = [
-            dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+            dict(zip(columns, row, strict=True), **late)
+            for row in zip(*columns.values(), strict=True)
         ]
     document = {"outputs" if request.is_columnar else "predictions": result, "model": version.id}
-    return orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY)
+    return orjson.dumps(document | late, option=orjson.OPT_SERIALIZE_NUMPY)

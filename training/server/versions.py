@@ -39,7 +39,7 @@ class Version:
         self.card, self.number = self.export.card, number
         self.id = model_id(self.card, path)
         self.keys = tuple(self.card.values.keys if keys is None else keys)
-        self.reading = self.card.values.reading(self.card.request_columns)
+        self.reading = self.card.reading()
         self.reader, self.plain = RowReader(self.reading), PlainReader(self.reading)
         self.absent = AbsentKeys(self.card, self.keys)
         self.signatures = descriptions.signatures(self.export.folder)

@@ -12,6 +12,9 @@ from pipeline_runtime.records.schema import RawInput, Schema
 from pipeline_runtime.registry.entries import short
 from pipeline_runtime.registry.locating import model_at
 from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.columns import Column
+from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.source import Source
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document, read_document
 from pipeline_runtime.store.fingerprint import digest
@@ -38,6 +41,7 @@ class Card(Frozen):
     record_schema: Schema
     parsing: Parsing | None = None  # the first release wrote none; use `values`
     lookups_date: dt.date | None = None  # they are as of the midnight that ends this day
+    lookups: str | None = None  # the artifact that they were filled from
     final_fit: bool = False  # if so, `metrics` are from before it trained on the held-out rows
     # The columns that a request may leave out. None in an export of release 88aa9b2 or earlier.
     sometimes_missing: tuple[str, ...] | None = None
@@ -59,6 +63,24 @@ class Card(Frozen):
     def values(self) -> Parsing:
         """How those columns' values are read."""
         return self.parsing or Parsing.from_spec_text(self.spec)
+
+    @property
+    def time_column(self) -> str | None:
+        """The column that says which day a row is of, if the lookups depend on that."""
+        rules = self.record_schema.enrichment
+        return rules.time if rules and self.lookups_date else None
+
+    def reading(self, layout: Source | None = None) -> Reading:
+        """Reads the columns that callers send, and a row's time if it has one."""
+        reading, time = self.values.reading(self.request_columns, layout), self.time_column
+        if time is None or time in reading.wanted:
+            return reading
+        update = {
+            "columns": reading.columns | {time: Column(type="timestamp")},
+            "wanted": (*reading.wanted, time),
+            "optional": (time,),
+        }
+        return reading.model_copy(update=update)
 
     def declared(self, spec: Spec) -> set[str]:
         """The columns that have a type, here or in today's spec."""

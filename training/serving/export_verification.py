@@ -25,7 +25,8 @@ def make_export(context: JobContext, job: MakeExport) -> None:
         model.download(exports.EXPORT, folder)
         card = Card.read(folder)
         fill_lookups(folder, card.record_schema, lookups)
-        card.model_copy(update={"lookups_date": lookups.recipe.day}).write(folder)
+        filled = {"lookups_date": lookups.recipe.day, "lookups": lookups.fingerprint}
+        card.model_copy(update=filled).write(folder)
         exports.write_checksums(folder)
         with refusing_mismatch(os.path.dirname(lookups.folder)):
             export = Exported(folder)

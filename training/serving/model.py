@@ -16,10 +16,12 @@ from pipeline_runtime.registry import locating
 from pipeline_runtime.sources.in_memory import RowReader, describe, require_accepted
 from pipeline_runtime.sources.pieces import Batch
 from pipeline_runtime.spec import load_spec
+from pipeline_runtime.store.store import Store
 from training.serving.absent_keys import AbsentKeys
 from training.serving.answers import RowOrder, answer_columns
 from training.serving.card import model_id
 from training.serving.exported import open_export
+from training.serving.row_times import PointInTime
 
 # A GPU's float32 is coarser than the CPU's, on which every model is verified.
 _DEVICE = "/CPU:0"
@@ -43,13 +45,16 @@ def _flattened(table: pa.Table, wanted: set[str]) -> pa.Table:
 class Model:
     """A trained model with its transform. `load_model` makes one."""
 
-    def __init__(self, path: str, keys: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, path: str, keys: Sequence[str] | None = None, store: Store | None = None
+    ) -> None:
         stack = contextlib.ExitStack()
         weakref.finalize(self, stack.close)
         with tf.device(_DEVICE):
             self._export = stack.enter_context(open_export(path, warnings.warn))
         card = self._export.card
-        self._reader = RowReader(card.values.reading(card.request_columns), paths=True)
+        self._reader = RowReader(card.reading(), paths=True)
+        self._point_in_time = PointInTime(self._export, store)
         self.path, self.id, self.name, self.date = path, model_id(card, path), card.name, card.date
         self.columns = {raw.column: raw.type for raw in card.request_columns}
         self.keys = tuple(card.values.keys if keys is None else keys)
@@ -57,14 +62,15 @@ class Model:
         self._absent = AbsentKeys(card, self.keys)
 
     def _scores(self, batches: Sequence[Batch], errors: str) -> pa.Table:
+        with tf.device(_DEVICE):
+            scored = [self._point_in_time.predict(batch) for batch in batches]
         if errors == "raise":
-            require_accepted(batches)
+            require_accepted([batch for batch, _ in scored])
         for warning in sorted({each for batch in batches for each in batch.warnings}):
             warnings.warn(warning, stacklevel=3)
         tables = []
-        for batch in batches:
-            with tf.device(_DEVICE):
-                answers = answer_columns(self._export.predict(batch.table), self.classes)
+        for batch, found in scored:
+            answers = answer_columns(found, self.classes)
             order = RowOrder(batch)
             columns = {name: order.merge(values, None) for name, values in answers.items()}
             if errors == "keep":
@@ -154,4 +160,5 @@ def load_model(
             raise SpecError(f"`model` and `store` need a spec, and {os.fspath(spec)} is a folder.")
         return Model(locating.require_export(spec))
     parsed = load_spec(spec)
-    return Model(locating.find_export(parsed.open_store(store), str(model)), parsed.keys)
+    opened = parsed.open_store(store)
+    return Model(locating.find_export(opened, str(model)), parsed.keys, opened)

@@ -68,11 +68,13 @@ class Parsing(Frozen):
             )
         return parsing
 
-    def reading(self, inputs: Sequence[RawInput], layout: Source = _ANYWHERE) -> Reading:
+    def reading(self, inputs: Sequence[RawInput], layout: Source | None = None) -> Reading:
         """Reads `inputs` from files that are laid out as `layout` says."""
         values = Source.model_validate({"path": "-", **self.source}, context={"folder": "/"})
         return Reading(
-            source=layout.model_copy(update={key: getattr(values, key) for key in VALUE_KEYS}),
+            source=(layout or _ANYWHERE).model_copy(
+                update={key: getattr(values, key) for key in VALUE_KEYS}
+            ),
             columns=self.columns
             | {raw.column: raw.declared for raw in inputs if raw.column not in self.columns},
             timezone=self.timezone,

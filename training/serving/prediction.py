@@ -12,7 +12,7 @@ from pipeline_runtime.store import files
 from training.serving import outputs
 from training.serving.card import model_id
 from training.serving.exported import open_export
-from training.serving.scoring import Scorer, reading_for
+from training.serving.scoring import Scorer, reading_for, source_days
 
 _CHUNK_BYTES = 2 << 20
 
@@ -26,7 +26,9 @@ def predict(context: JobContext, job: Predict) -> Scored:
         reading = for_files(reading_for(context, export.card, job.keys), found)
         reading = with_key_types(reading, found, export.card.declared(context.spec))
         model = model_id(export.card, job.model) if job.with_model else None
-        scorer = Scorer(export, reading, model)
+        scorer = Scorer(
+            export, reading, model, context.store, source_days(context.spec, export.card, found)
+        )
         scored = scorer.tables(read_file(reading, job.path, _CHUNK_BYTES))
         tables = (table.drop_columns(left_out) for table in scored)
         if job.output is None:
@@ -46,7 +48,10 @@ def score_day(context: JobContext, job: ScoreDay) -> Scored:
     with open_export(job.model, context.reporter.warn) as export:
         reading = reading_for(context, export.card, spec.keys, spec.score.source)
         reading = with_key_types(reading, found, export.card.declared(spec))
-        scorer = Scorer(export, reading, model_id(export.card, job.model))
+        days = source_days(spec, export.card, found)
+        if job.partition.date and not spec.time:  # as in training, the partition gives the day
+            days = {each.name: job.partition.date for each in found}
+        scorer = Scorer(export, reading, model_id(export.card, job.model), context.store, days)
         batches = (batch for piece in cut(reading, job.partition) for batch in read(reading, piece))
         with files.open_write(job.output, sync=True) as file:
             outputs.write_file(scorer.tables(batches), job.format, file)

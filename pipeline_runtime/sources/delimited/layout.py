@@ -103,7 +103,7 @@ def find(reading: Reading, text: TextFile) -> Layout | None:
 
 def _header(reading: Reading, text: TextFile, head: bytes) -> tuple[Record, str]:
     """The first line that names every wanted column, or else the one that names most."""
-    needed = set(reading.wanted) - set(names.from_path(reading, text.file))
+    needed = set(reading.wanted) - {*names.from_path(reading, text.file), *reading.optional}
     choices = delimiters(reading.source.delimiter, head)
     best: tuple[tuple[int, int], Record, str] | None = None
     for start in line_starts(head):
@@ -156,6 +156,7 @@ def _without_header(reading: Reading, text: TextFile, head: bytes) -> Layout:
     every = list(reading.columns)
     orders = [every, [name for name in every if name not in in_path]]
     orders.append([name for name in orders[1] if name in reading.wanted])
+    orders.append([name for name in orders[2] if name not in reading.optional])
     if len(every) - len(reading.wanted) > 1:
         orders.append([name for name in every if name != reading.label])
     if reading.source.escape == "backslash":

@@ -1,0 +1,68 @@
+"""An undated source with `time` has a date, as of which its labels mature and its lookups stand."""
+
+import datetime as dt
+import json
+
+import pytest
+
+from pipeline_runtime import DataError
+from tests.support.pipelines import headrace, write_csv, write_spec
+
+pytestmark = pytest.mark.slow
+DAYS = [dt.date(2024, 6, day) for day in range(1, 31)]
+ROWS = 20  # a day
+
+
+def write_returns(folder, last):
+    """Every other order is returned, three days later. The export ends with `last`."""
+    orders = [n for n in range(0, ROWS * (len(DAYS) - 3), 2) if DAYS[n // ROWS + 3] <= last]
+    times = [f"{DAYS[n // ROWS + 3]} 08:00" for n in orders]
+    write_csv(folder / "returns.csv", {"id": orders, "at": times})
+
+
+@pytest.fixture
+def spec(tmp_path):
+    times = [f"{day} 12:{n:02}" for day in DAYS for n in range(ROWS)]
+    numbers = list(range(len(times)))
+    write_csv(
+        tmp_path / "orders.csv",
+        {"id": numbers, "ts": times, "price": [n * 7 % 101 for n in numbers]},
+    )
+    write_returns(tmp_path, DAYS[-1])
+    columns = {"id": "int", "at": "timestamp"}
+    return write_spec(
+        tmp_path,
+        source={"path": "orders.csv"},
+        columns={"id": "int", "ts": "timestamp", "price": "float"},
+        time="ts",
+        window=None,
+        split=None,
+        tables={
+            "returned": {
+                "source": {"path": "returns.csv"},
+                "columns": columns,
+                "key": "id",
+                "time": "at",
+            }
+        },
+        features={"price": {"op": "zscore"}},
+        label={"from": "returned", "within": "10d", "task": "binary"},
+    )
+
+
+def test_the_date_is_that_of_the_newest_row_and_the_last_labels_are_immature(spec, run_pipeline):
+    assert json.loads(headrace("plan", spec, "--json").stdout)["date"] == str(DAYS[-1])
+    rows = run_pipeline(spec, DAYS[-1], until="enrich").rows
+    assert (rows.immature, rows.labelled) == (10 * ROWS, 20 * ROWS)
+
+
+def test_a_run_sees_no_row_from_after_its_date(spec, run_pipeline):
+    rows = run_pipeline(spec, DAYS[19], until="enrich").rows
+    assert (rows.read, rows.labelled) == (30 * ROWS, 10 * ROWS)
+
+
+def test_a_labels_table_that_ends_early_is_refused(spec, tmp_path, run_pipeline):
+    write_returns(tmp_path, DAYS[24])
+    with pytest.raises(DataError, match=f"returned ends on {DAYS[24]}.*--date {DAYS[24]}"):
+        run_pipeline(spec, DAYS[-1], until="enrich")
+    assert run_pipeline(spec, DAYS[24], until="enrich").rows.labelled == 15 * ROWS
