@@ -42,7 +42,7 @@ from pipeline_runtime.store.documents import encode_document
 from pipeline_runtime.store.store import Draft, Outbox, StoredFile
 from pipeline_runtime.summaries.columns import FILE, TableSummary
 from pipeline_runtime.summaries.describe import describe_parts
-from pipeline_runtime.summaries.row_sample import SAMPLE_FILE, RowSample
+from pipeline_runtime.summaries.row_sample import SAMPLE_FILE, RowSample, by_file, twin_files
 
 _MERGED_AT_ONCE = 32
 _FEW_FILES = 8  # of a partition that may be one task
@@ -103,6 +103,8 @@ def _describe_file(
     large = {"parts": described, "rejects": rejects}
     if recipe.dating is not None and table.num_rows:
         large["sample"] = RowSample.of(table, recipe.dating).to_json()
+    if recipe.compares_files:
+        large["files"] = [(name, sample.to_json()) for name, sample in by_file(table)]
     return small, large
 
 
@@ -140,12 +142,15 @@ def _write_summary(place: _Place, results: list[Any], spills: Iterable[Any]) -> 
     merged: dict[str, list[TableSummary]] = {}
     first_rejects: list[dict[str, Any]] = []
     samples: list[RowSample] = []
+    pieces: dict[str, list[RowSample]] = {}
     with outbox.open(REJECTS) as rejects:
         for path in earlier_rejects:
             rejects.write(files.read_bytes(path))
         for spilled in spills:
             rejects.write(reject_lines(spilled["rejects"]))
             first_rejects += spilled["rejects"][: FIRST_REJECTS - len(first_rejects)]
+            for name, body in spilled.get("files", ()):
+                pieces.setdefault(name, []).append(RowSample.from_json(body))
             if "sample" in spilled:
                 samples = [RowSample.merge([*samples, RowSample.from_json(spilled["sample"])])]
             for name, body in spilled["parts"].items():
@@ -174,6 +179,7 @@ def _write_summary(place: _Place, results: list[Any], spills: Iterable[Any]) -> 
         "entries": [sum(each) for each in zip(*entries, strict=True)],
         "first_rejects": first_rejects,
         "grouped_by": next(filter(None, (each.get("grouped_by") for each in results)), None),
+        "twin_files": twin_files(pieces),
         "split": json.loads(splits.most_common(1)[0][0]) if splits else None,
         "warnings": _warnings(list(whole.values())) + [_EARLY] * any(r["early"] for r in results),
         "late_days": sorted({day for result in results for day in result["late"]}),
@@ -197,6 +203,7 @@ def _commit(
         row_files=found["row_files"],
         late_days=found["late_days"],
         split=found["split"],
+        twin_files=found["twin_files"],
         grouped_by=found["grouped_by"],
         token_entries=dict(zip(draft.recipe.vocabularies, found["entries"], strict=False)),
     )

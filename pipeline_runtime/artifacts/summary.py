@@ -48,6 +48,8 @@ class SummaryRecipe(Recipe):
     checked: str | None = Field(default=None, title="what the checks need")
     # Where rows could repeat another partition's: the columns that may only date the delivery.
     dating: tuple[str, ...] | None = Field(default=None, title="what the checks need")
+    # Of an undated source's files, in whose history a second copy of one would count.
+    compares_files: bool = Field(default=False, title="what the checks need")
     label: Label | None = Field(title="label.{}")  # None before it has been found in its table
     rules: Enrichment | None = Field(default=None, title="`{}`")  # for `where` and `time`
     day: dt.date | None = None  # given where a row's time must be near it
@@ -113,6 +115,7 @@ class SummaryFacts(Frozen):
     late_days: tuple[dt.date, ...] = ()  # the earlier days that some rows' times are of
     split: RowSplit | None = None  # the recipe's, with what the rows settled
     grouped_by: str | None = None  # a column whose groups of near copies the split tears apart
+    twin_files: tuple[str, str] | None = None  # two that hold the same rows
 
 
 SUMMARY = Kind("summary", SummaryRecipe, SummaryFacts, algorithm=2)
@@ -172,6 +175,7 @@ def plan_summary(
     has_peers = partition.date or any(part.path for part in spec.split.holdouts.values())
     times = {n for n, c in spec.columns.items() if c.type == "timestamp"}
     dating = times | ({spec.source.date_column} & spec.columns.keys())
+    feeds_history = not partition.date and any(not each.table for each in rules.history.values())
     checked = None
     if enriched and partition.key == UNDATED:
         checked = plan_summary(spec, partition, rows, None, labelled_until).fingerprint
@@ -179,6 +183,7 @@ def plan_summary(
         rows=rows.fingerprint,
         enriched=enriched.fingerprint if enriched else None,
         checked=checked,
+        compares_files=is_for_checks and feeds_history and len(partition.files) > 1,
         dating=tuple(sorted(map(str, dating))) if has_peers and not enriched else None,
         label=None if is_for_checks and label.table else label,
         rules=rules.only([]) if day or labelled_until or rules.where else None,

@@ -1,4 +1,4 @@
-"""Held-out rows that would flatter a model, or that have less to tell than they seem to."""
+"""Rows that would flatter a model, and held-out rows that tell less than they seem to."""
 
 import itertools
 import json
@@ -15,6 +15,17 @@ from pipeline_runtime.spec.split import SPLITS
 from pipeline_runtime.store.store import Store
 from pipeline_runtime.summaries.columns import read_summary
 from pipeline_runtime.summaries.row_sample import read_sample
+
+
+def require_files_once(spec: Spec, store: Store, plan: Plan) -> None:
+    """An undated source has no day to leave out."""
+    for each in plan.ingests if spec.checks.limits("repeat")[1] <= 1 else ():
+        summary = None if each.partition.date else store.get(SUMMARY, each.summary.fingerprint)
+        if summary and (twins := summary.facts.twin_files):
+            raise DataError(
+                f"{twins[1]} holds the same rows as {twins[0]}, so history would count them twice."
+                "\nRemove one of them, narrow `source.path`, or turn `checks.repeat` off."
+            )
 
 
 def require_unseen_holdouts(spec: Spec, store: Store, plan: Plan) -> None:

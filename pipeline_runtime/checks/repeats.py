@@ -17,7 +17,6 @@ from pipeline_runtime.checks.measures import percent
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.summaries.row_sample import RowSample
 
-_UNLIKELY = 1e-6  # a year holds ten thousand pairs of days that are compared
 _USUAL_CHANGES = 12  # where so many rows usually differ, none differing is no chance
 _RARELY = 0.05  # the share of rows that may usually recur, for a rise in it to mean anything
 _FEWEST_KINDS = 20
@@ -31,12 +30,6 @@ def excess(own: RowSample, other: RowSample) -> Departure:
     size = shared / rows - other.copies
     kinds = min(int((own.hashes <= np.uint64(other.bound)).sum()), len(other.hashes))
     return Departure(other.copies, size, size * 2 * math.sqrt(kinds))
-
-
-def _chance_of_the_same(sample: RowSample) -> float:
-    """That as many rows, drawn anew from these, give the same counts. By Stirling's formula."""
-    logs = np.log(2 * np.pi * sample.counts)
-    return math.exp((math.log(2 * math.pi * sample.counts.sum()) - logs.sum()) / 2)
 
 
 def _first_deliveries(days: Sequence[Day]) -> list[RowSample]:
@@ -57,6 +50,12 @@ def _usually_changes(firsts: Sequence[RowSample]) -> bool:
     return not changes or statistics.median(changes) >= _USUAL_CHANGES
 
 
+def _never_recur(firsts: Sequence[RowSample]) -> bool:
+    """Which makes even a day of a few rows a repeat."""
+    every = RowSample.merge(firsts)
+    return len(firsts) > 1 and len(every.hashes) >= _USUAL_CHANGES and not every.copies
+
+
 def _rarely_recur(firsts: Sequence[RowSample]) -> bool:
     shares = [
         max(excess(sample, other).size for other in firsts[:at])
@@ -72,8 +71,9 @@ def _across_days(spec: Spec, today: Day, others: Sequence[Day]) -> Iterator[tupl
     if not (own and before):
         return
     twins = [date for date, sample in before.items() if own.is_same(sample)]
-    if twins and _chance_of_the_same(own) < _UNLIKELY:
-        if _usually_changes(_first_deliveries(others)):
+    if twins:
+        firsts = _first_deliveries(others)
+        if _never_recur(firsts) or (own.is_distinctive and _usually_changes(firsts)):
             yield Departure(0, 1, math.inf), f"The rows are those of {twins[0]}, delivered again."
         return
     found = {date: excess(own, sample) for date, sample in before.items()}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pipeline_runtime.artifacts.check import CHECK, Finding
-from pipeline_runtime.artifacts.summary import SUMMARY, RowCounts
+from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.checks.facts import CheckFacts
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.jobs.job import Job
@@ -146,14 +146,12 @@ def hold_window(run: Run) -> None:
             "it in `source.exclude`, or run this date with --force to go on without those days.",
         )
     _require_rows(spec, plan.count_rows(run.store))
-    from pipeline_runtime.checks.holdouts import holdout_warnings, require_unseen_holdouts
-    from pipeline_runtime.checks.negatives import require_one_negative_class
+    from pipeline_runtime.checks import holdouts, negatives
 
-    labelled = {e.key: e for e in (*(m.ingest for m in plan.members), *plan.fitted_on)}.values()
-    summaries = (run.store.get(SUMMARY, each.summary.fingerprint) for each in labelled)
-    require_one_negative_class(spec.label, summaries)
-    require_unseen_holdouts(spec, run.store, plan)
-    for warning in holdout_warnings(spec, run.store, plan):
+    negatives.require_one_class(spec, run.store, plan)
+    holdouts.require_files_once(spec, run.store, plan)
+    holdouts.require_unseen_holdouts(spec, run.store, plan)
+    for warning in holdouts.holdout_warnings(spec, run.store, plan):
         run.reporter.warn(warning)
 
 

@@ -5,7 +5,7 @@ whatever their order, files and format.
 """
 
 import base64
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,7 @@ from pipeline_runtime.store.documents import read_document
 
 SAMPLE_FILE = "row_sample.json"
 _KINDS = 512  # which give a share to within about 2%
+_UNLIKELY = 1e-6  # a year holds ten thousand pairs of days that are compared
 _NO_BOUND = np.iinfo(np.uint64).max
 
 
@@ -62,6 +63,12 @@ class RowSample:
         """The share of the rows that are like another. A new row is as likely to be like one."""
         return float(self.counts[self.counts > 1].sum() / self.counts.sum())
 
+    @property
+    def is_distinctive(self) -> bool:
+        """Whether as many rows, drawn anew from these, would hardly ever give the same counts."""
+        logs = np.log(2 * np.pi * self.counts)  # by Stirling's formula
+        return bool(np.exp((np.log(2 * np.pi * self.counts.sum()) - logs.sum()) / 2) < _UNLIKELY)
+
     def found_in(self, other: "RowSample") -> tuple[int, int]:
         """How many of its sampled rows the other has too, and how many could be looked for."""
         _, own, theirs = np.intersect1d(self.hashes, other.hashes, True, return_indices=True)
@@ -85,6 +92,24 @@ class RowSample:
 def _has_one_value(values: pa.Array) -> bool:
     low, high = pc.min_max(values).values()
     return bool(low.equals(high))
+
+
+def by_file(table: pa.Table) -> Iterator[tuple[str, RowSample]]:
+    """A sample of each run of rows that are from one of the source's files."""
+    runs, start = pc.run_end_encode(plain(column(table, FILE))), 0
+    for name, end in zip(runs.values.to_pylist(), runs.run_ends.to_pylist(), strict=True):
+        yield name, RowSample.of(table.slice(start, end - start), ())
+        start = end
+
+
+def twin_files(pieces: Mapping[str, Sequence[RowSample]]) -> tuple[str, str] | None:
+    """Two files with the same rows, given the samples of each file's pieces."""
+    first: dict[bytes, str] = {}
+    for name, sample in ((name, RowSample.merge(each)) for name, each in pieces.items()):
+        twin = first.setdefault(sample.hashes.tobytes() + sample.counts.tobytes(), name)
+        if twin != name and sample.is_distinctive:
+            return twin, name
+    return None
 
 
 def read_sample(summary: SummaryArtifact) -> RowSample | None:

@@ -40,7 +40,7 @@ def dated(at, **columns):
 
 def test_every_delivery_but_the_first_fails_from_the_first_day_on(stopped):
     assert stopped([clicks(0)] * 15) == list(range(1, 15))
-    assert stopped([clicks(0, 25), clicks(1, 25), clicks(2, 25), clicks(0, 25)]) == [3]
+    assert stopped([clicks(0, 5), clicks(1, 5), clicks(2, 5), clicks(0, 5)]) == [3]
 
 
 def test_a_new_date_on_old_rows_is_no_new_day(stopped):

@@ -78,6 +78,23 @@ def test_a_stuck_export_is_in_neither_training_nor_test_nor_history(tmp_path, ru
     assert str(june(7)) in counted and counted.isdisjoint({str(june(8)), str(june(9))})
 
 
+def test_a_file_that_an_undated_source_holds_twice_is_kept_from_history(tmp_path, run_pipeline):
+    write_days(tmp_path, days=3)
+    spec = write_spec(
+        tmp_path,
+        source={"path": "data/*.csv"},
+        window=None,
+        split=None,
+        time="ts",
+        history={"seen": {"by": ["user"], "stats": ["count"], "over": ["3d"]}},
+        features={"seen_count_3d": {"op": "log"}},
+    )
+    assert run_pipeline(spec, june(3), until="check").rows.read == 1800
+    write_csv(tmp_path / "data/again.csv", {n: v[::-1] for n, v in click_rows(june(2)).items()})
+    with pytest.raises(DataError, match=r"again.csv holds the same rows as 2024-06-02.csv"):
+        run_pipeline(spec, june(3), until="enrich")
+
+
 def test_a_test_file_that_training_holds_is_refused(tmp_path, run_pipeline):
     rows = click_rows(FIRST_DAY, 2000)
     write_csv(tmp_path / "test.csv", {name: values[:400] for name, values in rows.items()})
