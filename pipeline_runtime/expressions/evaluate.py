@@ -13,6 +13,8 @@ from pipeline_runtime.expressions.tree import Expression, Node
 _DTYPES = {"int": "int64", "timestamp": "int64", "float": "float64", "bool": "bool"}
 # What stands in for a missing value. No operator fails on these.
 _FILLERS = {"int": 1, "timestamp": 1, "float": 1.0, "bool": False, "string": "1"}
+# Where these give empty text, it is missing. Only a '' that is written out stays text.
+_MAKING_TEXT = ("join", "replace", "lower", "upper")
 
 
 class Values(NamedTuple):
@@ -39,6 +41,8 @@ class Engine(ABC):
                 data, known = found or self._compute(node, [visit(arg) for arg in node.args])
                 if node.type == "float":  # so 1 / 0 and SQRT(-1) are missing
                     known = known & self.apply("is_finite", data)
+                elif node.op in _MAKING_TEXT:
+                    known = known & self._is_filled(data)
                 filler = self.repeated(_FILLERS[node.type], node.type)
                 done[node] = Values(self.apply("where", known, data, filler), known)
             return done[node]
@@ -47,8 +51,11 @@ class Engine(ABC):
         if expression.root.type == "float":
             known = known & self.apply("is_finite", self.apply("cast", data, "float32"))
         elif expression.root.type == "string":
-            known = known & ~self.apply("same_text", data, self.repeated("", "string"))
+            known = known & self._is_filled(data)
         return Values(data, known)
+
+    def _is_filled(self, text: Any) -> Any:
+        return ~self.apply("same_text", text, self.repeated("", "string"))
 
     def _compute(self, node: Node, args: list[Values]) -> Values:
         if node.op == "literal":
@@ -56,7 +63,9 @@ class Engine(ABC):
             data = self.repeated(node.value if is_known else _FILLERS[node.type], node.type)
             return Values(data, self.repeated(is_known, "bool"))
         if node.op == "is_known":
-            return Values(args[0].known, self.repeated(True, "bool"))
+            data, known = args[0]
+            known = known & self._is_filled(data) if node.args[0].type == "string" else known
+            return Values(known, self.repeated(True, "bool"))
         if node.op == "if":  # a missing truth value holds False
             taken, then, otherwise = args[0].data, args[1], args[2]
             return Values(

@@ -1,5 +1,6 @@
 """SQL text to a typed tree. An error gives the place in the text, and the nearest name."""
 
+import dataclasses
 import datetime as dt
 import difflib
 import functools
@@ -11,13 +12,13 @@ from zoneinfo import ZoneInfo
 import sqlglot
 from sqlglot import exp
 
-from pipeline_runtime.expressions import text_patterns
+from pipeline_runtime.expressions import casts, nodes, text_patterns, unread
 from pipeline_runtime.expressions.tree import NULL, Expression, Node, choice, literal
 
 MOST_CHARACTERS, _MOST_DEPTH = 10_000, 200
 _NUMBERS, _SCALARS = ("int", "float"), ("int", "float", "bool", "string", "timestamp")
 _TOO_DEEP = "the expression is nested too deeply. Split it up"
-_LARGEST_INT = 9.2e18
+_MOST_ROUNDED_PLACES = 300  # a float has no more
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 
 _ARITHMETIC = {"add": "add", "sub": "subtract", "mul": "multiply"}
@@ -25,12 +26,15 @@ _OF_FLOATS = {"ln": "log", "pow": "power"} | {
     name: name for name in ("sqrt", "exp", "sin", "cos", "tan", "asin", "acos", "atan", "atan2")
 }
 _OF_NUMBERS = {"abs": "abs", "neg": "negative", "sign": "sign", "floor": "floor", "ceil": "ceil"}
+_Type = exp.DataType.Type
 _CASTS = {
     "string": exp.DataType.TEXT_TYPES,
     "int": exp.DataType.INTEGER_TYPES,
     "float": exp.DataType.REAL_TYPES,
-    "bool": {exp.DataType.Type.BOOLEAN},
+    "bool": {_Type.BOOLEAN},
 }
+# The two letters whose other case is one letter in SQL, and two in Python and TensorFlow.
+_ONE_LETTER = {"lower": ("\u0130", "i"), "upper": ("\xdf", "\u1e9e")}
 FUNCTIONS = (
     "ABS", "ACOS", "ASIN", "ATAN", "ATAN2", "CAST", "CEIL", "COALESCE", "CONCAT", "CONTAINS", "COS",
     "ENDS_WITH", "EXP", "FLOOR", "GREATEST", "IF", "LEAST", "LEFT", "LENGTH", "LN", "LOG", "LOG10",
@@ -39,13 +43,16 @@ FUNCTIONS = (
 )  # fmt: skip
 
 
-def parse(text: str, types: Mapping[str, str], timezone: str) -> Expression:
-    """`types` has the columns that it may read. Raises ValueError."""
+def parse(text: str, types: Mapping[str, str], timezone: str, *, strict: bool = True) -> Expression:
+    """`types` has the columns that it may read. Raises ValueError.
+
+    A stored model's expression is not `strict`: it must open whatever its release passed over.
+    """
     if len(text) > MOST_CHARACTERS:
         raise ValueError(f"an expression may have {MOST_CHARACTERS:,} characters. Split it up")
-    parser = _Parser(text, types, timezone)
+    parser = _Parser(text, types, timezone, strict)
     try:
-        root = parser.read(sqlglot.condition(text))
+        root = parser.read(sqlglot.condition(text, dialect="duckdb"))
     except sqlglot.ParseError as error:
         if isinstance(error.__cause__, RecursionError) or "nest" in str(error)[:80]:
             raise ValueError(_TOO_DEEP) from None
@@ -70,50 +77,26 @@ def _depth(root: Node) -> int:
     return depth
 
 
-def _as(node: Node, kind: str) -> Node:
-    """For a bare NULL, or an int where a float is wanted."""
-    if node.type == NULL or node.op == "literal":
-        return literal(node.value, kind)
-    return node if node.type == kind else Node("cast", kind, (node,), "float64")
+def _may_be_empty(text: Node) -> bool:
+    """Only a '' that is written out is empty. Any other empty text is missing."""
+    if text.op == "if":
+        return any(map(_may_be_empty, text.args[1:]))
+    return text.op == "literal" and text.value == ""
 
 
-def _not(node: Node) -> Node:
-    return Node("logical_not", "bool", (node,))
+def _recased(op: str, text: Node) -> Node:
+    return Node(op, "string", (Node("replace", "string", (text,), _ONE_LETTER[op]),))
 
 
-def _any(nodes: Sequence[Node]) -> Node:
-    if len(nodes) == 1:
-        return nodes[0]
-    return Node("or", "bool", (_any(nodes[: len(nodes) // 2]), _any(nodes[len(nodes) // 2 :])))
-
-
-def _all(nodes: Sequence[Node]) -> Node:
-    return _not(_any([_not(node) for node in nodes]))
-
-
-def _known(node: Node) -> Node:
-    return Node("is_known", "bool", (node,))
-
-
-def _coalesce(first: Node, second: Node) -> Node:
-    return choice(_known(first), first, second)
-
-
-def _float(op: str, *args: Node | float) -> Node:
-    nodes = (_as(a, "float") if isinstance(a, Node) else literal(a, "float") for a in args)
-    return Node(op, "float", tuple(nodes))
-
-
-def _if_it_fits(estimate: Node, exact: Node) -> Node:
-    """An int that would overflow is missing."""
-    limit = literal(_LARGEST_INT, "float")
-    return choice(Node("greater", "bool", (limit, _float("abs", estimate))), exact)
+def _lowered(text: str) -> str:
+    return "".join(letter.lower() for letter in text.replace(*_ONE_LETTER["lower"]))
 
 
 class _Parser:
     """The method `_x` reads what sqlglot calls x."""
 
-    def __init__(self, text: str, types: Mapping[str, str], timezone: str) -> None:
+    def __init__(self, text: str, types: Mapping[str, str], timezone: str, strict: bool) -> None:
+        self._strict = strict
         self._text, self._types, self._zone = text, types, ZoneInfo(timezone)
         self.columns: set[str] = set()
 
@@ -126,21 +109,28 @@ class _Parser:
         starts = [each.meta["start"] for each in where.walk() if "start" in each.meta]
         return ValueError(self.placed(message, min(starts, default=0)))
 
+    def _refuse(self, message: str | None, where: Any) -> None:
+        if message and self._strict:
+            raise self._fault(message, where)
+
     def read(self, e: Any, *allowed: str) -> Node:
         if e.key in _ARITHMETIC:
             node = self._arithmetic(e)
         elif e.key in _OF_FLOATS:
             parts = filter(None, (e.this, e.args.get("expression")))
-            node = _float(_OF_FLOATS[e.key], *(self.read(each, *_NUMBERS) for each in parts))
+            node = nodes.of_floats(
+                _OF_FLOATS[e.key], *(self.read(each, *_NUMBERS) for each in parts)
+            )
         elif e.key in _OF_NUMBERS and not e.args.get("decimals"):
             node = self._of_number(e)
         elif e.key in ("eq", "neq", "gt", "gte", "lt", "lte"):
             node = self._compare(e.key, e.this, e.expression)
         else:
             node = getattr(self, f"_{e.key}", self._anonymous)(e)
+        self._refuse(unread.part_of(e), e)
         if allowed and node.type not in (*allowed, NULL):
             raise self._fault(f"expected {' or '.join(allowed)} here, not {node.type}.", e)
-        return _as(node, allowed[0]) if allowed and node.type == NULL else node
+        return nodes.as_type(node, allowed[0]) if allowed and node.type == NULL else node
 
     def _anonymous(self, e: Any) -> Node:
         if not isinstance(e, exp.Func):
@@ -168,7 +158,10 @@ class _Parser:
         if e.is_string:
             return literal(e.name, "string")
         is_int = e.name.isdecimal() and int(e.name) < 2**63
-        return literal(int(e.name), "int") if is_int else literal(float(e.name), "float")
+        if is_int:
+            return literal(int(e.name), "int")
+        places = None if "e" in e.name.lower() else len(e.name.partition(".")[2])
+        return nodes.with_places(literal(float(e.name), "float"), places)
 
     def _null(self, e: Any) -> Node:
         return literal(None, NULL)
@@ -191,27 +184,28 @@ class _Parser:
             raise self._fault(f"expected {wanted} here.", e)
         return node.value
 
-    def _time(self, text: str, e: Any) -> Node:
+    def _time(self, text: str, e: Any, *, is_date: bool = False) -> Node:
         try:
             time = dt.datetime.fromisoformat(text)
         except ValueError:
             raise self._fault(f"{text!r} is not a time. Write '2024-06-30 12:00'.", e) from None
+        time = dt.datetime.combine(time, dt.time()) if is_date else time
         aware = time if time.tzinfo else time.replace(tzinfo=self._zone)
         return literal((aware - _EPOCH) // dt.timedelta(microseconds=1), "timestamp")
 
     def _alike(self, parts: Sequence[Any]) -> list[Node]:
         """The parts in one type."""
-        nodes = [self.read(each) for each in parts]
-        if any(node.type == "timestamp" for node in nodes):
-            nodes = [
+        found = [self.read(each) for each in parts]
+        if any(node.type == "timestamp" for node in found):
+            found = [
                 self._time(n.value, e) if (n.op, n.type) == ("literal", "string") else n
-                for n, e in zip(nodes, parts, strict=True)
+                for n, e in zip(found, parts, strict=True)
             ]
-        kinds = list(dict.fromkeys(node.type for node in nodes if node.type != NULL)) or ["int"]
+        kinds = list(dict.fromkeys(node.type for node in found if node.type != NULL)) or ["int"]
         if len(kinds) > 1 and set(kinds) != set(_NUMBERS):
-            odd = next(e for n, e in zip(nodes, parts, strict=True) if n.type == kinds[1])
+            odd = next(e for n, e in zip(found, parts, strict=True) if n.type == kinds[1])
             raise self._fault(f"{kinds[0]} and {kinds[1]} can't be mixed. Use CAST.", odd)
-        return [_as(node, "float" if len(kinds) > 1 else kinds[0]) for node in nodes]
+        return [nodes.as_type(node, "float" if len(kinds) > 1 else kinds[0]) for node in found]
 
     # Logic
 
@@ -219,68 +213,89 @@ class _Parser:
         pair = self._alike([left, right])
         if op not in ("eq", "neq") and pair[0].type in ("string", "bool"):
             raise self._fault(f"{pair[0].type} values can only be compared with = and <>.", left)
+        if op == "eq" and not isinstance(left.parent, exp.Nullif):
+            self._refuse_never_equal(pair, left)
         if op in ("eq", "neq"):
             same = Node("same_text" if pair[0].type == "string" else "equal", "bool", tuple(pair))
-            return same if op == "eq" else _not(same)
+            return same if op == "eq" else nodes.negated(same)
         ordered = tuple(pair if op[0] == "g" else reversed(pair))
         return Node("greater_equal" if op[-1] == "e" else "greater", "bool", ordered)
 
+    def _refuse_never_equal(self, pair: Sequence[Node], e: Any) -> None:
+        is_excluding = isinstance(e.parent, exp.In) and isinstance(e.parent.parent, exp.Not)
+        for one, other in (pair, pair[::-1]):
+            if one.op == "literal" and _may_be_empty(one) and not _may_be_empty(other):
+                why = "empty text is missing, so nothing equals ''. Use IS NULL."
+                self._refuse(None if is_excluding else why, e)
+
     def _and(self, e: Any) -> Node:
-        return _all([self.read(each, "bool") for each in e.flatten()])
+        return nodes.all_of([self.read(each, "bool") for each in e.flatten()])
 
     def _or(self, e: Any) -> Node:
-        return _any([self.read(each, "bool") for each in e.flatten()])
+        return nodes.any_of([self.read(each, "bool") for each in e.flatten()])
 
     def _not(self, e: Any) -> Node:
-        return _not(self.read(e.this, "bool"))
+        return nodes.negated(self.read(e.this, "bool"))
 
     def _is(self, e: Any) -> Node:
         if isinstance(e.expression, exp.Null):
-            found = _not(_known(self._alike([e.this])[0]))
+            found = nodes.negated(nodes.known(self._alike([e.this])[0]))
         else:
-            found = _coalesce(self._compare("eq", e.this, e.expression), literal(False, "bool"))
-        return _not(found) if e.args.get("negate") else found
+            found = nodes.coalesce(
+                self._compare("eq", e.this, e.expression), literal(False, "bool")
+            )
+        return nodes.negated(found) if e.args.get("negate") else found
 
     def _in(self, e: Any) -> Node:
         if not e.expressions:
             raise self._fault("IN takes a list of values, as in IN (1, 2).", e)
-        return _any([self._compare("eq", e.this, each) for each in e.expressions])
+        return nodes.any_of([self._compare("eq", e.this, each) for each in e.expressions])
 
     def _between(self, e: Any) -> Node:
         low, high = e.args["low"], e.args["high"]
-        return _all([self._compare("gte", e.this, low), self._compare("lte", e.this, high)])
+        ends = [(low, high), (high, low)] if e.args.get("symmetric") else [(low, high)]
+        return nodes.any_of(
+            [
+                nodes.all_of([self._compare("gte", e.this, a), self._compare("lte", e.this, b)])
+                for a, b in ends
+            ]
+        )
 
     def _case(self, e: Any) -> Node:
         branches = e.args.get("ifs") or [e]
         default = e.args.get("default") or e.args.get("false") or exp.Null()
         *values, found = self._alike([*(each.args["true"] for each in branches), default])
+        places = nodes.places_of(*values, found)
         for branch, value in reversed(list(zip(branches, values, strict=True))):
             if e.key == "case" and e.this:
                 found = choice(self._compare("eq", e.this, branch.this), value, found)
             else:
                 found = choice(self.read(branch.this, "bool"), value, found)
-        return found
+        return nodes.with_places(found, places)
 
     _if = _case
 
     def _coalesce(self, e: Any) -> Node:
-        return functools.reduce(_coalesce, self._alike([e.this, *e.expressions]))
+        values = self._alike([e.this, *e.expressions])
+        return nodes.with_places(functools.reduce(nodes.coalesce, values), nodes.places_of(*values))
 
     def _nullif(self, e: Any) -> Node:
         value = self._alike([e.this])[0]
-        return choice(self._compare("eq", e.this, e.expression), literal(None, value.type), value)
+        found = choice(self._compare("eq", e.this, e.expression), literal(None, value.type), value)
+        return nodes.with_places(found, value.places)
 
     def _greatest(self, e: Any) -> Node:
         """Missing values are passed over, as in PostgreSQL."""
         found, *others = self._alike([e.this, *e.expressions])
         if found.type in ("string", "bool"):
             raise self._fault(f"expected numbers or times here, not {found.type}.", e)
+        places = nodes.places_of(found, *others)
         for other in others:
             beats = Node(
                 "greater", "bool", (other, found) if e.key == "greatest" else (found, other)
             )
-            found = choice(beats, other, _coalesce(found, other))
-        return found
+            found = choice(beats, other, nodes.coalesce(found, other))
+        return nodes.with_places(found, places)
 
     _least = _greatest
 
@@ -291,78 +306,57 @@ class _Parser:
         left, right = self.read(e.this, *allowed), self.read(e.expression)
         if left.type == "timestamp":
             between = Node(op, "int", tuple(self._alike([e.this, e.expression])))
-            return _float("divide", between, 1e6)
+            return nodes.of_floats("divide", between, 1e6)
         if right.type not in (*_NUMBERS, NULL):
             raise self._fault(f"expected int or float here, not {right.type}.", e.expression)
-        estimate = _float(op, left, right)
-        if "float" in (left.type, right.type):
-            return estimate
-        return _if_it_fits(estimate, Node(op, "int", (left, _as(right, "int"))))
+        return nodes.arithmetic(op, left, right)
 
     def _of_number(self, e: Any) -> Node:
         value = self.read(e.this, *_NUMBERS)
         if e.key == "neg" and value.op == "literal" and value.value is not None:
-            return literal(-value.value, value.type)
-        is_whole = value.type == "int" and e.key in ("floor", "ceil")
-        return value if is_whole else Node(_OF_NUMBERS[e.key], value.type, (value,))
+            return dataclasses.replace(value, value=-value.value)
+        if value.type == "int" and e.key in ("floor", "ceil"):
+            return value
+        places = value.places if e.key in ("abs", "neg") else value.places and 0
+        return Node(_OF_NUMBERS[e.key], value.type, (value,), places=places)
 
     def _div(self, e: Any) -> Node:
-        return _float("divide", self.read(e.this, *_NUMBERS), self.read(e.expression, *_NUMBERS))
+        return nodes.of_floats(
+            "divide", self.read(e.this, *_NUMBERS), self.read(e.expression, *_NUMBERS)
+        )
 
     def _mod(self, e: Any) -> Node:
-        left, right = self.read(e.this, *_NUMBERS), self.read(e.expression, *_NUMBERS)
-        if "float" in (left.type, right.type):
-            return _float("remainder", left, right)
-        is_zero = Node("equal", "bool", (right, literal(0, "int")))
-        return Node("remainder", "int", (left, choice(_not(is_zero), right)))
+        return nodes.remainder(self.read(e.this, *_NUMBERS), self.read(e.expression, *_NUMBERS))
 
     def _log(self, e: Any) -> Node:
         if e.expression is None:
             raise self._fault("databases differ on the base of LOG. Use LN or LOG10.", e)
-        base, value = (_float("log", self.read(each, *_NUMBERS)) for each in (e.this, e.expression))
-        found = _float("divide", value, base)
+        base, value = (
+            nodes.of_floats("log", self.read(each, *_NUMBERS)) for each in (e.this, e.expression)
+        )
+        found = nodes.of_floats("divide", value, base)
         # So that FLOOR(LOG10(1000)) is 3.
-        whole = _float("round_to_even", found)
-        gap = _float("abs", _float("subtract", found, whole))
+        whole = nodes.of_floats("round_to_even", found)
+        gap = nodes.of_floats("abs", nodes.of_floats("subtract", found, whole))
         return choice(Node("greater", "bool", (literal(1e-14, "float"), gap)), whole, found)
 
     def _round(self, e: Any) -> Node:
-        """Halves go away from zero."""
         value, digits = self.read(e.this, *_NUMBERS), e.args.get("decimals")
-        places = self._constant(digits, "int", -18) if digits else 0
-        if value.type == "int" and places >= 0:
-            return value
-        up, down = ("multiply", "divide") if places >= 0 else ("divide", "multiply")
-        scale = 10.0 ** min(abs(places), 18)
-        size = _float("floor", _float("add", _float("abs", _float(up, value, scale)), 0.5))
-        return _float(down, _float("multiply", size, _float("sign", value)), scale)
+        places = min(self._constant(digits, "int", -18) if digits else 0, _MOST_ROUNDED_PLACES)
+        return value if value.type == "int" and places >= 0 else nodes.rounded(value, places)
 
     def _cast(self, e: Any) -> Node:
-        value = self.read(e.this)
-        if e.to.this in exp.DataType.TEMPORAL_TYPES and (value.op, value.type) == (
-            "literal",
-            "string",
-        ):
-            return self._time(value.value, e)
-        kind = next((kind for kind, types in _CASTS.items() if e.to.this in types), "")
-        if kind and value.type in (kind, NULL):
-            return _as(value, kind)
-        match value.type, kind:
-            case ("int" | "bool", "float") | ("bool", "int"):
-                return Node("cast", kind, (value,), f"{kind}64")
-            case "float", "int":
-                whole = _if_it_fits(value, _float("round_to_even", value))
-                return Node("cast", "int", (whole,), "int64")
-            case (("int" | "float"), "bool"):
-                return _not(Node("equal", "bool", (value, literal(0, value.type))))
-            case (("int" | "bool"), "string"):
-                return Node("to_text", "string", (value,))
-            case "string", ("int" | "float"):
-                bare = Node("replace", "string", (value,), text_patterns.UNPADDED)
-                form = text_patterns.INTEGER if kind == "int" else text_patterns.DECIMAL
-                number = choice(Node("matches", "bool", (bare,), form), bare)
-                return Node("to_number", kind, (number,), f"{kind}64")
-        raise self._fault(f"{value.type} can't be cast to {e.to.sql()}.", e)
+        value, to = self.read(e.this), e.to.this
+        if to in exp.DataType.TEMPORAL_TYPES and (value.op, value.type) == ("literal", "string"):
+            return self._time(value.value, e, is_date=to == _Type.DATE)
+        if to == _Type.DECIMAL:
+            found = casts.to_decimal(value, *unread.decimal_size(e.to))
+        else:
+            kind = next((kind for kind, types in _CASTS.items() if to in types), None)
+            found = casts.cast(value, kind) if kind else None
+        if found is None:
+            raise self._fault(f"{value.type} can't be cast to {e.to.sql()}.", e)
+        return found
 
     _trycast = _cast
 
@@ -377,19 +371,24 @@ class _Parser:
 
     def _concat(self, e: Any) -> Node:
         """Missing values are passed over, as in PostgreSQL."""
-        parts = (_coalesce(self._text_of(each), literal("", "string")) for each in e.expressions)
+        parts = (
+            nodes.coalesce(self._text_of(each), literal("", "string")) for each in e.expressions
+        )
         return Node("join", "string", tuple(parts))
 
     def _lower(self, e: Any) -> Node:
-        return Node(e.key, "int" if e.key == "length" else "string", (self.read(e.this, "string"),))
+        return _recased(e.key, self.read(e.this, "string"))
 
-    _upper = _length = _lower
+    _upper = _lower
+
+    def _length(self, e: Any) -> Node:
+        return Node("length", "int", (self.read(e.this, "string"),))
 
     def _rewritten(self, e: Any, rule: text_patterns.Rule) -> Node:
         return Node("replace", "string", (self.read(e.this, "string"),), rule)
 
     def _trim(self, e: Any) -> Node:
-        characters = self._constant(e.expression, "string", 1) if e.expression else " "
+        characters = self._constant(e.expression, "string", 1) if e.expression else None
         return self._rewritten(e, text_patterns.trim(characters, e.args.get("position") or ""))
 
     def _substring(self, e: Any) -> Node:
@@ -417,15 +416,22 @@ class _Parser:
         return self._rewritten(e, text_patterns.split_part(separator, number))
 
     def _like(self, e: Any, escape: str | None = None) -> Node:
-        text = self._constant(e.expression, "string")
-        pattern = text_patterns.like(text, escape, any_case=e.key == "ilike")
-        found = Node("matches", "bool", (self.read(e.this, "string"),), pattern)
-        return _not(found) if e.args.get("negate") else found
+        value, written = self.read(e.this, "string"), self._constant(e.expression, "string")
+        if escape and (len(written) - len(written.rstrip(escape))) % 2:
+            self._refuse("the pattern ends with its ESCAPE character. Write that twice.", e)
+        if e.key == "ilike":
+            value, written = _recased("lower", value), _lowered(written)
+            escape = escape and _lowered(escape)
+        found = Node("matches", "bool", (value,), text_patterns.like(written, escape))
+        return nodes.negated(found) if e.args.get("negate") else found
 
     _ilike = _like
 
     def _escape(self, e: Any) -> Node:
-        return self._like(e.this, self._constant(e.expression, "string", 1))
+        escape = self._constant(e.expression, "string", 1)
+        if len(escape) > 1 or not isinstance(e.this, exp.Like | exp.ILike):
+            self._refuse("ESCAPE takes one character, after LIKE or ILIKE.", e)
+        return self._like(e.this, escape)
 
     def _contains(self, e: Any) -> Node:
         text = text_patterns.exactly(self._constant(e.expression, "string"))

@@ -5,8 +5,16 @@ import re
 Rule = tuple[str, str]  # a pattern, and what replaces each match
 
 MOST_REPEATS = 1000  # RE2's own limit
-INTEGER = r"-?\d{1,18}"
-DECIMAL = r"-?(\d{1,18}(\.\d{0,6})?|\d{0,6}\.\d{1,18})([eE][+-]?\d{1,2})?"
+_LARGEST_INT = str(2**63 - 1)
+# Nineteen digits fit if, where they first differ from the largest int's, they are lower.
+_LOWER_INTS = "|".join(
+    rf"{_LARGEST_INT[:at]}[0-{int(digit) - 1}]\d{{{18 - at}}}"
+    for at, digit in enumerate(_LARGEST_INT)
+    if digit != "0"
+)
+INTEGER = rf"-?(\d{{1,18}}|{_LOWER_INTS}|{_LARGEST_INT})"
+DECIMAL = r"-?(\d{1,23}(\.\d*)?|\.\d+)([eE][+-]?\d{1,2})?"
+SHORTENED: Rule = (r"\A([-.\d]{26})\d+", r"\1")  # TensorFlow reads numbers of up to 31 characters
 UNPADDED: Rule = (r"\A\s*\+?|\s+\z", "")
 
 
@@ -14,14 +22,15 @@ def exactly(text: str) -> str:
     return "".join(rf"\x{{{ord(character):x}}}" for character in text)
 
 
-def like(pattern: str, escape: str | None, *, any_case: bool) -> str:
+def like(pattern: str, escape: str | None) -> str:
     tokens = re.findall(rf"{re.escape(escape)}.|." if escape else ".", pattern, re.DOTALL)
     parts = ({"%": ".*", "_": "."}.get(token) or exactly(token[-1]) for token in tokens)
-    return f"(?s{'i' * any_case}){''.join(parts)}"
+    return f"(?s){''.join(parts)}"
 
 
-def trim(characters: str, side: str) -> Rule:
-    run = f"[{exactly(characters)}]+"
+def trim(characters: str | None, side: str) -> Rule:
+    """Without `characters`, of spaces of any width."""
+    run = f"[{exactly(characters)}]+" if characters else r"\p{Zs}+"
     ends = {"LEADING": rf"\A{run}", "TRAILING": rf"{run}\z"}
     return ends.get(side) or "|".join(ends.values()), ""
 

@@ -11,13 +11,15 @@ class Node:
     """`type` is a column's scalar type. Floats are computed in 64 bits, and times in microseconds.
 
     `value` is a column's name, a literal's value, or what else an operator needs beside `args`.
-    A node may be an argument of several others, and is then computed once.
+    A node may be an argument of several others, and is then computed once. `places` is of a
+    float that stands for an exact decimal, as the 0.1 in an expression does.
     """
 
     op: str
     type: str
     args: tuple["Node", ...] = ()
     value: Any = None
+    places: int | None = None
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ def parse_expression(text: str, types: Mapping[str, str], timezone: str) -> Expr
 def _parsed(text: str, types: tuple[tuple[str, str], ...], timezone: str) -> Expression:
     from pipeline_runtime.expressions.parse import parse  # most specs have no use for sqlglot
 
-    return parse(text, dict(types), timezone)
+    return parse(text, dict(types), timezone, strict=False)  # a spec was held to that as it loaded
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from pipeline_runtime.spec.columns import SCALARS
-from pipeline_runtime.spec.enrichment import Enrichment, parse_expression
+from pipeline_runtime.spec.enrichment import Enrichment
 from pipeline_runtime.spec.faults import KeyFault
 from pipeline_runtime.spec.history import History
 from pipeline_runtime.spec.tables import Join
@@ -115,8 +115,10 @@ def _require(types: Mapping[str, str], name: str, where: Where, allowed: Iterabl
 
 
 def _parsed_type(rules: Enrichment, text: str, types: Mapping[str, str], where: Where) -> str:
+    from pipeline_runtime.expressions.parse import parse  # most specs have no use for sqlglot
+
     try:
-        expression = parse_expression(text, types, rules.timezone)
+        expression = parse(text, types, rules.timezone)
     except ValueError as error:
         raise KeyFault(where, str(error)) from None
     if not expression.columns:

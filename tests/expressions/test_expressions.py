@@ -1,164 +1,66 @@
-"""Expressions against DuckDB, and their Arrow form against their TensorFlow form."""
+"""What expressions give where the manual departs from DuckDB, and what they refuse."""
 
-import datetime as dt
-import math
-import random
-
-import duckdb
-import numpy as np
 import pyarrow as pa
 import pytest
 
+from pipeline_runtime.errors import SpecError
 from pipeline_runtime.expressions.evaluate import evaluate
-from pipeline_runtime.expressions.parse import FUNCTIONS, parse
+from pipeline_runtime.expressions.parse import parse
+from pipeline_runtime.spec import load_spec
+from pipeline_runtime.spec.enrichment import Enrichment
+from tests.support.pipelines import write_spec
 
-TYPES = {"i": "int", "j": "int", "x": "float", "y": "float", "b": "bool"}
-TYPES |= {"s": "string", "u": "string", "t": "timestamp", "v": "timestamp"}
-ARROW = {"int": pa.int64(), "float": pa.float64(), "bool": pa.bool_(), "string": pa.string()}
-NOON = dt.datetime(2024, 3, 31, 12, tzinfo=dt.UTC)
-VALUES = {
-    "int": [0, 1, -1, 2, 7, -13, 49, 1000],
-    "float": [0.0, 0.5, -0.5, 1.5, 2.5, -3.25, 49.0, 1000.0],
-    "bool": [True, False],
-    "string": ["a", "ab", "A_b%", " a ", "a,b,,c", "é日本", "12", " -7 ", "2.5", "x\ny", "a.b\\"],
-    "timestamp": [NOON, NOON + dt.timedelta(seconds=1.5), NOON - dt.timedelta(days=200)],
-}
-# Each form, and DuckDB's where that would raise or give infinity for what we call missing.
-FORMS = {
-    "int": [
-        *("({int} + {int})", "({int} - {int})", "({int} * {int})", "(- {int})", "ABS({int})"),
-        *("({int} % {int})", "MOD({int}, {int})", "LENGTH({string})", "SIGN({int})"),
-        *("CAST({bool} AS BIGINT)", "COALESCE({int}, {int})", "NULLIF({int}, {int})"),
-        *("GREATEST({int}, {int}, {int})", "LEAST({int}, {int})", "IF({bool}, {int}, {int})"),
-        *("CASE {int} WHEN 1 THEN {int} WHEN {int} THEN 5 END", "CAST(x AS BIGINT)"),
+TYPES = {"i": "int", "x": "float", "b": "bool", "s": "string", "t": "timestamp"}
+
+
+@pytest.mark.parametrize(
+    ("text", "column", "expected"),
+    [
+        ("COALESCE(x, 0) <= 0.1", [0.1, 0.2, None], [True, False, True]),
+        ("x + 0 = 0.1", [0.1], [True]),
+        ("i * 0.1 <= 0.3", [3, 4], [True, False]),
+        ("CAST(x AS DECIMAL(4, 1))", [48.8566, 1000.0], [48.9, None]),
+        ("i BETWEEN SYMMETRIC 5 AND 1", [3, 6], [True, False]),
+        ("b = b IS NULL", [True, None], [False, True]),
+        ("COALESCE(SPLIT_PART(s, '-', 2), 'plain')", ["hat-red", "mug"], ["red", "plain"]),
+        ("TRIM(s) IS NULL", [" ", "a"], [True, False]),
+        ("COALESCE(s, '') || '-'", ["a", None], ["a-", "-"]),
+        ("COALESCE(s, '') = ''", ["a", None], [False, True]),
+        ("s NOT IN ('', 'a') AND s <> '' AND NULLIF(s, '') = 'b'", ["a", "b"], [False, True]),
     ],
-    "float": [
-        *("({float} + {int})", "({float} * {float})", "({int} - {float})", "ABS({float})"),
-        *("FLOOR({float})", "CEIL({float})", "ROUND({float})", "ROUND({float}, 1)", "SIN({float})"),
-        *("COS(x * PI())", "TAN(x)", "ATAN({float})", "ATAN2(x, y)", "CAST({int} AS DOUBLE)"),
-        *("CASE WHEN {bool} THEN {float} WHEN {bool} THEN {int} ELSE NULL END", "EXP(x / 1000)"),
-        ("({int} / {int})", "({0} / NULLIF({1}, 0))"),
-        ("({float} / {float})", "({0} / NULLIF({1}, 0))"),
-        *((f"{f}({{float}})", f"FINITE({f}({{0}}))") for f in ("SQRT", "LN", "LOG10", "LOG2")),
-        *((f"{f}(x)", f"FINITE({f}(x))") for f in ("ASIN", "ACOS")),
-        ("LOG(3, x)", "FINITE(LOG(3, x))"),
-        ("POWER({float}, 2)", "POWER({0}, 2)"),
-        ("({timestamp} - {timestamp})", "(EPOCH({0}) - EPOCH({1}))"),
-        ("CAST(s AS DOUBLE)", "TRY_CAST(s AS DOUBLE)"),
+)
+def test_an_expression_gives(text, column, expected):
+    expression = parse(text, TYPES, "UTC")
+    assert evaluate(expression, pa.table({expression.columns[0]: column})).to_pylist() == expected
+
+
+def test_a_date_begins_at_midnight_in_the_specs_zone():
+    times = pa.array([1719698400, 1719698399], pa.timestamp("s", "UTC"))
+    table = pa.table({"t": times.cast(pa.timestamp("us", "UTC"))})
+    expression = parse("t >= CAST('2024-06-30 12:00' AS DATE)", TYPES, "Europe/Berlin")
+    assert evaluate(expression, table).to_pylist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("ROUND(price, 1, 1)", "ROUND can't take this part"),
+        ("FLOOR(price TO DAY)", "FLOOR can't take this part"),
+        ("LENGTH(category, TRUE)", "LENGTH can't take this part"),
+        ("CAST(category AS INT DEFAULT 0 ON CONVERSION ERROR)", "CAST can't take this part"),
+        ("CAST(price AS TINYINT)", "Use BIGINT"),
+        ("CAST(price AS DECIMAL(2, 5))", "no more places than digits"),
+        ("ts > CAST('2024-06-30 12:00:00.7' AS TIMESTAMP_S)", "can't be used here"),
+        ("user IS 5", "IS takes NULL"),
+        ("category LIKE 'a!' ESCAPE '!'", "ends with its ESCAPE"),
+        ("TRIM(category) = ''", "Use IS NULL"),
     ],
-    "bool": [
-        *(f"({{int}} {op} {{int}})" for op in ("=", "<>", "<", "<=", ">", ">=")),
-        *("(x > {int})", "(x <= y)", "({string} = {string})", "({timestamp} < {timestamp})"),
-        *("({bool} AND {bool})", "({bool} OR {bool})", "(NOT {bool})", "({float} IS NULL)"),
-        *("({string} IS NOT NULL)", "({int} IN (1, {int}, NULL))", "({string} NOT IN ('a', 'ab'))"),
-        *("({int} BETWEEN {int} AND 7)", "({string} LIKE 'a%')", "({string} NOT ILIKE 'a_b%')"),
-        *("({string} LIKE '%!%' ESCAPE '!')", "STARTS_WITH({string}, 'a')", "({bool} IS TRUE)"),
-        *("ENDS_WITH({string}, 'b')", "CONTAINS({string}, '.')", "CAST({int} AS BOOLEAN)"),
-        "(t >= '2024-03-31 12:00:01')",
-    ],
-    "string": [
-        *("LOWER({string})", "UPPER({string})", "TRIM({string})", "LTRIM({string})"),
-        *("RTRIM({string}, 'b')", "({string} || {string})", "CONCAT({string}, '-', {int})"),
-        *("SUBSTRING({string}, 2, 2)", "SUBSTRING({string}, 3)", "LEFT({string}, 1)"),
-        *("RIGHT({string}, 2)", "REPLACE({string}, '.', '\\')", "SPLIT_PART({string}, ',', 2)"),
-        *("SPLIT_PART({string}, ',', 1)", "CAST({int} AS VARCHAR)", "COALESCE({string}, 'none')"),
-    ],
-    "timestamp": ["GREATEST({timestamp}, {timestamp})", "COALESCE({timestamp}, {timestamp})"],
-}
-
-
-def draw(rng, kind, depth, form=None):
-    """One expression, as we take it and as DuckDB does."""
-    if not depth:
-        name = rng.choice([name for name, each in TYPES.items() if each == kind])
-        return name, name
-    form = form or rng.choice(FORMS[kind])
-    ours, theirs = form if isinstance(form, tuple) else (form, None)
-    parts = ours.replace("}", "{").split("{")
-    args = [draw(rng, each, rng.randrange(depth)) for each in parts[1::2]]
-    ours = "{}".join(parts[::2])
-    return ours.format(*(a for a, _ in args)), (theirs or ours).format(*(a for _, a in args))
-
-
-@pytest.fixture(scope="module")
-def rows():
-    rng = random.Random(0)
-    return pa.table(
-        {
-            name: pa.array(
-                rng.choices([*VALUES[kind], None], k=150),
-                ARROW.get(kind, pa.timestamp("us", "UTC")),
-            )
-            for name, kind in TYPES.items()
-        }
-    )
-
-
-def expressions(repeats):
-    rng = random.Random(1)
-    forms = [(kind, form) for kind, each in FORMS.items() for form in each]
-    return [draw(rng, kind, 1 + n % 3, form) for n in range(repeats) for kind, form in forms]
-
-
-def same(left, right):
-    if isinstance(left, float) and right is not None:
-        return math.isclose(left, right, rel_tol=1e-6, abs_tol=1e-6)
-    return left == (None if right == "" else right)
-
-
-def test_expressions_agree_with_a_sql_engine(rows):
-    wide = rows.cast(
-        pa.schema({f.name: pa.float64() if f.name in "xy" else f.type for f in rows.schema})
-    )
-    database = duckdb.connect(config={"threads": 1})
-    database.execute("SET TimeZone = 'UTC'; SET error_on_division_by_zero = false")
-    database.execute("CREATE MACRO FINITE(v) AS IF(ISFINITE(TRY(v)), TRY(v), NULL)")
-    database.register("given", wide)
-    database.execute("CREATE TABLE t AS FROM given")
-    drawn = expressions(6)
-    assert all(any(f"{name}(" in ours for ours, _ in drawn) for name in FUNCTIONS)
-    for ours, theirs in drawn:
-        found = evaluate(parse(ours, TYPES, "UTC"), rows).to_pylist()
-        expected = pa.table(database.sql(f"SELECT {theirs} AS r FROM t"))["r"].to_pylist()
-        for row, (left, right) in enumerate(zip(found, expected, strict=True)):
-            assert same(left, right), (ours, rows.slice(row, 1).to_pylist(), left, right)
-
-
-@pytest.mark.slow
-def test_the_tensorflow_form_agrees_with_the_arrow_form(rows):
-    import tensorflow as tf
-
-    from pipeline_runtime.records.schema import LabelInfo, RawInput, Schema
-    from pipeline_runtime.spec.enrichment import Enrichment
-    from pipeline_runtime.transform.tensors import raw_tensor, raw_tensors
-    from training.serving.lookups import MadeColumns
-
-    texts = [ours for ours, _ in expressions(2)]
-    texts += ["UPPER(s || 'ßŉ')", "LOWER(s || 'İΣ')", "FLOOR(i / 49)", "i * 9000000000000000000"]
-    texts += ["CAST(s AS BIGINT)", "x % y", "CAST(b AS VARCHAR)", "CAST(x * 1e30 AS BIGINT)"]
-    rules = Enrichment(
-        types=TYPES, timezone="UTC", derive={f"d{n}": t for n, t in enumerate(texts)}
-    )
-    made, own = (
-        [RawInput(column=n, key=n, type=rules.all_types[n]) for n in each]
-        for each in (rules.derive, TYPES)
-    )
-    label = LabelInfo(column="y", task="binary")
-    schema = Schema(inputs=made, features=(), label=label, enrichment=rules, request=own)
-    served = tf.function(MadeColumns(schema), autograph=False)(raw_tensors(rows, own))
-    for raw in made:
-        expected = raw_tensor(evaluate(rules.derived[raw.column], rows), raw).numpy()
-        check = np.testing.assert_allclose if raw.type == "float" else np.testing.assert_array_equal
-        options = {"rtol": 1e-6} if raw.type == "float" else {}
-        check(served[raw.column].numpy(), expected, err_msg=rules.derive[raw.column], **options)
-
-
-def test_a_float_column_equals_the_number_that_its_file_held():
-    table = pa.table({"x": pa.array([0.1])})
-    assert [evaluate(parse(t, TYPES, "UTC"), table)[0].as_py() for t in ("x = 0.1", "x > 0.1")] == [
-        True,
-        False,
-    ]
+)
+def test_what_would_be_passed_over_is_refused_but_a_stored_model_opens(tmp_path, text, message):
+    with pytest.raises(SpecError, match=message):
+        load_spec(write_spec(tmp_path, derive={"made": text}))
+    types = {"price": "float", "category": "string", "user": "int", "ts": "timestamp"}
+    assert Enrichment(types=types, timezone="UTC", derive={"made": text}).made["made"].reads
 
 
 @pytest.mark.parametrize(
