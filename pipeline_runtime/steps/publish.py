@@ -176,6 +176,9 @@ class _Publisher:
         live = history.model_of(self._store, rival) if rival and not obstacle else None
         fingerprint, judgement = self._judge(live)
         rules = gate.rules(judgement, spec.gate, label.task)
+        if spec.gate.enabled:
+            metrics = self._store.get(MODEL, self._model).facts.metrics
+            rules += gate.meets_target(label, metrics.get("validation", {}))
         if obstacle:
             rules.append(Rule(name=gate.LIVE_RULE, passed=False, words=obstacle))
         failed = [rule.words for rule in rules if not rule.passed]

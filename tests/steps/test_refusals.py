@@ -184,6 +184,14 @@ def test_unlisted_labels_must_be_one_class(tmp_path, run_pipeline, values, is_re
         assert run_pipeline(spec, until="check").rows.read == 600
 
 
+def test_a_model_that_misses_its_thresholds_target_is_held(tmp_path, run_pipeline):
+    label = CLICKS["label"] | {"threshold": {"precision": 0.99}}
+    features = {"category": {"op": "vocabulary"}}
+    rows = click_rows(FIRST_DAY, 4000)
+    result = run_pipeline(one_file(tmp_path, rows, label=label, features=features))
+    assert result.status == "held" and "`label.threshold` asks for 0.99" in result.reason
+
+
 def test_an_undated_source_is_held_to_what_the_live_model_learned_from(tmp_path, run_pipeline):
     rows = click_rows(FIRST_DAY, 3000)
     features = {"doubled": {"op": "log"}, "category": {"op": "vocabulary"}}
