@@ -116,10 +116,12 @@ class TableVersions:
         return min(last.last_night + ONE_DAY, date)
 
     def record(self, current: Partition, date: dt.date) -> None:
-        """Note what the run for `date` found, unless a later date has run."""
+        """Note what the run for `date` found, unless a later run has found another version."""
         assert current.version
-        if (last_night := self.last_night()) and last_night > date:
-            return
+        for last in self.recorded(dt.date.max).values():
+            is_superseded = data_digest(last.partition) != data_digest(current)
+            if last.last_night > date or (is_superseded and not current.version.is_new):
+                return
         day = max(current.version.seen_after, default=FIRST)
         if self._has_past and not current.version.is_new:
             day = max(self._days(), default=FIRST)

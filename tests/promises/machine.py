@@ -50,6 +50,8 @@ TARGETS = (
 
 
 class Machine:
+    weights = WEIGHTS
+
     def __init__(self, world, children):
         self.world, self.random, self._children = world, world.random, children
         self.store = load_spec(world.spec).open_store()
@@ -61,7 +63,7 @@ class Machine:
         self._paused = None
 
     def step(self):
-        (name,) = self.random.choices(list(WEIGHTS), list(WEIGHTS.values()))
+        (name,) = self.random.choices(list(self.weights), list(self.weights.values()))
         print(name, flush=True)  # pytest shows the sequence if it fails
         getattr(self, name)()
         self.seen[name] += 1
