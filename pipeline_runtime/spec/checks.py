@@ -91,6 +91,13 @@ class Checks(ColumnChecks):
             return 0
         return min(max(window - 1, 14), 27) if self.days is None else self.days
 
+    def with_default_stop(self, check: CheckName, stop: float) -> "Checks":
+        """The same checks, with this threshold unless the spec gives one."""
+        limit: Limit = getattr(self, check)
+        if limit.stop is not None:
+            return self
+        return self.model_copy(update={check: limit.model_copy(update={"stop": stop})})
+
     def limits(self, check: CheckName, column: str | None = None) -> tuple[float, float]:
         """(warn, stop): the column's, else the pipeline's, else the default. Off is infinite."""
         found = list(_DEFAULTS[check])
