@@ -14,7 +14,6 @@ import datetime as dt
 import functools
 import operator
 import random
-import shutil
 import statistics
 import sys
 import time
@@ -151,28 +150,30 @@ def _skill(spec: Spec, date: dt.date) -> float:
     return days.read(spec.open_store(), 1, date)[0].scoring.day.skill or 0.0
 
 
+def _zeroed(share: float, rng: random.Random, minutes: float) -> float:
+    return 0 if rng.random() < share else minutes
+
+
 def slide(folder: Path, every: int, inbox: Inbox, children: Children) -> None:
-    """From four dates. The skill that is lost is against a copy whose nights are untouched."""
+    """From four dates. The loss of skill is against the same model on the day's untouched rows."""
     for start in SLIDE_STARTS:
         spec, rng = flights(folder / str(start), inbox), random.Random(0)
         assert night(spec, start, children) == "published"
-        copy = shutil.copytree(folder / str(start), folder / f"{start}-untouched")
-        untouched = load_spec(copy / Path(spec.path).name)
         for number in range(1, SLIDE_NIGHTS + 1):
-            date, share = start + dt.timedelta(days=number), SLIDE_A_NIGHT * number
-            spoil(
-                folder / str(start) / "flights" / f"{date}.csv",
-                "dep_delay",
-                lambda minutes, share=share, rng=rng: 0 if rng.random() < share else minutes,  # type: ignore[misc]
-            )
+            date = start + dt.timedelta(days=number)
+            file = folder / str(start) / "flights" / f"{date}.csv"
+            untouched = file.read_bytes()
+            spoil(file, "dep_delay", functools.partial(_zeroed, SLIDE_A_NIGHT * number, rng))
             night(spec, date, children, "monitor" if number % every else None)
             if told := [each for each in inbox.take() if "dep_delay" in each["message"]]:
                 break
         else:
             sys.exit(f"From {start}, {SLIDE_NIGHTS} nights raised no alert.")
-        night(untouched, date, children, "monitor")
+        left = _skill(spec, date)
+        file.write_bytes(untouched)
+        night(spec, date, children, "monitor")
         inbox.take()
-        lost = 1 - _skill(spec, date) / _skill(untouched, date)
+        lost = 1 - left / _skill(spec, date)
         print(f"From {start}: night {number}, with {lost:.0%} of the skill gone.")
         print(f"  {told[0]['message'].splitlines()[0]}", flush=True)
 

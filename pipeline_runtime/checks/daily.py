@@ -14,7 +14,7 @@ import numpy as np
 
 from pipeline_runtime.checks import baseline, measures
 from pipeline_runtime.checks.baseline import Departure
-from pipeline_runtime.checks.measures import Reading
+from pipeline_runtime.checks.measures import Reading, number
 from pipeline_runtime.summaries.columns import ColumnSummary
 from pipeline_runtime.summaries.numbers import Numbers
 
@@ -93,7 +93,7 @@ def _numbers(own: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -> It
         return
     if own.zeros == own.moments.count:
         if low < high and all(each.zeros < each.moments.count for each in past.values()):
-            words = f"is 0 in all rows, against a usual {usual:,.6g}"
+            words = f"is 0 in all rows, against a usual {number(usual)}"
             yield Reading("constant", Departure(usual, 1, math.inf), words)
         return
     sizes = [size[0] for each in past.values() if (size := each.sketch.magnitude)]

@@ -34,6 +34,12 @@ def percent(share: float) -> str:
     return f"{share:.0%}" if share in (0, 1) or 0.095 < share < 0.99 else f"{share:.1%}"
 
 
+def number(value: float, digits: int = 6) -> str:
+    """With about this many digits, and as 1,297,000 rather than 1.297e+06."""
+    is_long = 10**digits - 0.5 <= abs(value) < 1e15
+    return f"{value:,.0f}" if is_long else f"{value + 0.0:,.{digits}g}"
+
+
 def quoted(token: str) -> str:
     return repr(token if len(token) <= 40 else f"{token[:39]}…")
 
@@ -69,7 +75,7 @@ def of_scale(
         words = (
             f"has values {factor:,.{0 if factor >= 10 else 1}f} times "
             f"{'larger' if own[0] > moved.usual else 'smaller'} than usual: "
-            f"typically {math.exp(own[0]):,.4g}, against {math.exp(moved.usual):,.4g}"
+            f"typically {number(math.exp(own[0]), 4)}, against {number(math.exp(moved.usual), 4)}"
         )
         yield Reading("scale", Departure(moved.usual, factor, moved.surprise), words)
 
@@ -78,7 +84,7 @@ def of_numbers(today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -
     sketch, rows = today.sketch, today.moments.count
     top = float(sketch.values[sketch.weights.argmax()])
     tops = {day: each.sketch.top_share for day, each in past.items()}
-    yield share_reading("constant", f"is {top:g} in", sketch.top_share, rows, tops, date)
+    yield share_reading("constant", f"is {number(top)} in", sketch.top_share, rows, tops, date)
 
     yield from of_scale(today, past, date)
 
@@ -91,7 +97,7 @@ def of_numbers(today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -
     median = points[min(int(np.searchsorted(middle, 0.5)), len(points) - 1)]
     words = (
         f"has shifted by {percent(gap)} of the rows: its median is "
-        f"{sketch.quantiles([0.5])[0]:,.6g}, against a usual {median:,.6g}"
+        f"{number(sketch.quantiles([0.5])[0])}, against a usual {number(median)}"
     )
     # A counter or an age moves on every day, so the last day is its best guide.
     step = float(np.abs(sketch.shares_up_to(points) - curves[-1]).max())

@@ -15,7 +15,7 @@ from pipeline_runtime.artifacts.summary import SUMMARY, SummaryArtifact
 from pipeline_runtime.checks import compare
 from pipeline_runtime.checks.baseline import Departure
 from pipeline_runtime.checks.day import Day
-from pipeline_runtime.checks.measures import Reading
+from pipeline_runtime.checks.measures import Reading, number
 from pipeline_runtime.planning.ingests import Ingest
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.store.store import Store
@@ -116,7 +116,8 @@ def _scale_of_added(own: Numbers, before: Numbers) -> Iterator[Reading]:
     factor = math.exp(min(abs(added - old[0]), 100))
     words = (
         f"has values {factor:,.0f} times {'larger' if added > old[0] else 'smaller'} in the rows "
-        f"that were added than in the others, where they are typically {math.exp(old[0]):,.4g}"
+        f"that were added than in the others, where they are typically "
+        f"{number(math.exp(old[0]), 4)}"
     )
     # A counter's new values are e times its old ones, and more as the export grows.
     size = factor / (math.e * rows / kept) if added > old[0] else factor

@@ -10,8 +10,9 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pipeline_runtime.checks.measures import quoted
+from pipeline_runtime.checks.measures import number, quoted
 from pipeline_runtime.monitoring import drift
 from pipeline_runtime.monitoring.input_checks import InputCheck, Measure, Shift
 from pipeline_runtime.summaries.columns import ColumnSummary
@@ -20,14 +21,14 @@ Columns = Mapping[str, ColumnSummary]
 
 # The least change that is reported, as a share of the rows. A storm moves a whole distribution by
 # a third, but real data seldom piles up on one value, as a default or a stuck sensor does.
-_LEAST_CHANGE: dict[Measure, float] = {"distance": 0.4, "value": 0.08, "missing": 0.15}
+_LEAST_CHANGE: dict[Measure, float] = {"distance": 0.4, "value": 0.06, "missing": 0.15}
 # A value or a gap must also have become this many times as common.
 _LEAST_GROWTH = 2.0
 # A change must be this many times what the training days show from one day to the next.
 _BEYOND_CHANCE = 1.5
-# Over the root of the day's rows, this is the Kolmogorov-Smirnov distance that one sample in a
-# thousand reaches by chance. It is also four standard errors of any share.
-_SAMPLING = 2.0
+# And this many standard errors of a share. For a distance, that of a half: one sample in a thousand
+# has such a Kolmogorov-Smirnov distance by chance.
+_STANDARD_ERRORS = 4.0
 # Of the training days, so that a long window costs no more than this.
 _DAYS_COMPARED = 56
 # With this many steps from day to day, the largest is passed over: it may be the fault itself.
@@ -46,8 +47,12 @@ def _of_missing(name: str, usual: ColumnSummary, own: ColumnSummary) -> Shift | 
     return Shift(column=name, measure="missing", share=share, usual=before)
 
 
+def _risen_most(shares: NDArray[np.float64], before: NDArray[np.float64]) -> int:
+    return int(np.where(shares >= _LEAST_GROWTH * before, shares - before, 0).argmax())
+
+
 def _of_value(name: str, usual: ColumnSummary, own: ColumnSummary) -> Shift | None:
-    """The one value whose share has risen most."""
+    """Of the values that have become much commoner, the one whose share has risen most."""
     if drift.distance(usual, own) is None:
         return None
     if own.categories and usual.categories:
@@ -55,15 +60,15 @@ def _of_value(name: str, usual: ColumnSummary, own: ColumnSummary) -> Shift | No
         shares = np.array(list(own.categories.counts.values())) / own.categories.total
         before = np.array([usual.categories.counts.get(t, 0) for t in tokens])
         before = before / usual.categories.total
-        at = int((shares - before).argmax())
+        at = _risen_most(shares, before)
         value = quoted(tokens[at])
     else:
         assert own.numbers and usual.numbers
         sketch, earlier = drift.alike(own.numbers.sketch, usual.numbers.sketch)
         points, shares = sketch.values, sketch.weights / sketch.weights.sum()
         before = earlier.shares_up_to(points) - earlier.shares_up_to(np.nextafter(points, -np.inf))
-        at = int((shares - before).argmax())
-        value = f"{points[at]:,.7g}"
+        at = _risen_most(shares, before)
+        value = number(points[at], 7)
     return Shift(column=name, measure="value", share=shares[at], usual=before[at], value=value)
 
 
@@ -92,7 +97,9 @@ def _shift_of(
         if found is None or found.share < _LEAST_GROWTH * found.usual:
             continue
         counted = own.rows if found.measure == "missing" else own.rows - own.missing
-        least = max(_LEAST_CHANGE[found.measure], _SAMPLING / math.sqrt(max(counted, 1)))
+        share = 0.5 if found.measure == "distance" else min(found.share, 0.5)
+        error = math.sqrt(share * (1 - share) / max(counted, 1))
+        least = max(_LEAST_CHANGE[found.measure], _STANDARD_ERRORS * error)
         if found.change >= least and (
             has_shifted or found.change >= _BEYOND_CHANCE * _chance(name, days, measuring)
         ):
