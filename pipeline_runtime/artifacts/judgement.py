@@ -51,13 +51,13 @@ class Curves(Frozen):
     roc: Points = ()
     calibration: Points = ()  # mean prediction and mean outcome, in bins of equal size
     residuals: Points = ()  # the middle of a bin of label minus prediction, and its share
-    recall: tuple[tuple[str, float], ...] = ()  # of the commonest classes
+    recall: tuple[tuple[str, float], ...] = ()  # of the weakest classes
     precision_recall: Points = ()  # recall first
     threshold: float | None = None  # the model's own, among `thresholds`
     thresholds: tuple[
         tuple[float, float, float, float], ...
     ] = ()  # precision, recall, share flagged
-    classes: tuple[str, ...] = ()  # of `confusion`
+    classes: tuple[str, ...] = ()  # of `confusion`'s columns, and as far as they go of its lines
     confusion: tuple[tuple[float, ...], ...] = ()  # a line for each true class
 
 
@@ -78,7 +78,7 @@ class Judgement(Frozen):
     importance: dict[str, float] = {}  # noqa: RUF012
 
 
-JUDGEMENT = Kind("judgement", JudgementRecipe, Judgement, algorithm=2)
+JUDGEMENT = Kind("judgement", JudgementRecipe, Judgement, algorithm=3)
 
 
 def plan_judgement(model: ModelArtifact, live: ModelArtifact | None, gate: Gate) -> Work:

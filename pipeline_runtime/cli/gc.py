@@ -32,8 +32,10 @@ def gc(
     """
     from rich.filesize import decimal
 
+    from pipeline_runtime.cli.console import ConsoleReporter
     from pipeline_runtime.errors import SpecError
     from pipeline_runtime.gc.collector import collect
+    from pipeline_runtime.runner.aftermath import redraw
     from pipeline_runtime.sources.discovery import Finder
     from pipeline_runtime.spec import load_spec
     from pipeline_runtime.status.nights import adopt_earlier_runs
@@ -46,6 +48,8 @@ def gc(
         adopt_earlier_runs(opened)
     spared = Finder(spec, opened, remember=False).only_copies()
     found = list(collect(opened, older_than=older_than, keep=keep, dry_run=dry_run, spared=spared))
+    if found and not dry_run:
+        redraw(spec, opened, ConsoleReporter())  # or it would link to reports that have gone
     if not found:
         print(f"Nothing to remove from {opened.root}.")
         return

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.objectives.objective import Objective, Tensor
-from pipeline_runtime.objectives.outcomes import Floats, Outcomes, log_loss, macro_scores
+from pipeline_runtime.objectives.outcomes import Floats, Outcomes, by_recall, log_loss, macro_scores
 from pipeline_runtime.objectives.ranking import Ranking
 from pipeline_runtime.spec import limits
 from pipeline_runtime.spec.label import Label
@@ -17,7 +17,8 @@ from pipeline_runtime.spec.label import Label
 if TYPE_CHECKING:
     from pipeline_runtime.summaries.columns import ColumnSummary
 
-_CLASSES_SHOWN = 12
+_RECALLS_SHOWN = 12  # as many bars as a chart has room for
+_CLASSES_IN_MATRIX = 30
 
 
 class Multiclass(Objective):
@@ -88,18 +89,26 @@ class Multiclass(Objective):
         return {"accuracy": counts[0].sum(), "log_loss": loss, **macro_scores(*counts[:, 1:])}
 
     def curves(self, rows: Outcomes) -> dict[str, Any]:
-        totals = np.bincount(rows.group + 1, rows.weight)[1:]
-        right = np.bincount(rows.group + 1, rows.weight * rows.truth)[1:]
-        common = [at for at in np.argsort(-totals, kind="stable")[:_CLASSES_SHOWN] if totals[at]]
-        recall = [(self.label.classes[at], right[at] / totals[at]) for at in common]
-        places = np.full(self.width + 1, len(common))  # the rarer classes share the last
-        places[common] = np.arange(len(common))
-        cells = np.zeros((len(common) + 1,) * 2)
-        np.add.at(cells, (places[rows.group], places[rows.decided]), rows.weight)
-        size = len(common) + bool(cells[-1].any() or cells[:, -1].any())
+        """The weakest classes come first. Those past the matrix's size share its last line."""
+        totals = np.bincount(rows.group + 1, rows.weight, self.width + 1)[1:]
+        right = np.bincount(rows.group + 1, rows.weight * rows.truth, self.width + 1)[1:]
+        weakest = by_recall(right, totals)
+        only_predicted = np.setdiff1d(rows.decided, weakest).tolist()
+        shown = [*weakest, *only_predicted][:_CLASSES_IN_MATRIX]
+        size, names = len(shown), [self.label.classes[at] for at in shown]
+        places = np.full(self.width + 1, size)
+        places[shown] = np.arange(size)
+        lines, columns = places[rows.group], places[rows.decided]
+        # One of the others that is taken for another is an error, so it has a column of its own.
+        columns += (lines == size) & (columns == size) & (rows.truth == 0)
+        cells = np.zeros((size + 1, size + 2))
+        np.add.at(cells, (lines, columns), rows.weight)
+        has_others = bool(cells[size].any() or cells[:, size].any())
         return {
             "calibration": rows.calibration(),
-            "recall": recall,
-            "classes": [*(name for name, _ in recall), "(others)"][:size],
-            "confusion": cells[:size, :size].tolist(),
+            "recall": [
+                (self.label.classes[at], right[at] / totals[at]) for at in weakest[:_RECALLS_SHOWN]
+            ],
+            "classes": [*names, "(others)", "(a wrong other)"] if has_others else names,
+            "confusion": (cells if has_others else cells[:size, :size]).tolist(),
         }

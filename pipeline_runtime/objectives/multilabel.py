@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.objectives.binary import Binary
 from pipeline_runtime.objectives.objective import Tensor
-from pipeline_runtime.objectives.outcomes import Floats, Outcomes, log_loss, macro_scores
+from pipeline_runtime.objectives.outcomes import Floats, Outcomes, by_recall, log_loss, macro_scores
 from pipeline_runtime.spec.label import Label
 
 if TYPE_CHECKING:
@@ -96,6 +96,6 @@ class Multilabel(Binary):
 
     def curves(self, rows: Outcomes) -> dict[str, Any]:
         hits, _, totals = self._counts(rows)
-        common = [at for at in np.argsort(-totals, kind="stable")[:_CLASSES_SHOWN] if totals[at]]
-        recall = [(self.label.classes[at], hits[at] / totals[at]) for at in common]
+        weakest = by_recall(hits, totals)[:_CLASSES_SHOWN]
+        recall = [(self.label.classes[at], hits[at] / totals[at]) for at in weakest]
         return self._ranked_curves(rows.pairs()) | {"recall": recall}

@@ -74,3 +74,9 @@ class Outcomes:
     def calibration(self) -> list[tuple[float, float]]:
         bins = np.array_split(np.argsort(self.said), min(_CALIBRATION_BINS, len(self) // 10 + 1))
         return [(part.mean(part.said), part.mean(part.truth)) for part in (self[at] for at in bins)]
+
+
+def by_recall(hits: NDArray[Any], totals: NDArray[Any]) -> list[int]:
+    """The classes that have rows, the weakest first, and among equals the commonest."""
+    present = np.flatnonzero(totals)
+    return list(present[np.lexsort((-totals[present], hits[present] / totals[present]))].tolist())

@@ -6,26 +6,29 @@ from urllib.parse import quote, urlsplit
 from airflow.sdk import BaseOperatorLink
 from airflow.sdk.configuration import conf
 
+from pipeline_runtime.runs.record import run_id_for
+
 URL_PREFIX = "/headrace"
 # The task and the XCom key that give a report's place in the store.
 REPORT_TASK, REPORT_KEY = "report", "report"
 
 
-def _address(page: str, ti_key: Any) -> str:
+def _address(ti_key: Any, in_store: str) -> str:
+    """Pages lie as they do in the store, so that their links to each other work."""
     root = urlsplit(conf.get("api", "base_url", fallback="")).path.rstrip("/")
     dag, run = quote(ti_key.dag_id, safe=""), quote(ti_key.run_id, safe="")
-    return f"{root}{URL_PREFIX}/{page}/{dag}/{run}"
+    return f"{root}{URL_PREFIX}/dashboard/{dag}/{run}/{in_store}"
 
 
 class ReportLink(BaseOperatorLink):
     name = "Report"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        return _address("report", ti_key)
+        return _address(ti_key, f"runs/{run_id_for(ti_key.run_id)}/report.html")
 
 
 class DashboardLink(BaseOperatorLink):
     name = "Dashboard"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        return f"{_address('dashboard', ti_key)}/index.html"
+        return _address(ti_key, "index.html")

@@ -46,6 +46,7 @@ def _page(dag_id: str, run_id: str, in_store: str) -> Response:
 
 @app.get("/report/{dag_id}/{run_id:path}", dependencies=_READERS)
 def report(dag_id: str, run_id: str) -> Response:
+    """Airflow has stored this address as the link of earlier runs."""
     return _page(dag_id, run_id, f"runs/{run_id_for(run_id)}/report.html")
 
 
@@ -56,7 +57,7 @@ def dashboard(dag_id: str, run_id: str) -> Response:
 
 @app.get("/dashboard/{dag_id}/{run_id:path}/runs/{night}/report.html", dependencies=_READERS)
 def linked_report(dag_id: str, run_id: str, night: str) -> Response:
-    """Where the dashboard's own links lead."""
+    """Where a task's link and the dashboard's own lead."""
     if not re.fullmatch(r"[\w-]+", night):
         return PlainTextResponse("That is not the id of a run.", 404)
     return _page(dag_id, run_id, f"runs/{night}/report.html")

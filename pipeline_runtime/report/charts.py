@@ -9,12 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pipeline_runtime.checks.histograms import round_step
+from pipeline_runtime.checks.measures import number
 
 Points = Sequence[tuple[float, float]]
 
 WIDTH, LEFT, RIGHT, TOP = 340, 44, 330, 8
 _LABEL_ROOM = 44  # characters along the whole axis
 _TILTED_ROOM = 11
+_POINTS_LISTED = 40  # of one curve, in the table of its values
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Chart:
     y_ticks: list[tuple[float, str]] = field(default_factory=list)
     lines: list[Line] = field(default_factory=list)
     bars: list[Bar] = field(default_factory=list)
+    # What is drawn, as a table whose first row is its heading, for those who can't point or see.
+    values: list[tuple[str, ...]] = field(default_factory=list)
 
     @property
     def bottom(self) -> int:
@@ -83,6 +87,15 @@ class Axis:
         return round(self._start + share * (self._end - self._start), 1)
 
 
+def _listed(chart: Chart, series: dict[str, Points]) -> list[tuple[str, ...]]:
+    rows: list[tuple[str, ...]] = [("", chart.x_title, chart.note)]
+    for style, points in series.items():
+        every = math.ceil(len(points) / _POINTS_LISTED)
+        kept = dict.fromkeys(map(tuple, [*points[::every], points[-1]]))
+        rows += [(chart.legend.get(style, ""), number(x, 4), number(y, 4)) for x, y in kept]
+    return rows
+
+
 def with_lines(
     chart: Chart, series: dict[str, Points], *, diagonal: bool = False, whole_x: bool = False
 ) -> Chart | None:
@@ -91,6 +104,7 @@ def with_lines(
     series = {style: points for style, points in series.items() if points}
     if not series:
         return None
+    chart.values = _listed(chart, series)
     xs, ys = ([p[at] for points in series.values() for p in points] for at in (0, 1))
     x = Axis(xs + ys if diagonal else xs, LEFT, RIGHT, steps=5, least_step=whole_x)
     y = Axis(xs + ys if diagonal else ys, chart.bottom, TOP, steps=5)
@@ -119,6 +133,10 @@ def with_bars(
     chart.legend = {style: name for style, name in chart.legend.items() if style in series}
     if not (labels and series):
         return chart
+    shown = "{:.1%}".format if as_shares else "{:,.0f}".format
+    names = [chart.legend.get(style, chart.note) for style in series]
+    columns = [[shown(height) for height in heights] for heights in series.values()]
+    chart.values = [(chart.x_title, *names), *zip(labels, *columns, strict=True)]
     chart.is_tilted = not is_ordered and len(labels) * (max(map(len, labels)) + 1) > _LABEL_ROOM
     y = Axis([0, *(h for each in series.values() for h in each)], chart.bottom, TOP, steps=4)
     chart.y_ticks = [(y(v), f"{v * 100:.3g}%" if as_shares else compact(v)) for v in y.values]
@@ -127,8 +145,7 @@ def with_bars(
     for layer, (style, heights) in enumerate(series.items()):
         width = round(min(slot, 70) * (0.5 if layer and as_shares else 0.88), 1)
         for label, middle, height in zip(labels, middles, heights, strict=True):
-            shown = f"{height:.1%}" if as_shares else f"{height:,.0f}"
-            title = f"{label}: {shown} {chart.legend.get(style, '')}".strip()
+            title = f"{label}: {shown(height)} {chart.legend.get(style, '')}".strip()
             size = round(chart.bottom - y(height), 1)
             if height:
                 chart.bars.append(

@@ -3,22 +3,25 @@
 import calendar
 import collections
 import datetime as dt
+import functools
 import statistics
 from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import quote
 
+from pipeline_runtime.artifacts.model import Metrics
 from pipeline_runtime.monitoring.days import MonitoredDay
-from pipeline_runtime.registry import history
+from pipeline_runtime.registry import entries, history
 from pipeline_runtime.registry.advice import split_advice
 from pipeline_runtime.registry.entries import short
 from pipeline_runtime.registry.gate import TITLES
+from pipeline_runtime.registry.history import Change
 from pipeline_runtime.report.charts import Chart
 from pipeline_runtime.report.rendering import template
 from pipeline_runtime.report.timelines import Marks, Timeline
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.gate import METRICS
-from pipeline_runtime.status import ages
+from pipeline_runtime.status import ages, alerts
 from pipeline_runtime.status.nights import NightRecord
 from pipeline_runtime.status.state import State, dashboard_path
 from pipeline_runtime.store import files
@@ -29,7 +32,7 @@ _MOST_DAYS = 3660
 _STRIP_DAYS = 30
 _METRICS_DRAWN = 3
 _STEP_STYLES = 10  # as many as the style sheet has
-_FULL_HEAT = 0.3  # the change that gives a cell its darkest colour
+_FULL_HEAT = 0.3  # the change that gives a cell its strongest colour
 
 
 def write(spec: Spec, store: Store, now: dt.datetime) -> str:
@@ -42,7 +45,8 @@ def render(state: State) -> str:
     spec, live = state.spec, state.live
     # A mistyped date must not stretch the charts over empty years.
     nights = [e for e in state.nights if e.read or e.date <= e.started.date() + dt.timedelta(1)]
-    kept, marks = set(files.names(state.store.path("runs"))), _marks(state.store, nights)
+    kept, changes = set(files.names(state.store.path("runs"))), history.changes(state.store)
+    marks = list(_marks(changes, nights))
     # A run that has not ended has no report.
     kept -= {each.run for each in nights if each.status in ("running", "killed")}
     return template("dashboard.html").render(
@@ -51,13 +55,19 @@ def render(state: State) -> str:
         attention=state.attention(),
         age=live and ages.words(ages.since(spec, live.live.date, state.now)),
         nights=nights,
-        tally=collections.Counter(each.status for each in nights).most_common(),
-        cause=lambda night: split_advice(night.reason or "")[0],
+        tally=collections.Counter(map(state.standing, nights)).most_common(),
+        cause=functools.partial(_cause, state),
+        command=lambda name, rest="": alerts.command(name, spec, rest),
+        tested=_test_metrics(state),
+        expires=(limit := ages.of_schedule(spec)) and state.now + limit.span,
+        by_hand=[(e, _words(e)) for e in changes[::-1] if e.action in ("promote", "rollback")],
+        days=state.monitored[:_RECENT_DAYS],
         link=lambda run: f"runs/{quote(run)}/report.html" if run in kept else None,
         months=list(_months(nights)),
         degraded={each.date for each in state.monitored if each.decline},
         metric_names=METRICS[spec.label.task][:_METRICS_DRAWN],
         spans=list(_spans(state, nights, marks)),
+        full_heat=_FULL_HEAT,
         newest=next(iter(state.monitored), None),
         strips=_strips(state.monitored[:_STRIP_DAYS]),
         usual=_usual_by_slice(state.monitored[1:_STRIP_DAYS]),
@@ -73,18 +83,46 @@ def _months(nights: Sequence[NightRecord]) -> Iterator[dict[str, Any]]:
         yield {"first": first, "blanks": blanks, "cells": [(d, by_date.get(d)) for d in dates]}
 
 
-def _marks(store: Store, nights: Sequence[NightRecord]) -> Marks:
+def _cause(state: State, night: NightRecord) -> str:
+    standing, words = state.standing(night), split_advice(night.reason or "")[0]
+    if standing != night.status and night.model:
+        words = f"Model {short(night.model)} was {night.status}, and then {standing}."
+    if night.rejected and night.read:
+        words = f"{night.rejected:,} of its {night.read:,} rows rejected. {words}"
+    return words.strip()
+
+
+def _test_metrics(state: State) -> Metrics:
+    """Of the live model."""
+    if state.live is None:
+        return {}
+    model = state.live.live.model
+    if entry := entries.find(state.store, model):
+        return entry.metrics.get("test") or {}
+    return next((each.metrics for each in state.nights if each.model == model), {})
+
+
+def _words(change: Change) -> str:
+    live, replaced = short(change.live.model), short(change.replaced or "")
+    what = f"published {live}"
+    if change.action == "rollback":
+        what = f"rolled back {replaced}, and restored {live}"
+    elif change.action == "promote":
+        what = f"promoted {live}, in place of {replaced}" if replaced else f"promoted {live}"
+    why = f": {change.reason}" if change.reason and change.action != "publish" else ""
+    return f"{change.actor} {what}{why}"
+
+
+def _marks(
+    changes: Sequence[Change], nights: Sequence[NightRecord]
+) -> Iterator[tuple[dt.date, str, str]]:
     """A person's change is marked at the last night that had run by then."""
-    marks = {}
-    for change in sorted(history.changes(store), key=lambda each: each.action != "publish"):
-        title = f"{change.action} of {short(change.live.model)} by {change.actor}"
+    for change in changes:
         if change.action == "publish":
-            marks[change.live.date] = ("published", f"{change.live.date}: {title}")
+            yield change.live.date, "published", f"{change.live.date}: {_words(change)}"
         elif change.action in ("promote", "rollback"):
             date = max((e.date for e in nights if e.started <= change.time), default=None)
-            words = f"{title}: {change.reason}" if change.reason else title
-            marks[date or change.live.date] = (change.action, words)
-    return marks
+            yield date or change.live.date, change.action, _words(change)
 
 
 def _spans(state: State, nights: Sequence[NightRecord], marks: Marks) -> Iterator[dict[str, Any]]:
@@ -114,14 +152,16 @@ def _model_charts(
         if timeline.step == 1:
             dots["stop"] = {each.date: live[each.date] for each in state.monitored if each.decline}
         title = TITLES.get(name, name)
-        yield timeline.lines(Chart(title[0].upper() + title[1:]), live, dots, marks)
+        legend = {"own": "live model", "other": "night's model"}
+        legend |= {"stop": "degraded"} if "stop" in dots else {}
+        yield timeline.lines(Chart(title[0].upper() + title[1:], legend=legend), live, dots, marks)
 
 
 def _run_charts(nights: Sequence[NightRecord], timeline: Timeline) -> Iterator[Chart | None]:
     read = {each.date: each.read for each in nights}
     yield timeline.bars(Chart("Volume", "rows of the night's own day"), {"own": read})
     rejected = {each.date: each.rejected for each in nights}
-    note = "of those rows" if any(rejected.values()) else "none"
+    note = "rows of the night's own day" if any(rejected.values()) else "none"
     yield timeline.bars(Chart("Rejects", note), {"stop": rejected})
     steps = dict.fromkeys(
         step for each in sorted(nights, key=lambda e: -len(e.seconds)) for step in each.seconds

@@ -1,5 +1,6 @@
 """Gathers what the store knows of a run, and fills in the page."""
 
+import datetime as dt
 import itertools
 import re
 from collections.abc import Iterator
@@ -8,11 +9,13 @@ from typing import Any
 from pipeline_runtime.artifacts.check import CHECK
 from pipeline_runtime.artifacts.judgement import JUDGEMENT, Judgement
 from pipeline_runtime.artifacts.model import MODEL
-from pipeline_runtime.artifacts.summary import REJECTS, SUMMARY
+from pipeline_runtime.artifacts.partitions import UNDATED
+from pipeline_runtime.artifacts.summary import REJECTS, SUMMARY, RowCounts
 from pipeline_runtime.checks.facts import CheckFacts, EnrichFacts, override_of
 from pipeline_runtime.planning.plan import Plan
 from pipeline_runtime.registry import gate, history
 from pipeline_runtime.registry.entries import PublishFacts
+from pipeline_runtime.registry.exports import schema_of
 from pipeline_runtime.report import figures
 from pipeline_runtime.report.rendering import template
 from pipeline_runtime.runs.record import RunRecord, RunResult, StepRecord
@@ -22,7 +25,7 @@ from pipeline_runtime.store.store import Store
 
 _REJECTS_SHOWN, _REJECTS_OF_ONE, _SLICES_SHOWN = 20, 10, 15
 # Warnings whose subject has a part of the page to itself.
-_TOLD = re.compile(r"^Partition .* rejected\.\n|; see the report\.$")
+_TOLD = re.compile(r"^Partition (?P<key>.*): .* rejected\.\n|; see the report\.$")
 
 
 def render(spec: Spec, record: RunRecord, plan: Plan, result: RunResult) -> str:
@@ -34,6 +37,7 @@ def render(spec: Spec, record: RunRecord, plan: Plan, result: RunResult) -> str:
     judged = store.find(JUDGEMENT, verdict.judgement if verdict else None)
     inspection, judgement = check.facts if check else None, judged.facts if judged else None
     model = store.get(MODEL, plan.model.fingerprint) if result.model else None
+    schema = schema_of(store, model.fingerprint) if model else None
     partitions, rejects = _partitions(store, plan)
     findings = tuple(finding.message for finding in inspection.findings) if inspection else ()
     forced = f"Overridden by {record.request().actor} with --force: "
@@ -54,19 +58,44 @@ def render(spec: Spec, record: RunRecord, plan: Plan, result: RunResult) -> str:
         override=override_of(record),
         match_rates=enriched.match_rates if (enriched := record.facts(EnrichFacts)) else {},
         warnings=[
-            w
-            for w in result.warnings
-            if not (w.removeprefix(forced) in findings or _TOLD.search(w))
+            *_own_rejects(plan, partitions),
+            *(
+                w
+                for w in result.warnings
+                if not (w.removeprefix(forced) in findings or _is_told(w, plan))
+            ),
         ],
+        rejected=sum(counts.rejected for _, counts in _own(plan, partitions)),
+        written=dt.datetime.now(dt.UTC),
         partitions=partitions,
         rejects=rejects,
         model_charts=figures.model_charts(
-            spec.label.task, model.facts.history if model else (), judgement
+            spec, model.facts.history if model else (), schema.label if schema else None, judgement
         ),
         data_charts=figures.data_charts(inspection, plan.date) if inspection else [],
         slices=list(_slices(spec, judgement)) if judgement else [],
         times=list(_times(steps, result)),
     )
+
+
+def _is_told(warning: str, plan: Plan) -> bool:
+    """A joined table's rejected rows have no other place on the page."""
+    found = _TOLD.search(warning)
+    return found is not None and found["key"] not in (each.key for each in plan.tables)
+
+
+def _own(plan: Plan, partitions: list[tuple[str, RowCounts]]) -> list[tuple[str, RowCounts]]:
+    """The run's own day, and what has no date."""
+    earlier = {e.key for e in plan.ingests if e.partition.date not in (plan.date, None)}
+    return [(key, counts) for key, counts in partitions if key not in earlier]
+
+
+def _own_rejects(plan: Plan, partitions: list[tuple[str, RowCounts]]) -> Iterator[str]:
+    for key, counts in _own(plan, partitions):
+        if counts.rejected:
+            where = "" if key == UNDATED else f" of {key}"
+            rows = f"{counts.rejected:,} of the {counts.read:,} rows{where}"
+            yield f"{rows} {'was' if counts.rejected == 1 else 'were'} rejected. See below for why."
 
 
 def _partitions(store: Store, plan: Plan) -> tuple[list[Any], list[Any]]:

@@ -6,10 +6,10 @@ from typing import Any
 import jinja2
 import markupsafe
 
-from pipeline_runtime.checks.measures import percent
+from pipeline_runtime.checks.measures import number, percent
 from pipeline_runtime.registry import gate
 from pipeline_runtime.registry.entries import short
-from pipeline_runtime.report import charts
+from pipeline_runtime.report import charts, prose
 from pipeline_runtime.secrets import redact
 from pipeline_runtime.version import __version__
 
@@ -38,9 +38,13 @@ def template(name: str) -> jinja2.Template:
     environment.filters.update(
         figure=gate.figure,
         count="{:,}".format,
+        number=number,
+        prose=prose.with_code,
         short=short,
         duration=_duration,
         percent=lambda share: "" if share is None else percent(share),
     )
-    environment.globals.update(titles=gate.TITLES, frame=charts, version=__version__)
+    environment.globals.update(
+        titles=gate.TITLES, against=prose.against, frame=charts, version=__version__
+    )
     return environment.get_template(name)

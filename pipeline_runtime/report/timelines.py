@@ -4,17 +4,20 @@ import collections
 import datetime as dt
 import math
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from pipeline_runtime.checks.measures import number
 from pipeline_runtime.dates import days_between
+from pipeline_runtime.registry.gate import figure
 from pipeline_runtime.report.charts import LEFT, RIGHT, TOP, Axis, Bar, Chart, Line, compact
 
 Series = Mapping[dt.date, float | None]
-Marks = Mapping[dt.date, tuple[str, str]]  # a style and a title
+Marks = Sequence[tuple[dt.date, str, str]]  # each with its style and its title, oldest first
 
 _MOST_POINTS = 120  # a longer span is drawn as the means of several days
 _HEIGHT = 176
 _TICKS = 4
+_MARK_STEP = 3  # between the marks of one date
 
 
 class Timeline:
@@ -44,6 +47,34 @@ class Timeline:
             label = f"{day:%b %Y}" if len(days) > 300 else f"{day:%b} {day.day}"
             yield self._x(self._place(day)), label
 
+    def _day(self, place: int) -> dt.date:
+        return self._first + dt.timedelta(days=place * self.step)
+
+    def _values(
+        self, chart: Chart, means: Mapping[str, dict[int, float]], shown: Callable[[float], str]
+    ) -> list[tuple[str, ...]]:
+        """Newest first. `means` are by style."""
+        drawn = {chart.legend.get(s, chart.note): each for s, each in means.items() if each}
+        places = sorted({place for each in drawn.values() for place in each}, reverse=True)
+        rows = [
+            (str(self._day(at)), *(shown(e[at]) if at in e else "" for e in drawn.values()))
+            for at in places
+        ]
+        return [("day" if self.step == 1 else f"{self.step} days from", *drawn), *rows]
+
+    def _marks(self, chart: Chart, marks: Marks) -> Iterator[Bar]:
+        """A place has one mark for all its publishes, and one for each change by a person."""
+        by_place = collections.defaultdict(list)
+        for day, style, title in marks:
+            if self._first <= day <= self._last:
+                by_place[self._place(day)].append((style, title))
+        for place, own in by_place.items():
+            x = self._x(place) - 0.75
+            for style, title in [each for each in own if each[0] == "published"][-1:]:
+                yield Bar(style, x, chart.bottom - 5, 1.5, 5, title)
+            for order, (style, title) in enumerate(e for e in own if e[0] != "published"):
+                yield Bar(style, x + order * _MARK_STEP, TOP, 1.5, chart.bottom - TOP - 6, title)
+
     def _frame(self, chart: Chart, values: Sequence[float], least_step: float = 0) -> Axis:
         chart.height = _HEIGHT
         y = Axis(values, chart.bottom, TOP, steps=4, least_step=least_step)
@@ -61,16 +92,9 @@ class Timeline:
             return None
         margin = 0.02 * (abs(values[0]) or 1) if min(values) == max(values) else 0
         y = self._frame(chart, [min(values) - margin, max(values) + margin])
-        placed = {
-            (self._place(day), style): title
-            for day, (style, title) in marks.items()
-            if self._first <= day <= self._last
-        }
-        for (place, style), title in placed.items():
-            top = chart.bottom - 5 if style == "published" else TOP
-            chart.bars.append(
-                Bar(style, self._x(place) - 0.75, top, 1.5, chart.bottom - top, title)
-            )
+        chart.bars += self._marks(chart, marks)
+        chart.values = self._values(chart, {"own": own, **others}, figure)
+        chart.legend = {s: name for s, name in chart.legend.items() if others.get(s, own)}
         runs: list[list[tuple[float, float]]] = []
         for place, value in own.items():
             runs += [] if place - 1 in own else [[]]
@@ -94,11 +118,13 @@ class Timeline:
         if not totals:
             return None
         y = self._frame(chart, [0, *totals.values()], least_step=1)
+        chart.values = self._values(chart, means, lambda value: number(value, 3))
         width = round(min(self._slot * 0.82, 28), 1)
         for style, place, base, height in stacked:
             if (size := round(y(base) - y(base + height), 1)) > 0:
-                day = self._first + dt.timedelta(days=place * self.step)
-                title = f"{day}: {compact(height)} {chart.legend.get(style, '')}".strip()
+                title = (
+                    f"{self._day(place)}: {compact(height)} {chart.legend.get(style, '')}".strip()
+                )
                 x = round(self._x(place) - width / 2, 1)
                 chart.bars.append(Bar(style, x, y(base + height), width, size, title))
         return chart

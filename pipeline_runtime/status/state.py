@@ -100,7 +100,7 @@ class State:
             return night.status
         if night.model in self.live.withdrawn:
             return "rolled back"
-        has_been_live = night.model in (e.model for e in (self.live.live, *self.live.earlier))
+        has_been_live = any(e.model == night.model for e in (self.live.live, *self.live.earlier))
         return "promoted" if has_been_live and night.status == "held" else night.status
 
     def attention(self) -> list[Alert]:

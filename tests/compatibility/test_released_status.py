@@ -18,7 +18,8 @@ def test_status_shows_its_runs_and_writes_nothing(released):
 
 def test_the_dashboard_shows_them_too(released):
     page = Path(released.headrace("dashboard", "clicks.yaml").strip()).read_text()
-    assert page.count('<a class="night published" href=') == 3
+    assert page.count('<a class="night published" href=') == 2
+    assert page.count('<a class="night rolled-back" href=') == 1
     assert 'rect class="rollback"' in page
 
 

@@ -17,6 +17,7 @@ from pipeline_runtime.registry.live import live_model_path
 from pipeline_runtime.runs.record import RunRecord, run_id_for
 from pipeline_runtime.spec import load_spec
 from tests.support.airflow import LocalAirflow, eventually, free_port
+from tests.support.browser import PATIENCE_MS, browser  # noqa: F401
 from tests.support.inbox import Inbox
 from tests.support.pipelines import headrace, write_days, write_spec
 
@@ -214,6 +215,19 @@ def test_a_task_links_to_the_dashboard_and_that_to_each_report(world, manual):
         assert airflow.client.get(urljoin(link, night)).text == report.read()
     airflow.client.cookies.clear()
     assert airflow.client.get(link, headers={"Authorization": ""}).status_code == 401
+
+
+def test_a_browser_goes_from_a_report_to_the_dashboard_and_back(world, manual, browser):  # noqa: F811
+    airflow, context = world.airflow, browser.new_context()
+    link = airflow.of_run(manual, "/taskInstances/publish/links")["extra_links"]["Report"]
+    address, token = airflow.printed["address"], airflow.client.headers["Authorization"].split()[1]
+    context.add_cookies([{"name": "_token", "value": token, "url": address, "sameSite": "Lax"}])
+    page = context.new_page()
+    page.goto(urljoin(address, link), timeout=PATIENCE_MS)
+    assert page.locator("h1").inner_text() == "Published"
+    page.get_by_role("link", name="Dashboard", exact=True).click()
+    page.locator('a.night[aria-label^="2024-06-02"]').click()
+    assert page.locator("h1").inner_text() == "Published"
 
 
 def test_the_scheduled_run_waits_for_yesterday_and_publishes_it(world, nightly):

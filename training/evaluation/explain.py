@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.checks import measures
 from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.jobs.commands import Explain
 from pipeline_runtime.jobs.context import JobContext
@@ -168,6 +169,6 @@ def _flags(feature: FeatureInfo, row: pa.Table, value: Any) -> list[str]:
                     f"{dt.datetime.fromtimestamp(e / 1e6, dt.UTC):%Y-%m-%d %H:%M}" for e in ends
                 ]
             else:
-                shown = [f"{end:,.6g}" for end in ends]
+                shown = [measures.number(end) for end in ends]
             flags.append(f"out of range ({shown[0]} to {shown[1]})")
     return flags

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pipeline_runtime.artifacts.summary import SUMMARY
+from pipeline_runtime.checks.measures import number
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.monitoring.requests import RequestCheck, Skew
 from pipeline_runtime.registry import request_logs
@@ -94,7 +95,7 @@ def _is_same(sent: Any, stored: Any) -> bool:
 
 
 def _shown(value: Any) -> str:
-    text = f"{value:.6g}" if isinstance(value, float) else str(value)
+    text = number(value) if isinstance(value, float) else str(value)
     text = "nothing" if value is None else repr(value) if isinstance(value, str) else text
     return text if len(text) <= _LONGEST_EXAMPLE else f"{text[:_LONGEST_EXAMPLE]}…"
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from pipeline_runtime.checks import measures
 from pipeline_runtime.spec import Spec
 
 MOST_SLICES = 500  # of one column; the largest are kept
@@ -26,7 +27,7 @@ def _ranges(values: pa.Array) -> pa.DictionaryArray:
     numbers = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     shares = np.linspace(0, 1, _RANGES + 1)[1:-1]
     edges = np.unique(np.nanquantile(numbers, shares, method="lower"))
-    ends = [f"{edge:,.7g}" for edge in edges]
+    ends = [measures.number(edge, 7) for edge in edges]
     between = [f"{low} to {high}" for low, high in itertools.pairwise(ends)]
     names = [f"up to {ends[0]}", *between, f"over {ends[-1]}", None]
     at = np.where(np.isnan(numbers), len(names) - 1, np.searchsorted(edges, numbers))
