@@ -2,8 +2,8 @@
 
 import re
 
-from pipeline_runtime.secrets import redact
 from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.masking import masked
 from pipeline_runtime.steps.table import steps_of
 
 _WAIT = (
@@ -31,7 +31,7 @@ def headline(spec: Spec) -> str:
 
 def page(spec: Spec) -> str:
     """Markdown. Whatever the user wrote is inside a code block, where it stays text."""
-    text = f"# {spec.path}\n{redact(spec.text).rstrip()}"
+    text = f"# {spec.path}\n{masked(spec.text).rstrip()}"
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
     table = "\n".join(f"| `{task}` | {what} |" for task, what in tasks(spec).items())
     return f"""\

@@ -12,11 +12,11 @@ from pipeline_runtime.runner import results
 from pipeline_runtime.runner.start import reporting_absent_data, start_run
 from pipeline_runtime.runs.record import RunOptions, RunRecord, RunResult, StepRecord, run_id_for
 from pipeline_runtime.runs.run import Run
-from pipeline_runtime.secrets import redact
 from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.sources.discovery import Finder
 from pipeline_runtime.sources.memo import Memo
 from pipeline_runtime.spec import Spec, parse_spec
+from pipeline_runtime.spec.masking import masked, unmasked
 from pipeline_runtime.spec.reading import Reading
 from pipeline_runtime.steps import analyze, ingest
 from pipeline_runtime.steps.table import steps_of
@@ -111,14 +111,14 @@ def resume(spec: Spec, label: str, reporter: Reporter, children: Children) -> Ru
     """The run that `start` recorded, with the spec that it started with."""
     record = RunRecord(spec.open_store(), run_id_for(label))
     first_text = record.request().spec_text
-    if first_text != redact(spec.text):
-        if "***" in first_text:  # a password that was written into the spec is not kept
+    if first_text != masked(spec.text):
+        if (whole := unmasked(first_text, spec.text)) is None:  # its secrets were not kept
             raise SpecError(f"{spec.path} has changed since this run started.")
         reporter.info(
             f"{spec.path} has changed since this run started. The run keeps the old text; "
             "clear it from `wait` to use the new one."
         )
-        spec = parse_spec(first_text, spec.path)
+        spec = parse_spec(whole, spec.path)
     return Run(spec, record, reporter, children)
 
 

@@ -19,7 +19,7 @@ def _pointer(store: Store, work: Work) -> str:
 def remember(store: Store, works: Iterable[Work]) -> None:
     for work in works:
         files.write_bytes(
-            _pointer(store, work), encode_document({"recipe": work.recipe}), sync=False
+            _pointer(store, work), encode_document({"recipe": work.stored_recipe}), sync=False
         )
 
 
@@ -43,7 +43,7 @@ def _changes(old: dict[str, Any], work: Work) -> Iterable[str]:
     fields = KINDS[work.kind].recipe.model_fields
     titles = {name: field.title or name for name, field in fields.items()}
     for part, title in {"algorithm": "Headrace's method", **titles}.items():
-        before, after = old.get(part, {}), work.recipe.get(part, {})
+        before, after = old.get(part, {}), work.stored_recipe.get(part, {})
         if before == after:
             continue
         if "{}" not in title or None in (before, after):

@@ -16,6 +16,7 @@ from pipeline_runtime.sources.connectors import Connector, State, connect
 from pipeline_runtime.sources.connectors.files import state_of
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.columns import Column
+from pipeline_runtime.spec.masking import masked
 from pipeline_runtime.spec.reading import Reading
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document, read_document
@@ -105,7 +106,7 @@ def record(spec: Spec, store: Store, plan: Plan) -> None:
     )
     lineage = Lineage(
         spec_path=spec.path,
-        spec_text=redact(spec.text),
+        spec_text=masked(spec.text),
         columns=spec.all_columns,
         inputs=tuple(
             Input(

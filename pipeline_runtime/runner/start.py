@@ -12,6 +12,7 @@ from pipeline_runtime.registry import serving_folder
 from pipeline_runtime.registry.live import warm_start_model
 from pipeline_runtime.runner import results
 from pipeline_runtime.runner.aftermath import before_run
+from pipeline_runtime.runner.closing import close_store
 from pipeline_runtime.runner.repair import repair
 from pipeline_runtime.runs.record import (
     RunOptions,
@@ -21,9 +22,9 @@ from pipeline_runtime.runs.record import (
     new_run_id,
 )
 from pipeline_runtime.runs.run import Run
-from pipeline_runtime.secrets import redact
 from pipeline_runtime.sources.discovery import Finder
 from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.masking import masked
 from pipeline_runtime.steps.table import steps_of
 from pipeline_runtime.store.store import Store
 from pipeline_runtime.user_code import code_digests
@@ -45,7 +46,7 @@ def _begin(
         actor=actor or current_user(),
         orchestrated=run_id is not None,
         options=options,
-        spec_text=redact(spec.text),
+        spec_text=masked(spec.text),
         partitions=tuple(partitions),
         code={file: code_digests(file) for file in user_files if file},
         warm_start=warm_start_model(spec, store, options),
@@ -91,15 +92,18 @@ def start_run(
     Several runs that share a `finder` look at each day once. A run with a `run_id` is Airflow's.
     """
     steps_of(spec, options.until)  # a misspelt step is refused before any file is read
+    close_store(spec, store, (), reporter)  # a search may already copy rows
     before_run(spec, store, reporter)
     with reporting_absent_data(spec, store, options, run_id, actor, reporter):
         partitions = (finder or Finder(spec, store)).partitions(
             options.date, is_backfill=options.backfill
         )
+    close_store(spec, store, partitions, reporter)
     repairs: list[str] = []
     with contextlib.suppress(HeadraceError):  # this run may replace what is lost; publish decides
         serving_folder.repair(store, repairs.append)
     run = Run(spec, _begin(spec, store, options, partitions, run_id, actor), reporter, children)
+    run.options = options  # with the secrets in its flags, which the record lacks
     for message in repairs:
         run.reporter.warn(message)
     results.record_night(run)

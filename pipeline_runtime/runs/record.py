@@ -16,6 +16,7 @@ from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.secrets import masked_flags
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document, read_as, read_cached, read_document
 from pipeline_runtime.store.fingerprint import digest
@@ -131,6 +132,8 @@ class RunRecord:
         """Start the record afresh, dropping what an earlier try under this id left."""
         files.remove(self.path("steps"))
         files.remove(self.path("result.json"))
+        flags = {"beam_flags": masked_flags(request.options.beam_flags)}
+        request = request.model_copy(update={"options": request.options.model_copy(update=flags)})
         files.write_bytes(self.path("request.json"), encode_document(request))
 
     def request(self) -> RunRequest:

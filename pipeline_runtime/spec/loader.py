@@ -11,6 +11,7 @@ import yaml
 
 from pipeline_runtime import secrets
 from pipeline_runtime.errors import SpecError
+from pipeline_runtime.spec import masking
 from pipeline_runtime.spec.pipeline import KeyFault, Spec
 
 Where = tuple[str, ...]
@@ -37,6 +38,7 @@ def load_spec(path: str | os.PathLike[str]) -> Spec:
 def parse_spec(text: str, path: str) -> Spec:
     """Parse `text` as though it had been read from `path`."""
     document = _Document(text, path)
+    masking.remember(document.value)
     try:
         context = {"folder": os.path.dirname(path)}
         spec = Spec.model_validate(document.value, extra="forbid", context=context)

@@ -42,6 +42,7 @@ class Spec(Frozen):
     version: Literal["1"] = "1"
     name: str
     store: SpecPath = Field("headrace-store", validate_default=True)
+    store_access: str = Field("source", min_length=1)  # or `umask`, or a group that shares it
     schedule: str | None = None
     timezone: str = "UTC"
     source: Source
@@ -87,7 +88,7 @@ class Spec(Frozen):
 
     @property
     def text(self) -> str:
-        """The YAML as written, with `${NAME}` unexpanded. Redact it before it is stored."""
+        """The YAML as written, with `${NAME}` unexpanded. Store it only `masked`."""
         return self._text
 
     @property

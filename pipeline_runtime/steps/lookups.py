@@ -20,6 +20,7 @@ from pipeline_runtime.runs.run import Run
 from pipeline_runtime.sources.discovery import find_partitions
 from pipeline_runtime.sources.table_versions import TableVersions
 from pipeline_runtime.spec import Spec, parse_spec
+from pipeline_runtime.spec.masking import unmasked
 from pipeline_runtime.steps import check, enrich, ingest, verify
 from pipeline_runtime.steps.side_run import checked_run
 from pipeline_runtime.store.store import Store
@@ -38,9 +39,9 @@ def _spec_for(spec: Spec, store: Store, model: str) -> Spec:
     if not (schema and schema.enrichment) or _makes_the_same(spec, schema):
         return spec
     origin = lineage.read(store, model)
-    if "***" in origin.spec_text:
+    if (text := unmasked(origin.spec_text, spec.text)) is None:
         raise HeadraceError("Its spec held a password, which is not stored. Use ${NAME} for those.")
-    return parse_spec(origin.spec_text, origin.spec_path)
+    return parse_spec(text, origin.spec_path)
 
 
 @contextlib.contextmanager

@@ -9,8 +9,8 @@ from pipeline_runtime.jobs.children import Children
 from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.runs.record import RunOptions, RunRecord, RunRequest, new_run_id
 from pipeline_runtime.runs.run import Run
-from pipeline_runtime.secrets import redact
 from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.masking import masked
 from pipeline_runtime.steps import check, enrich
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
@@ -32,7 +32,7 @@ def checked_run(
         started=now,
         actor="headrace",
         options=options,
-        spec_text=redact(spec.text),
+        spec_text=masked(spec.text),
         partitions=tuple(partitions),
     )
     record.begin(request)

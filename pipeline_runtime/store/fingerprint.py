@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.secrets import redact
 
 
 class Work(Frozen):
@@ -16,6 +17,14 @@ class Work(Frozen):
     fingerprint: str
     recipe: dict[str, Any]
     partition: str | None = None
+
+    @property
+    def stored_recipe(self) -> dict[str, Any]:
+        """A source's query is the one part of a recipe that a secret may be filled into."""
+        source = self.recipe.get("source")
+        if isinstance(source, dict) and source.get("query"):
+            return self.recipe | {"source": source | {"query": redact(source["query"])}}
+        return self.recipe
 
 
 class Recipe(Frozen):

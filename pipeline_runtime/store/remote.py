@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import tenacity
 
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.secrets import redact
+from pipeline_runtime.secrets import masked_settings, redact
 
 T = TypeVar("T")
 
@@ -68,6 +68,11 @@ def locate(uri: str) -> Location:
             raise SpecError(
                 f"{redact(root)} holds a password, which would be stored with each file's path. "
                 "Give it in fsspec's settings instead, such as FSSPEC_FTP_PASSWORD."
+            )
+        if scheme(uri) in WEB and masked_settings(uri) != uri:
+            raise SpecError(
+                f"{redact(uri)} holds a secret, which would be stored with the file's path. "
+                "Download the file, or give the secret as a header in fsspec's settings."
             )
         system, probe = fsspec.url_to_fs(f"{root}_", **options)
     except (ImportError, ValueError) as error:

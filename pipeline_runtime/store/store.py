@@ -164,7 +164,8 @@ class Draft(Outbox, Generic[R, F]):
     def commit(self, stored: Iterable[StoredFile], facts: F) -> Artifact[R, F]:
         """Publish this attempt. If another got there first, that one is kept and returned."""
         manifest = Manifest(
-            **self.work.model_dump(),
+            **self.work.model_dump(exclude={"recipe"}),
+            recipe=self.work.stored_recipe,
             attempt=self.attempt,
             created=dt.datetime.now(dt.UTC),
             files=tuple(stored),

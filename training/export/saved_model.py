@@ -17,7 +17,7 @@ from pipeline_runtime.input_pipeline.images import decode_images
 from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.records.schema import Schema
 from pipeline_runtime.registry.exports import write_checksums
-from pipeline_runtime.secrets import redact
+from pipeline_runtime.spec.masking import masked
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document
 from pipeline_runtime.store.store import Draft, Store
@@ -158,7 +158,7 @@ def export_model(
         transform=dataset.transform,
         partitions=tuple(partition.key for partition in dataset.partitions),
         rows=dataset.counts,
-        spec=redact(context.spec.text),
+        spec=masked(context.spec.text),
         versions={
             "headrace": __version__,
             "python": platform.python_version(),
