@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from beam_jobs.ops.fitting import Fit, Fitted
+from beam_jobs.ops.folding import folded
 from pipeline_runtime.spec.features import Text
 
 # These scripts put no space between words. Each of their letters counts as a word, so that pairs
@@ -17,8 +18,7 @@ _BYTES_PER_WORD = 64  # bounds the work on a text that is far longer than `max_w
 
 def _words(raw: tf.Tensor, most: int) -> tf.RaggedTensor:
     start = tf.strings.substr(raw, 0, most * _BYTES_PER_WORD)
-    valid = tf.strings.unicode_transcode(start, "UTF-8", "UTF-8", replacement_char=ord(" "))
-    text = tf.strings.regex_replace(tf.strings.lower(valid, "utf-8"), _SEPARATORS, " ")
+    text = tf.strings.regex_replace(folded(start), _SEPARATORS, " ")
     return tf.strings.split(tf.strings.regex_replace(text, _ALONE, r" \1 "))[:, :most]
 
 

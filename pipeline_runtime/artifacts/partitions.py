@@ -13,6 +13,7 @@ class Selection(Frozen):
 
     day: dt.date | None = None
     lines: tuple[int, int] | None = None  # in a file: the first and the last that are of the day
+    other_days: tuple[dt.date, ...] = ()  # whose rows are in the file, and count as this day's
     file_digest: str = ""
     snapshot: str = ""  # of a table
     columns: tuple[str, ...] = ()  # the table's, that the input's digest covers

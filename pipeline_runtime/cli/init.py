@@ -23,6 +23,12 @@ def init(
     query: Annotated[
         str | None, typer.Option("--query", metavar="SQL", help="What to read from a database.")
     ] = None,
+    encoding: Annotated[
+        str | None,
+        typer.Option(
+            "--encoding", metavar="NAME", help="Of text files. Default: UTF-8, or a guess."
+        ),
+    ] = None,
 ) -> None:
     """Draft a commented spec from a sample of the data."""
     from pipeline_runtime.cli.console import ConsoleReporter
@@ -39,7 +45,7 @@ def init(
         and (os.path.isdir(target) or os.path.getsize(target))
     ):
         raise SpecError(f"{target} exists already. Remove it, or give another name with -o.")
-    result = draft(path, label, os.path.abspath(target), name, query)
+    result = draft(path, label, os.path.abspath(target), name, query, encoding)
     with ConsoleReporter() as reporter:
         for warning in result.warnings:
             reporter.warn(warning)

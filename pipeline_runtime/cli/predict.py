@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from pipeline_runtime.cli.options import BeamFlags, SpecArgument, StoreOption
-from pipeline_runtime.errors import SpecError
+from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.store import files
 
 if TYPE_CHECKING:
@@ -128,6 +128,15 @@ def predict(
         rows = children.call(context, job)
     if target:
         print(f"{rows.scored:,} rows scored and {rows.rejected:,} rejected: {target}")
+    total = rows.scored + rows.rejected
+    key, source = ("score.source", spec.score.source) if spec.score else ("source", spec.source)
+    if source.max_rejected is None:
+        key, source = "source", spec.source
+    if rows.rejected > (allowed := source.allowed_rejects(total)):
+        raise DataError(
+            f"{rows.rejected:,} of {total:,} rows were rejected, and {allowed:,} are allowed. "
+            f"Each has its reason in `error`. Fix the data, or raise `{key}.max_rejected`."
+        )
 
 
 def register(app: typer.Typer) -> None:

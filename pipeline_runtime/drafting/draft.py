@@ -5,10 +5,10 @@ import os
 import re
 from dataclasses import dataclass, field
 
-from pipeline_runtime.drafting import databases, origin, sampling
+from pipeline_runtime.drafting import databases, encodings, origin, sampling
 from pipeline_runtime.drafting.table import FIXED_KEY, Table, holdouts
 from pipeline_runtime.drafting.writing import comment, line
-from pipeline_runtime.errors import DataError, SpecError
+from pipeline_runtime.errors import DataError, HeadraceError, SpecError
 from pipeline_runtime.sources import formats
 from pipeline_runtime.spec.loader import parse_spec
 from pipeline_runtime.spec.source import Source
@@ -45,7 +45,12 @@ def _from(folder: str, path: str) -> str:
 
 
 def draft(
-    path: str, label: str | None, spec_path: str, name: str, query: str | None = None
+    path: str,
+    label: str | None,
+    spec_path: str,
+    name: str,
+    query: str | None = None,
+    encoding: str | None = None,
 ) -> Draft:
     folder, result = os.path.dirname(spec_path), Draft()
     if database := databases.find(path, query):
@@ -58,6 +63,9 @@ def draft(
         head = [line("path", _from(folder, found.path), depth=1)]
         if found.format == "images" or formats.by_name(found.path) != found.format:
             head.append(line("format", found.format, depth=1))
+        if found.format in ("csv", "jsonl"):
+            source, lines = _with_encoding(source, found, encoding, result)
+            head += lines
     result.warnings += found.notes + (database.notes if database else [])
     held_out = {split: _from(folder, each) for split, each in found.held_out.items()}
     if found.format == "images":
@@ -65,7 +73,12 @@ def draft(
     elif label is None:
         raise SpecError("Name the column to predict, as in --label price.")
     else:
-        sample = sampling.take(source, folder, found.files, found.format, label)
+        try:
+            sample = sampling.take(source, folder, found.files, found.format, label)
+        except HeadraceError as error:
+            if source.encoding and not encoding:
+                error.add_note(result.warnings[0])
+            raise
         table = Table(sample, found, held_out)
         body, result.date = table.lines(), max(found.days, default=None)
         result.warnings += table.warnings
@@ -75,6 +88,29 @@ def draft(
     if not (database and database.notes):  # the variable that it names may not be set yet
         parse_spec(result.text, spec_path)
     return result
+
+
+def _with_encoding(
+    source: Source, found: origin.Origin, given: str | None, result: Draft
+) -> tuple[Source, list[str]]:
+    """The source with the encoding of its text, and the line that says so."""
+    sample = encodings.sample(sampling.spread(found.files, sampling.MOST_FILES))
+    if not (encoding := given or encodings.guess(sample)):
+        return source, []
+    try:
+        source = Source.model_validate({**source.model_dump(), "encoding": encoding})
+    except ValueError:
+        raise SpecError(f"--encoding {encoding!r} is unknown. Use a name such as cp1252.") from None
+    words = encodings.words(sample, encoding)
+    if not given:
+        result.warnings.append(
+            f"The text is not UTF-8, and looks like {encoding}{words and f': {words}'}. If that "
+            "reads wrong, run again with --encoding."
+        )
+    why = [] if given else ["a guess"]
+    return source, [
+        line("encoding", encoding, ", ".join([*why, f"as in {words}"] if words else why), 1)
+    ]
 
 
 def _image_folder(found: origin.Origin, held_out: dict[str, str]) -> list[str]:

@@ -41,8 +41,8 @@ def of_sheets(
     return chosen, _among(sheets[chosen], label)
 
 
-def of_text(file: InputFile, label: str) -> Header:
-    text = TextFile(file, None)
+def of_text(file: InputFile, label: str, encoding: str | None) -> Header:
+    text = TextFile(file, encoding)
     head = layout.whole_lines(text)
     options = [_rows(text, head, each) for each in layout.delimiters(None, head) if each != " "]
     if not options[0]:

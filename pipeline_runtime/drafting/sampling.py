@@ -17,7 +17,6 @@ from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.sources import formats, names
 from pipeline_runtime.sources.delimited import escapes
 from pipeline_runtime.sources.pieces import Dots, Span
-from pipeline_runtime.sources.text import GUESSED_WESTERN
 from pipeline_runtime.sources.values import lists
 from pipeline_runtime.sources.values.arrow_types import is_opaque, type_name
 from pipeline_runtime.sources.values.outcome import whole
@@ -27,7 +26,7 @@ from pipeline_runtime.spec.source import Source
 
 T = TypeVar("T")
 
-_MOST_FILES = 24
+MOST_FILES = 24
 _SAMPLE_BYTES = 24 << 20
 _PLACES_IN_A_FILE = 12
 _LARGEST_CUT = 2 << 30  # cutting reads the whole file, so only the start of a larger one is sampled
@@ -41,6 +40,7 @@ class Sample:
     left_out: dict[str, str] = field(default_factory=dict)  # why, by column
     dots: Dots = "decimal"
     origins: list[tuple[InputFile, int]] = field(default_factory=list)  # of runs of rows
+    encoding: str | None = None
 
 
 def spread(items: Sequence[T], count: int) -> list[T]:
@@ -99,12 +99,12 @@ def _unwrapped(column: Any) -> Any:
 
 def take(source: Source, folder: str, found: Sequence[InputFile], kind: str, label: str) -> Sample:
     module, text = formats.module(kind), Column(type="string")
-    chosen = spread([file for file in found if file.size] or found, _MOST_FILES)
+    chosen = spread([file for file in found if file.size] or found, MOST_FILES)
     reading = Reading(source=source, columns={label: text}, folder=folder)
     has_header, per_file, settings = True, [], {}
     for file in chosen:
         if kind == "csv":
-            own, has_header = headers.of_text(file, label)
+            own, has_header = headers.of_text(file, label, source.encoding)
         elif kind == "excel":
             sheets = module.first_rows(reading, Span(file))
             sheet, (own, has_header) = headers.of_sheets(file, sheets, label)
@@ -115,7 +115,7 @@ def take(source: Source, folder: str, found: Sequence[InputFile], kind: str, lab
     every = list(dict.fromkeys(name for own in reversed(per_file) for name in own if name))
     if not every:
         raise DataError(f"{chosen[0].name} has no rows. Give data that has some.")
-    sample = Sample(_label_among(label, every, has_header), {}, settings)
+    sample = Sample(_label_among(label, every, has_header), {}, settings, encoding=source.encoding)
     for own in per_file:
         places = names.candidates(every, own)
         twice = [name for name, count in Counter(own).items() if name and count > 1]
@@ -164,8 +164,6 @@ def _fill(sample: Sample, reading: Reading, chosen: Sequence[InputFile], kind: s
                     each.append(raw.columns.get(name, constant).filter(kept))
                 sample.origins.append((file, int(kept.sum())))
                 sample.dots = max(sample.dots, raw.dots)
-                if GUESSED_WESTERN in raw.warnings:
-                    sample.settings["encoding"] = "cp1252"
     if not sum(map(len, parts[sample.label])):
         raise DataError(f"{chosen[0].name} has no rows. Give data that has some.")
     for name, each in parts.items():

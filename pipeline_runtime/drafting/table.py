@@ -18,7 +18,6 @@ from pipeline_runtime.spec.source import Source
 
 _SETTINGS = {
     "header": "so `columns` lists every column, in order",
-    "encoding": "a guess: check the accents in `headrace preview`",
     "escape": "some cells hold a delimiter or a line break, after a backslash",
     "sheet": "the first that has the label",
     "null_values": "found among numbers",
@@ -63,7 +62,7 @@ class Table:
     def _held_out_column(self, split: str, name: str) -> Any | None:
         try:
             own = origin.find(self._found.held_out[split])
-            settings = {k: v for k, v in self._sample.settings.items() if k == "encoding"}
+            settings = {"encoding": self._sample.encoding}
             source = Source.model_validate({"path": own.path, "format": own.format, **settings})
             return sampling.take(source, "", own.files, own.format, name).columns[name]
         except (HeadraceError, KeyError):  # the run says what is wrong with it

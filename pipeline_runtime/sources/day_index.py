@@ -2,6 +2,7 @@
 
 import datetime as dt
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +14,9 @@ from pipeline_runtime.sources import days, formats
 from pipeline_runtime.sources.pieces import Span
 from pipeline_runtime.sources.reading import conventions_of, typed_parts
 from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.store.fingerprint import digest
+
+_ROWS_AT_AN_END = 4  # so many are alike in two files only if they were exported twice
 
 
 class Entry(Frozen):
@@ -20,6 +24,8 @@ class Entry(Frozen):
     rows: int
     first: int
     last: int
+    first_rows: tuple[int, ...]  # the hashes of their values
+    last_rows: tuple[int, ...]
 
 
 class Index(Frozen):
@@ -27,10 +33,15 @@ class Index(Frozen):
     dayless: int = 0
     first_dayless: str = ""
 
-    def select(self, file: InputFile, day: dt.date) -> InputFile:
-        entry = self.by_day[day]
-        rows = Selection(day=day, lines=(entry.first, entry.last), file_digest=file.digest)
-        return file.model_copy(update={"digest": entry.digest, "selection": rows})
+    def select(self, file: InputFile, day: dt.date, others: Sequence[dt.date]) -> InputFile | None:
+        """The rows of the day, and those of `others` with them. None if there are none."""
+        others = tuple(sorted(self.by_day.keys() & others))
+        if not (entries := [self.by_day[each] for each in (day, *others) if each in self.by_day]):
+            return None
+        lines = min(each.first for each in entries), max(each.last for each in entries)
+        rows = Selection(day=day, other_days=others, lines=lines, file_digest=file.digest)
+        own = digest([each.digest for each in entries]) if others else entries[0].digest
+        return file.model_copy(update={"digest": own, "selection": rows})
 
 
 @dataclass
@@ -40,10 +51,27 @@ class _Tally:
     rows: int = 0
     accepted: Any = field(default_factory=hashlib.sha256)
     rejected: Any = field(default_factory=hashlib.sha256)
+    first_rows: tuple[int, ...] = ()
+    last_rows: tuple[int, ...] = ()
+
+    def accept(self, hashes: Any) -> None:
+        """For each row, the hash of its values and its line."""
+        self.accepted.update(hashes.tobytes())
+        self.first_rows += tuple(hashes[: _ROWS_AT_AN_END - len(self.first_rows), 0].tolist())
+        self.last_rows = (*self.last_rows, *hashes[-_ROWS_AT_AN_END:, 0].tolist())[
+            -_ROWS_AT_AN_END:
+        ]
 
     def entry(self) -> Entry:
-        digest = hashlib.sha256(self.accepted.digest() + self.rejected.digest()).hexdigest()
-        return Entry(digest=digest, rows=self.rows, first=self.first, last=self.last)
+        both = hashlib.sha256(self.accepted.digest() + self.rejected.digest()).hexdigest()
+        return Entry(
+            digest=both,
+            rows=self.rows,
+            first=self.first,
+            last=self.last,
+            first_rows=self.first_rows,
+            last_rows=self.last_rows,
+        )
 
 
 def _groups(ordinals: days.Ordinals) -> list[tuple[int, Any]]:
@@ -73,7 +101,7 @@ def build(reading: Reading, file: InputFile, kind: str) -> Index:
             columns = [batch.table[name] for name in sorted(batch.table.column_names)]
             hashes = np.column_stack([days.row_hashes(columns), batch.lines.astype(np.uint64)])
             for day, at in _groups(day_at[0][np.searchsorted(day_at[1], batch.lines)]):
-                tallies[day].accepted.update(hashes[at].tobytes())
+                tallies[day].accept(hashes[at])
             for reject in batch.rejects:
                 day = day_at[0][np.searchsorted(day_at[1], reject["line"])]
                 tallies[day].rejected.update(repr(reject).encode())

@@ -14,9 +14,10 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.sources import columnar, limits, names, table_rows
+from pipeline_runtime.sources import columnar, limits, names, table_rows, workbook_xml
 from pipeline_runtime.sources.pieces import Raw, Span
 from pipeline_runtime.sources.values.arrow_types import as_text, from_python
+from pipeline_runtime.sources.workbook_xml import Place
 from pipeline_runtime.spec.reading import Reading
 
 Row = tuple[int, list[Any]]
@@ -32,8 +33,7 @@ def _hold_to_limits(data: bytes, file: InputFile) -> None:
     archive, cells = zipfile.ZipFile(io.BytesIO(data)), 0
     for name in filter(re.compile(r"xl/worksheets/.*\.xml").fullmatch, archive.namelist()):
         if found := _EXTENT.search(archive.open(name).read(4096)):
-            width = sum((code - 64) * 26**at for at, code in enumerate(reversed(found[1])))
-            cells = max(cells, width * int(found[2]))
+            cells = max(cells, workbook_xml.column_number(found[1].decode()) * int(found[2]))
     size = sum(member.file_size for member in archive.infolist())
     if cells > limits.SHEET_CELLS or size > limits.WORKBOOK_BYTES:
         raise DataError(
@@ -43,8 +43,8 @@ def _hold_to_limits(data: bytes, file: InputFile) -> None:
 
 
 @contextlib.contextmanager
-def _sheets(reading: Reading, file: InputFile) -> Iterator[dict[str, Any]]:
-    """The sheets that may hold the rows: the one that the spec names, or all that show."""
+def _sheets(reading: Reading, file: InputFile) -> Iterator[tuple[bytes, dict[str, Any]]]:
+    """The file, and the sheets that may hold the rows: the one that the spec names, or all."""
     with columnar.opened(file, "a workbook", Exception) as stream:
         _hold_to_limits(data := stream.read(), file)
         book, wanted = CalamineWorkbook.from_filelike(io.BytesIO(data)), reading.source.sheet
@@ -57,7 +57,7 @@ def _sheets(reading: Reading, file: InputFile) -> Iterator[dict[str, Any]]:
         if not chosen:
             shown = ", ".join(map(repr, book.sheet_names))
             raise DataError(f"{file.name} has the sheets {shown}. Name one in `source.sheet`.")
-        yield {name: book.get_sheet_by_name(name) for name in chosen}
+        yield data, {name: book.get_sheet_by_name(name) for name in chosen}
 
 
 def _rows(sheet: Any, trim: bool = True) -> Iterator[Row]:
@@ -90,7 +90,7 @@ def _first_rows(sheet: Any) -> list[Row]:
 
 def first_rows(reading: Reading, span: Span) -> dict[str, list[list[str]]]:
     """Of each sheet, for whoever must find the header without knowing the columns."""
-    with _sheets(reading, span.file) as sheets:
+    with _sheets(reading, span.file) as (_, sheets):
         return {name: [row for _, row in _first_rows(sheet)] for name, sheet in sheets.items()}
 
 
@@ -126,7 +126,8 @@ def _column(cells: list[Any], reading: Reading, name: str) -> Any:
         return pa.array([None if cell is None else float(cell) for cell in cells], pa.float64())
     if len(kinds) == 1 and kind != "string":
         return from_python(cells, None)
-    texts = [_text(cell, kind in ("int", "float"), reading.source.decimal) for cell in cells]
+    decimal = reading.of_column(name).source.decimal
+    texts = [_text(cell, kind in ("int", "float"), decimal) for cell in cells]
     return pa.array(texts, pa.binary()).cast(pa.string())
 
 
@@ -137,8 +138,47 @@ def _raw(rows: list[Row], places: dict[str, int], reading: Reading) -> Raw:
     return Raw(columns, lines, dots="likely", has_lookalikes=True)
 
 
+class _AsShown:
+    """Makes the rows below a header read as the sheet shows them."""
+
+    def __init__(self, sheet: Any, header_line: int, code_formats: dict[Place, str]) -> None:
+        self._left, self._code_formats = sheet.start[1], code_formats
+        self._starting: dict[int, list[tuple[Place, Place]]] = {}
+        for first, last in sheet.merged_cell_ranges or ():
+            if first[0] >= header_line and 0 <= first[1] - self._left < sheet.width:
+                self._starting.setdefault(first[0], []).append((first, last))
+        self._open: list[tuple[range, int, Any]] = []  # a merged cell's columns, last row and value
+
+    def __call__(self, row: Row) -> Row:
+        (line, cells), at = row, row[0] - 1
+        for column in range(len(cells)) if self._code_formats else ():
+            code_format = self._code_formats.get((at, column + self._left))
+            if code_format and type(cells[column]) is int and cells[column] >= 0:
+                cells[column] = workbook_xml.shown(cells[column], code_format)
+        for (_, first), (last_row, last) in self._starting.get(at, ()):
+            columns = range(len(cells))[first - self._left : last - self._left + 1]
+            # The title of a row of totals is often merged across, and must still be known as one.
+            is_title = last_row == at and table_rows.is_totals(_texts(cells), line)
+            self._open += [] if is_title else [(columns, last_row, cells[columns[0]])]
+        self._open = [each for each in self._open if each[1] >= at]
+        for columns, _, value in self._open:
+            cells[columns.start : columns.stop] = [value] * len(columns)
+        return line, cells
+
+
+def _refuse_uncalculated(
+    found: set[Place], names_at: dict[int, str], line: int, where: str
+) -> None:
+    if wanted := [place for place in found if place[0] >= line and place[1] in names_at]:
+        row, column = min(wanted)
+        raise DataError(
+            f"{where}, row {row + 1}: column {names_at[column]!r} holds formulas that were never "
+            "calculated. Open the workbook in a spreadsheet, recalculate it and save it."
+        )
+
+
 def read(reading: Reading, span: Span) -> Iterator[Raw]:
-    with _sheets(reading, span.file) as sheets:
+    with _sheets(reading, span.file) as (data, sheets):
         if not (found := _header(reading, sheets, span.file)):
             return
         sheet, line = sheets[found[0]], found[1] * reading.source.header
@@ -148,6 +188,14 @@ def read(reading: Reading, span: Span) -> Iterator[Raw]:
         listed = list(reading.columns)[: sheet.width] if header is None else _texts(header)
         hint = " If the sheet has no header, set `source.header: false`; see also `source.sheet`."
         places = names.locate(reading, listed, span.file, where, hint)
+        details = workbook_xml.details(data, found[0])
+        names_at = {at + sheet.start[1]: name for name, at in places.items()}
+        _refuse_uncalculated(
+            details.uncalculated, names_at, line, f"{span.file.name}, sheet {found[0]!r}"
+        )
+        texts = {at for at, name in names_at.items() if reading.columns[name].type == "string"}
+        codes = {place: each for place, each in details.code_formats.items() if place[1] in texts}
+        rows = map(_AsShown(sheet, line, codes), rows)
         looks_cut = any(table_rows.is_like_a_row(_texts(cells), len(listed)) for cells in above)
         # Whoever asks for some columns only (predict) owes an answer for every row.
         keep_empty = len(reading.wanted) < len(reading.columns)

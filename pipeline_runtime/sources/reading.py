@@ -8,6 +8,8 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import Any
 
+import numpy as np
+
 from pipeline_runtime.artifacts.partitions import InputFile, Partition
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.sources import days, formats, not_data, patterns, stored_rows
@@ -93,12 +95,13 @@ def _raws(reading: Reading, span: Span, kind: str) -> Iterator[Raw]:
     if not (rows and rows.day and rows.lines):
         yield from formats.module(kind).read(reading, span)
         return
+    own = [day.toordinal() for day in (rows.day, *rows.other_days)]
     conventions = _conventions(days.dates_alone(reading), span, kind)
     for raw in formats.module(kind).read(days.with_dates(reading), span):
         if len(raw.lines) and raw.lines[0] > rows.lines[1]:
             return
         ordinals, _ = days.days_of(reading, conventions, raw, span.file)
-        yield days.rows_where(raw, ordinals == rows.day.toordinal())
+        yield days.rows_where(raw, np.isin(ordinals, own))
 
 
 def typed_parts(

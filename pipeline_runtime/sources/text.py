@@ -1,11 +1,11 @@
 """A text file as UTF-8 chunks of whole records, each with its line number."""
 
 import codecs
-import contextlib
 import functools
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -13,20 +13,20 @@ from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources import limits, streams
 from pipeline_runtime.sources.pieces import Span
+from pipeline_runtime.sources.values.strings import is_utf8
 
 LF, CR = 10, 13
 HEAD_BYTES = 1 << 18
-GUESSED_WESTERN = (
-    "Text that is not UTF-8 was read as Windows-1252. If its letters look wrong in "
-    "`headrace preview`, set `source.encoding`; setting it to cp1252 ends this warning."
-)
-
-_DETECTED = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-# These are never assumed, only told from cp1252. A lone accent is too easily taken for them.
-_OTHER_SCRIPTS, _WORD = ("cp1251", "cp932"), re.compile(rb"[\x80-\xff]{3}")
+# UTF-32's marks come first, since one of them begins with UTF-16's.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    codecs.BOM_UTF8: "utf-8",
+}
 _ONE_BYTE = re.compile(r"utf-8|ascii|iso8859|cp125|cp437|cp85|mac-|koi8")
-_NOT_PLAIN = re.compile(rb"[\0\x80-\xff]")
-_BEYOND_ASCII = re.compile(rb"[\x80-\xff][^\r\n]{0,1000}")
+ENCODING_FIX = "Name its encoding in `source.encoding`, or with --encoding for `headrace init`."
 _SLICE = 1 << 18  # comparisons of this size stay in the processor's cache
 
 
@@ -49,23 +49,34 @@ def last_line_end(data: bytes, start: int = 0, end: int | None = None) -> int:
     return max(feed, data.rfind(b"\r", max(feed, start), min(end, len(data) - 1))) + 1
 
 
-def _detect(sample: bytes) -> str:
-    import chardet
+def marked_encoding(head: bytes) -> tuple[bytes, str | None]:
+    """The byte order mark that the data begins with, and the encoding that it stands for."""
+    return next(
+        ((mark, name) for mark, name in _MARKS.items() if head.startswith(mark)), (b"", None)
+    )
 
-    choices = _DETECTED + _OTHER_SCRIPTS * bool(_WORD.search(sample))
-    found = chardet.detect(sample, include_encodings=choices)
-    return codecs.lookup(found["encoding"] or "utf-8").name
+
+def is_unmarked_wide(head: bytes) -> bool:
+    """Whether it begins as UTF-16 or UTF-32 does: with zeros beside an ASCII character."""
+    return b"\0" in head[:2] and not marked_encoding(head)[1]
+
+
+def lines_beyond_ascii(file: InputFile) -> Iterator[tuple[int, bytes]]:
+    """Each with its number."""
+    for chunk, first in TextFile(file, "utf-8").chunks(
+        Span(file, chunk_bytes=_SLICE), last_line_end
+    ):
+        if not chunk.isascii():
+            numbered = enumerate(chunk.splitlines(), first)
+            yield from ((number, line) for number, line in numbered if not line.isascii())
 
 
 @functools.lru_cache(256)
-def _first_encoding(file: InputFile) -> str:
-    """That of the file's first text beyond ASCII, so that all its pieces agree."""
-    with contextlib.suppress(streams.BrokenStream):  # the reader will say where the damage is
-        for chunk in streams.chunks(file, 4 << 20):
-            if not chunk.isascii() and (found := _BEYOND_ASCII.search(chunk)):
-                before = chunk[: min(found.start(), 100)] if _WORD.search(found[0]) else b""
-                return _detect(before + found[0] + b"\n" * (found.end() < len(chunk)))
-    return "utf-8"
+def _require_utf8(file: InputFile) -> None:
+    """One invalid line is a damaged row. If the next beyond ASCII is too, the file is not UTF-8."""
+    lines = list(islice(lines_beyond_ascii(file), 2))
+    if len(lines) == 2 and not any(is_utf8(line) for _, line in lines):
+        raise DataError(f"{file.name}, line {lines[0][0]}: the text is not UTF-8. {ENCODING_FIX}")
 
 
 class TextFile:
@@ -75,14 +86,12 @@ class TextFile:
         self.file = file
         self.warnings: set[str] = set()
         self._head = streams.head(file, HEAD_BYTES)
-        self._encoding = encoding and codecs.lookup(encoding).name
-        # A byte order mark, or the zeros of UTF-16, show at once and overrule the spec.
-        found = _detect(self._head[:1000]) if _NOT_PLAIN.search(self._head, 0, 2) else ""
-        self._mark = len(codecs.BOM_UTF8) if found == "utf-8-sig" else 0
-        if found.startswith(("utf-8-sig", "utf-16", "utf-32")):
-            self._encoding = found
-        self._encoding = self._encoding and self._encoding.removesuffix("-sig")
-        self._is_wide = bool(self._encoding and not _ONE_BYTE.match(self._encoding))
+        mark, marked = marked_encoding(self._head)
+        self._mark, self._is_assumed = len(mark), not (marked or encoding)
+        if self._is_assumed and is_unmarked_wide(self._head):
+            raise DataError(f"{file.name}, line 1: the text is not UTF-8. {ENCODING_FIX}")
+        self._encoding = codecs.lookup(marked or encoding or "utf-8").name.removesuffix("-sig")
+        self._is_wide = not _ONE_BYTE.match(self._encoding)
 
     @property
     def can_be_cut(self) -> bool:
@@ -91,17 +100,17 @@ class TextFile:
     def head(self, size: int = HEAD_BYTES) -> bytes:
         """The first bytes after any byte order mark; `utf8` has yet to be applied."""
         data = (self._head if size == HEAD_BYTES else streams.head(self.file, size))[self._mark :]
-        return data.decode(str(self._encoding), "ignore").encode() if self._is_wide else data
+        return data.decode(self._encoding, "ignore").encode() if self._is_wide else data
 
     def utf8(self, data: bytes) -> bytes:
         """Bytes that the encoding lacks stay invalid, so that their rows are rejected."""
-        if self._is_wide or self._encoding == "utf-8" or data.isascii():
+        if self._is_wide or data.isascii():
             return data
-        if self._encoding is None:
-            if _first_encoding(self.file) != "cp1252":
-                return data
-            self.warnings.add(GUESSED_WESTERN)
-        text = data.decode(self._encoding or "cp1252", "surrogateescape")
+        if self._encoding == "utf-8":
+            if self._is_assumed and not is_utf8(data):
+                _require_utf8(self.file)
+            return data
+        text = data.decode(self._encoding, "surrogateescape")
         return text.encode("utf-8", "surrogatepass")
 
     def is_last(self, span: Span) -> bool:
@@ -110,7 +119,7 @@ class TextFile:
     def _bytes(self, span: Span) -> Iterator[bytes]:
         if self._is_wide:
             source = streams.chunks(self.file, span.chunk_bytes, self._mark)
-            return streams.skipping(streams.recoded(source, str(self._encoding)), span.start)
+            return streams.skipping(streams.recoded(source, self._encoding), span.start)
         end = None if span.end is None else span.end + self._mark
         return streams.chunks(self.file, span.chunk_bytes, span.start + self._mark, end)
 

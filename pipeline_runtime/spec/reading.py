@@ -1,12 +1,20 @@
 """A source with its columns: the part of a spec that finding and reading raw data takes."""
 
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.pipeline import Spec
 from pipeline_runtime.spec.source import FILES, Source
+
+
+class Spelling(Frozen):
+    """How a string column's training rows wrote the values that programs write in several ways."""
+
+    true: str | None = None
+    false: str | None = None
+    whole_numbers: Literal["int", "float"] | None = None  # 10115, or 10115.0
 
 
 class Reading(Frozen):
@@ -21,6 +29,8 @@ class Reading(Frozen):
     optional: tuple[str, ...] = ()  # wanted columns that a file may lack; they are then missing
     keys: tuple[str, ...] = ()  # wanted columns that are also given for rejected rows
     as_cells: tuple[str, ...] = ()  # columns treated as delimited text's are, in any format
+    spellings: dict[str, Spelling] | None = None  # a model's, where rows are read to be scored
+    own_keys: dict[str, dict[str, Any]] = {}  # noqa: RUF012  a column's, in place of the source's
 
     def model_post_init(self, context: Any) -> None:
         if not self.wanted:
@@ -51,6 +61,12 @@ class Reading(Frozen):
 
     def with_source(self, **keys: Any) -> Self:
         return self.model_copy(update={"source": self.source.model_copy(update=keys)})
+
+    def of_column(self, name: str) -> Self:
+        """A column that callers send from a table is written as that table writes it."""
+        if not (keys := self.own_keys.get(name)):
+            return self
+        return self.with_source(**{**keys, "null_values": tuple(keys["null_values"])})
 
     def at(self, path: str, **keys: Any) -> Self:
         """The same reading, of all the rows of other files."""

@@ -13,7 +13,7 @@ from pipeline_runtime.spec.source import Source
 OUTPUT_COLUMNS = ("file", "line", "prediction", "probability", "error")
 OUTPUT_FORMATS = ("jsonl", "csv", "parquet")
 # The keys of a source that say what a cell means, and those that say how a file is cut into cells.
-VALUE_KEYS = ("decimal", "date_format", "null_values", "trim")
+VALUE_KEYS = ("decimal", "date_format", "latest_year", "null_values", "trim")
 _LAYOUT_KEYS = ("sheet", "header", "delimiter", "escape", "encoding")
 
 

@@ -4,7 +4,7 @@ import codecs
 import datetime as dt
 from typing import Literal, Self, get_args
 
-from pydantic import NonNegativeFloat, SecretStr, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, SecretStr, field_validator, model_validator
 
 from pipeline_runtime.dates import DATE_FIELD
 from pipeline_runtime.frozen import Frozen
@@ -21,6 +21,7 @@ NOT_PARSING = {
     "catalog",
     "table",
     "exclude",
+    "other_days",
     "missing_in_expired_days",
 }
 
@@ -40,6 +41,7 @@ class Source(Frozen):
     catalog: str | dict[str, SecretStr] | None = None  # Iceberg's: a name, or its properties
     table: str | None = None
     date_column: str | None = None
+    other_days: Literal["keep", "skip"] | None = None
     sheet: str | None = None
     header: bool = True
     delimiter: str | None = None
@@ -47,6 +49,7 @@ class Source(Frozen):
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
     date_format: str | None = None
+    latest_year: int | None = Field(default=None, ge=100, le=9999)  # that two digits can stand for
     null_values: tuple[str, ...] = ("NULL", "\\N")
     trim: bool = True
     ready_marker: str | None = None

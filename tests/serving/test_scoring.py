@@ -88,10 +88,14 @@ def test_an_id_that_is_a_number_stays_one(clicks, command, name):
         {"order": 2**53 + 1, "price": "9.5", "category": "toys", "ts": None},
         {"order": 2, "price": "free", "category": "toys", "ts": None},
     ]
+    rows.append(rows[0])
     pq.write_table(pa.Table.from_pylist(rows), clicks.folder / "rows.parquet")
     (clicks.folder / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
     lines = _lines(command("predict", clicks.spec, clicks.folder / name))
-    assert [(line["order"], "error" in line) for line in lines] == [(2**53 + 1, False), (2, True)]
+    assert [(line["order"], "error" in line) for line in lines[:2]] == [
+        (2**53 + 1, False),
+        (2, True),
+    ]
 
 
 def test_a_frame_keeps_its_index_and_keys(clicks, new, command):

@@ -6,7 +6,6 @@ import unicodedata
 import pytest
 
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.sources.text import GUESSED_WESTERN
 
 COLUMNS = {"city": "string", "unit_price": "float", "count": "int"}
 HEADER, BODY = "city,unit_price,count\n", 'Zürich,1234.5,3\n"Paris, TX",0.25,\nKöln,7,1200\n'
@@ -30,9 +29,8 @@ SAVED_AS = {
     "end-of-file mark": CLEAN + "\x1a",
     "utf-8 mark": codecs.BOM_UTF8 + CLEAN.encode(),
     "utf-16": separated("\t").encode("utf-16"),
-    "utf-16 unmarked": CLEAN.encode("utf-16-be"),
+    "utf-16, big end first": codecs.BOM_UTF16_BE + CLEAN.encode("utf-16-be"),
     "utf-32": CLEAN.encode("utf-32"),
-    "cp1252": CLEAN.encode("cp1252"),
     "loose accents": unicodedata.normalize("NFD", CLEAN),
     "semicolons": separated(";"),
     "pipes": separated("|"),
@@ -123,16 +121,29 @@ def test_a_file_without_rows_gives_none(read_text, text):
     assert (result.rows, result.rejects) == ([], [])
 
 
-def test_a_guessed_encoding_is_announced(read_text):
-    assert read_text(CLEAN.encode("cp1252"), COLUMNS).warnings == {GUESSED_WESTERN}
-    assert not read_text(CLEAN.encode("cp1252"), COLUMNS, encoding="cp1252").warnings
+@pytest.mark.parametrize("piece_bytes", [9, 1 << 20])
+@pytest.mark.parametrize(
+    ("city", "encoding"),
+    [
+        *(("Köln", "cp1252"), ("Αθήνα", "cp1253"), ("Łódź", "cp1250"), ("Muş", "cp1254")),
+        *(("Москва", "cp1251"), ("東京ソ", "shift_jis"), ("서울", "cp949"), ("Oslo", "utf-16-be")),
+    ],
+)
+def test_another_encoding_is_refused_until_it_is_named(read_text, city, encoding, piece_bytes):
+    data = (HEADER + ("a,1,1\n" * 20 + f"{city},1,1\n") * 2).encode(encoding)
+    with pytest.raises(DataError, match=r"line (1|22): the text is not UTF-8.*`source.encoding`"):
+        read_text(data, COLUMNS, piece_bytes=piece_bytes)
+    result = read_text(data, COLUMNS, encoding=encoding, piece_bytes=piece_bytes)
+    assert (result.column("city")[-1], result.warnings) == (city, set())
 
 
-@pytest.mark.parametrize(("city", "encoding"), [("Москва", "cp1251"), ("東京ソ", "shift_jis")])
-def test_another_encoding_is_never_guessed(read_text, city, encoding):
-    data = f"{HEADER}{city},1,1\n".encode(encoding)
-    assert "`source.encoding`" in read_text(data, COLUMNS).reasons[2]
-    assert read_text(data, COLUMNS, encoding=encoding, piece_bytes=5).column("city") == [city]
+def test_a_header_in_another_encoding_names_the_cause(read_text):
+    with pytest.raises(DataError, match=r"`source.encoding`"):
+        read_text("気温,n\n1,2\n".encode("cp932"), {"気温": "int", "n": "int"})
+
+
+def test_a_byte_order_mark_overrules_the_spec(read_text):
+    assert read_text(CLEAN.encode("utf-8-sig"), COLUMNS, encoding="cp1252").rows == ROWS
 
 
 @pytest.mark.parametrize("text", [CLEAN, HEADER + "a,1,1\n" * 3])
@@ -145,7 +156,8 @@ def test_a_row_of_invalid_utf8_is_rejected(read_text, text):
 @pytest.mark.parametrize("city", ["£5", "é", "½", "ÄÖÜß", "it’s 20 °C", "à la", "“é”"])
 def test_one_sign_far_into_a_file_is_read_rightly(read_text, city, encoding):
     data = (HEADER + "a,1,1\n" * 3000 + f"{city},1,1").encode(encoding)
-    assert read_text(data, COLUMNS, piece_bytes=5000).column("city")[-2:] == ["a", city]
+    result = read_text(data, COLUMNS, piece_bytes=5000, encoding=encoding)
+    assert result.column("city")[-2:] == ["a", city]
 
 
 def test_trim_can_be_turned_off(read_text):

@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 import random
+from itertools import chain
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
@@ -86,10 +87,32 @@ def test_every_row_is_in_a_day_or_in_a_warning(tmp_path):
 
 def test_a_file_for_each_month(tmp_path):
     (tmp_path / "2024-03.csv").write_text("n,ts\n1,20240330\n2,20240331\n3,20240401\n")
-    (tmp_path / "2024-04.csv").write_text("n,ts\n4,20240401\n")
+    (tmp_path / "2024-04.csv").write_text("n,ts\n4,20240401\n5,20240329\n")
     found = source(tmp_path / "{date:%Y-%m}.csv", {"n": "int", "ts": "string"})
-    assert [each.column("n") for each in by_day(found).values()] == [[1], [2], [4]]
-    assert "rows of days that its path is not for" in found.partitions(DAYS)[DAYS[1]].notes[0]
+    assert [each.column("n") for each in by_day(found).values()] == [[1], [2, 3], [4, 5]]
+
+
+def daily_files(folder, rows_of, **keys):
+    """`rows_of` gives a file's rows by their numbers. Each day has ten."""
+    for at, day in enumerate(DAYS):
+        numbers = [n for n in rows_of(10 * at) if n >= 0]
+        write_csv(folder / f"{day}.csv", {"n": numbers, "ts": [DAYS[n // 10] for n in numbers]})
+    return [each.column("n") for each in by_day(source(folder / "{date}.csv", **keys)).values()]
+
+
+def test_rows_that_come_late_are_read_on_the_day_that_they_come(tmp_path):
+    found = daily_files(tmp_path, lambda first: range(first - 2, first + 8))
+    assert (found[1], [*chain(*found)]) == (list(range(8, 18)), list(range(48)))
+
+
+@pytest.mark.parametrize("overlap", [1, 10, 50])
+def test_exports_that_repeat_earlier_rows_are_refused_until_the_spec_says_so(tmp_path, overlap):
+    def rows_of(first):
+        return range(first - overlap, first + 10)
+
+    with pytest.raises(DataError, match=r"`source.other_days: skip`"):
+        daily_files(tmp_path, rows_of)
+    assert [*chain(*daily_files(tmp_path, rows_of, other_days="skip"))] == list(range(50))
 
 
 def test_a_rewritten_file_is_noticed_and_a_touched_one_is_not(tmp_path):

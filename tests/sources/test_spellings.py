@@ -23,13 +23,6 @@ def parquet(**columns):
     return out.getvalue()
 
 
-def test_codes_written_as_floats_get_a_warning_with_both_spellings(read_cells):
-    (warning,) = read_cells(["", "10115.0", "20095.0"], "string").warnings
-    assert "'10115.0' is another token than '10115'" in warning
-    assert read_cells(["10115", "10115.0"], "int").column("x") == [10115, 10115]
-    assert not read_cells(["1.0", "2.0", "3.0", "4.0", "4.1"], "string").warnings
-
-
 @pytest.mark.parametrize("kind", ["int", "float"])
 @pytest.mark.parametrize("marker", ["-999", "-999.0"])
 @pytest.mark.parametrize(

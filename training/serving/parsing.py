@@ -1,6 +1,6 @@
 """How a model's raw values are read: as they were in training, whatever the spec says today."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import pydantic
@@ -12,7 +12,7 @@ from pipeline_runtime.sources import formats
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.loader import written_keys
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.reading import Reading, Spelling
 from pipeline_runtime.spec.score import VALUE_KEYS
 from pipeline_runtime.spec.source import FILES, Source
 
@@ -27,6 +27,16 @@ def _is_delimited(source: Source, file_names: Iterable[str]) -> bool:
     return found <= {"csv", "excel"}
 
 
+def _sent_from_tables(spec: Spec) -> Iterator[tuple[str, Column, dict[str, Any]]]:
+    """Each column of a `serve: request` table, with its rules and the table's keys for values."""
+    for name, table in spec.tables.items():
+        keys = table.source.model_dump(mode="json", include=set(VALUE_KEYS), exclude_none=True)
+        for own in table.join.values if table.serve == "request" else ():
+            # A row that has no match in the table is missing all its columns.
+            column = table.columns[own].model_copy(update={"required": False})
+            yield f"{name}_{own}", column, keys
+
+
 class Parsing(Frozen):
     timezone: str = "UTC"
     source: dict[str, Any] = {}  # noqa: RUF012
@@ -35,15 +45,23 @@ class Parsing(Frozen):
     # from anywhere else is then trimmed too.
     delimited: bool = False
     keys: tuple[str, ...] = ()
+    spellings: dict[str, Spelling] = {}  # noqa: RUF012
+    # By column, what a `serve: request` table says of its values in place of `source`.
+    table_keys: dict[str, dict[str, Any]] = {}  # noqa: RUF012
 
     @classmethod
-    def of(cls, spec: Spec, file_names: Iterable[str]) -> Self:
+    def of(
+        cls, spec: Spec, file_names: Iterable[str], spellings: dict[str, Spelling] | None = None
+    ) -> Self:
+        sent = list(_sent_from_tables(spec))
         return cls(
             timezone=spec.timezone,
             source=spec.source.model_dump(mode="json", include=set(VALUE_KEYS)),
-            columns=spec.columns,
+            columns=spec.columns | {name: column for name, column, _ in sent},
             delimited=_is_delimited(spec.source, file_names),
             keys=spec.keys,
+            spellings=spellings or {},
+            table_keys={name: keys for name, _, keys in sent},
         )
 
     @classmethod
@@ -80,6 +98,8 @@ class Parsing(Frozen):
             timezone=self.timezone,
             wanted=tuple(raw.column for raw in inputs),
             as_cells=tuple(raw.column for raw in inputs if self.delimited and raw.type != "image"),
+            spellings=self.spellings,
+            own_keys={r.column: keys for r in inputs if (keys := self.table_keys.get(r.column))},
         )
 
     def differences(self, spec: Spec, inputs: Sequence[RawInput]) -> list[str]:
@@ -90,5 +110,6 @@ class Parsing(Frozen):
         return changed + [
             f"columns.{raw.column}"
             for raw in inputs
-            if (today := now.columns.get(raw.column)) and today != self.columns.get(raw.column)
+            if (today := now.columns.get(raw.column))
+            and today != self.columns.get(raw.column, today)
         ]

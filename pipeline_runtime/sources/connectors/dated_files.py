@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from pipeline_runtime.artifacts.partitions import InputFile, Partition
 from pipeline_runtime.artifacts.rows import ROWS
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.sources import day_index, days, formats, patterns
+from pipeline_runtime.planning.reach import ONE_DAY
+from pipeline_runtime.sources import day_index, days, formats, other_days, patterns
 from pipeline_runtime.sources.connectors import Connector, Day, partition_of
 from pipeline_runtime.sources.connectors.files import Files
 from pipeline_runtime.sources.day_index import Index
@@ -39,38 +40,49 @@ class DatedFiles(Connector):
             for f, kind in formats.of_files(self.reading, whole.files)
         ]
 
-    def _notes(self, file: InputFile, index: Index, day: dt.date) -> Iterator[str]:
+    def _notes(self, file: InputFile, index: Index) -> Iterator[str]:
         if index.dayless:
             read = index.dayless + sum(entry.rows for entry in index.by_day.values())
             yield days.dayless_note(
                 self.reading, file.name, index.dayless, read, index.first_dayless
             )
-        here = self._files.location(day)
-        if strays := [each for each in index.by_day if self._files.location(each) != here]:
-            count = sum(index.by_day[each].rows for each in strays)
-            yield (
-                f"{file.name} has {count:,} rows of days that its path is not for, such as "
-                f"{min(strays)}. To read them, put * in place of the date in `source.path`."
-            )
+
+    def _whole(self, day: dt.date) -> Partition | None:
+        """The files whose path is for this day."""
+        key = f"{self._files.location(day)} {patterns.fill(self.source.ready_marker or '', day)}"
+        if key not in self._listed:
+            self._listed[key] = Files(self._files.reading, self.memo).partitions([day]).get(day)
+        return self._listed[key]
 
     def find(self, days: Sequence[Day]) -> list[Partition | None]:
-        listed, found = self._listed, list[Partition | None]()
-        for day in filter(None, days):
-            marker = patterns.fill(self.source.ready_marker or "", day)
-            if (key := f"{self._files.location(day)} {marker}") not in listed:
-                files = Files(self._files.reading, self.memo)
-                listed[key] = files.partitions([day]).get(day)
-            found.append((whole := listed[key]) and self._selected(whole, day))
-        return found
+        wholes = {day: self._whole(day) for day in filter(None, days)}
+        return [whole and self._selected(whole, day) for day, whole in wholes.items()]
+
+    def _are_in_one_path(self, day: dt.date, other: dt.date) -> bool:
+        return self._files.location(day) == self._files.location(other)
+
+    def _other_days(self, indexes: other_days.Indexes, day: dt.date) -> list[dt.date]:
+        """Rows that a dated path is not for are read on the nearest day that it is for."""
+        if self.source.other_days == "skip":
+            return []
+        is_first, is_last = (not self._are_in_one_path(day, day + n * ONE_DAY) for n in (-1, 1))
+        if is_first and self.source.other_days is None:
+            earlier = self._whole(day - ONE_DAY)
+            other_days.refuse_repeats(indexes, self._indexes(earlier) if earlier else [], day)
+        held = {each for _, index in indexes for each in index.by_day}
+        return [each for each in held if (is_first and each < day) or (is_last and each > day)]
 
     def _selected(self, whole: Partition, day: dt.date) -> Partition | None:
         indexes = self._indexes(whole)
-        notes = [note for file, index in indexes for note in self._notes(file, index, day)]
-        own = [index.select(file, day) for file, index in indexes if day in index.by_day]
+        notes = [note for file, index in indexes for note in self._notes(file, index)]
+        others = self._other_days(indexes, day)
+        own = [rows for file, index in indexes if (rows := index.select(file, day, others))]
         return partition_of(day, own, [*whole.notes, *notes]) if own else None
 
     def _latest(self, whole: Partition) -> Day:
-        return max((day for _, index in self._indexes(whole) for day in index.by_day), default=None)
+        days = (day for _, index in self._indexes(whole) for day in index.by_day)
+        own = (day for day in days if not whole.date or self._are_in_one_path(day, whole.date))
+        return max(own, default=whole.date)
 
     def lacks(self, day: dt.date) -> str | None:
         if (lack := self._files.lacks(day)) or self.find([day])[0]:

@@ -8,7 +8,13 @@ from itertools import islice, takewhile
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources import limits, names, streams, table_rows
 from pipeline_runtime.sources.pieces import Dots
-from pipeline_runtime.sources.text import HEAD_BYTES, TextFile, count_lines, last_line_end
+from pipeline_runtime.sources.text import (
+    ENCODING_FIX,
+    HEAD_BYTES,
+    TextFile,
+    count_lines,
+    last_line_end,
+)
 from pipeline_runtime.spec.reading import Reading
 
 DELIMITERS = (",", ";", "\t", "|", "\x01", " ")
@@ -130,7 +136,9 @@ def _next_is_as_wide(text: TextFile, head: bytes, record: Record, delimiter: str
 def _with_header(reading: Reading, text: TextFile, head: bytes) -> Layout:
     record, delimiter = _header(reading, text, head)
     line = count_lines(head[: record.start]) + 1
-    places = names.locate(reading, record.cells, text.file, f", line {line}", _HINT)
+    is_garbled = any("\ufffd" in cell for cell in record.cells)
+    hint = f" The header is not valid text. {ENCODING_FIX}" if is_garbled else _HINT
+    places = names.locate(reading, record.cells, text.file, f", line {line}", hint)
     width = len(record.cells)
     for above in takewhile(lambda start: start < record.start, line_starts(head)):
         cells = record_at(text, head, above, delimiter).cells

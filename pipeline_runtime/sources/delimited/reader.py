@@ -35,9 +35,11 @@ class _Parser:
         self.quoting = Quoting(ord(layout.delimiter), is_padded)
         self._escape = source.escape
         self._keys = {name: str(at) for name, at in layout.places.items()}
-        self._nulls = ["", *source.null_values]
+        # Arrow takes one list of nulls and one decimal mark for all columns.
+        self._is_uniform = not reading.own_keys
+        self._nulls = ["", *source.null_values] if self._is_uniform else [""]
         kinds = {key: reading.columns[name].type for name, key in self._keys.items()}
-        is_plain = source.decimal is not None or layout.dots == "decimal"
+        is_plain = self._is_uniform and (source.decimal is not None or layout.dots == "decimal")
         self._direct = {
             key: _DIRECT[kind] for key, kind in kinds.items() if kind in _DIRECT and is_plain
         }
@@ -125,7 +127,7 @@ class _Parser:
         text = pa.string() if is_ascii or is_utf8(data) else pa.binary()
         trims = self._reading.source.trim and _has_padding(data, self.quoting, is_ascii)
         count = count_lines(data) + (not data.endswith((b"\n", b"\r")))
-        raw = Raw({}, numbered(line, count), [], warnings, self._layout.dots, True)
+        raw = Raw({}, numbered(line, count), [], warnings, self._layout.dots, self._is_uniform)
         raw.has_lookalikes = not is_ascii and has_lookalikes(data)
         table = self._table(data, text)
         if table is None or not self._is_tidy(data, table, count, trims):

@@ -158,19 +158,20 @@ class _Parser:
         column = self._reading.columns[name]
         fits = isinstance(value, list) and column.element != column.type
         if fits and not any(isinstance(item, list | dict) for item in value):
-            value = json.dumps([self._text(item, column.element) for item in value])
+            value = json.dumps([self._text(item, name) for item in value])
         if isinstance(value, list | dict):
             hint = f"; name a field of it, as in `{name}.KEY`" if isinstance(value, dict) else ""
             what = "an object" if isinstance(value, dict) else "an array"
             raise TypeError(f"{what} can't be read as {column.type}{hint}")
-        text = self._text(value, column.element)
+        text = self._text(value, name)
         return None if text is None else text.encode("utf-8", "surrogatepass")
 
-    def _text(self, value: Any, kind: str) -> str | None:
+    def _text(self, value: Any, name: str) -> str | None:
+        kind = self._reading.columns[name].element
         if isinstance(value, bool):
             return str(int(value)) if kind in ("int", "float") else str(value).lower()
         if isinstance(value, Number) and kind in ("int", "float") and "." in value:
-            if self._reading.source.decimal == ",":
+            if self._reading.of_column(name).source.decimal == ",":
                 return value.replace(".", ",")
             # An exponent keeps 1.234 from being taken for thousands.
             return value if self._dots == "decimal" or "e" in value.lower() else f"{value}e0"

@@ -14,6 +14,7 @@ from pipeline_runtime.sources.values import (
     lists,
     markers,
     numbers,
+    spellings,
     strings,
     times,
 )
@@ -96,9 +97,11 @@ class Converter:
 
     def scalars(self, values: Any, kind: str) -> Converted:
         result = self._scalars(values, kind)
-        return (
-            result._replace(values=self._unmarked(result.values)) if kind == "timestamp" else result
-        )
+        if kind == "timestamp":
+            return result._replace(values=self._unmarked(result.values))
+        if kind == "string":
+            return result._replace(values=self._respelled(result.values))
+        return result
 
     def _unmarked(self, values: Any) -> Any:
         source = self.reading.source
@@ -129,20 +132,19 @@ class Converter:
                 return Converted(values.cast(pa.string()))
         text = self._text(values)
         if kind == "string":
-            return Converted(text.values, text.faults, self._respelled(text.values))
+            return text
         return _then(text, self._from_text(text.values, kind))
 
-    def _respelled(self, text: Any) -> tuple[str, ...]:
+    def _respelled(self, text: Any) -> Any:
         """pandas writes a column of whole numbers as floats on a day when one is missing."""
-        first = text[0].as_py() or next(iter(text.drop_null()[:1].to_pylist()), "")
-        if not first.endswith((".0", ".00")):
-            return ()
-        if not (example := self.conventions.float_spelled(self.name)):
-            return ()
+        if (trained := self.reading.spellings) is not None:
+            return spellings.respelled(text, trained[self.name]) if self.name in trained else text
+        column = self.reading.columns[self.name]
+        is_listed_so = any("." in each for each in column.values or ())
+        if not self.reading.source.trim or is_listed_so or not spellings.has_whole_floats(text):
+            return text
         return (
-            f"has whole numbers written as floats: {example!r} is another token than "
-            f"{example.split('.')[0]!r}. Declare the column `int`, which reads both alike, or "
-            "export it as text.",
+            spellings.as_ints(text) if self.conventions.writes_ints_as_floats(self.name) else text
         )
 
     def _text(self, values: Any) -> Converted:
@@ -223,7 +225,7 @@ class Converter:
         day_first = functools.partial(self.conventions.day_first, self.name)
 
         def spelled(distinct: Any) -> Converted:
-            return times.from_text(distinct, date_format, timezone, day_first)
+            return times.from_text(distinct, self.reading.source, timezone, day_first)
 
         if date_format not in NUMBERED:
             return by_distinct(text, spelled)

@@ -7,11 +7,12 @@ every piece of a file comes to the same answer, and a file that needs none is ne
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_runtime.sources.pieces import Dots, Raw
-from pipeline_runtime.sources.values import numbers, strings, times
+from pipeline_runtime.sources.values import numbers, spellings, strings, times
 from pipeline_runtime.sources.values.outcome import Ambiguous, Mask, first, mask, matches, whole
 from pipeline_runtime.sources.values.printed_lists import PRINTED
 from pipeline_runtime.spec.reading import Reading
@@ -39,13 +40,24 @@ def mark_votes(text: Any, is_int: bool, dots: Dots) -> Votes[str]:
     return {".": int(point.sum()), ",": int(comma.sum())}
 
 
+def _is_year_last(fields: times.Fields) -> bool:
+    """Whether anything shows that dates such as 24/03/25 do not have their year first."""
+    one, two, years = fields.number("one"), fields.number("two"), fields.number("y", -1)
+    if ((years <= 0) | (years > 31) | (two > 12)).any():
+        return True
+    return len(np.unique(one)) > 2 * len(np.unique(years))  # the first field varies like a day
+
+
+def year_votes(text: Any) -> Votes[bool]:
+    return {True: _is_year_last(times.Fields(strings.stripped(text), _DATE_AND_REST))}
+
+
 def order_votes(text: Any) -> Votes[bool]:
     """For day first, and against."""
     fields = times.Fields(strings.stripped(text), _DATE_AND_REST)
     one, two = fields.number("one"), fields.number("two")
-    years = fields.number("y", -1)
-    if years.min(initial=0) >= 0 and len(set(years.tolist())) > 2 * len(set(one.tolist())):
-        return {}  # the last field varies like a day: 24/03/25 may have the year first
+    if not _is_year_last(fields):
+        return {}
     return {
         True: int(((one > 12) & (one <= 31) & (two <= 12)).sum()),
         False: int(((two > 12) & (two <= 31) & (one <= 12)).sum()),
@@ -100,8 +112,8 @@ class Conventions:
         return winner(own.get(name, {}), lead)
 
     def decimal_mark(self, name: str, dots: Dots, text: Any) -> str:
-        if self._reading.source.decimal:
-            return self._reading.source.decimal
+        if declared := self._reading.of_column(name).source.decimal:
+            return declared
         _, comma, both = _marks(text)
         doubtful = both if dots == "unsure" else both & matches(text, ".*,.*")
         if dots == "decimal" and not doubtful.any():
@@ -124,13 +136,22 @@ class Conventions:
         )
 
     def day_first(self, name: str, text: Any) -> bool:
-        order = times.declared_order(self._reading.source.date_format)
+        order = times.declared_order(self._reading.of_column(name).source.date_format)
         if order is None:
             order = self._verdict(name, ("timestamp",), lambda _, values: order_votes(values), 9)
         if order is not None:
             return order
         fields = times.Fields(text, _DATE_AND_REST)
         one, two = fields.number("one"), fields.number("two")
+        either_way = (fields.number("y", -1) >= 0) & (fields.number("y") != one) & (one * two > 0)
+        if either_way.any() and not self._first_votes(
+            f"year {name}", [name], lambda _, each: year_votes(each)
+        ):
+            raise Ambiguous(
+                first(text.take(fields.rows), either_way),
+                "could have its two-digit year first or last, and the file's other dates don't "
+                'settle it. Set `source.date_format`, as in "%d/%m/%y" or "%y/%m/%d".',
+            )
         is_dotted = matches(fields.text("mark"), r"\.")  # nobody writes month.day.year
         doubtful = (one != two) & ~is_dotted & (one * two > 0) & ((one <= 12) | (two <= 12))
         if not doubtful.any():
@@ -141,13 +162,14 @@ class Conventions:
             'Set `source.date_format`, as in "%d/%m/%Y" or "%m/%d/%Y".',
         )
 
-    def float_spelled(self, name: str) -> str | None:
-        """An example, if the column starts with nothing but whole numbers written as floats."""
+    def writes_ints_as_floats(self, name: str) -> bool:
+        """Whether the column's only dots are those of whole numbers, as in 10115.0."""
 
-        def count(_: str, text: Any) -> Votes[str]:
-            return {pc.min(text).as_py() if matches(text, r"-?\d+\.0+").all() else "": 1}
+        def count(_: str, text: Any) -> Votes[bool]:
+            dotted = text.filter(mask(pc.match_substring(text, ".")))
+            return {bool(matches(dotted, spellings.AS_FLOAT).all()): len(dotted)}
 
-        return winner(self._first_votes(f"code {name}", [name], count).get(name, {})) or None
+        return bool(winner(self._first_votes(f"code {name}", [name], count).get(name, {})))
 
     def separator(self, name: str, text: Any) -> str:
         column = self._reading.columns[name]

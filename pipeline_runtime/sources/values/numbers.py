@@ -98,6 +98,7 @@ def ints_from_text(text: Any, decimal_mark: Callable[[Any], str]) -> Converted:
 
 def floats_from_text(text: Any, decimal_mark: Callable[[Any], str]) -> Converted:
     """In 64 bits. Like Arrow's own parser, it takes a number too large for those as infinite."""
+    text = stripped(text)
     text = only(text, ~matches(text, r"(?i)[ \t]*[+-]?(nan(\(\w*\))?|inf|infinity)[ \t]*"))
     is_percent = matches(text, rf".*\d{_GAP}%\s*")
     if is_percent.any():

@@ -17,7 +17,7 @@ from pipeline_runtime.records.schema import MISSING_INT
 from pipeline_runtime.sources.json_lines.reader import Number
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.date_formats import NUMBERED
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.reading import Reading, Spelling
 
 # By column. Missing is None, and a time is microseconds since 1970.
 Values = dict[str, list[Any]]
@@ -27,6 +27,7 @@ MOST_ROWS = 256
 _MOST_ITEMS = 1024
 _EXACT = 2**53
 _DECIMAL = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
+_WHOLE = re.compile(r"-?[0-9]+(\.0+)?")
 _ISO = re.compile(
     r"(19[7-9]|2[01][0-9])[0-9]-[0-9]{2}-[0-9]{2}"
     r"([T ][0-2][0-9]:[0-5][0-9]:[0-5][0-9](\.[0-9]{1,6})?(Z|[+-][01][0-9]:[0-5][0-9])?)?"
@@ -86,11 +87,20 @@ def _numbers(column: Column, avoided: _Markers) -> Take:
     return take_int if column.element == "int" else take_float
 
 
-def _strings(nulls: set[str]) -> Take:
+def _respells(spelling: Spelling, value: str) -> bool:
+    words = filter(None, (spelling.true, spelling.false))
+    if any(value != word and value.lower() == word.lower() for word in words):
+        return True
+    number = _WHOLE.fullmatch(value) if spelling.whole_numbers else None
+    return bool(number and bool(number[1]) != (spelling.whole_numbers == "float"))
+
+
+def _strings(nulls: set[str], spelling: Spelling | None) -> Take:
     def take(value: Any) -> Any:
         is_plain = type(value) is str and value not in nulls and value == value.strip()
         if is_plain and not value.isascii():
             is_plain = value.isprintable() and unicodedata.is_normalized("NFC", value)
+        is_plain = is_plain and not (spelling and _respells(spelling, value))
         return value if is_plain else _never(value)
 
     return take
@@ -116,13 +126,14 @@ def _times(reading: Reading, nulls: set[str], avoided: _Markers) -> Take:
     return take
 
 
-def _element(reading: Reading, column: Column) -> Take:
+def _element(reading: Reading, name: str) -> Take:
+    column, spelling = reading.columns[name], (reading.spellings or {}).get(name)
     nulls, avoided = {"", *reading.source.null_values}, _Markers(reading.source.null_values)
     kind, has_bounds = column.element, column.min is not None or column.max is not None
     if column.values is not None:
         if kind != "string":
             return _never
-        allowed, text = set(column.values), _strings(nulls)
+        allowed, text = set(column.values), _strings(nulls, spelling)
         return lambda value: value if text(value) in allowed else _never(value)
     if kind in ("int", "float"):
         return _numbers(column, avoided)
@@ -130,11 +141,12 @@ def _element(reading: Reading, column: Column) -> Take:
         return _times(reading, nulls, avoided)
     if kind == "bool" and not (nulls & {"true", "false"} or 0 in avoided or 1 in avoided):
         return _bool
-    return _strings(nulls) if kind == "string" else _never
+    return _strings(nulls, spelling) if kind == "string" else _never
 
 
-def _taker(reading: Reading, column: Column) -> Take:
-    element, size = _element(reading, column), column.vector_size
+def _taker(reading: Reading, name: str) -> Take:
+    column = reading.columns[name]
+    element, size = _element(reading, name), column.vector_size
 
     def items(value: Any) -> Any:
         fits = type(value) is list and (len(value) == size if size else len(value) <= _MOST_ITEMS)
@@ -148,7 +160,7 @@ def _taker(reading: Reading, column: Column) -> Take:
 
 class PlainReader:
     def __init__(self, reading: Reading) -> None:
-        self._takers = {name: _taker(reading, reading.columns[name]) for name in reading.wanted}
+        self._takers = {name: _taker(reading.of_column(name), name) for name in reading.wanted}
 
     def read(self, rows: Sequence[Mapping[str, Any]]) -> Values | None:
         """None if the rows must go through the parser."""

@@ -81,9 +81,11 @@ def typed(reading: Reading, conventions: Conventions, raw: Raw, file: InputFile)
         if values is None:
             text = names.from_path(reading, file).get(name)
             values = pa.repeat(pa.scalar(text or None, pa.string()), count)
-        converter = Converter(reading, conventions, name, raw.dots, raw.nulls_marked)
+        converter = Converter(
+            reading.of_column(name), conventions, name, raw.dots, raw.nulls_marked
+        )
         result = _converted(converter, values, raw, file)
-        for rows, why in (*result.faults, *rules.faults(reading, name, result.values)):
+        for rows, why in (*result.faults, *rules.faults(converter.reading, name, result.values)):
             if len(at := np.flatnonzero(rows & kept)):
                 kept[at] = False
                 pairs = zip(raw.lines[at].tolist(), _shown(values.take(at)), strict=True)

@@ -18,6 +18,7 @@ from pipeline_runtime.spec.reading import Reading
 def _typed(reading: Reading, name: str, key: str, texts: Sequence[str]) -> Any:
     """A rule's values, read as the column's own cells are. A spec's decimal mark is the point."""
     reading = reading.with_source(decimal=".", null_values=())
+    reading = reading.model_copy(update={"spellings": {}})
     converter = Converter(
         reading, Conventions(reading, lambda _: iter(())), name, nulls_marked=True
     )

@@ -1,7 +1,9 @@
 """Text: valid UTF-8, with the spellings of "missing" made null."""
 
+import functools
+import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -20,6 +22,8 @@ NOT_AVAILABLE = (
         for word in (name, name.lower(), name.upper())
     ),
 )
+_FULL_WIDTH = "[\u3000\uff01-\uff5e\uffe0-\uffe6]"
+_OTHER_DIGITS = rf"{_FULL_WIDTH}|[^\P{{Nd}}0-9]"
 _JOINING = "\u0300-\u036f\u1160-\u11ff\u3099\u309a"  # accents, and parts of Hangul and kana
 _LOOKALIKE_BYTES = b"\xcc \xcd \xc2\xa0 \xe1\x85 \xe1\x86 \xe1\x87 \xe3\x82\x99 \xe3\x82\x9a".split(
     b" "
@@ -55,8 +59,25 @@ def without(text: Any, words: Sequence[str]) -> Any:
     return pc.if_else(found, pa.scalar(None, text.type), text) if pc.any(found).as_py() else text
 
 
+def _changed(text: Any, pattern: str, change: Callable[[str], str]) -> Any:
+    """Python changes each distinct value in which the pattern is found."""
+    found = pc.unique(text.filter(mask(pc.match_substring_regex(text, pattern))))
+    changed = pa.array(map(change, found.to_pylist()), text.type)
+    return (
+        text if changed.equals(found) else pc.coalesce(changed.take(pc.index_in(text, found)), text)
+    )
+
+
+def _in_ascii(text: str) -> str:
+    """Full-width signs, and the digits of any script."""
+    narrow = re.sub(_FULL_WIDTH, lambda found: unicodedata.normalize("NFKC", found[0]), text)
+    return re.sub(r"\d", lambda found: str(int(found[0])), narrow)
+
+
 def stripped(text: Any) -> Any:
     """Text that is about to become a number, a time or a truth value."""
+    if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        text = _changed(text, _OTHER_DIGITS, _in_ascii)
     return without(pc.utf8_trim(text, SPACES), NOT_AVAILABLE)
 
 
@@ -79,9 +100,5 @@ def has_lookalikes(data: bytes) -> bool:
 def composed(text: Any) -> Converted:
     """Text with each accent joined to its letter (NFC), so that tokens that look alike are."""
     warnings = (_NO_BREAK,) if pc.any(pc.match_substring(text, "\xa0")).as_py() else ()
-    loose = pc.unique(text.filter(mask(pc.match_substring_regex(text, f"[{_JOINING}]"))))
-    joined = pa.array([unicodedata.normalize("NFC", each) for each in loose.to_pylist()], text.type)
-    if joined.equals(loose):
-        return Converted(text, (), warnings)
-    text = pc.coalesce(joined.take(pc.index_in(text, loose)), text)
-    return Converted(text, (), (*warnings, _COMPOSED))
+    joined = _changed(text, f"[{_JOINING}]", functools.partial(unicodedata.normalize, "NFC"))
+    return Converted(joined, (), warnings if joined is text else (*warnings, _COMPOSED))

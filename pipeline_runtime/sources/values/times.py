@@ -1,5 +1,6 @@
 """Timestamps, from text in the usual spellings, from epoch numbers, or from other times."""
 
+import datetime as dt
 import re
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline_runtime.sources.values.outcome import Converted, Mask, mask, matches, only, whole
+from pipeline_runtime.sources.values.outcome import (
+    Ambiguous,
+    Converted,
+    Mask,
+    mask,
+    matches,
+    only,
+    whole,
+)
 from pipeline_runtime.sources.values.strings import stripped
 from pipeline_runtime.spec.date_formats import (
     ANY_EPOCH,
@@ -19,6 +28,7 @@ from pipeline_runtime.spec.date_formats import (
     SERIAL,
     date_pattern,
 )
+from pipeline_runtime.spec.source import Source
 
 TIMESTAMP = pa.timestamp("us", "UTC")
 _NAIVE = pa.timestamp("us")
@@ -34,6 +44,7 @@ ZERO_DATE = (
 _USUAL_SECONDS = (631_152_000, 4_102_444_800)
 _SERIAL_OF_1970 = 25569
 _ONE_DAY = 86_400 * 10**6
+_USUAL_LATEST_YEAR = 2068  # as in POSIX: 69 is 1969
 
 _CLOCK = (
     r"(?:(?:T|_|,? +|,? at )(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d)(?:[.,](?P<f>\d+))?)?"
@@ -89,10 +100,23 @@ def _ints(digits: Any) -> Any:
     return pc.utf8_lpad(digits, 1, "0").cast(pa.int64()).to_numpy()
 
 
-def _dates(fields: Fields, day_first: bool) -> tuple[Any, Mask]:
+def _years(fields: Fields, text: Any, latest_year: int | None) -> Any:
+    """Without `latest_year`, two digits that would lie years ahead may as well be a birth's."""
+    latest, short = latest_year or _USUAL_LATEST_YEAR, fields.number("y", -1)
+    years = latest - (latest - short) % 100
+    ahead = (short >= 0) & (years > dt.date.today().year + 1)
+    if ahead.any() and not latest_year:
+        at = int(ahead.argmax())
+        raise Ambiguous(
+            text[int(fields.rows[at])].as_py(),
+            f"has a two-digit year, which could be {years[at] - 100} or {years[at]}. Set "
+            "`source.latest_year` to the latest year that two digits can stand for.",
+        )
+    return fields.number("Y", years)
+
+
+def _dates(fields: Fields, year: Any, day_first: bool) -> tuple[Any, Mask]:
     """Days since 1970, and which of them exist."""
-    short = fields.number("y", 70)
-    year = fields.number("Y", short + np.where(short < 69, 2000, 1900))
     month, day = fields.number("m", 1), fields.number("d", 1)
     if "one" in fields.names:
         month, day = fields.number("one"), fields.number("two")
@@ -109,9 +133,9 @@ def _dates(fields: Fields, day_first: bool) -> tuple[Any, Mask]:
     return start + day - 1, (month >= 1) & (month <= 12) & (day >= 1) & (day <= end - start)
 
 
-def _instants(fields: Fields, day_first: bool, timezone: str) -> tuple[Any, Mask]:
+def _instants(fields: Fields, year: Any, day_first: bool, timezone: str) -> tuple[Any, Mask]:
     """Microseconds since 1970 in UTC, and which of them are real times."""
-    days, real = _dates(fields, day_first)
+    days, real = _dates(fields, year, day_first)
     hour, minute, second = (fields.number(name) for name in "HMS")
     if "p" in fields.names:
         morning, evening = (matches(fields.text("p"), f"(?i){half}.*") for half in "ap")
@@ -161,20 +185,28 @@ def from_iso(text: Any, timezone: str) -> Converted | None:
     return None
 
 
-def from_text(text: Any, date_format: str | None, timezone: str, day_first: DayFirst) -> Converted:
+def _declared(date_format: str | None) -> list[str]:
+    """A format that has only a date also says how the dates with a time of day are written."""
+    if not date_format or date_format in NUMBERED:
+        return []
+    pattern = date_pattern(date_format)
+    return [pattern if re.search(r"\?P<[HMSfpz]>", pattern) else pattern + _CLOCK]
+
+
+def from_text(text: Any, source: Source, timezone: str, day_first: DayFirst) -> Converted:
     text = pc.replace_substring_regex(stripped(text), "[\xa0\u202f]", " ")
     text = only(text, ~matches(text, ZERO_DATE))
     instants, real = np.zeros(len(text), np.int64), np.zeros(len(text), np.bool_)
     left = mask(text.is_valid())
     given = left.copy()
-    own = [date_pattern(date_format)] if date_format and date_format not in NUMBERED else []
-    for pattern in (*own, *_SPELLINGS):
+    for pattern in (*_declared(source.date_format), *_SPELLINGS):
         if not left.any():
             break
         fields = Fields(only(text, left), pattern)
         if len(fields.rows):
             order = "one" in fields.names and day_first(text.take(fields.rows))
-            instants[fields.rows], real[fields.rows] = _instants(fields, order, timezone)
+            year = _years(fields, text, source.latest_year)
+            instants[fields.rows], real[fields.rows] = _instants(fields, year, order, timezone)
             left[fields.rows] = False
     values, faults, _ = _within_range(pa.array(instants, mask=~real))
     number = given & ~real & matches(text, r"-?\d+(\.\d*)?")
