@@ -15,7 +15,7 @@ import numpy as np
 from pipeline_runtime.checks import baseline, measures
 from pipeline_runtime.checks.baseline import Departure
 from pipeline_runtime.checks.measures import Reading, number
-from pipeline_runtime.summaries.columns import ColumnSummary
+from pipeline_runtime.summaries.columns import Categories, ColumnSummary
 from pipeline_runtime.summaries.numbers import Numbers
 
 Past = Mapping[dt.date, ColumnSummary]
@@ -26,6 +26,8 @@ _JUMP = 0.1  # the share of the rows by which a day differs from the usual, beyo
 _JUMPY_DAYS = 0.25  # up to this share of the days may differ because they are broken
 _FEWEST_DAYS = 5  # that can show what is impossible
 _WITHOUT_A_GAP = dt.timedelta(days=13)  # a reading that calm days lack is there for a week by luck
+_FINE = 0.5  # values for each day. A discount or a count has fewer, and 0 may be one of them
+_CLEARANCE = 0.25  # between 0 and the nearest value, in the range that the values span
 _RANGES = 4.0  # how far a value must lie from the usual, in the range that the days span
 
 
@@ -84,26 +86,47 @@ def _missing(own: ColumnSummary, past: Past, date: dt.date) -> Iterator[Reading]
         yield Reading("missing", reading.departure, reading.words, can_stop=is_known)
 
 
-def _numbers(own: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -> Iterator[Reading]:
+def _zeroed(own: Numbers, past: Mapping[dt.date, Numbers]) -> Iterator[Reading]:
+    """Exactly 0, in a fine reading that never was so, or came near it."""
+    values = np.concatenate([each.sketch.values for each in past.values()])
+    is_fine = len(np.unique(values)) >= _FINE * len(past)
+    is_clear = min(abs(values)) > _CLEARANCE * np.ptp(values) and (
+        min(values) > 0 or max(values) < 0
+    )
+    # Several places that always differ do not agree on 0 by chance.
+    always_differ = all(len(each.sketch.values) > 1 and not each.zeros for each in past.values())
+    if own.zeros == own.moments.count and is_fine and (is_clear or always_differ):
+        words = f"is 0 in all rows, against a usual {number(float(np.median(values)))}"
+        yield Reading("constant", Departure(0, 1, math.inf), words)
+
+
+def _scale(own: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -> Iterator[Reading]:
     means = np.array([each.moments.mean for each in past.values()])
     # The second from each end, so that one broken day hides no other.
     low, high = np.sort(means)[[1, -2]]
-    usual, mean = float(np.median(means)), own.moments.mean
-    if abs(mean - usual) <= _RANGES * (high - low):
-        return
-    if own.zeros == own.moments.count:
-        if low < high and all(each.zeros < each.moments.count for each in past.values()):
-            words = f"is 0 in all rows, against a usual {number(usual)}"
-            yield Reading("constant", Departure(usual, 1, math.inf), words)
+    if abs(own.moments.mean - np.median(means)) <= _RANGES * (high - low):
         return
     sizes = [size[0] for each in past.values() if (size := each.sketch.magnitude)]
-    if len(sizes) >= max(_FEWEST_DAYS, len(past) / 2) and (size := own.sketch.magnitude):
+    # What is 0 on most days, as rainfall is, may be of any size on the others. A flag may not.
+    is_known = len(sizes) >= len(past) / 2 or not any(sizes)
+    if len(sizes) >= _FEWEST_DAYS and is_known and (size := own.sketch.magnitude):
         noise = math.hypot(size[1], baseline.spread(sizes) / math.sqrt(len(sizes)))
         yield from measures.of_scale(own, past, date, noise)
+
+
+def _zeroed_words(own: Categories, past: Past) -> Iterator[Reading]:
+    tokens = {
+        token for each in past.values() if each.categories for token in each.categories.counts
+    }
+    if own.tokens == {"0"} and tokens and not any(token[:1].isdigit() for token in tokens):
+        yield Reading("constant", Departure(0, 1, math.inf), "is '0' in all rows, and never was")
 
 
 def readings(own: ColumnSummary, past: Past, date: dt.date) -> Iterator[Reading]:
     yield from _missing(own, past, date)
     numbers = {day: e.numbers for day, e in past.items() if e.numbers and e.numbers.moments.count}
     if own.numbers and own.numbers.moments.count and len(numbers) >= _FEWEST_DAYS:
-        yield from _numbers(own.numbers, numbers, date)
+        yield from _zeroed(own.numbers, numbers)
+        yield from _scale(own.numbers, numbers, date)
+    elif own.categories:
+        yield from _zeroed_words(own.categories, past)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_runtime.drafting import marks, personal
-from pipeline_runtime.drafting.naming import CODE_WORDS, ID_WORDS, is_id, words
+from pipeline_runtime.drafting.naming import ID_WORDS, is_code, is_id, words
 from pipeline_runtime.drafting.sampling import Sample
 from pipeline_runtime.sources.pieces import Raw, numbered
 from pipeline_runtime.sources.values import conventions, durations, lists, numbers, strings, times
@@ -189,7 +189,7 @@ class Chooser:
         if kind == pa.bool_():
             return self._tried(name, values, "bool")
         if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
-            if pa.types.is_integer(kind) and CODE_WORDS.intersection(words(name)):
+            if pa.types.is_integer(kind) and is_code(name):
                 return self._code(name, values)
             return self._number(name, values) or self._tried(name, values, "string")
         return self._tried(name, values, "string")
@@ -250,8 +250,7 @@ class Chooser:
         if matches(glance, r"\W{0,3}\d.*").any():
             is_digits = matches(given, r"\d+")
             is_padded = is_digits.mean() > 0.5 and matches(given, r"0\d+").any()
-            is_code = is_padded or CODE_WORDS.intersection(words(name))
-            if is_code or matches(given, r"\d{20,}|9[3-9]\d{17}").any():
+            if is_padded or is_code(name) or matches(given, r"\d{20,}|9[3-9]\d{17}").any():
                 return self._code(name, text)
             # A stray letter in an id is part of the id. In a quantity it is a mistake.
             is_whole = not matches(given, r".*\d[.,]\d.*").any()

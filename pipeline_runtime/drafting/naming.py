@@ -8,11 +8,22 @@ ID_WORDS = {"id", "uid", "uuid", "guid", "key", "code"}
 # These end the name of an order's number, but also of a gas reading or a price index.
 NUMBERING_WORDS = {"no", "nr", "idx"}
 _KINDS = {"type", "category", "class", "kind", "status", "region", "tract", "item", "product"}
+_MEASURES = {"per", "count", "total", "sum", "avg", "mean", "median", "max", "min", "population"}
 
 
 def words(name: str) -> list[str]:
     """`CustomerID` and `customer_id` are both customer, id."""
     return [each.lower() for each in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+
+
+def _is_measure(name: str) -> bool:
+    """`orders_per_customer` and `sku_count` only mention an id."""
+    own = words(name)
+    return own[:1] in (["n"], ["num"]) or not _MEASURES.isdisjoint(own)
+
+
+def is_code(name: str) -> bool:
+    return not (CODE_WORDS.isdisjoint(words(name)) or _is_measure(name))
 
 
 def is_id(name: str) -> bool:
@@ -26,4 +37,5 @@ def is_id(name: str) -> bool:
 
 
 def is_category(name: str) -> bool:
-    return is_id(name) or bool((_KINDS | ENTITIES | CODE_WORDS).intersection(words(name)[-1:]))
+    is_kind = bool((_KINDS | ENTITIES | CODE_WORDS).intersection(words(name)[-1:]))
+    return is_id(name) or (is_kind and not _is_measure(name))

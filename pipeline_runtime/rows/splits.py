@@ -32,7 +32,7 @@ from pipeline_runtime.spec.label import Label
 from pipeline_runtime.spec.split import SPLITS
 
 _TRAIN, _VALIDATION, _TEST = range(3)
-_ROWS_TO_FIND_GROUPS = 50_000  # more would slow every partition's summary
+_ROWS_TO_FIND_GROUPS = 20_000  # more would slow every partition's summary
 
 
 def split_rows(table: pa.Table, split: RowSplit) -> NDArray[np.uint8]:

@@ -61,6 +61,11 @@ def test_a_value_that_no_day_could_have_still_stops(stops, places, factor, check
     assert stops([*values, [each * factor for each in values[0]]]) == {check}
 
 
+def test_a_zero_that_the_days_kept_clear_of_stops(stops):
+    assert stops([*range(40, 90, 3), 0]) == {"constant"}
+    assert stops(["sun", "rain", "sun", "fog", "sun", "0"], "string") == {"constant"}
+
+
 def test_a_column_that_never_had_a_gap_stops_while_it_is_gone(stops):
     assert stops([*PRESSURE, None]) == stops([*PRESSURE, None, None, None]) == {"missing"}
 

@@ -34,6 +34,8 @@ def drafted(tmp_path):
         ("price_idx", WHOLE, "int", "zscore"),
         ("price_idx", np.resize([93.2, 93.918, 92.201], ROWS), "float", "zscore"),
         ("cetane_no", AMOUNTS, "float", "zscore"),
+        ("orders_per_customer", WHOLE, "int", "zscore"),
+        ("sku_count", WHOLE, "int", "zscore"),
         ("store_no", WHOLE, "int", "vocabulary"),
         ("user_idx", WHOLE, "int", "vocabulary"),
         ("icd_code", np.resize([250.01, 401.9, 250.1], ROWS), "string", "vocabulary"),
