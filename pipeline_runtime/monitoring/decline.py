@@ -28,8 +28,10 @@ _COLUMNS_NAMED = 3
 _LASTING_DAYS = 5
 # in which the median day has lost this share of the skill,
 _LARGE_LOSS = 0.4
-# by this many standard deviations,
-_LASTING_LIMIT = 1.75
+# by this many standard deviations, since skill on real data has its seasons,
+_LASTING_LIMIT = 3.5
+# or by this many, if an input that matters has moved on every one of those days,
+_LASTING_LIMIT_WITH_CAUSE = 1.5
 # against the best fortnight of this many days. So a slide can't take its reference down with it.
 MEMORY_DAYS = 84
 
@@ -65,7 +67,7 @@ def fall(skills: Sequence[float], error: float, expected: float | None) -> int |
     return WEEK if usual - recent > _WEEK_LIMIT * of_mean and not has_recovered else None
 
 
-def lasting_loss(skills: Sequence[float], error: float) -> float | None:
+def lasting_loss(skills: Sequence[float], error: float, *, has_cause: bool) -> float | None:
     """The skill that has been gone for the last days, if it is much. `skills` is newest first."""
     recent = skills[:_LASTING_DAYS]
     earlier = skills[_LASTING_DAYS : _LASTING_DAYS + MEMORY_DAYS][::-1]
@@ -80,7 +82,8 @@ def lasting_loss(skills: Sequence[float], error: float) -> float | None:
     steps = [later - before for before, later in itertools.pairwise(earlier)]
     deviation = max(spread(steps) / math.sqrt(2), error)
     lost = usual - statistics.median(recent)
-    is_large = usual > 0 and lost > max(_LARGE_LOSS * usual, _LASTING_LIMIT * deviation)
+    limit = _LASTING_LIMIT_WITH_CAUSE if has_cause else _LASTING_LIMIT
+    is_large = usual > 0 and lost > max(_LARGE_LOSS * usual, limit * deviation)
     has_recovered = usual - skills[0] < lost / 2
     return lost if is_large and not has_recovered else None
 
@@ -100,7 +103,7 @@ def assess(day: MonitoredDay, earlier: Sequence[MonitoredDay]) -> Decline | None
         before = skills[length:] or [(held_out and held_out.skill) or 0.0]
         lost = statistics.median(before) - statistics.fmean(skills[:length])
         figures = _figures(series[:length], series[length:])
-    elif (lasting := lasting_loss(skills, own.error)) is not None:
+    elif (lasting := lasting_loss(skills, own.error, has_cause=_has_cause(series))) is not None:
         length, lost = _LASTING_DAYS, lasting
         now = statistics.median(skills[:length])
         figures = (
@@ -132,14 +135,26 @@ def _figures(recent: Sequence[MonitoredDay], before: Sequence[MonitoredDay]) -> 
     return f"{when}, {' and '.join(parts)}: a decline beyond chance."
 
 
-def _causes(day: MonitoredDay, before: Sequence[MonitoredDay]) -> Iterator[str]:
+def _that_moved(day: MonitoredDay, before: Sequence[MonitoredDay]) -> list[ColumnDrift]:
     weightiest = max((each.importance or 0 for each in day.columns), default=0)
-    moved = [
-        _moved(each)
+    return [
+        each
         for each in day.columns
-        if each.change >= max(_NOTABLE, 1.5 * _usual_change(each.column, before))
-        and (each.importance or 0) >= 0.05 * weightiest
+        if (each.importance or 0) >= 0.05 * weightiest
+        and each.change >= _NOTABLE
+        and each.change >= 1.5 * _usual_change(each.column, before)
     ]
+
+
+def _has_cause(series: Sequence[MonitoredDay]) -> bool:
+    """Whether one input has moved on all of the last days."""
+    recent, before = series[:_LASTING_DAYS], series[_LASTING_DAYS:]
+    moved = [{each.column for each in _that_moved(day, before)} for day in recent]
+    return bool(set.intersection(*moved))
+
+
+def _causes(day: MonitoredDay, before: Sequence[MonitoredDay]) -> Iterator[str]:
+    moved = [_moved(each) for each in _that_moved(day, before)]
     if moved:
         yield f"Against its training data, {'; '.join(moved[:_COLUMNS_NAMED])}."
     else:

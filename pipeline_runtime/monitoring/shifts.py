@@ -21,7 +21,7 @@ Columns = Mapping[str, ColumnSummary]
 
 # The least change that is reported, as a share of the rows. A storm moves a whole distribution by
 # a third, but real data seldom piles up on one value, as a default or a stuck sensor does.
-_LEAST_CHANGE: dict[Measure, float] = {"distance": 0.4, "value": 0.06, "missing": 0.15}
+_LEAST_CHANGE: dict[Measure, float] = {"distance": 0.4, "value": 0.07, "missing": 0.15}
 # A value or a gap must also have become this many times as common.
 _LEAST_GROWTH = 2.0
 # A change must be this many times what the training days show from one day to the next.

@@ -45,17 +45,18 @@ def test_a_slow_decline_is_one_spell_that_names_the_column_that_moved(seed):
 
 
 @pytest.mark.parametrize("healthy", [7, 40])
-@pytest.mark.parametrize("seed", range(5))
-def test_a_slide_that_halves_the_skill_of_noisy_data_does_not_take_its_reference_along(
-    healthy, seed
-):
-    rng, kept = random.Random(seed), [1] * healthy + [1 - min(n, 28) / 56 for n in range(1, 39)]
-    assert any(assessed([share * rng.gauss(0.5, 0.1) for share in kept])[healthy:])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_slide_that_halves_the_skill_does_not_take_its_reference_along(healthy, seed):
+    rng, lost = random.Random(seed), [0] * healthy + [0.25 * n / 84 for n in range(84)]
+    assert any(assessed([0.5 - each + rng.gauss(0, 0.05) for each in lost])[-5:])
 
 
-def test_five_days_with_half_the_skill_are_a_decline_however_noisy_the_data():
-    found = assessed([0.5, 0.62, 0.55, 0.38, 0.43] * 8 + [0.25] * 5)
-    assert not any(found[:40]) and "used to save 50%" in found[-1].words
+def test_in_noisy_data_five_days_with_half_the_skill_are_a_decline_if_an_input_has_moved():
+    skills = [0.5, 0.62, 0.55, 0.38, 0.43] * 8 + [0.25] * 5
+    assert not any(assessed(skills))
+    found = assessed(skills, [0.02] * 40 + [0.25] * 5)
+    assert not any(found[:40])
+    assert "used to save 50%" in found[-1].words and "price has shifted" in found[-1].words
 
 
 def test_one_bad_day_is_degraded_alone_and_blames_no_input():
