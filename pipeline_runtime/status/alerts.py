@@ -10,6 +10,7 @@ from pydantic import Field
 
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.monitoring.days import MonitoredDay
+from pipeline_runtime.monitoring.faults import MonitoringFault
 from pipeline_runtime.monitoring.input_checks import InputCheck
 from pipeline_runtime.monitoring.requests import RequestCheck
 from pipeline_runtime.registry.advice import promote_command, split_advice
@@ -229,6 +230,17 @@ def of_inputs(spec: Spec, check: InputCheck) -> Iterator[Alert]:
         model=short(check.model),
         summary=f"{check.words(with_values=False)} {against}",
         key=f"shift {check.since}",
+    )
+
+
+def of_fault(fault: MonitoringFault) -> Alert:
+    return Alert(
+        kind="failed",
+        title=f"Monitoring has failed, since {fault.since}",
+        cause=fault.reason,
+        next_step="Fix the cause. The next run catches up on the days that were missed.",
+        run=fault.run,
+        key=f"unmonitored {fault.since}",
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from pipeline_runtime.artifacts.export import EXPORT
 from pipeline_runtime.artifacts.judgement import JUDGEMENT
-from pipeline_runtime.monitoring import days, input_checks, requests
+from pipeline_runtime.monitoring import days, faults, input_checks, requests
 from pipeline_runtime.monitoring.days import MonitoredDay
 from pipeline_runtime.monitoring.input_checks import InputCheck
 from pipeline_runtime.monitoring.requests import RequestCheck
@@ -116,6 +116,8 @@ class State:
         yield from filter(None, [alerts.of_age(spec, live, recent, self.freeze, self.now)])
         if date := self.lookups_date:
             yield from filter(None, [alerts.of_lookups(spec, live, date, recent, self.now)])
+        if spec.source.is_dated and (fault := faults.current(self.store)):
+            yield alerts.of_fault(fault)
         if self.inputs and not self._is_overruled(self.inputs.model):
             yield from alerts.of_inputs(spec, self.inputs)
         for day in self.monitored[:1]:
@@ -125,7 +127,9 @@ class State:
     def _is_overruled(self, model: str) -> bool:
         """Whether a person has put another model in this one's place."""
         last = self.decision
-        return last is not None and last.action != "publish" and last.live.model != model
+        if last is None or last.live.model == model:
+            return False
+        return last.action != "publish" or model in last.withdrawn
 
     def _is_made_good(self, day: MonitoredDay) -> bool:
         """Whether the gate showed that the live model wins back half of what the day's had lost.

@@ -3,6 +3,7 @@
 It comes before training, so it is done whether or not a new model is made. It never fails a run.
 """
 
+import contextlib
 import datetime as dt
 import itertools
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.summary import SUMMARY
 from pipeline_runtime.jobs.job import Job
-from pipeline_runtime.monitoring import days, requests
+from pipeline_runtime.monitoring import days, faults, requests
 from pipeline_runtime.monitoring.days import MonitoredDay, Scoring
 from pipeline_runtime.monitoring.requests import RequestCheck
 from pipeline_runtime.registry import entries, history, request_logs
@@ -48,19 +49,25 @@ class CompareRequests(Job[RequestCheck]):
 def monitor(run: Run) -> None:
     if run.options.backfill and not run.options.publish:
         return
-    try:
-        watch_inputs(run)
-    except Exception as error:
-        run.reporter.warn(f"The inputs could not be monitored. {describe(error)}")
-    try:
-        for model, group in itertools.groupby(list(_pending(run)), lambda pair: pair[0]):
-            _monitor(run, model, [day for _, day in group])
-    except Exception as error:
-        run.reporter.warn(f"The live model could not be monitored. {describe(error)}")
-    try:
-        _compare_requests(run)
-    except Exception as error:
-        run.reporter.warn(f"The logged requests could not be checked. {describe(error)}")
+    parts = {
+        "The inputs could not be monitored.": watch_inputs,
+        "The live model could not be monitored.": _score_days,
+        "The logged requests could not be checked.": _compare_requests,
+    }
+    reasons = []
+    for words, part in parts.items():
+        try:
+            part(run)
+        except Exception as error:
+            reasons.append(f"{words} {describe(error)}")
+            run.reporter.warn(reasons[-1])
+    with contextlib.suppress(OSError):  # the next step will say what is wrong with the store
+        faults.record(run.store, run.plan.date, run.record.id, "\n".join(reasons))
+
+
+def _score_days(run: Run) -> None:
+    for model, group in itertools.groupby(list(_pending(run)), lambda pair: pair[0]):
+        _monitor(run, model, [day for _, day in group])
 
 
 def _compare_requests(run: Run) -> None:

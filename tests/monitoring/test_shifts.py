@@ -96,3 +96,17 @@ def test_a_shift_is_an_alert_before_its_labels_arrive(tmp_path, run_pipeline):
     (alert,) = State.read(spec, spec.open_store(), dt.datetime.now(dt.UTC)).attention()
     assert alert.kind == "degraded" and "price has shifted by" in alert.cause
     assert "price has shifted by" in message["message"] and "user" not in alert.cause
+
+
+@pytest.mark.slow
+def test_monitoring_that_fails_needs_attention_until_it_works_again(tmp_path, run_pipeline):
+    write_days(tmp_path, days=5)
+    keys = {"model": {"kind": "trees"}}
+    run_pipeline(write_spec(tmp_path, **keys))
+    titles = []
+    for interpreters in ({"verify": "false"}, None):
+        path = write_spec(tmp_path, interpreters=interpreters, **keys)
+        assert run_pipeline(path, "2024-06-05", until="monitor").status == "partial"
+        state = State.read(spec := load_spec(path), spec.open_store(), dt.datetime.now(dt.UTC))
+        titles.append([each.title for each in state.attention()])
+    assert titles == [["Monitoring has failed, since 2024-06-05"], []]
