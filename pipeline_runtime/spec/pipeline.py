@@ -36,6 +36,9 @@ from pipeline_runtime.store.store import Store
 LABEL = "label"
 WEIGHT = "label_weight"
 MISSING_SUFFIX = "_missing"
+# A dated table may swing with the day, as the weather does. See benchmarks/table_check_rates.py.
+_DAILY_SCALE = 10.0
+_EVENTS_MISSING = 0.8
 
 
 class Spec(Frozen):
@@ -111,7 +114,12 @@ class Spec(Frozen):
 
     def table_checks(self, name: str) -> Checks:
         """The table's own `checks`, or else the spec's without its settings for single columns."""
-        return self.tables[name].checks or self.checks.model_copy(update={"columns": {}})
+        checks = self.tables[name].checks or self.checks.model_copy(update={"columns": {}})
+        if self.tables[name].source.is_dated:
+            checks = checks.with_default_stop("scale", _DAILY_SCALE)
+        if self.tables[name].source.is_dated and self.tables[name].time:
+            checks = checks.with_default_stop("missing", _EVENTS_MISSING)
+        return checks
 
     @property
     def preprocessing_columns(self) -> tuple[str, ...]:

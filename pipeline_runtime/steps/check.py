@@ -42,13 +42,13 @@ def check(run: Run) -> None:
     run.facts = CheckFacts(check=own.work.fingerprint if own else None)
     findings = run.store.get(CHECK, own.work.fingerprint).facts.findings if own else ()
     if own and not own.day.partition.date:
-        findings = (*findings, *_since_the_live_model(run, own.day))
+        findings = (*findings, *since_the_live_model(run, own.day))
     run.facts = run.facts.model_copy(update={"override": hold_own_day(run, findings)})
     if not run.spec.enrichment.made:  # else the enrich step has more to find
         hold_window(run)
 
 
-def _since_the_live_model(run: Run, source: Ingest) -> list[Finding]:
+def since_the_live_model(run: Run, source: Ingest) -> list[Finding]:
     """An undated source has no earlier days. A version that was accepted once stays so."""
     if not (run.spec.checks.enabled and (last := history.latest(run.store))):
         return []

@@ -71,6 +71,9 @@ def _require_servable(run: Run) -> None:
     """Lookups are a release: those of a night whose data failed its checks never go live."""
     plan = run.plan
     faults = [plan.failed.get(plan.date), *(each.failure for each in plan.own_table_verdicts)]
+    if (own := plan.own_check) and not own.day.partition.date and not run.options.force:
+        findings = check.since_the_live_model(run, own.day)
+        faults += [each.message for each in findings if each.level == "stop"]
     if fault := next(filter(None, faults), None):
         raise DataError(fault)
     enrich.require_timely_labels(run)
