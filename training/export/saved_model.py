@@ -26,6 +26,7 @@ from pipeline_runtime.transform.tensors import tensor_spec
 from pipeline_runtime.version import __version__
 from training.export.missing import sometimes_missing
 from training.export.sample import probe
+from training.export.spellings import spellings
 from training.export.tft_assets import exportable
 from training.models import Network
 from training.models.axes import named_weights
@@ -166,7 +167,9 @@ def export_model(
             "keras": keras.__version__,
         },
         record_schema=schema,
-        parsing=Parsing.of(context.spec, _raw_files(context.store, dataset)),
+        parsing=Parsing.of(
+            context.spec, _raw_files(context.store, dataset), spellings(context.store, dataset)
+        ),
         final_fit=final_fit,
         sometimes_missing=sometimes_missing(context.store, dataset),
     ).write(folder)
