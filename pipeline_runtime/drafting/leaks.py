@@ -44,6 +44,12 @@ def _is_one_value(values: Any) -> bool:
     return bool(pc.max(pc.value_counts(values).field("counts")).as_py() >= NEARLY_ALL * len(values))
 
 
+def _rises_with(values: Any, targets: dict[Any, Any]) -> bool:
+    """Whether both are in one order, or in the opposite. A small sample's buckets would blur it."""
+    (ranks,) = association.as_numbers(values, is_amount=True).values()
+    return bool(ranks.var() and np.corrcoef(ranks, targets[None])[0, 1] ** 2 >= NEARLY_ALL)
+
+
 def _is_cut_from(values: Any, targets: dict[Any, Any]) -> bool:
     """Whether each class is a range of the numbers. In a small sample, buckets would blur that."""
     ranks = association.dense_ranks(values)
@@ -59,8 +65,9 @@ def given_away(values: Any, label: Any, is_amount: bool) -> Giveaway | None:
     if not any(target.var() for target in targets.values()):
         return None
     groups = _groups(values)
-    is_cut = not is_amount and values.type != pa.string() and _is_cut_from(values, targets)
-    if is_cut or association.explained_overall(groups, targets) >= NEARLY_ALL:
+    follows = _rises_with if is_amount else _is_cut_from
+    is_made = values.type != pa.string() and follows(values, targets)
+    if is_made or association.explained_overall(groups, targets) >= NEARLY_ALL:
         return Giveaway("", is_leak=True)
     found = []
     for name, target in targets.items():

@@ -10,7 +10,7 @@ from pipeline_runtime.drafting.naming import words
 from pipeline_runtime.sources.values.outcome import mask
 
 _GLANCE = 5000  # distinct values
-_FEWEST_VALUES = 10  # a column called `phone` with fewer says whether there is one, or its make
+_FEWEST_VALUES = 10  # a column called `phone` with fewer says whether there is one
 _SHARE = 0.05  # of the distinct values, as where some log in by e-mail and others by a name
 _EMAIL = r"[^\s@<>]+@[^\s@<>]+\.\pL{2,}"
 _OCTET = r"(?:25[0-5]|2[0-4]\d|1?\d?\d)"
@@ -33,6 +33,7 @@ _BY_NAME = {
     "addresses": r"(.* )?(address( line)?|addr)",
     "passwords": r"(.* )?(password|passwd)",
 }
+_DIGITS = r"(\d\W?){6}"
 _FEWEST_DIGITS = 10**6  # a whole number below this is a count or a duration, whatever its name
 
 
@@ -52,9 +53,12 @@ def kind_of(name: str, values: Any, is_prose: bool) -> str | None:
             found = mask(pc.match_substring_regex(distinct[:_GLANCE], f"^(?:{pattern})$"))
             if found.sum() > _SHARE * len(found):
                 return kind
-    elif not (pa.types.is_integer(values.type) and pc.max(values).as_py() >= _FEWEST_DIGITS):
+    elif not (pa.types.is_integer(values.type) and (pc.max(values).as_py() or 0) >= _FEWEST_DIGITS):
         return None
+    has_digits = mask(pc.match_substring_regex(distinct[:_GLANCE].cast("string"), _DIGITS)).any()
     for kind, pattern in _BY_NAME.items():
+        if kind.endswith("numbers") and not has_digits:  # `phone` may be the model of one
+            continue
         if len(distinct) >= _FEWEST_VALUES and re.fullmatch(pattern, " ".join(words(name))):
             return kind
     return None

@@ -1,5 +1,6 @@
 """The draft for a table: its source's settings, columns, split, features, label and model."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ _SETTINGS = {
     "sheet": "the first that has the label",
     "null_values": "found among numbers",
 }
+_FEW_ROWS = 500  # a tenth of fewer is too small a test
+_FEW_GROUPS = 100  # and so is a tenth of fewer groups
 FIXED_KEY = "hashed to choose a row's split; a change here moves rows"
 
 
@@ -51,6 +54,7 @@ class Table:
         self._unused: dict[str, str] = {}  # why, of the columns whose lines are comments
         self._key: str | None = None
         self._time: str | None = None
+        self._groups = math.inf  # how many there are, where the split goes by them
         self._choose_split_and_inputs()
         if not self._inputs:
             why = list((self._unused | columns.left_out).items())[:5]
@@ -97,7 +101,7 @@ class Table:
             if not (self._window or "test" in self._held_out or (group and group.fixes_label)):
                 self._time = splitting.time_column(self._inputs)
             if group and not self._time:
-                self._key = group.column
+                self._key, self._groups = group.column, group.groups
                 if self._inputs.pop(group.column, None):
                     self._unused[group.column] = "it names a group of rows that are nearly alike"
             elif not self._time and (person := splitting.person(candidates)):
@@ -157,7 +161,8 @@ class Table:
             lines.append(line("window", self._window, "days, ending with the run's date"))
         if self._validation_days:
             return lines + holdouts({}, {"days": self._validation_days}, {"days": self._test_days})
-        share = 0.1 if len(self._target.values) >= 500 else 0.2
+        is_small = len(self._target.values) < _FEW_ROWS or self._groups < _FEW_GROUPS
+        share = 0.2 if is_small else 0.1
         test: dict[str, Any] = {"fraction": share}
         if self._test_days or self._time:
             test = {"column": self._time, "latest": share} if self._time else {"days": 1}

@@ -12,7 +12,7 @@ from pipeline_runtime.rows.association import NEARLY_ALL, Groups
 from pipeline_runtime.rows.labels import mask
 
 _MOST_ROWS = 20_000  # more would only take longer
-_FEWEST_GROUPS = 20  # with fewer, a tenth of them is no test
+_FEWEST_GROUPS = 10  # fewer can't be dealt among three splits
 _GROUPS_PER_CLASS = 5  # a column with fewer is another name for the class
 _LARGEST_GROUP = 0.15  # of the rows
 _IN_GROUPS = 0.3  # the least share of the rows that have a fellow
@@ -45,7 +45,7 @@ def _grouped_rows(values: pa.Array, label: pa.Array) -> tuple[Groups, int] | Non
     largest = max(sizes.max(), values.null_count)
     if largest > _LARGEST_GROUP * len(values) or has_fellow.mean() < _IN_GROUPS:
         return None
-    step = max(1, min(int(has_fellow.sum()) // _MOST_ROWS, len(sizes) // (2 * _FEWEST_GROUPS)))
+    step = max(1, min(int(has_fellow.sum()) // _MOST_ROWS, len(sizes) // (4 * _FEWEST_GROUPS)))
     kept = rows[has_fellow & (codes % step == 0)]
     return (kept, len(sizes)) if len(kept) else None
 

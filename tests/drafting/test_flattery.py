@@ -42,6 +42,8 @@ def test_a_column_that_gives_the_label_away_is_a_comment_that_can_be_undone(draf
     assert restored.input_columns == ("delay", "forecast")
     amounts = drafted(y=delay, cents=delay * 100, forecast=delay + rng.normal(0, 8, 400))
     assert amounts.spec.input_columns == ("forecast",)
+    few = drafted(y=delay[:45], cents=delay[:45] * 100, forecast=rng.normal(size=45))
+    assert few.spec.input_columns == ("forecast",)
 
 
 def test_a_column_that_one_class_fills_in_is_left_out_and_a_measurement_stays(drafted):
@@ -64,6 +66,11 @@ def test_groups_are_found_from_the_data(drafted, name, form, flipped):
     y ^= np.random.default_rng(1).random(len(y)) < flipped
     spec = drafted(**{name: [form.format(each) for each in who]}, **near, y=y).spec
     assert (spec.split.key, spec.input_columns) == ((name,), tuple("abcd"))
+
+
+def test_a_dozen_subjects_are_groups_too(drafted):
+    who, near, y = subjects(12, 100)
+    assert drafted(who=who, **near, y=y).spec.split.key == ("who",)
 
 
 def test_a_shop_with_its_own_floor_area_is_no_group(drafted):

@@ -41,7 +41,7 @@ def drafted(tmp_path):
         ("icd_code", np.resize([250.01, 401.9, 250.1], ROWS), "string", "vocabulary"),
         ("children", np.resize(["0", "1", "2", "3+"], ROWS), "string", "vocabulary"),
         ("seat", [f"{n % 30}{'ABCDEFGH'[n % 8]}" for n in WHOLE], "string", "vocabulary"),
-        ("phone", np.resize(["landline", "cell", "none"], ROWS), "string", "vocabulary"),
+        ("phone", [f"Model {n % 20}" for n in WHOLE], "string", "vocabulary"),
     ],
 )
 def test_a_name_or_a_mark_does_not_decide_alone(drafted, name, cells, kind, op):
