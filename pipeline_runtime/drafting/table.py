@@ -19,7 +19,7 @@ from pipeline_runtime.spec.source import Source
 
 _SETTINGS = {
     "header": "so `columns` lists every column, in order",
-    "escape": "some cells hold a delimiter or a line break, after a backslash",
+    "escape": "backslashes look like escapes; if they are text, write none",
     "sheet": "the first that has the label",
     "null_values": "found among numbers",
 }

@@ -183,8 +183,8 @@ def read(reading: Reading, span: Span) -> Iterator[Raw]:
             return
         sheet, line = sheets[found[0]], found[1] * reading.source.header
         rows, where = _rows(sheet, reading.source.trim), f", sheet {found[0]!r}, row {line or 1}"
-        above = [cells for _, cells in islice(rows, line)]
-        header = above.pop() if line else None
+        above = list(islice(rows, line))
+        header = above.pop()[1] if line else None
         listed = list(reading.columns)[: sheet.width] if header is None else _texts(header)
         hint = " If the sheet has no header, set `source.header: false`; see also `source.sheet`."
         places = names.locate(reading, listed, span.file, where, hint)
@@ -196,7 +196,11 @@ def read(reading: Reading, span: Span) -> Iterator[Raw]:
         texts = {at for at, name in names_at.items() if reading.columns[name].type == "string"}
         codes = {place: each for place, each in details.code_formats.items() if place[1] in texts}
         rows = map(_AsShown(sheet, line, codes), rows)
-        looks_cut = any(table_rows.is_like_a_row(_texts(cells), len(listed)) for cells in above)
+        rejects: list[tuple[int, str | None, str]] = [
+            (at, None, table_rows.ABOVE_HEADER)
+            for at, cells in above
+            if table_rows.is_like_a_row(_texts(cells), len(listed))
+        ]
         # Whoever asks for some columns only (predict) owes an answer for every row.
         keep_empty = len(reading.wanted) < len(reading.columns)
         body = (row for row in rows if row[1] != header and (keep_empty or not _is_empty(row[1])))
@@ -204,7 +208,7 @@ def read(reading: Reading, span: Span) -> Iterator[Raw]:
         held = list(islice(body, size))
         while held:
             raw, (last, cells) = _raw(held, places, reading), held[-1]
-            raw.warnings = [table_rows.ROWS_ABOVE] * looks_cut
+            raw.rejects, rejects = rejects, []
             if not (held := list(islice(body, size))) and table_rows.is_totals(_texts(cells), last):
                 raw.rejects.append((last, None, table_rows.TOTALS))
             yield raw

@@ -4,10 +4,7 @@ import re
 from collections.abc import Sequence
 
 TOTALS = "the last row is a row of totals"
-ROWS_ABOVE = (
-    "Lines above a file's header look like rows, but were skipped as titles. If they are data, "
-    "move the header to the top."
-)
+ABOVE_HEADER = "the line is above the header, but looks like a row; move the header to the top"
 _TOTALS = re.compile(r'"?(?:(?:grand )?totals?|sum|summe|gesamt|totaal|totale):?"?', re.IGNORECASE)
 _WORD, _DIGIT = re.compile(r"[A-Za-z]{2}"), re.compile(r"\d")
 

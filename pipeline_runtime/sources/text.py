@@ -84,7 +84,6 @@ class TextFile:
 
     def __init__(self, file: InputFile, encoding: str | None) -> None:
         self.file = file
-        self.warnings: set[str] = set()
         self._head = streams.head(file, HEAD_BYTES)
         mark, marked = marked_encoding(self._head)
         self._mark, self._is_assumed = len(mark), not (marked or encoding)

@@ -74,9 +74,11 @@ def test_lines_stay_right_through_a_large_untidy_block(read_text):
     assert list(result.reasons) == list(range(5, 240_002, 4))
 
 
-def test_rows_above_the_header_are_not_skipped_in_silence(read_text):
-    assert "look like rows" in read_text("Oslo,1,2\n" + CLEAN, COLUMNS).warnings.pop()
-    assert not read_text(SAVED_AS["titles"], COLUMNS).warnings
+@pytest.mark.parametrize("piece_bytes", [9, 1 << 20])
+def test_rows_above_the_header_are_rejected_and_counted(read_text, piece_bytes):
+    result = read_text("Title\nOslo,1,2\n" + CLEAN, COLUMNS, piece_bytes=piece_bytes)
+    assert (result.rows, [each["line"] for each in result.rejects]) == (ROWS, [2])
+    assert "above the header" in result.reasons[2]
 
 
 def test_a_repeated_header_is_dropped_when_every_column_is_text(read_text):

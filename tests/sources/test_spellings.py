@@ -183,13 +183,14 @@ def test_backslash_escapes(read_text, dialect, piece_bytes):
     assert result.lines[2] == (3 if dialect == "postgresql" else 4)
 
 
-def test_escapes_that_the_spec_does_not_declare_are_refused_or_warned_of(read_text):
+def test_escapes_that_the_spec_does_not_declare_are_refused(read_text):
     columns = {"n": "int", "note": "string"}
     for note in NOTES[:2]:
         with pytest.raises(DataError, match=r"line 2: .*`source.escape`"):
             read_text(exported("redshift", ["a", note, "b"]), columns, header=False)
     text = exported("postgresql", NOTES[:3])
-    assert "`source.escape`" in read_text(text, columns, header=False).warnings.pop()
+    with pytest.raises(DataError, match=r"look like escapes.*`source.escape`"):
+        read_text(text, columns, header=False)
     assert not read_text(text, columns, header=False, escape="none").warnings
     paths = read_text("note,n\nC:\\dir\\,1\nshort\nD:\\new,2\n", columns)
     assert (paths.column("note"), paths.warnings) == (["C:\\dir\\", "D:\\new"], set())

@@ -84,3 +84,12 @@ def test_formulas_that_were_never_calculated_are_refused(read_text):
         assert read(data, "a") == [1, 2]
     assert read(formulas(0, 1), "a", "b") == [0, 1]
     assert read(saved_by_excel, "a", "b") == [0, 0]
+
+
+def test_a_row_above_the_header_is_rejected_and_counted(read_text):
+    def fill(sheet, _):
+        sheet.write_row("A1", [1, 2, 3])
+        sheet.write_row("A3", [4, 5, 6])
+
+    result = read_text(workbook(fill, (1, 0)), {"a": "int", "b": "int"}, "a.xlsx")
+    assert (result.rows, list(result.reasons)) == ([{"a": 4, "b": 5}], [1])

@@ -18,15 +18,15 @@ from pipeline_runtime.sources.text import TextFile, count_lines, last_line_end
 from pipeline_runtime.sources.values.outcome import mask, whole
 
 FIX = "Set `source.escape` to `backslash` if they are escapes, or to `none` if they are text."
-DOUBTFUL = f"Cells have backslashes that look like escapes, and were kept as they are. {FIX}"
 _PAIR = re.compile(rb"\\(.)", re.DOTALL)
 _LETTERS = {b"n": b"\n", b"r": b"\r", b"t": b"\t", b"b": b"\b", b"f": b"\f", b"0": b"\0"}
 _NOT_A_NULL = re.compile(rb"\\(?!N)")
 _QUOTED = re.compile(rb'"(?:[^"\\]++|\\.)*+"', re.DOTALL)
+_PLAINLY_QUOTED = re.compile(rb'"[^"]*+"')
 
 
 class UndeclaredEscapes(DataError):
-    """The file's rows fit its header only if backslashes are escapes."""
+    """The file seems to use backslashes as escapes, and the spec does not say."""
 
 
 def _masked(data: bytes) -> bytes:
@@ -61,13 +61,15 @@ def unescaped(column: Any) -> Any:
     return pc.replace_with_mask(column, chosen, pa.array(plain, pa.binary()).cast(column.type))
 
 
-def are_doubtful(data: bytes, delimiter: str) -> bool:
-    r"""Whether cells without quotes have backslashes, and each is a usual escape, as in \\."""
-    if not _NOT_A_NULL.search(data):
-        return False
-    found = set(_PAIR.findall(_QUOTED.sub(b"", data))) - {b"N"}
+def refuse_if_doubtful(data: bytes, delimiter: str, name: str, line: int) -> None:
+    r"""Refuse cells without quotes whose every backslash is a usual escape, as in \\."""
+    if not (first := _NOT_A_NULL.search(data)):
+        return
+    found = set(_PAIR.findall(_PLAINLY_QUOTED.sub(b"", data))) - {b"N"}
     usual = {b"\\", b"n", b"r", b"t"} if delimiter == "\t" else {b"\\"}
-    return bool(found) and found <= usual
+    if found and found <= usual:
+        line += count_lines(data[: first.start()])
+        raise UndeclaredEscapes(f"{name}, line {line}: backslashes look like escapes. {FIX}")
 
 
 @functools.lru_cache(256)

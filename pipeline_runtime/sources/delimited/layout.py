@@ -41,6 +41,7 @@ class Layout:
     start: int = 0  # of the first row
     line: int = 1
     header: bytes = b""
+    rows_above: tuple[int, ...] = ()  # the lines above the header that are no titles
 
 
 def record_at(text: TextFile, head: bytes, start: int, delimiter: str) -> Record:
@@ -140,10 +141,11 @@ def _with_header(reading: Reading, text: TextFile, head: bytes) -> Layout:
     hint = f" The header is not valid text. {ENCODING_FIX}" if is_garbled else _HINT
     places = names.locate(reading, record.cells, text.file, f", line {line}", hint)
     width = len(record.cells)
-    for above in takewhile(lambda start: start < record.start, line_starts(head)):
-        cells = record_at(text, head, above, delimiter).cells
-        if table_rows.is_like_a_row(cells, width):
-            text.warnings.add(table_rows.ROWS_ABOVE)
+    rows_above = tuple(
+        count_lines(head[:above]) + 1
+        for above in takewhile(lambda start: start < record.start, line_starts(head))
+        if table_rows.is_like_a_row(record_at(text, head, above, delimiter).cells, width)
+    )
     if not record.cells[-1].strip() and not _next_is_as_wide(text, head, record, delimiter):
         width = max(at + 1 for at, cell in enumerate(record.cells) if cell.strip() or at == 0)
     start = _LINE_END.match(head, record.end).end()  # type: ignore[union-attr]
@@ -155,6 +157,7 @@ def _with_header(reading: Reading, text: TextFile, head: bytes) -> Layout:
         start,
         count_lines(head[:start]) + 1,
         text.utf8(head[record.start : record.end]),
+        rows_above,
     )
 
 

@@ -114,20 +114,19 @@ class _Parser:
         return self._layout.header in data or pc.any(pc.is_in(first, names)).as_py()
 
     def parse(self, data: bytes, line: int) -> Raw:
-        if self._has_escapes(data):
+        if has_escaped_quotes := self._has_escapes(data):
             data = backslashes.doubled(data, self.quoting.delimiter)
         is_ascii = data.isascii()
         if not is_ascii:
             data = self._text.utf8(data)
-        warnings = sorted(self._text.warnings)
         if self._escape == "backslash":
             data = escapes.quoted(data, self._layout.delimiter)
-        elif not self._escape and b"\\" in data:
-            warnings += [escapes.DOUBTFUL] * escapes.are_doubtful(data, self._layout.delimiter)
+        elif not (self._escape or has_escaped_quotes) and b"\\" in data:
+            escapes.refuse_if_doubtful(data, self._layout.delimiter, self._text.file.name, line)
         text = pa.string() if is_ascii or is_utf8(data) else pa.binary()
         trims = self._reading.source.trim and _has_padding(data, self.quoting, is_ascii)
         count = count_lines(data) + (not data.endswith((b"\n", b"\r")))
-        raw = Raw({}, numbered(line, count), [], warnings, self._layout.dots, self._is_uniform)
+        raw = Raw({}, numbered(line, count), [], [], self._layout.dots, self._is_uniform)
         raw.has_lookalikes = not is_ascii and has_lookalikes(data)
         table = self._table(data, text)
         if table is None or not self._is_tidy(data, table, count, trims):
@@ -142,6 +141,8 @@ class _Parser:
                 table = self._table(b"\n" + tidied.data, text)
             if table is None or table.num_rows != len(raw.lines):
                 raise DataError(f"{name}, from line {line}: not CSV text. Check `source.format`.")
+        if line == self._layout.line:
+            raw.rejects += [(at, None, table_rows.ABOVE_HEADER) for at in self._layout.rows_above]
         for name, key in self._keys.items():
             column = table.column(key)
             is_text = column.type == text

@@ -263,7 +263,7 @@ def read(reading: Reading, span: Span) -> Iterator[Raw]:
     for data, line in _chunks(text, span):
         is_odd = _has_lookalikes(data)
         for raw in parser.parse(data, line):
-            raw.warnings, raw.has_lookalikes = sorted(text.warnings), is_odd
+            raw.has_lookalikes = is_odd
             yield raw
 
 

@@ -34,8 +34,11 @@ def spelling_of(tokens: Any) -> Spelling:
         return found[0].as_py() if len(found) == 1 else None
 
     has_ints, has_floats = (bool(matches(tokens, each).any()) for each in (_AS_INT, AS_FLOAT))
-    numbers = None if has_ints == has_floats else "int" if has_ints else "float"
-    return Spelling(true=only_one("true"), false=only_one("false"), whole_numbers=numbers)
+    return Spelling(
+        true=only_one("true"),
+        false=only_one("false"),
+        whole_numbers=None if has_ints == has_floats else "int" if has_ints else "float",
+    )
 
 
 def respelled(text: Any, spelling: Spelling) -> Any:
