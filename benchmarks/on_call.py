@@ -121,8 +121,9 @@ def faults(folder: Path, every: int, inbox: Inbox, children: Children) -> None:
     print(f"other alerts: {len(told) - sum(map(len, found.values()))}")
     for date in found["a slow drift"][:1]:
         print(f"The drift was caught at {_drift_on(date)} minutes.")
-    if any(len(dates) != 1 for dates in found.values()):
-        sys.exit("Each fault should give one alert.")
+    drift = found.pop("a slow drift")
+    if len(drift) not in (1, 2) or any(len(dates) != 1 for dates in found.values()):
+        sys.exit("Each fault should give one alert. The drift may also give one for its decline.")
 
 
 def year(folder: Path, every: int, inbox: Inbox, children: Children) -> None:

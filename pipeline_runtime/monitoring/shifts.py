@@ -76,13 +76,18 @@ Measuring = Callable[[str, ColumnSummary, ColumnSummary], Shift | None]
 _MEASURES: tuple[Measuring, ...] = (_of_distance, _of_value, _of_missing)
 
 
-def _chance(name: str, days: Sequence[ColumnSummary], measuring: Measuring) -> float:
+def _chance(
+    name: str, days: Sequence[ColumnSummary], measuring: Measuring, has_shifted: bool
+) -> float:
+    """A column that `has_shifted` is not excused by a few training days with the same fault."""
     steps = []
     for one, other in itertools.pairwise(days[-_DAYS_COMPARED:]):
         both_ways = (measuring(name, one, other), measuring(name, other, one))
         steps.append(max((each.change for each in both_ways if each), default=0.0))
     steps.sort()
-    if len(steps) >= _STEPS_TO_TRIM:
+    if has_shifted:
+        del steps[(len(steps) + 1) // 2 :]
+    elif len(steps) >= _STEPS_TO_TRIM:
         steps.pop()
     return max(steps, default=0.0)
 
@@ -90,7 +95,6 @@ def _chance(name: str, days: Sequence[ColumnSummary], measuring: Measuring) -> f
 def _shift_of(
     name: str, days: Sequence[ColumnSummary], own: ColumnSummary, *, has_shifted: bool
 ) -> Shift | None:
-    """A column that `has_shifted` is not excused by training days that hold the same fault."""
     usual = ColumnSummary.merge(days)
     for measuring in _MEASURES:
         found = measuring(name, usual, own)
@@ -101,7 +105,7 @@ def _shift_of(
         error = math.sqrt(share * (1 - share) / max(counted, 1))
         least = max(_LEAST_CHANGE[found.measure], _STANDARD_ERRORS * error)
         if found.change >= least and (
-            has_shifted or found.change >= _BEYOND_CHANCE * _chance(name, days, measuring)
+            found.change >= _BEYOND_CHANCE * _chance(name, days, measuring, has_shifted)
         ):
             return found
     return None

@@ -22,9 +22,11 @@ _FINDINGS = (
 )
 _PHRASES = (
     # Of failures. Only the spec and the names of files go into the first.
-    r"\ANo data for [^\n]*",
+    r"\ANo data(?::| for) [^\n]*",
     rf"The data of {_DATE} failed its checks",
-    rf"The volume is {_NUMBER} rows, {_NUMBER} of the {_NUMBER} that are usual",
+    rf"The volume is {_NUMBER} rows, {_NUMBER} of the "
+    rf"(?:{_NUMBER} that are usual|earlier {_NUMBER})",
+    rf"The rows are those of {_DATE}, delivered again",
     rf"(?:Partition {_DATE}: )?{_NUMBER} of (?:the )?{_NUMBER} rows (?:to score )?were rejected",
     r"(?:A worker|The \w+) process was killed; the usual cause is a lack of memory",
     r"The \w+ task (?:failed|was stopped before it ended)\. See its log in Airflow",
@@ -59,7 +61,7 @@ def _of_names(spec: Spec) -> list[str]:
     return [
         rf"(?:Column|The label) {name}(?: (?:{'|'.join(_FINDINGS)}))?",
         rf"(?<=, )column '?{name}'?(?=: )",
-        rf"The table {name}(?: is stale| matches {_NUMBER} of the rows| failed its checks)?",
+        rf"The table {name}(?: of {_DATE})?(?: is stale| matches {_NUMBER} of the rows)?",
         rf"It (?:takes new inputs:|no longer takes|now takes) {name}(?:, {name})*",
     ]
 

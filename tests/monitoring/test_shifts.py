@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from pipeline_runtime.monitoring import shifts
+from pipeline_runtime.monitoring.input_checks import InputCheck, Shift
 from pipeline_runtime.spec import load_spec
 from pipeline_runtime.status.state import State
 from pipeline_runtime.summaries.columns import Categories, ColumnSummary
@@ -58,6 +59,15 @@ def test_columns_that_jump_from_day_to_day_by_nature_are_not_reported():
     assert found(weather, numbers([30.0] * ROWS)) == []
     promotions = [tokens(on=ROWS) if n == 12 else tokens(off=ROWS) for n in range(25)]
     assert found(promotions, tokens(on=ROWS)) == []
+
+
+def test_a_spell_outlasts_a_few_bad_training_days_but_not_a_column_that_always_jumps():
+    shift = Shift(column="x", measure="distance", share=1)
+    last = InputCheck(date=dt.date(2024, 6, 1), model="", inputs="", shifts=[shift])
+    flickering = [numbers([9.0 if n in (20, 22) else 1.0] * ROWS) for n in range(25)]
+    weather = [numbers([float(n)] * ROWS) for n in range(25)]
+    assert list(shifts.find(flickering, numbers([9.0] * ROWS), ["x"], last))
+    assert not list(shifts.find(weather, numbers([30.0] * ROWS), ["x"], last))
 
 
 def test_an_older_models_32_bit_values_are_the_same_values():

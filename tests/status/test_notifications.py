@@ -75,6 +75,7 @@ def test_a_backfill_whose_every_date_failed_is_a_failure(tmp_path, inbox):
 @pytest.mark.parametrize(
     ("status", "reason", "told"),
     [
+        ("failed", "The rows are those of 2024-06-29, delivered again.", "delivered again."),
         ("failed", f"ValueError: could not convert {RAW}", "The report has the whole message"),
         (
             "held",
