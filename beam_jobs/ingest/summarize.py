@@ -100,7 +100,7 @@ def _describe_file(
     small |= {"late": late, "early": early, "split": split.model_dump_json()}
     if paths[0] == place.first_file:
         small["grouped_by"] = torn_groups(table, split, recipe.label)
-    large = {"parts": described, "rejects": rejects}
+    large: dict[str, Any] = {"parts": described, "rejects": rejects}
     if recipe.dating is not None and table.num_rows:
         large["sample"] = RowSample.of(table, recipe.dating).to_json()
     if recipe.compares_files:
