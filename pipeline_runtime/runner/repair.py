@@ -9,8 +9,11 @@ from pipeline_runtime.artifacts.export import EXPORT
 from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.artifacts.records import RECORDS
 from pipeline_runtime.artifacts.table import KINDS
+from pipeline_runtime.errors import DataError
 from pipeline_runtime.registry import exports
 from pipeline_runtime.runs.run import Run
+from pipeline_runtime.sources.connectors import connect
+from pipeline_runtime.spec.reading import Reading
 from pipeline_runtime.steps import train
 from pipeline_runtime.steps.table import steps_of
 from pipeline_runtime.store import files
@@ -63,6 +66,19 @@ def _discard(run: Run, work: Work, damage: list[Fault], also: Iterable[Work] = (
         run.reporter.warn(f"{damage[0]}, so its {work.kind} artifact is made again.")
 
 
+def _require_raw_data(run: Run, work: Work, damage: list[Fault]) -> None:
+    """To discard the rows of an expired day would drop it from history."""
+    for each in (*run.plan.ingests, *run.plan.tables):
+        partition = each.partition
+        if each.rows == work and partition.date and not partition.stored:
+            source = connect(Reading.of_partition(run.spec, partition.table))
+            if not source.partitions([partition.date]):
+                raise DataError(
+                    f"Partition {partition.key}: its raw data has expired, and {damage[0]}. "
+                    "Restore either, or list the day in `source.exclude`."
+                )
+
+
 def _repair_data(run: Run) -> None:
     store, plan = run.store, run.plan
     works = list({w.fingerprint: w for w in plan.works if w.kind not in _SERVED}.values())
@@ -74,6 +90,7 @@ def _repair_data(run: Run) -> None:
         summaries.setdefault(each.rows.fingerprint, []).extend(each.works[1:])
     for work, damage in zip(works, found, strict=True):
         if damage:
+            _require_raw_data(run, work, damage)
             _discard(run, work, damage, summaries.get(work.fingerprint, ()))
     # A dataset lists the files of one attempt at its records.
     if dataset := store.find(DATASET, plan.dataset.fingerprint):

@@ -133,5 +133,8 @@ def test_a_damaged_only_copy_is_named(night, tmp_path):
     (rows,) = (each for each in store.artifacts(ROWS) if each.recipe.partition == str(DAYS[0]))
     with open(rows.path(rows.facts.row_files[0].name), "ab") as file:
         file.write(b"?")
-    with pytest.raises(DataError, match=r"has expired, and .*`source.exclude`"):
-        night(columns=COLUMNS | {"coupon": "int"})
+    for columns in (COLUMNS, COLUMNS, COLUMNS | {"coupon": "int"}):
+        with pytest.raises(DataError, match=r"has expired, and .*`source.exclude`"):
+            night(columns=columns)
+    source = {"path": "data/{date}.csv", "exclude": [str(DAYS[0])]}
+    assert night(source=source)["spend_count_30d"] == 7
