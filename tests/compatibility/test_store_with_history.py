@@ -34,6 +34,14 @@ def test_status_has_the_freeze_the_nights_and_the_monitoring(with_history):
     assert "sale week" in page and before["live"]["id"] in page
 
 
+def test_with_a_schedule_its_lookups_are_stale_however_old_its_weights_may_be(with_history):
+    spec = with_history.folder / SPEC
+    text = spec.read_text().replace("gate: {", "gate: {max_age: 36500d, ")
+    spec.write_text(f"{text}schedule: '@daily'\n")
+    (stale,) = (e for e in with_history.json("status", SPEC)["attention"] if e["kind"] == "stale")
+    assert "lookups are stale" in stale["title"] and "history of 2024-06-08" in stale["cause"]
+
+
 @pytest.mark.slow
 def test_rows_of_the_day_after_the_lookups_score_as_before(with_history):
     with_history.expect(with_history.scores(SPEC), with_history.printed["scores"])

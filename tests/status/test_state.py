@@ -6,9 +6,13 @@ import os
 
 import pytest
 
+from pipeline_runtime.artifacts.judgement import JUDGEMENT, Comparison, Judgement, JudgementRecipe
 from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.monitoring import days
+from pipeline_runtime.monitoring.days import Decline
 from pipeline_runtime.orchestration import backfills
 from pipeline_runtime.orchestration.nights import neighbours
+from pipeline_runtime.registry.entries import Verdict, record_verdict
 from pipeline_runtime.registry.freeze import set_frozen
 from pipeline_runtime.report import dashboard
 from pipeline_runtime.runs.record import RunRecord
@@ -19,7 +23,7 @@ from pipeline_runtime.status.alerts import Alert, Backfilled
 from pipeline_runtime.status.state import State
 from pipeline_runtime.store import files
 from pipeline_runtime.store.leases import Lease
-from tests.support.history import LAST, night, write_history
+from tests.support.history import LAST, monitored, night, write_history
 from tests.support.inbox import Inbox
 from tests.support.pipelines import headrace, write_spec
 
@@ -91,6 +95,22 @@ def test_nights_that_find_the_data_unchanged_keep_a_scheduled_model_fresh(tmp_pa
     write_history(spec, 1)
     same = night(LAST + 9 * DAY, model=night(LAST).model)
     assert state(spec, same, now=NOW + 9 * DAY).attention() == []
+
+
+@pytest.mark.parametrize(("new_loss", "is_open"), [(0.54, True), (0.40, False)])
+def test_a_publish_ends_a_decline_only_if_it_wins_the_loss_back(spec, new_loss, is_open):
+    write_history(spec, 2)
+    store, old, new = spec.open_store(), night(LAST - DAY).model, night(LAST).model
+    decline = Decline(since=LAST, words="It fell.", lost=0.3)
+    days.write(store, monitored(LAST, 0.1).model_copy(update={"model": old, "decline": decline}))
+    losses = {"candidate": {"log_loss": new_loss}, "live": {"log_loss": 0.55}}
+    both = Comparison(rows=900, candidate_loss=new_loss, live_loss=0.55, error=0.01, **losses)
+    work = JUDGEMENT.work(JudgementRecipe(model=new, live=old, slices=()))
+    store.draft(JUDGEMENT, work).commit([], Judgement(constant={"log_loss": 0.6}, comparison=both))
+    verdict = Verdict(status="published", reason="", judgement=work.fingerprint, against=old)
+    record_verdict(store, new, verdict)
+    titles = [each.title for each in state(spec).attention()]
+    assert titles == [f"Model {old[:12]} was degraded, since {LAST}"] * is_open
 
 
 def test_status_can_tell_of_nights_that_have_stopped(tmp_path, inbox):
