@@ -6,8 +6,6 @@ from urllib.parse import quote, urlsplit
 from airflow.sdk import BaseOperatorLink
 from airflow.sdk.configuration import conf
 
-from pipeline_runtime.runs.record import run_id_for
-
 URL_PREFIX = "/headrace"
 # The task and the XCom key that give a report's place in the store.
 REPORT_TASK, REPORT_KEY = "report", "report"
@@ -24,6 +22,8 @@ class ReportLink(BaseOperatorLink):
     name = "Report"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        from pipeline_runtime.runs.record import run_id_for  # parsing a DAG must not load Arrow
+
         return _address(ti_key, f"runs/{run_id_for(ti_key.run_id)}/report.html")
 
 

@@ -25,7 +25,8 @@ _PLAIN_PROPERTIES = re.compile(
 # Up to the last @, since a password that is not escaped may hold anything.
 _PASSWORD = re.compile(r"(://[^/:@]*:)(.+)(?=@[^@]*$)", re.DOTALL)
 _IN_COMMENT = re.compile(r"([\w.-]+)([\"']?\s*[:=]\s*)(?![\"']?\$\{|[{\[]|\S*:\s)(\S+)")
-_URL_IN_COMMENT = re.compile(r"\b(?!https?://|s3://|gs://)(\w+://)\S+")
+# All of a notification's URL is secret, and its scheme can be almost any.
+_URL_IN_COMMENT = re.compile(r"(?<![\w+])(?!https?:|s3:|gs:|postgres|mysql|sqlite)([\w+]+://)\S+")
 _ANCHOR = re.compile(r"(?:[&!]\S*\s+)*")
 
 
