@@ -18,7 +18,6 @@ from pipeline_runtime.sources import copies, patterns
 from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.sources.expired import ExpiredDays
 from pipeline_runtime.sources.memo import Memo
-from pipeline_runtime.sources.row_days import row_days
 from pipeline_runtime.sources.table_discovery import TableFinder
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.reading import Reading
@@ -56,8 +55,13 @@ class Finder:
         tables = (table.partitions(date, is_backfill=is_backfill) for table in self._tables)
         return [*own, *(each for found in tables for each in found)]
 
+    def _row_days(self, partition: Partition) -> list[dt.date]:
+        from pipeline_runtime.sources.row_days import row_days  # parsing a DAG loads no Arrow
+
+        return row_days(self._spec, partition, self._memo)
+
     def _with_newest_day(self, partition: Partition) -> Partition:
-        newest = max(row_days(self._spec, partition, self._memo), default=None)
+        newest = max(self._row_days(partition), default=None)
         return partition.model_copy(update={"newest_day": newest})
 
     def default_date(self, now: dt.datetime) -> dt.date:
@@ -69,7 +73,7 @@ class Finder:
             found = [*self._source.partitions([yesterday]).values(), *self._path_splits(yesterday)]
         except (HeadraceError, OSError):  # the run meets this too, and leaves a report of it
             return yesterday
-        days = (day for each in found for day in row_days(spec, each, self._memo))
+        days = (day for each in found for day in self._row_days(each))
         return max((day for day in days if day <= yesterday + reach.ONE_DAY), default=yesterday)
 
     def _expired_days(

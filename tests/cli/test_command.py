@@ -1,6 +1,7 @@
 """The command as a user meets it."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -46,7 +47,7 @@ def test_a_mistake_gives_a_message_and_a_status(tmp_path, arguments, status, mes
 def test_a_night_without_data_leaves_a_report(tmp_path):
     done = headrace("run", write_spec(tmp_path), "--date", "2024-06-04")
     report = Path(done.stderr.split("Report: ")[1].strip())
-    assert "No data for 2024-06-01 to 2024-06-04" in report.read_text()
+    assert "No data for 2024-06-01 to 2024-06-04" in re.sub(r"<[^>]*>", "", report.read_text())
 
 
 @pytest.fixture(scope="module")

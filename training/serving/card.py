@@ -43,7 +43,7 @@ class Card(Frozen):
     lookups_date: dt.date | None = None  # they are as of the midnight that ends this day
     lookups: str | None = None  # the artifact that they were filled from
     final_fit: bool = False  # if so, `metrics` are from before it trained on the held-out rows
-    # The columns that a request may leave out. None in an export of release 88aa9b2 or earlier.
+    # The columns that a request may leave out. None in an export of release 0.1.
     sometimes_missing: tuple[str, ...] | None = None
 
     @property
