@@ -8,18 +8,18 @@ from beam_jobs.execution.chain import Result, Task, run_tasks
 from beam_jobs.execution.graph_cache import load_once
 from pipeline_runtime.artifacts.partitions import UNDATED, Partition
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.jobs.commands import PredictOnBeam, Scored
-from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.sources.key_types import with_key_types
+from pipeline_runtime.runner.processes.commands import PredictOnBeam, Scored
+from pipeline_runtime.runner.processes.context import JobContext
+from pipeline_runtime.sources.parsing.key_types import with_key_types
 from pipeline_runtime.sources.pieces import Piece
 from pipeline_runtime.sources.reading import cut, for_files, input_files, read
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.read_options import Reading
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
-from training.serving.card import Card, model_id
-from training.serving.exported import open_export
-from training.serving.outputs import write_parquet
-from training.serving.scoring import Scorer, reading_for, source_days
+from training.export.card import Card, model_id
+from training.export.exported import open_export
+from training.scoring.outputs import write_parquet
+from training.scoring.scorer import Scorer, reading_for, source_days
 
 _DONE = "_SUCCESS"
 

@@ -1,6 +1,6 @@
 """The child process of the Beam steps."""
 
-from pipeline_runtime.jobs.child import serve
+from pipeline_runtime.runner.processes.child import serve
 
 # These are over a third of the start-up time of Beam, TensorFlow and TFT.
 _UNUSED = (

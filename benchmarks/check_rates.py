@@ -20,17 +20,17 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from benchmarks import daily_weather
-from pipeline_runtime import demo
+from pipeline_runtime.artifacts.column_summaries import TableSummary
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.summary import SUMMARY, RowCounts
-from pipeline_runtime.checks.compare import compare
-from pipeline_runtime.checks.day import Day
+from pipeline_runtime.cli import demo
+from pipeline_runtime.features.summaries.describe import describe_parts
+from pipeline_runtime.features.summaries.row_sample import RowSample
+from pipeline_runtime.monitoring.checks.compare import compare
+from pipeline_runtime.monitoring.checks.day import Day
 from pipeline_runtime.planning.ingests import plan_ingest
 from pipeline_runtime.planning.verdicts import FEWEST_DAYS
 from pipeline_runtime.spec import Spec, load_spec, parse_spec
-from pipeline_runtime.summaries.columns import TableSummary
-from pipeline_runtime.summaries.describe import describe_parts
-from pipeline_runtime.summaries.row_sample import RowSample
 
 RETAIL = """
 name: retail

@@ -24,15 +24,15 @@ import numpy as np
 import psutil
 
 from benchmarks.measuring import HEADRACE
-from pipeline_runtime.dates import parse_date
-from pipeline_runtime.jobs.children import Children
-from pipeline_runtime.jobs.context import Reporter
-from pipeline_runtime.registry import history, serving_folder
+from pipeline_runtime.artifacts.run_record import RunOptions, RunRecord, RunResult
+from pipeline_runtime.registry import releases, serving_folder
 from pipeline_runtime.runner.execute import execute
+from pipeline_runtime.runner.processes.children import Children
+from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.runner.start import start_run
-from pipeline_runtime.runs.record import RunOptions, RunRecord, RunResult
+from pipeline_runtime.runner.steps.table import STEPS, steps_of
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.steps.table import STEPS, steps_of
+from pipeline_runtime.spec.dates import parse_date
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
 from tests.support.audit import assert_whole
@@ -84,7 +84,7 @@ class Bench:
 
     def audit(self, store: Store) -> None:
         assert_whole(store)
-        assert history.latest(store), "there is no live model"
+        assert releases.latest(store), "there is no live model"
         self.audits += 1
 
     def expect_clean(self, store: Store, result: RunResult, until: str = "publish") -> None:
@@ -98,7 +98,7 @@ class Bench:
             np.testing.assert_allclose(found, expected, rtol=1e-6)
         if "publish" in done:
             assert (result.status, result.live) == ("published", result.model)
-            assert (len(history.changes(store)), serving_folder.versions(store)) == (2, [1, 2])
+            assert (len(releases.changes(store)), serving_folder.versions(store)) == (2, [1, 2])
 
     @contextlib.contextmanager
     def reading(self, store: Store) -> Iterator[None]:

@@ -20,7 +20,7 @@ import yaml
 
 from benchmarks.measuring import HEADRACE, Measure, measure
 from pipeline_runtime.artifacts.enriched import ENRICHED
-from pipeline_runtime.rows.tables import read_table
+from pipeline_runtime.artifacts.row_files import read_table
 from pipeline_runtime.spec import load_spec
 
 DAYS = [dt.date(2024, 5, 1) + dt.timedelta(days=n) for n in range(32)]

@@ -22,11 +22,11 @@ import yaml
 from benchmarks import click_logs
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.transform import TRANSFORM
+from pipeline_runtime.features.transform.vocabularies import read_tokens
 from pipeline_runtime.input_pipeline.datasets import Feed
-from pipeline_runtime.jobs.context import JobContext, Reporter
 from pipeline_runtime.planning.catalog import find_dataset
+from pipeline_runtime.runner.processes.context import JobContext, Reporter
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.transform.vocabularies import read_tokens
 from training.fit.profiling import rows_rate
 from training.fit.session import fit
 

@@ -23,16 +23,16 @@ from typing import get_args
 
 import yaml
 
-from pipeline_runtime.dates import days_between
-from pipeline_runtime.demo import lay_out
+from pipeline_runtime.artifacts.run_record import RunOptions
+from pipeline_runtime.cli.demo import lay_out
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.jobs.children import Children
-from pipeline_runtime.jobs.context import Reporter
-from pipeline_runtime.monitoring import days, input_checks
+from pipeline_runtime.monitoring.performance import days, input_checks
 from pipeline_runtime.runner.execute import execute
+from pipeline_runtime.runner.processes.children import Children
+from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.runner.start import start_run
-from pipeline_runtime.runs.record import RunOptions
 from pipeline_runtime.spec import Spec, load_spec
+from pipeline_runtime.spec.dates import days_between
 from pipeline_runtime.spec.notify import Event
 from tests.support.inbox import Inbox
 from tests.support.pipelines import headrace, write_spec

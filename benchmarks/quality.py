@@ -20,10 +20,10 @@ import numpy as np
 import pyarrow as pa
 import yaml
 
-from pipeline_runtime import demo
 from pipeline_runtime.artifacts.dataset import Dataset
-from pipeline_runtime.rows import labels
-from pipeline_runtime.rows.tables import read_split
+from pipeline_runtime.artifacts.row_files import read_split
+from pipeline_runtime.cli import demo
+from pipeline_runtime.objectives import labels
 from pipeline_runtime.spec import load_spec
 from pipeline_runtime.spec.split import SPLITS
 
@@ -62,7 +62,7 @@ def lightgbm_figure(spec_path: Path, model: str, seed: int, metric: str) -> floa
     """LightGBM's defaults with a slower rate and row sampling, cut where validation was best."""
     import lightgbm
 
-    from training.serving.exported import Exported
+    from training.export.exported import Exported
 
     spec, export = load_spec(spec_path), Exported(model)
     store = spec.open_store(spec_path.parent / "headrace-store")

@@ -17,9 +17,9 @@ import pyarrow.json
 import pyarrow.parquet as pq
 
 from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.sources.formats.tfrecord.examples import Examples
 from pipeline_runtime.sources.preview import json_lines
 from pipeline_runtime.sources.reading import Reading, cut, input_files, read
-from pipeline_runtime.sources.tfrecord.examples import Examples
 from pipeline_runtime.spec.source import Source
 from tests.sources.test_tfrecord import example
 from tests.support.pipelines import _example_class

@@ -32,7 +32,7 @@ import psutil
 import uvloop
 
 from benchmarks.measuring import HEADRACE
-from pipeline_runtime.registry import entries, history, promotion, serving_folder
+from pipeline_runtime.registry import entries, promotion, releases, serving_folder
 from pipeline_runtime.registry.live import live_model_path
 from pipeline_runtime.spec import load_spec
 
@@ -166,7 +166,7 @@ def switches(spec: Path, rows: Rows, size: float) -> None:
         scores[answer["model"], row].append(answer["predictions"][0]["probability"])
 
     def switch() -> None:
-        first = history.changes(store)[-1].live.model
+        first = releases.changes(store)[-1].live.model
         other = next(each.model for each in entries.every(store) if each.model != first)
         for number in range(count):
             if number % 2:

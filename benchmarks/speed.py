@@ -20,7 +20,7 @@ import yaml
 
 from benchmarks import click_logs
 from benchmarks.measuring import materialize, measure
-from pipeline_runtime.sources.discovery import find_partitions
+from pipeline_runtime.sources.discovery.partitions import find_partitions
 from pipeline_runtime.spec import load_spec
 
 RIVALS = {

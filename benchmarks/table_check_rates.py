@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from pipeline_runtime.jobs.children import Children
-from pipeline_runtime.runs.record import RunOptions
-from pipeline_runtime.sources.discovery import find_partitions
+from pipeline_runtime.artifacts.run_record import RunOptions
+from pipeline_runtime.runner.processes.children import Children
+from pipeline_runtime.runner.steps.side_run import checked_run
+from pipeline_runtime.sources.discovery.partitions import find_partitions
 from pipeline_runtime.spec import parse_spec
-from pipeline_runtime.steps.side_run import checked_run
 
 LAST = dt.date(2013, 12, 30)
 SPEC = """

@@ -9,7 +9,7 @@ from pipeline_runtime.version import __version__
 if TYPE_CHECKING:
     from pipeline_runtime.input_pipeline.load_dataset import load_dataset
     from pipeline_runtime.runner.run_pipeline import run_pipeline
-    from training.serving.model import load_model
+    from training.scoring.model import load_model
 
 __all__ = [
     "DataError",
@@ -24,7 +24,7 @@ __all__ = [
 # Loaded on first use, so that importing this package does not load TensorFlow.
 _MODULES = {
     "load_dataset": "pipeline_runtime.input_pipeline.load_dataset",
-    "load_model": "training.serving.model",
+    "load_model": "training.scoring.model",
     "run_pipeline": "pipeline_runtime.runner.run_pipeline",
 }
 

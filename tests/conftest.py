@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from pipeline_runtime.dates import parse_date
-from pipeline_runtime.jobs.children import Children
-from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.artifacts.run_record import RunOptions
+from pipeline_runtime.runner.processes.children import Children
+from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.runner.start import start_run
-from pipeline_runtime.runs.record import RunOptions
 from pipeline_runtime.spec import load_spec
+from pipeline_runtime.spec.dates import parse_date
 from tests.support.services import S3Server
 
 pytest_plugins = ["pytester", "tests.support.no_skips"]

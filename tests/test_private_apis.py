@@ -81,8 +81,8 @@ def test_keras():
 def test_tensorflow():
     import tensorflow as tf
 
-    from pipeline_runtime import cuda
     from pipeline_runtime.input_pipeline import tf_internals
+    from training import cuda
 
     ending, numbers = tf_internals.CancellationManager(), iter(tf.data.Dataset.range(2))
     assert tf_internals.cancellable_next(numbers, ending) == 0

@@ -13,10 +13,10 @@ import tensorflow as tf
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.model import GATED, MODEL, ModelFacts, plan_model
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.jobs.commands import Assist
-from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.jobs.tf_config import require_chief
-from pipeline_runtime.steps.train import Train
+from pipeline_runtime.runner.processes.commands import Assist
+from pipeline_runtime.runner.processes.context import JobContext
+from pipeline_runtime.runner.processes.tf_config import require_chief
+from pipeline_runtime.runner.steps.train import Train
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Outbox, StoredFile, checksum
 from pipeline_runtime.version import __version__

@@ -1,7 +1,7 @@
 """The child process that trains, or that runs exported models. It needs no Beam or TFT."""
 
-from pipeline_runtime import cuda
-from pipeline_runtime.jobs.child import serve
+from pipeline_runtime.runner.processes.child import serve
+from training import cuda
 
 if __name__ == "__main__":
     cuda.load_libraries()

@@ -13,16 +13,16 @@ from tensorflow_metadata.proto.v0 import schema_pb2
 from beam_jobs.ops import fit_op
 from beam_jobs.ops.fitting import Fit, Fitted
 from beam_jobs.ops.shared_table import SharedTable
+from pipeline_runtime.artifacts.column_summaries import TableSummary
+from pipeline_runtime.artifacts.tfrecords.precision import need_64_bits
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo, RawInput
 from pipeline_runtime.artifacts.transform import VocabularyFile
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.records.precision import need_64_bits
-from pipeline_runtime.records.schema import FeatureInfo, RawInput
+from pipeline_runtime.features.transform.tensors import missing_value
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.features import ListOp, Op
 from pipeline_runtime.spec.limits import ONE_HOT_IDS
 from pipeline_runtime.spec.pipeline import LABEL, MISSING_SUFFIX, WEIGHT
-from pipeline_runtime.summaries.columns import TableSummary
-from pipeline_runtime.transform.tensors import missing_value
 
 _PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 

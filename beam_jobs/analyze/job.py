@@ -21,16 +21,16 @@ from beam_jobs.analyze.built_ins import (
 from beam_jobs.analyze.missing_ints import require_masked
 from beam_jobs.analyze.vocabularies import build_vocabularies
 from beam_jobs.execution.chain import scratch
+from pipeline_runtime.artifacts.column_summaries import TableSummary, read_summary
 from pipeline_runtime.artifacts.summary import SUMMARY, SummaryArtifact
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo, LabelInfo, RawInput, Schema
 from pipeline_runtime.artifacts.transform import TRANSFORM, TransformFacts, VocabularyFile
-from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.objectives import OBJECTIVES
-from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, RawInput, Schema
+from pipeline_runtime.runner.processes.context import JobContext
+from pipeline_runtime.runner.steps.analyze import Analyze, CheckUserFunction
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.label import Label
-from pipeline_runtime.steps.analyze import Analyze, CheckUserFunction
 from pipeline_runtime.store import files
-from pipeline_runtime.summaries.columns import TableSummary, read_summary
 
 _VALUES_SHOWN = 10
 

@@ -8,9 +8,9 @@ import tensorflow as tf
 import tensorflow_transform as tft
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
+from pipeline_runtime.artifacts.column_summaries import TableSummary
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.summaries.columns import TableSummary
 
 _LEAST = -(2.0**63)
 _SUSPECT = _LEAST / 1e7  # the mean, where one row in ten million is missing

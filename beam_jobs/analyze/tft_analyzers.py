@@ -22,16 +22,16 @@ from beam_jobs.analyze.built_ins import BuiltIns, raw_metadata, type_specs
 from beam_jobs.analyze.user_function import UserFunction
 from beam_jobs.execution.runners import Runner
 from pipeline_runtime.artifacts.analyzer_cache import ANALYZER_CACHE, AnalyzerCacheRecipe
+from pipeline_runtime.artifacts.row_files import column, plain, read_parts, read_rows, row_files
 from pipeline_runtime.artifacts.summary import SummaryArtifact
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo, RawInput
+from pipeline_runtime.features.transform.tensors import missing_value
 from pipeline_runtime.frozen import Frozen
-from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.records.schema import FeatureInfo, RawInput
-from pipeline_runtime.rows.tables import column, plain, read_parts, read_rows, row_files
+from pipeline_runtime.runner.processes.context import JobContext
+from pipeline_runtime.spec.user_code import code_digests
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document, read_document
 from pipeline_runtime.store.fingerprint import Work
-from pipeline_runtime.transform.tensors import missing_value
-from pipeline_runtime.user_code import code_digests
 
 _TYPES = {
     "float32": pa.float32(),

@@ -9,12 +9,12 @@ import tensorflow_transform as tft
 from beam_jobs.analyze import tft_internals
 from beam_jobs.analyze.built_ins import feature_keys, graph_keys, type_specs
 from beam_jobs.execution.runners import Runner
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo, RawInput
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.records.schema import FeatureInfo, RawInput
+from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.pipeline import LABEL, MISSING_SUFFIX, WEIGHT
-from pipeline_runtime.user_code import describe_failure, load_function
+from pipeline_runtime.spec.user_code import describe_failure, load_function
 
 _PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 _RANDOM_OPS = {"RandomUniform", "RandomUniformInt", "RandomStandardNormal", "RandomShuffle"} | {

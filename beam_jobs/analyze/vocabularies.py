@@ -19,12 +19,12 @@ import pyarrow.compute as pc
 from beam_jobs.encoding.framing import frame
 from beam_jobs.execution.chain import Result, Task, run_tasks, unique
 from beam_jobs.ingest import token_counts
+from pipeline_runtime.artifacts.row_files import column
+from pipeline_runtime.artifacts.row_hashes import hash_values
 from pipeline_runtime.artifacts.summary import SummaryArtifact
 from pipeline_runtime.artifacts.transform import VocabularyFile
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.rows.hashing import hash_values
-from pipeline_runtime.rows.tables import column
+from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.spec.features import Vocabulary
 from pipeline_runtime.store import files
 

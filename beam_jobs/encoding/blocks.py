@@ -1,4 +1,4 @@
-"""Writes `layout: blocks`. The format is described in `pipeline_runtime.records.block_layout`."""
+"""Encodes `layout: blocks`. `artifacts/tfrecords/block_layout.py` describes that layout."""
 
 from collections.abc import Mapping
 
@@ -6,9 +6,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pipeline_runtime.artifacts.tfrecords.block_layout import (
+    FIXED_KEY,
+    WORD,
+    Field,
+    groups,
+    record_fields,
+)
+from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.records.block_layout import FIXED_KEY, WORD, Field, groups, record_fields
-from pipeline_runtime.records.schema import Schema
 
 # Large enough to spread the cost of a record thin, and small enough to decode in the CPU's cache.
 _TARGET_BYTES = 1 << 20

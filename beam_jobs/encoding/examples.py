@@ -14,7 +14,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from beam_jobs.encoding import framing
-from pipeline_runtime.records.row_layout import BYTES, FLOATS, INTS, Layout, template_of, varint
+from pipeline_runtime.artifacts.tfrecords.row_layout import (
+    BYTES,
+    FLOATS,
+    INTS,
+    Layout,
+    template_of,
+    varint,
+)
 
 _BATCH_BYTES = 1 << 20  # stays in the CPU's cache
 # Outside these bounds, tables cost more than a call to the CRC library per record.

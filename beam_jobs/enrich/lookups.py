@@ -15,15 +15,15 @@ from pipeline_runtime.artifacts.lookups import (
     LookupsFacts,
     LookupsRecipe,
 )
-from pipeline_runtime.enrichment.keys import day_number
-from pipeline_runtime.enrichment.stored import joiner_for, read_states
-from pipeline_runtime.enrichment.windows import Windows
+from pipeline_runtime.artifacts.row_files import write_table
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.planning.reach import ONE_DAY
-from pipeline_runtime.rows.tables import write_table
+from pipeline_runtime.features.history.windows import Windows
+from pipeline_runtime.features.keys import day_number
+from pipeline_runtime.features.stored import joiner_for, read_states
+from pipeline_runtime.planning.point_in_time import ONE_DAY
+from pipeline_runtime.runner.processes.context import JobContext
+from pipeline_runtime.runner.steps.enrich import MakeLookups
 from pipeline_runtime.spec.enrichment import Lookup
-from pipeline_runtime.steps.enrich import MakeLookups
 from pipeline_runtime.store.store import Outbox, Store, StoredFile
 
 _ENTRIES_PER_TASK = 2_500_000

@@ -8,6 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beam_jobs.execution.chain import Result, Task, run_tasks
+from pipeline_runtime.artifacts.column_summaries import COMMON_SHARE
+from pipeline_runtime.artifacts.row_files import column, plain_table
+from pipeline_runtime.artifacts.row_hashes import hash_rows, hash_values
 from pipeline_runtime.artifacts.rows import ROWS
 from pipeline_runtime.artifacts.table_profile import (
     TABLE_PROFILE,
@@ -15,15 +18,12 @@ from pipeline_runtime.artifacts.table_profile import (
     ProfileRecipe,
     TableProfile,
 )
-from pipeline_runtime.enrichment.keys import NO_DAY, day_of, hash_keys, local_days
-from pipeline_runtime.enrichment.stored import typed_rows
-from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.rows.hashing import hash_rows, hash_values
-from pipeline_runtime.rows.tables import column, plain_table
-from pipeline_runtime.steps.enrich import ProfileTables
+from pipeline_runtime.features.keys import NO_DAY, day_of, hash_keys, local_days
+from pipeline_runtime.features.stored import typed_rows
+from pipeline_runtime.runner.processes.context import JobContext
+from pipeline_runtime.runner.steps.enrich import ProfileTables
 from pipeline_runtime.store.documents import as_json
 from pipeline_runtime.store.store import Store
-from pipeline_runtime.summaries.columns import COMMON_SHARE
 
 
 def _of_column(values: pa.Array) -> ColumnProfile:

@@ -12,15 +12,15 @@ import pyarrow as pa
 
 from beam_jobs.execution.chain import Result, Task, run_tasks, unique
 from pipeline_runtime.artifacts.enriched import ENRICHED, EnrichedFacts, EnrichedRecipe, LabelCount
+from pipeline_runtime.artifacts.row_files import column, read_table, write_table
 from pipeline_runtime.artifacts.rows import ROWS
-from pipeline_runtime.enrichment.enrich import Rows, enrich
-from pipeline_runtime.enrichment.keys import NO_DAY, day_number, day_of, row_days
-from pipeline_runtime.enrichment.stored import joiner_for, read_states
-from pipeline_runtime.expressions.evaluate import evaluate
-from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.rows.labels import Mask, mask
-from pipeline_runtime.rows.tables import column, read_table, write_table
-from pipeline_runtime.steps.enrich import Enrich
+from pipeline_runtime.features.enrich import Rows, enrich
+from pipeline_runtime.features.keys import NO_DAY, day_number, day_of, row_days
+from pipeline_runtime.features.stored import joiner_for, read_states
+from pipeline_runtime.objectives.labels import Mask, mask
+from pipeline_runtime.runner.processes.context import JobContext
+from pipeline_runtime.runner.steps.enrich import Enrich
+from pipeline_runtime.spec.expressions.evaluate import evaluate
 from pipeline_runtime.store.store import Outbox, Store, StoredFile
 
 # Neighbouring days share a task, and so the merging of their history, within these.

@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from beam_jobs.execution.chain import Result, Task, run_tasks, unique
 from pipeline_runtime.artifacts.history_state import HISTORY_STATE, StateFacts, StateRecipe
+from pipeline_runtime.artifacts.row_files import read_table, write_table
 from pipeline_runtime.artifacts.rows import ROWS, RowFile
-from pipeline_runtime.enrichment.states import events, state_of
-from pipeline_runtime.enrichment.stored import joiner_for
-from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.rows.tables import read_table, write_table
-from pipeline_runtime.steps.enrich import MakeStates
+from pipeline_runtime.features.history.states import events, state_of
+from pipeline_runtime.features.stored import joiner_for
+from pipeline_runtime.runner.processes.context import JobContext
+from pipeline_runtime.runner.steps.enrich import MakeStates
 from pipeline_runtime.store.store import Outbox, Store, StoredFile
 
 _ROWS_PER_TASK = 2_000_000

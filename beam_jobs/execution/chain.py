@@ -22,8 +22,8 @@ from beam_jobs.execution.allocator import reuse_freed_memory
 from beam_jobs.execution.forks import Forked
 from beam_jobs.execution.runners import Runner
 from pipeline_runtime.errors import HeadraceError, error_for
-from pipeline_runtime.jobs.cancellation import cancellable
-from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.runner.processes.cancellation import cancellable
+from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.store import files
 
 # A key, and a JSON value.

@@ -15,7 +15,7 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from beam_jobs.execution import shipping, worker_secrets
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.store import files
 
 # In full, since Beam would take `DirectRunner` to mean Prism, and try to download that.

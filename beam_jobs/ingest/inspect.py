@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 from beam_jobs.execution.forks import spread
 from beam_jobs.execution.runners import cores
-from pipeline_runtime.checks.inspection import Inspector
-from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.monitoring.checks.inspection import Inspector
+from pipeline_runtime.runner.processes.context import JobContext
+from pipeline_runtime.runner.steps.check import DayToCheck, InspectDays
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.steps.check import DayToCheck, InspectDays
 from pipeline_runtime.store.store import Store
 
 # A stretch first reads the summaries of the days before it, so it should not be short.

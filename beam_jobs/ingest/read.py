@@ -11,13 +11,13 @@ import pyarrow as pa
 from beam_jobs.execution.chain import Result, Task, are_enough, commit_each, run_tasks, unique
 from beam_jobs.execution.forks import spread
 from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.artifacts.row_files import FILE, LINE, column, write_table
 from pipeline_runtime.artifacts.rows import FIRST_REJECTS, ROWS, RowFile, RowsFacts, RowsRecipe
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.rows.tables import FILE, LINE, column, write_table
+from pipeline_runtime.runner.processes.context import JobContext
+from pipeline_runtime.runner.steps.ingest import ReadRows
 from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.sources.reading import PIECE_BYTES, Batch, Piece, Reading, cut, read
-from pipeline_runtime.steps.ingest import ReadRows
 from pipeline_runtime.store.store import Draft, Outbox, StoredFile
 
 _REJECT_BYTES = 300

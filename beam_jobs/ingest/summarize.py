@@ -14,6 +14,8 @@ import pyarrow.compute as pc
 from beam_jobs.execution.chain import Result, Task, are_enough, commit_each, run_tasks, scratch
 from beam_jobs.ingest import token_counts
 from beam_jobs.ingest.read import reject_lines
+from pipeline_runtime.artifacts.column_summaries import FILE, TableSummary
+from pipeline_runtime.artifacts.row_files import PARTS, SAMPLED_OUT, column, read_rows, row_paths
 from pipeline_runtime.artifacts.rows import FIRST_REJECTS, ROWS, RowsArtifact
 from pipeline_runtime.artifacts.summary import (
     REJECTS,
@@ -22,27 +24,24 @@ from pipeline_runtime.artifacts.summary import (
     SummaryFacts,
     SummaryRecipe,
 )
-from pipeline_runtime.dates import day_bounds
-from pipeline_runtime.enrichment.keys import day_number, day_of, row_days
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.rows.latest import with_starts
-from pipeline_runtime.rows.splits import assign_parts, split_for, torn_groups
-from pipeline_runtime.rows.tables import (
-    PARTS,
-    SAMPLED_OUT,
-    column,
-    read_rows,
-    row_paths,
+from pipeline_runtime.features.keys import day_number, day_of, row_days
+from pipeline_runtime.features.splits.assign import assign_parts, split_for, torn_groups
+from pipeline_runtime.features.splits.latest import with_starts
+from pipeline_runtime.features.summaries.describe import describe_parts
+from pipeline_runtime.features.summaries.row_sample import (
+    SAMPLE_FILE,
+    RowSample,
+    by_file,
+    twin_files,
 )
+from pipeline_runtime.runner.processes.context import JobContext
+from pipeline_runtime.runner.steps.ingest import Summarize
+from pipeline_runtime.spec.dates import day_bounds
 from pipeline_runtime.spec.split import SPLITS
-from pipeline_runtime.steps.ingest import Summarize
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document
 from pipeline_runtime.store.store import Draft, Outbox, StoredFile
-from pipeline_runtime.summaries.columns import FILE, TableSummary
-from pipeline_runtime.summaries.describe import describe_parts
-from pipeline_runtime.summaries.row_sample import SAMPLE_FILE, RowSample, by_file, twin_files
 
 _MERGED_AT_ONCE = 32
 _FEW_FILES = 8  # of a partition that may be one task

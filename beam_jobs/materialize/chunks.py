@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from beam_jobs.materialize.features import feature_columns
 from beam_jobs.materialize.shard_plan import Chunk, most_call_rows
-from pipeline_runtime.rows import labels
-from pipeline_runtime.rows.tables import column, plain_table, read_parts, read_rows
+from pipeline_runtime.artifacts.row_files import column, plain_table, read_parts, read_rows
+from pipeline_runtime.features.transform.graph import Transform
+from pipeline_runtime.objectives import labels
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
 from pipeline_runtime.spec.split import SPLITS
-from pipeline_runtime.transform.graph import Transform
 
 # Files that give fewer than _LONE_ROWS share a call to the graph, up to these.
 _LONE_ROWS, _CALL_ROWS, _CALL_BYTES = 2048, 8192, 32 << 20

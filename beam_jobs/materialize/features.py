@@ -8,13 +8,13 @@ import pyarrow as pa
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from pipeline_runtime.artifacts.row_files import codes, column
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo, Schema
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.records.schema import FeatureInfo, Schema
-from pipeline_runtime.rows.tables import codes, column
+from pipeline_runtime.features.transform.graph import Transform
+from pipeline_runtime.features.transform.tensors import raw_tensor
 from pipeline_runtime.spec.features import OPS
 from pipeline_runtime.spec.limits import LIST_VALUES
-from pipeline_runtime.transform.graph import Transform
-from pipeline_runtime.transform.tensors import raw_tensor
 
 
 def _as_arrow(values: Any, feature: FeatureInfo, rows: int, layout: str) -> pa.Array:

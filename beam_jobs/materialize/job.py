@@ -10,12 +10,12 @@ from beam_jobs.materialize import shard_plan
 from beam_jobs.materialize.shard_writer import Placed, ShardJob, write_shards
 from pipeline_runtime.artifacts.records import RECORDS, RecordsFacts, RecordsRecipe, ShardFile
 from pipeline_runtime.artifacts.summary import SUMMARY, SummaryArtifact
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo
 from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.records.schema import FeatureInfo
+from pipeline_runtime.runner.processes.context import JobContext
+from pipeline_runtime.runner.steps.materialize import Materialize
 from pipeline_runtime.spec.split import SPLITS
-from pipeline_runtime.steps.materialize import Materialize
 from pipeline_runtime.store.store import Draft, StoredFile
 
 # Shards share a task, and so a call to the graph, while they stay within these.

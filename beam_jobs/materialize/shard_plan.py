@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pipeline_runtime.artifacts.row_files import row_files
 from pipeline_runtime.artifacts.rows import ROWS, RowsArtifact
 from pipeline_runtime.artifacts.summary import SummaryArtifact
-from pipeline_runtime.records.block_layout import SIZES, stored_type
-from pipeline_runtime.records.schema import FeatureInfo
-from pipeline_runtime.rows.tables import row_files
+from pipeline_runtime.artifacts.tfrecords.block_layout import SIZES, stored_type
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo
 from pipeline_runtime.spec.records import Records
 from pipeline_runtime.spec.split import SPLITS, SplitName
 from pipeline_runtime.store.store import Store

@@ -18,14 +18,14 @@ from beam_jobs.execution.chain import Result, unique
 from beam_jobs.execution.graph_cache import load_once
 from beam_jobs.materialize.chunks import Transformed, Transformer
 from beam_jobs.materialize.shard_plan import ShardPlan
+from pipeline_runtime.artifacts.row_files import plain_table, write_table
+from pipeline_runtime.artifacts.tfrecords.row_layout import varint_widths
+from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.artifacts.transform import TRANSFORM
-from pipeline_runtime.records.row_layout import varint_widths
-from pipeline_runtime.records.schema import Schema
-from pipeline_runtime.rows.tables import plain_table, write_table
+from pipeline_runtime.features.transform.graph import Transform
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.spec.records import Records
 from pipeline_runtime.store.store import Outbox, Store
-from pipeline_runtime.transform.graph import Transform
 
 _SUFFIXES = {"none": ".tfrecord", "gzip": ".tfrecord.gz", "zlib": ".tfrecord.zz"}
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}

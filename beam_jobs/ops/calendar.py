@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from beam_jobs.ops.fitting import Fit, Fitted, ids_unless
 from beam_jobs.ops.numbers import scale
+from pipeline_runtime.features.transform.tensors import is_missing
 from pipeline_runtime.spec.features import Calendar, Scale
-from pipeline_runtime.transform.tensors import is_missing
 
 _DAY = 86_400
 _LARGEST_ID = {"minute": 60, "hour": 24, "weekday": 7, "day": 31, "day_of_year": 366, "month": 12}

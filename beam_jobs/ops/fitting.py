@@ -7,9 +7,9 @@ from typing import Any
 import tensorflow as tf
 
 from beam_jobs.ops.shared_table import SharedTable
+from pipeline_runtime.artifacts.column_summaries import ColumnSummary
 from pipeline_runtime.artifacts.transform import VocabularyFile
 from pipeline_runtime.spec.columns import Column
-from pipeline_runtime.summaries.columns import ColumnSummary
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ import numpy as np
 import tensorflow as tf
 
 from beam_jobs.ops.fitting import Fit, Fitted, ids_unless
-from pipeline_runtime.records.precision import are_crowded, need_64_bits
+from pipeline_runtime.artifacts.number_summaries import Numbers
+from pipeline_runtime.artifacts.tfrecords.precision import are_crowded, need_64_bits
+from pipeline_runtime.features.transform.tensors import is_missing
 from pipeline_runtime.spec.features import Quantiles, Scale
-from pipeline_runtime.summaries.numbers import Numbers
-from pipeline_runtime.transform.tensors import is_missing
 
 _LARGEST = float(np.finfo(np.float32).max)
 _EXACT_INTS = 2**53  # a 64-bit float holds every whole number up to here

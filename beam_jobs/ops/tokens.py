@@ -9,8 +9,8 @@ import tensorflow_transform as tft
 
 from beam_jobs.ops.fitting import Fit, Fitted, ids_unless
 from pipeline_runtime.artifacts.transform import VocabularyFile
+from pipeline_runtime.features.transform.tensors import is_missing
 from pipeline_runtime.spec.features import Cross, Hash, Vocabulary
-from pipeline_runtime.transform.tensors import is_missing
 
 
 def _text(raw: tf.Tensor) -> tf.Tensor:

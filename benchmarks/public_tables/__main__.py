@@ -14,19 +14,19 @@ import numpy as np
 
 from benchmarks.public_tables import rival
 from benchmarks.public_tables.tables import SETS, Table
-from pipeline_runtime.drafting.draft import draft
-from pipeline_runtime.jobs.children import Children
-from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.artifacts.run_record import RunOptions
+from pipeline_runtime.cli.init.draft import draft
 from pipeline_runtime.runner.execute import execute
+from pipeline_runtime.runner.processes.children import Children
+from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.runner.start import start_run
-from pipeline_runtime.runs.record import RunOptions
 from pipeline_runtime.spec import load_spec
 
 
 def our_score(table: Table, folder: Path, children: Children) -> tuple[str, float]:
     """The kind of model that `init` chose, and its export's score on every row of test.csv."""
     from pipeline_runtime.sources.reading import read_file
-    from training.serving.exported import Exported
+    from training.export.exported import Exported
 
     path = folder / "spec.yaml"
     path.write_text(draft(str(folder / "data"), table.label, str(path), table.name).text)

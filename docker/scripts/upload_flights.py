@@ -5,7 +5,7 @@ from pathlib import Path
 
 import fsspec
 
-from pipeline_runtime import demo
+from pipeline_runtime.cli import demo
 
 BUCKET = "headrace"
 

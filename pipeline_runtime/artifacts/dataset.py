@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import Literal
 
 from pipeline_runtime.artifacts.summary import RowCounts
+from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.frozen import Frozen
-from pipeline_runtime.records.schema import Schema
 from pipeline_runtime.spec.split import SplitName
 from pipeline_runtime.store.fingerprint import Kind, Recipe, Work
 from pipeline_runtime.store.store import Store

@@ -10,9 +10,9 @@ from pydantic import Field
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.training import NOT_RESULT
+from pipeline_runtime.spec.user_code import code_digests
 from pipeline_runtime.store.fingerprint import Kind, Recipe, Work, settings
 from pipeline_runtime.store.store import Artifact
-from pipeline_runtime.user_code import code_digests
 
 GATED = "gated"
 

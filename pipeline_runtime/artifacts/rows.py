@@ -7,7 +7,7 @@ from pydantic import Field
 
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.frozen import Frozen
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.read_options import Reading
 from pipeline_runtime.spec.source import NOT_PARSING
 from pipeline_runtime.store.fingerprint import Kind, Recipe, Work, settings
 from pipeline_runtime.store.store import Artifact

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from pydantic import Field
 
+from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.frozen import Frozen
-from pipeline_runtime.records.schema import Schema
 from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.user_code import code_digests
 from pipeline_runtime.store.fingerprint import Kind, Recipe, Work, settings
-from pipeline_runtime.user_code import code_digests
 
 
 class VocabularyFile(NamedTuple):

@@ -42,10 +42,11 @@ def build_app() -> typer.Typer:
     ) -> None:
         """Dated raw data in, a verified model out. Start with `headrace demo`."""
 
-    found = [module.name for module in pkgutil.iter_modules(pipeline_runtime.cli.__path__)]
+    found = {each.name: each.ispkg for each in pkgutil.iter_modules(pipeline_runtime.cli.__path__)}
     for name in dict.fromkeys([*(name for name in _FIRST if name in found), *found]):
         if name not in ("app", "console", "__main__"):
-            module = importlib.import_module(f"pipeline_runtime.cli.{name}")
+            path = f"{name}.command" if found[name] else name
+            module = importlib.import_module(f"pipeline_runtime.cli.{path}")
             getattr(module, "register", lambda app: None)(app)
     return app
 

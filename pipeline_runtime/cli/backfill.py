@@ -13,8 +13,8 @@ from pipeline_runtime.cli.options import (
     StoreOption,
     UntilOption,
 )
-from pipeline_runtime.dates import days_between, parse_date
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
+from pipeline_runtime.spec.dates import days_between, parse_date
 
 
 def backfill(
@@ -31,10 +31,10 @@ def backfill(
     as_json: JsonOption = False,
 ) -> None:
     """Run a range of dates. Models are registered, and the live one is left alone."""
+    from pipeline_runtime.artifacts.run_record import RunOptions
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.jobs.children import Children
     from pipeline_runtime.runner.backfill import run_backfill
-    from pipeline_runtime.runs.record import RunOptions
+    from pipeline_runtime.runner.processes.children import Children
     from pipeline_runtime.spec import load_spec
 
     loaded, dates = load_spec(spec), days_between(parse_date(first), parse_date(last))

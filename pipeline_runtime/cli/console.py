@@ -8,7 +8,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
 
-from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.runner.processes.context import Reporter
 
 _PLAIN_EVERY_SECONDS = 15
 # Data must not be able to steer the terminal.

@@ -44,15 +44,15 @@ def explain(
 ) -> None:
     """Show what a model makes of one row: raw values, features and the score."""
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.jobs.children import Children
-    from pipeline_runtime.jobs.commands import Explain
-    from pipeline_runtime.jobs.context import JobContext
-    from pipeline_runtime.registry import entries, history
+    from pipeline_runtime.registry import entries, releases
+    from pipeline_runtime.runner.processes.children import Children
+    from pipeline_runtime.runner.processes.commands import Explain
+    from pipeline_runtime.runner.processes.context import JobContext
     from pipeline_runtime.spec import load_spec
 
     spec, place = load_spec(spec_path), parse_row(row)
     opened = spec.open_store(store)
-    names = model or ["live" if history.latest(opened) else "latest"]
+    names = model or ["live" if releases.latest(opened) else "latest"]
     chosen = [entries.resolve(opened, name) for name in names]
     models = [entries.export_of(opened, entry).fingerprint for entry in chosen]
     with ConsoleReporter() as reporter, Children() as children:

@@ -34,11 +34,11 @@ def gc(
 
     from pipeline_runtime.cli.console import ConsoleReporter
     from pipeline_runtime.errors import SpecError
-    from pipeline_runtime.gc.collector import collect
-    from pipeline_runtime.runner.aftermath import redraw
-    from pipeline_runtime.sources.discovery import Finder
+    from pipeline_runtime.monitoring.status.nights import adopt_earlier_runs
+    from pipeline_runtime.runner.announce import redraw
+    from pipeline_runtime.runner.gc.collector import collect
+    from pipeline_runtime.sources.discovery.partitions import Finder
     from pipeline_runtime.spec import load_spec
-    from pipeline_runtime.status.nights import adopt_earlier_runs
 
     if not older_than >= 0:  # NaN passes `min`, and would spare nothing
         raise SpecError("--older-than takes a number of days.")

@@ -10,7 +10,7 @@ from pipeline_runtime.cli.options import JsonOption, ReasonOption, SpecArgument,
 from pipeline_runtime.cli.tables import print_table, printable
 
 if TYPE_CHECKING:
-    from pipeline_runtime.registry.history import Change
+    from pipeline_runtime.registry.releases import Change
     from pipeline_runtime.spec import Spec
     from pipeline_runtime.store.store import Store
 
@@ -157,9 +157,9 @@ def promote(
     store: StoreOption = None,
 ) -> None:
     """Make a registered model live, whatever the gate said of it."""
+    from pipeline_runtime.artifacts.run_record import current_user
     from pipeline_runtime.registry import entries, promotion
     from pipeline_runtime.registry.advice import split_advice
-    from pipeline_runtime.runs.record import current_user
     from pipeline_runtime.spec import load_spec
 
     spec = load_spec(spec_path)
@@ -189,10 +189,10 @@ def rollback(
     store: StoreOption = None,
 ) -> None:
     """Withdraw the live model, serve the one before it, and freeze."""
+    from pipeline_runtime.artifacts.run_record import current_user
     from pipeline_runtime.errors import SpecError
     from pipeline_runtime.registry import promotion
     from pipeline_runtime.registry.freeze import current, set_frozen
-    from pipeline_runtime.runs.record import current_user
     from pipeline_runtime.spec import load_spec
 
     spec, actor = load_spec(spec_path), current_user()
@@ -217,10 +217,10 @@ def _warn(message: str) -> None:
 
 def _announce(spec: "Spec", store: "Store", change: "Change") -> None:
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.registry import freeze, history
+    from pipeline_runtime.registry import freeze, releases
     from pipeline_runtime.registry.entries import short
     from pipeline_runtime.registry.serving_folder import version_path
-    from pipeline_runtime.runner.aftermath import after_change
+    from pipeline_runtime.runner.announce import after_change
 
     replaced = f", in place of {short(change.replaced)}" if change.replaced else ""
     print(f"Model {short(change.live.model)} of {change.live.date} is live{replaced}.")
@@ -228,7 +228,7 @@ def _announce(spec: "Spec", store: "Store", change: "Change") -> None:
     if freeze.current(store):
         print("Frozen: runs hold their models until `headrace unfreeze`.")
     after_change(spec, store, change, ConsoleReporter())
-    if (live := history.latest(store)) and live.export:
-        from pipeline_runtime.steps.lookups import catch_up
+    if (live := releases.latest(store)) and live.export:
+        from pipeline_runtime.runner.steps.lookups import catch_up
 
         catch_up(spec, store, change, ConsoleReporter())

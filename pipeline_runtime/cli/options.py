@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline_runtime.dates import parse_date
+from pipeline_runtime.spec.dates import parse_date
 
 if TYPE_CHECKING:
     from pipeline_runtime.spec import Spec
@@ -56,7 +56,7 @@ BeamFlags = Annotated[
 
 
 def run_date(text: str | None, spec: "Spec", store: "Store", *, remember: bool = True) -> dt.date:
-    from pipeline_runtime.sources.discovery import Finder
+    from pipeline_runtime.sources.discovery.partitions import Finder
 
     if text:
         return parse_date(text)

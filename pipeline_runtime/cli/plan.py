@@ -14,8 +14,8 @@ def plan(
     as_json: JsonOption = False,
 ) -> None:
     """Show what a run would do or reuse, and why. Writes nothing."""
+    from pipeline_runtime.artifacts.run_record import RunOptions
     from pipeline_runtime.runner.dry_run import intents, plan_run
-    from pipeline_runtime.runs.record import RunOptions
     from pipeline_runtime.spec import load_spec
     from pipeline_runtime.spec.split import SPLITS
 

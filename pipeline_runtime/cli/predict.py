@@ -34,14 +34,14 @@ def _keys(spec: "Spec", given: list[str] | None, with_model: bool) -> tuple[str,
 
 def _standard_input(folder: str) -> str:
     """As a file, since readers look at a file more than once. Its name gives its format."""
-    from pipeline_runtime.sources import formats
+    from pipeline_runtime.sources.formats import readers
     from pipeline_runtime.sources.reading import input_files
 
     with open(path := os.path.join(folder, "stdin"), "wb") as file:
         shutil.copyfileobj(sys.stdin.buffer, file)
     if not os.path.getsize(path):
         raise SpecError("Standard input is empty. Pipe rows into it, or give a file.")
-    kind = formats.guess(input_files(path)[0])
+    kind = readers.guess(input_files(path)[0])
     os.rename(path, named := f"{path}.{'png' if kind == 'images' else kind}")
     return named
 
@@ -87,10 +87,10 @@ def predict(
 ) -> None:
     """Score a file: one row of output for each of its rows, in order."""
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.jobs.children import Children
-    from pipeline_runtime.jobs.commands import Predict, PredictOnBeam
-    from pipeline_runtime.jobs.context import JobContext
     from pipeline_runtime.registry.locating import find_export
+    from pipeline_runtime.runner.processes.children import Children
+    from pipeline_runtime.runner.processes.commands import Predict, PredictOnBeam
+    from pipeline_runtime.runner.processes.context import JobContext
     from pipeline_runtime.sources.reading import input_files
     from pipeline_runtime.spec import load_spec
     from pipeline_runtime.spec.score import format_of

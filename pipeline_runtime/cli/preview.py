@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from pipeline_runtime.cli.options import SpecArgument, StoreOption
-from pipeline_runtime.jobs.imports import without_pandas
+from pipeline_runtime.runner.processes.imports import without_pandas
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -35,8 +35,8 @@ def preview(
 ) -> None:
     """Show typed rows as JSON Lines, as a run would read them."""
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.dates import parse_date
     from pipeline_runtime.errors import SpecError
+    from pipeline_runtime.spec.dates import parse_date
     from pipeline_runtime.spec.loader import load_spec
 
     spec = load_spec(spec_path)
@@ -45,10 +45,10 @@ def preview(
         raise SpecError("--batch shows stored records, so it can't read a --file. Leave one out.")
     with ConsoleReporter(brief=True) as reporter:
         if batch:
-            from pipeline_runtime.jobs.children import Children
-            from pipeline_runtime.jobs.commands import ShowBatch
-            from pipeline_runtime.jobs.context import JobContext
             from pipeline_runtime.planning.catalog import find_dataset
+            from pipeline_runtime.runner.processes.children import Children
+            from pipeline_runtime.runner.processes.commands import ShowBatch
+            from pipeline_runtime.runner.processes.context import JobContext
 
             context = JobContext(spec, spec.open_store(store), reporter)
             find_dataset(spec, context.store, day)  # fail before TensorFlow takes seconds to load
@@ -72,11 +72,11 @@ def preview(
 def _enriching(spec: "Spec", store: "Store", file: str | None) -> Any:
     if not (spec.enrichment.made or spec.where):
         return None
-    from pipeline_runtime.enrichment.preview import Previewer
+    from pipeline_runtime.features.preview import Previewer
 
     def left_out(date: dt.date, partitions: "Sequence[Partition]") -> set[str]:
-        from pipeline_runtime.jobs.children import Children
-        from pipeline_runtime.steps.side_run import days_left_out
+        from pipeline_runtime.runner.processes.children import Children
+        from pipeline_runtime.runner.steps.side_run import days_left_out
 
         with Children() as children:
             return days_left_out(spec, store, children, date, partitions)

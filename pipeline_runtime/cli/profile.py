@@ -43,12 +43,12 @@ def profile(
 ) -> None:
     """Show whether input, copying or the model limits training."""
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.dates import parse_date
-    from pipeline_runtime.jobs.children import Children
-    from pipeline_runtime.jobs.commands import Profile
-    from pipeline_runtime.jobs.context import JobContext
     from pipeline_runtime.planning.catalog import find_dataset
+    from pipeline_runtime.runner.processes.children import Children
+    from pipeline_runtime.runner.processes.commands import Profile
+    from pipeline_runtime.runner.processes.context import JobContext
     from pipeline_runtime.spec import load_spec
+    from pipeline_runtime.spec.dates import parse_date
 
     parsed = load_spec(spec)
     opened = parsed.open_store(store)

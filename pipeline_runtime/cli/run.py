@@ -17,7 +17,7 @@ from pipeline_runtime.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from pipeline_runtime.runs.record import RunOptions, RunResult
+    from pipeline_runtime.artifacts.run_record import RunOptions, RunResult
     from pipeline_runtime.spec import Spec
     from pipeline_runtime.store.store import Store
 
@@ -46,8 +46,8 @@ def _closing_lines(result: "RunResult") -> list[str]:
 
 def run_and_tell(spec: "Spec", store: "Store", options: "RunOptions", as_json: bool) -> None:
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.jobs.children import Children
     from pipeline_runtime.runner.execute import execute
+    from pipeline_runtime.runner.processes.children import Children
     from pipeline_runtime.runner.start import start_run
 
     with ConsoleReporter() as reporter, Children() as children:
@@ -69,7 +69,7 @@ def run(
     as_json: JsonOption = False,
 ) -> None:
     """Run the pipeline for one date."""
-    from pipeline_runtime.runs.record import RunOptions
+    from pipeline_runtime.artifacts.run_record import RunOptions
     from pipeline_runtime.spec import load_spec
 
     loaded = load_spec(spec)

@@ -57,10 +57,10 @@ def worker(
 def assist(spec: SpecArgument, store: StoreOption = None) -> None:
     """Train as one of the workers in TF_CONFIG, while the chief does `headrace run`."""
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.jobs.children import Children
-    from pipeline_runtime.jobs.commands import Assist
-    from pipeline_runtime.jobs.context import JobContext
-    from pipeline_runtime.jobs.tf_config import this_task
+    from pipeline_runtime.runner.processes.children import Children
+    from pipeline_runtime.runner.processes.commands import Assist
+    from pipeline_runtime.runner.processes.context import JobContext
+    from pipeline_runtime.runner.processes.tf_config import this_task
     from pipeline_runtime.spec import load_spec
 
     parsed, task = load_spec(spec), this_task()

@@ -11,8 +11,8 @@ from pipeline_runtime.cli.options import JsonOption, ReasonOption, SpecArgument,
 from pipeline_runtime.cli.tables import print_table, printable
 
 if TYPE_CHECKING:
+    from pipeline_runtime.monitoring.status.state import State
     from pipeline_runtime.spec import Spec
-    from pipeline_runtime.status.state import State
     from pipeline_runtime.store.store import Store
 
 NEEDS_ATTENTION = 4  # the exit status
@@ -34,8 +34,8 @@ def status(
     as_json: JsonOption = False,
 ) -> None:
     """Show what is live, the last nights, and what needs attention (then the exit status is 4)."""
+    from pipeline_runtime.monitoring.status.state import State
     from pipeline_runtime.spec import load_spec
-    from pipeline_runtime.status.state import State
 
     spec = load_spec(spec_path)
     state = State.read(spec, spec.open_store(store), dt.datetime.now(dt.UTC), nights)
@@ -46,7 +46,7 @@ def status(
         _print_state(state, found)
     if notify:
         from pipeline_runtime.cli.console import ConsoleReporter
-        from pipeline_runtime.runner.aftermath import tell
+        from pipeline_runtime.runner.announce import tell
 
         tell(spec, state.store, ConsoleReporter(), state.attention())
     if found["attention"]:
@@ -60,10 +60,10 @@ def _why(night: dict[str, Any]) -> str:
 
 
 def _facts(state: "State") -> dict[str, str]:
+    from pipeline_runtime.monitoring.status import ages
     from pipeline_runtime.registry.advice import promote_command
     from pipeline_runtime.registry.entries import short
     from pipeline_runtime.registry.gate import TITLES, figure
-    from pipeline_runtime.status import ages
 
     facts = {"Live": "none"}
     if state.live:
@@ -113,7 +113,7 @@ def _print_state(state: "State", found: dict[str, Any]) -> None:
 
 def dashboard(spec_path: SpecArgument, store: StoreOption = None) -> None:
     """Write the pipeline's dashboard, as each run does, and print its path."""
-    from pipeline_runtime.report.dashboard import write
+    from pipeline_runtime.monitoring.report.dashboard import write
     from pipeline_runtime.spec import load_spec
 
     spec = load_spec(spec_path)
@@ -121,10 +121,10 @@ def dashboard(spec_path: SpecArgument, store: StoreOption = None) -> None:
 
 
 def _set_frozen(spec: "Spec", store: "Store", frozen: bool, reason: str) -> bool:
+    from pipeline_runtime.artifacts.run_record import current_user
     from pipeline_runtime.cli.console import ConsoleReporter
     from pipeline_runtime.registry.freeze import set_frozen
-    from pipeline_runtime.runner.aftermath import redraw
-    from pipeline_runtime.runs.record import current_user
+    from pipeline_runtime.runner.announce import redraw
 
     is_new = set_frozen(store, frozen, actor=current_user(), reason=reason)
     redraw(spec, store, ConsoleReporter())
@@ -143,8 +143,8 @@ def freeze(spec_path: SpecArgument, reason: ReasonOption = "", store: StoreOptio
 
 def unfreeze(spec_path: SpecArgument, reason: ReasonOption = "", store: StoreOption = None) -> None:
     """End a freeze."""
+    from pipeline_runtime.monitoring.status.state import State
     from pipeline_runtime.spec import load_spec
-    from pipeline_runtime.status.state import State
 
     spec = load_spec(spec_path)
     opened = spec.open_store(store)

@@ -24,7 +24,7 @@ from pipeline_runtime.input_pipeline.reading import READERS, Reader
 from pipeline_runtime.input_pipeline.service import ServedEpochs
 from pipeline_runtime.input_pipeline.shards import share
 from pipeline_runtime.input_pipeline.shuffling import FILLER, deal, into_pools, mixed_pools
-from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.spec.split import SplitName
 from pipeline_runtime.spec.training import Augment
 from pipeline_runtime.store import files

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from pipeline_runtime.records.schema import FeatureInfo
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo
 
 # The EXIF orientation entry (tag 0x0112, one short), in either byte order. `\C` is any byte.
 _ORIENTATION = (

@@ -9,15 +9,15 @@ from typing import Self
 import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
-from pipeline_runtime.dates import parse_date
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.input_pipeline.datasets import Feed
 from pipeline_runtime.input_pipeline.parsing import Tensors
 from pipeline_runtime.input_pipeline.service import require_dispatcher
 from pipeline_runtime.input_pipeline.shards import check_shards
-from pipeline_runtime.jobs.context import JobContext, Reporter
 from pipeline_runtime.planning.catalog import find_dataset
+from pipeline_runtime.runner.processes.context import JobContext, Reporter
 from pipeline_runtime.spec import load_spec
+from pipeline_runtime.spec.dates import parse_date
 from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
 from pipeline_runtime.spec.split import SPLITS, SplitName
 

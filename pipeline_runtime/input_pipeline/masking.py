@@ -4,11 +4,11 @@ import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.transform import TRANSFORM
+from pipeline_runtime.features.transform.graph import Transform
+from pipeline_runtime.features.transform.tensors import missing_value, tensor_spec
 from pipeline_runtime.input_pipeline.parsing import Tensors
 from pipeline_runtime.spec.pipeline import MISSING_SUFFIX
 from pipeline_runtime.store.store import Store
-from pipeline_runtime.transform.graph import Transform
-from pipeline_runtime.transform.tensors import missing_value, tensor_spec
 
 
 def _missing_row(store: Store, dataset: Dataset) -> Tensors:

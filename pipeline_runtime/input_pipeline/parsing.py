@@ -13,8 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
-from pipeline_runtime.input_pipeline.templates import Template, is_worthwhile
-from pipeline_runtime.records.block_layout import (
+from pipeline_runtime.artifacts.tfrecords.block_layout import (
     FIXED_KEY,
     SIZES,
     WORD,
@@ -23,7 +22,8 @@ from pipeline_runtime.records.block_layout import (
     groups,
     record_fields,
 )
-from pipeline_runtime.records.row_layout import usual_layout
+from pipeline_runtime.artifacts.tfrecords.row_layout import usual_layout
+from pipeline_runtime.input_pipeline.templates import Template, is_worthwhile
 
 Tensors = dict[str, tf.Tensor]
 

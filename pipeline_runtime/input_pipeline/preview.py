@@ -8,9 +8,9 @@ import numpy as np
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.input_pipeline.datasets import Feed
 from pipeline_runtime.input_pipeline.shards import check_shards
-from pipeline_runtime.jobs.commands import ShowBatch
-from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.planning.catalog import find_dataset
+from pipeline_runtime.runner.processes.commands import ShowBatch
+from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
 
 _BATCH_SIZE = 256

@@ -19,7 +19,7 @@ from pipeline_runtime.input_pipeline.tf_internals import (
     bound_port,
     cancellable_next,
 )
-from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.runner.processes.context import Reporter
 
 PATIENCE_SECONDS = 30
 _SHARDS_PER_WORKER = 4  # open at once

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pipeline_runtime.artifacts.dataset import Dataset, Shard
 from pipeline_runtime.artifacts.records import RECORDS
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.spec.split import SplitName
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store, checksum

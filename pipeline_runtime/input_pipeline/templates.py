@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from pipeline_runtime.records.block_layout import Group
-from pipeline_runtime.records.row_layout import INTS, Layout, template_of
+from pipeline_runtime.artifacts.tfrecords.block_layout import Group
+from pipeline_runtime.artifacts.tfrecords.row_layout import INTS, Layout, template_of
 
 Tensors = dict[str, tf.Tensor]
 _MORE, _BITS = 0x80, 0x7F  # of a varint's byte

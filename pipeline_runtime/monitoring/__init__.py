@@ -1,1 +1,1 @@
-"""How the live model does on each new day, and how its inputs have moved."""
+"""Is the pipeline healthy? Data checks, the live model's performance, alerts and pages."""

@@ -15,7 +15,7 @@ from pipeline_runtime.objectives.ranking import Ranking
 from pipeline_runtime.spec.label import Label
 
 if TYPE_CHECKING:
-    from pipeline_runtime.summaries.columns import ColumnSummary
+    from pipeline_runtime.artifacts.column_summaries import ColumnSummary
 
 _BOOLS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _CURVE_POINTS = 100

@@ -4,10 +4,10 @@ get theirs here."""
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
 from pipeline_runtime.objectives import objective_of
 from pipeline_runtime.objectives.outcomes import Floats, Outcomes
 from pipeline_runtime.objectives.ranking import Ranking
-from pipeline_runtime.records.schema import LabelInfo
 
 
 class Metrics:

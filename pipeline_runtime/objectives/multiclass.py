@@ -15,7 +15,7 @@ from pipeline_runtime.spec import limits
 from pipeline_runtime.spec.label import Label
 
 if TYPE_CHECKING:
-    from pipeline_runtime.summaries.columns import ColumnSummary
+    from pipeline_runtime.artifacts.column_summaries import ColumnSummary
 
 _RECALLS_SHOWN = 12  # as many bars as a chart has room for
 _CLASSES_IN_MATRIX = 30

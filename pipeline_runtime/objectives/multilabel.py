@@ -14,7 +14,7 @@ from pipeline_runtime.objectives.outcomes import Floats, Outcomes, by_recall, lo
 from pipeline_runtime.spec.label import Label
 
 if TYPE_CHECKING:
-    from pipeline_runtime.summaries.columns import ColumnSummary
+    from pipeline_runtime.artifacts.column_summaries import ColumnSummary
 
 _MOST_CLASSES, _CLASSES_SHOWN = 2000, 12  # every record holds a value for each class
 

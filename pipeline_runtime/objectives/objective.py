@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
 from pipeline_runtime.objectives.outcomes import Floats, Outcomes
 from pipeline_runtime.objectives.ranking import Ranking
-from pipeline_runtime.records.schema import LabelInfo
 from pipeline_runtime.spec.label import Label
 
 if TYPE_CHECKING:
-    from pipeline_runtime.summaries.columns import ColumnSummary
+    from pipeline_runtime.artifacts.column_summaries import ColumnSummary
 
 Tensor = Any
 

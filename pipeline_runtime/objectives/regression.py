@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pipeline_runtime.artifacts.tfrecords.precision import loses_spread
 from pipeline_runtime.objectives.objective import Objective, Tensor
 from pipeline_runtime.objectives.outcomes import Floats, Outcomes
 from pipeline_runtime.objectives.ranking import Ranking
-from pipeline_runtime.records.precision import loses_spread
 from pipeline_runtime.spec.label import Label
 
 if TYPE_CHECKING:
-    from pipeline_runtime.summaries.columns import ColumnSummary
+    from pipeline_runtime.artifacts.column_summaries import ColumnSummary
 
 _RESIDUAL_BINS = 30
 

@@ -7,10 +7,10 @@ consecutive, so it has ended when none next to a note is still to come.
 import datetime as dt
 from collections.abc import Callable
 
-from pipeline_runtime.jobs.context import Reporter
-from pipeline_runtime.runner.aftermath import after_backfill
+from pipeline_runtime.monitoring.status.alerts import Backfilled
+from pipeline_runtime.runner.announce import after_backfill
+from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.status.alerts import Backfilled
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document, read_all
 from pipeline_runtime.store.store import Store

@@ -16,8 +16,8 @@ from pipeline_runtime.orchestration.operators import (
 )
 from pipeline_runtime.orchestration.specs import Location, dag_id, load_all, load_for_airflow
 from pipeline_runtime.orchestration.timetable import DayBeforeTimetable
+from pipeline_runtime.runner.steps.table import steps_of
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.steps.table import steps_of
 
 # Runs are safe side by side, and one that waits for its data must not hold up the rest.
 _ACTIVE_RUNS = 4

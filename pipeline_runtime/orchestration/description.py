@@ -2,9 +2,9 @@
 
 import re
 
+from pipeline_runtime.runner.steps.table import steps_of
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.masking import masked
-from pipeline_runtime.steps.table import steps_of
 
 _WAIT = (
     "Waits for the day's data without holding a worker, then fixes the run's date, spec and input "

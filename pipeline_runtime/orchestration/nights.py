@@ -8,7 +8,7 @@ import datetime as dt
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo
 
-from pipeline_runtime import dates
+from pipeline_runtime.spec import dates
 from pipeline_runtime.spec.schedule import cron
 
 _DAY = dt.timedelta(days=1)

@@ -9,26 +9,26 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator, BaseSensorOperator, Context, PokeReturnValue
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException, AirflowTaskTimeout
 
+from pipeline_runtime.artifacts.run_record import RunOptions, RunRecord, StepRecord, run_id_for
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
-from pipeline_runtime.jobs.children import Children
+from pipeline_runtime.monitoring.status.airflow_wording import in_params
+from pipeline_runtime.monitoring.status.alerts import Backfilled
 from pipeline_runtime.orchestration import backfills, nights, tasks
 from pipeline_runtime.orchestration.report_link import REPORT_KEY, DashboardLink, ReportLink
 from pipeline_runtime.orchestration.specs import load_for_airflow
 from pipeline_runtime.orchestration.task_log import TaskLog
 from pipeline_runtime.registry.entries import PublishFacts
 from pipeline_runtime.registry.live import live_model_path
-from pipeline_runtime.runner.aftermath import after_run
+from pipeline_runtime.runner.announce import after_run
 from pipeline_runtime.runner.execute import perform
+from pipeline_runtime.runner.processes.children import Children
 from pipeline_runtime.runner.start import reporting_absent_data
-from pipeline_runtime.runs.record import RunOptions, RunRecord, StepRecord, run_id_for
-from pipeline_runtime.runs.wording import in_params
+from pipeline_runtime.runner.steps.table import STEPS, steps_of
 from pipeline_runtime.secrets import redact
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.status.alerts import Backfilled
-from pipeline_runtime.steps.table import STEPS, steps_of
 
 if TYPE_CHECKING:
-    from pipeline_runtime.runs.run import Run
+    from pipeline_runtime.runner.run import Run
 
 _NEVER = dt.timedelta(days=3650)
 

@@ -22,7 +22,9 @@ class ReportLink(BaseOperatorLink):
     name = "Report"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        from pipeline_runtime.runs.record import run_id_for  # parsing a DAG must not load Arrow
+        from pipeline_runtime.artifacts.run_record import (
+            run_id_for,  # parsing a DAG must not load Arrow
+        )
 
         return _address(ti_key, f"runs/{run_id_for(ti_key.run_id)}/report.html")
 

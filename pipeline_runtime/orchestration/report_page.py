@@ -9,8 +9,8 @@ from airflow.utils.session import create_session
 from fastapi import Depends, FastAPI
 from fastapi.responses import HTMLResponse, PlainTextResponse, Response
 
+from pipeline_runtime.artifacts.run_record import run_id_for
 from pipeline_runtime.orchestration.report_link import REPORT_KEY, REPORT_TASK
-from pipeline_runtime.runs.record import run_id_for
 from pipeline_runtime.store import files
 
 # The report holds users' data. In a sandbox it has no access to Airflow's cookies or API.

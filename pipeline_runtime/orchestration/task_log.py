@@ -4,8 +4,8 @@ import collections
 import time
 from typing import Any
 
-from pipeline_runtime.jobs.context import Reporter
-from pipeline_runtime.runs.wording import in_params
+from pipeline_runtime.monitoring.status.airflow_wording import in_params
+from pipeline_runtime.runner.processes.context import Reporter
 
 _PROGRESS_EVERY_SECONDS = 10
 _NOISE_KEPT = 40

@@ -4,22 +4,28 @@ import contextlib
 import datetime as dt
 from collections.abc import Sequence
 
-from pipeline_runtime.dates import day_bounds
+from pipeline_runtime.artifacts.run_record import (
+    RunOptions,
+    RunRecord,
+    RunResult,
+    StepRecord,
+    run_id_for,
+)
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
-from pipeline_runtime.jobs.children import Children
-from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.runner import results
+from pipeline_runtime.runner.processes.children import Children
+from pipeline_runtime.runner.processes.context import Reporter
+from pipeline_runtime.runner.run import Run
 from pipeline_runtime.runner.start import reporting_absent_data, start_run
-from pipeline_runtime.runs.record import RunOptions, RunRecord, RunResult, StepRecord, run_id_for
-from pipeline_runtime.runs.run import Run
+from pipeline_runtime.runner.steps import analyze, ingest
+from pipeline_runtime.runner.steps.table import steps_of
 from pipeline_runtime.sources.connectors import connect
-from pipeline_runtime.sources.discovery import Finder
-from pipeline_runtime.sources.memo import Memo
+from pipeline_runtime.sources.discovery.digest_cache import Memo
+from pipeline_runtime.sources.discovery.partitions import Finder
 from pipeline_runtime.spec import Spec, parse_spec
+from pipeline_runtime.spec.dates import day_bounds
 from pipeline_runtime.spec.masking import masked, unmasked
-from pipeline_runtime.spec.reading import Reading
-from pipeline_runtime.steps import analyze, ingest
-from pipeline_runtime.steps.table import steps_of
+from pipeline_runtime.spec.read_options import Reading
 
 
 class NothingToDo(Exception):

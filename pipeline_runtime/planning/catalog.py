@@ -7,11 +7,11 @@ from pipeline_runtime.artifacts.partitions import UNDATED
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.source import NOT_PARSING
+from pipeline_runtime.spec.user_code import code_digests
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document, read_cached
 from pipeline_runtime.store.fingerprint import digest, settings
 from pipeline_runtime.store.store import Store
-from pipeline_runtime.user_code import code_digests
 
 
 def _folder(spec: Spec, store: Store) -> str:

@@ -3,10 +3,9 @@
 import datetime as dt
 from collections.abc import Iterable
 
-from pipeline_runtime import dates
-from pipeline_runtime.planning import reach
-from pipeline_runtime.planning.reach import ONE_DAY
-from pipeline_runtime.spec import Spec
+from pipeline_runtime.planning import point_in_time
+from pipeline_runtime.planning.point_in_time import ONE_DAY
+from pipeline_runtime.spec import Spec, dates
 
 
 def window_days(spec: Spec, date: dt.date) -> list[dt.date]:
@@ -26,14 +25,14 @@ def baseline_days(spec: Spec, day: dt.date) -> list[dt.date]:
 def first_row_day(spec: Spec, partition: dt.date) -> dt.date:
     """The earliest day that a row of this partition can belong to."""
     can_be_late = spec.time and spec.enrichment.looks_back
-    return partition - (reach.MOST_DAYS_LATE if can_be_late else 0) * ONE_DAY
+    return partition - (point_in_time.MOST_DAYS_LATE if can_be_late else 0) * ONE_DAY
 
 
 def history_days(spec: Spec, row_days: Iterable[dt.date]) -> set[dt.date]:
     """The source's own days that feed the history of rows of these days."""
     rules = spec.enrichment
     own = [each for each in rules.history.values() if not each.table]
-    spans = {reach.history_span(rules, each, day) for day in row_days for each in own}
+    spans = {point_in_time.history_span(rules, each, day) for day in row_days for each in own}
     return {day for span in spans for day in dates.days_between(*span)}
 
 

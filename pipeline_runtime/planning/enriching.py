@@ -10,11 +10,11 @@ from pipeline_runtime.artifacts.lookups import LOOKUPS, LookupsRecipe
 from pipeline_runtime.artifacts.partitions import UNDATED
 from pipeline_runtime.artifacts.summary import plan_summary
 from pipeline_runtime.artifacts.timeline import TIMELINE, TimelineRecipe
-from pipeline_runtime.dates import days_between
-from pipeline_runtime.planning import reach
+from pipeline_runtime.planning import point_in_time
 from pipeline_runtime.planning.ingests import Ingest, Typed, labelled_until
-from pipeline_runtime.planning.reach import ONE_DAY, Day
+from pipeline_runtime.planning.point_in_time import ONE_DAY, Day
 from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.dates import days_between
 from pipeline_runtime.spec.enrichment import Enrichment
 from pipeline_runtime.spec.history import History
 from pipeline_runtime.store.fingerprint import Work
@@ -60,10 +60,10 @@ class Enriching:
         seen: dict[str, set[Day]] = {}
         for day in row_days:
             for name in rules.joined:
-                found = reach.table_days(rules, name, day, partition, self._tables[name])
+                found = point_in_time.table_days(rules, name, day, partition, self._tables[name])
                 seen.setdefault(name, set()).update(found)
             if rules.label and (name := rules.label.table or "") and is_mature:
-                found = reach.label_days(rules, day, partition, self._tables[name])
+                found = point_in_time.label_days(rules, day, partition, self._tables[name])
                 seen.setdefault(name, set()).update(found)
         return {
             name: {
@@ -79,8 +79,12 @@ class Enriching:
     def _states(self, name: str, row_days: Sequence[Day]) -> tuple[str, ...]:
         history = self._rules.history[name]
         present = self._tables[history.table] if history.table else self._own
-        spans = [reach.history_span(self._rules, history, day) for day in row_days if day]
-        days = [None] if None in present else {d for s in spans for d in reach.within(s, present)}
+        spans = [point_in_time.history_span(self._rules, history, day) for day in row_days if day]
+        days = (
+            [None]
+            if None in present
+            else {d for s in spans for d in point_in_time.within(s, present)}
+        )
         usable = (day for day in sorted(days, key=str) if self._counts_in(history, day))
         return tuple(self._state(name, present[day]).fingerprint for day in usable)
 
@@ -134,7 +138,7 @@ class Enriching:
     def is_young(self, ingest: Ingest) -> bool:
         """Whether its labels are not known yet."""
         day = ingest.partition.date
-        return day is not None and day > reach.last_labelled_day(self._rules, self._date)
+        return day is not None and day > point_in_time.last_labelled_day(self._rules, self._date)
 
     def lookups(self, inputs: Iterable[str]) -> Work | None:
         """For the export of a model with these inputs: what tomorrow's rows will be given."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.rows import plan_rows
 from pipeline_runtime.artifacts.summary import SUMMARY, RowSplit, plan_summary
-from pipeline_runtime.planning.reach import last_labelled_day
+from pipeline_runtime.planning.point_in_time import last_labelled_day
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.read_options import Reading
 from pipeline_runtime.store.fingerprint import Work
 
 

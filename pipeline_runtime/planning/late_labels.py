@@ -8,7 +8,7 @@ import statistics
 from collections.abc import Mapping
 
 from pipeline_runtime.artifacts.enriched import LabelCount
-from pipeline_runtime.planning import reach
+from pipeline_runtime.planning import point_in_time
 from pipeline_runtime.planning.table_measures import FEWEST_EXPECTED
 from pipeline_runtime.spec.enrichment import Enrichment
 
@@ -18,7 +18,7 @@ _LOW_SHARE = 0.4
 
 def late_labels(rules: Enrichment, date: dt.date, days: Mapping[dt.date, LabelCount]) -> str | None:
     """What is wrong, if the newest days that should have their labels mostly lack them."""
-    last = reach.last_labelled_day(rules, date)
+    last = point_in_time.last_labelled_day(rules, date)
     mature = {day: count for day, count in sorted(days.items()) if day <= last and count.rows}
     shares = [count.labelled / count.rows for count in mature.values() if count.labelled]
     if not shares:

@@ -5,7 +5,6 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from pipeline_runtime import dates
 from pipeline_runtime.artifacts.check import Exclusion, Finding
 from pipeline_runtime.artifacts.dataset import plan_dataset
 from pipeline_runtime.artifacts.enriched import ENRICHED
@@ -19,11 +18,11 @@ from pipeline_runtime.artifacts.verification import plan_verification
 from pipeline_runtime.planning.days import fit_days, window_days
 from pipeline_runtime.planning.enriching import Enriching
 from pipeline_runtime.planning.ingests import Ingest, Typed, plan_ingest, plan_table
-from pipeline_runtime.planning.reach import last_labelled_day
+from pipeline_runtime.planning.point_in_time import last_labelled_day
 from pipeline_runtime.planning.table_checks import table_findings
 from pipeline_runtime.planning.table_verdicts import TableChecks, TableVerdict, lost_labels
 from pipeline_runtime.planning.verdicts import LISTED, Check, Verdicts
-from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec import Spec, dates
 from pipeline_runtime.spec.split import SplitName
 from pipeline_runtime.store.fingerprint import Work
 from pipeline_runtime.store.store import Store

@@ -9,17 +9,16 @@ import statistics
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from pipeline_runtime import dates
 from pipeline_runtime.artifacts.check import Finding
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.table_profile import TABLE_PROFILE, ProfileRecipe, TableProfile
-from pipeline_runtime.planning import overrides, reach
+from pipeline_runtime.planning import overrides, point_in_time
 from pipeline_runtime.planning import table_measures as measures
 from pipeline_runtime.planning.ingests import Typed
-from pipeline_runtime.planning.reach import ONE_DAY, Day
+from pipeline_runtime.planning.point_in_time import ONE_DAY, Day
 from pipeline_runtime.planning.table_measures import Change
 from pipeline_runtime.planning.verdicts import FEWEST_DAYS
-from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec import Spec, dates
 from pipeline_runtime.store.fingerprint import Work
 from pipeline_runtime.store.store import Store
 
@@ -219,7 +218,7 @@ def lost_labels(spec: Spec, checks: Mapping[str, TableChecks], day: dt.date) -> 
     name = spec.label.table
     if not (name and spec.enrichment.tables[name].is_dated):
         return None
-    for each in dates.days_between(day, reach.labels_known_on(spec.enrichment, day)):
+    for each in dates.days_between(day, point_in_time.labels_known_on(spec.enrichment, day)):
         if each in spec.tables[name].source.exclude:
             return f"Its labels are not known: {each} is in `tables.{name}.source.exclude`."
         if failure := checks[name].failure(each):

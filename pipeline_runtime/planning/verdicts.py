@@ -9,7 +9,7 @@ from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.planning import overrides
 from pipeline_runtime.planning.days import baseline_days
 from pipeline_runtime.planning.ingests import Ingest
-from pipeline_runtime.planning.reach import ONE_DAY
+from pipeline_runtime.planning.point_in_time import ONE_DAY
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.store.fingerprint import Work, settings
 from pipeline_runtime.store.store import Store

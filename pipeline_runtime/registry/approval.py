@@ -5,7 +5,7 @@ import shlex
 from pipeline_runtime.registry import client_changes, entries, freeze
 from pipeline_runtime.registry.advice import promote_command, with_advice
 from pipeline_runtime.registry.entries import HeldBy, Verdict
-from pipeline_runtime.registry.history import Change
+from pipeline_runtime.registry.releases import Change
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.store.store import Store
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
-from pipeline_runtime.records.schema import Schema
+from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.registry.exports import card_of, schema_of
 from pipeline_runtime.store.documents import DamagedDocument
 from pipeline_runtime.store.store import Store

@@ -8,11 +8,11 @@ import datetime as dt
 from typing import Literal
 
 from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
+from pipeline_runtime.artifacts.run_record import StepFacts
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.planning.overrides import Override
-from pipeline_runtime.registry import history
-from pipeline_runtime.runs.record import StepFacts
+from pipeline_runtime.registry import releases
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document, read_as, read_cached
@@ -117,7 +117,7 @@ def resolve(store: Store, name: str) -> Entry:
 
 def _matches(store: Store, name: str) -> list[str]:
     if name in ("live", "previous"):
-        last = history.latest(store)
+        last = releases.latest(store)
         line = ([last.live] if name == "live" else last.earlier[:1]) if last else ()
         return [release.model for release in line]
     if name == "latest":

@@ -14,9 +14,9 @@ from pipeline_runtime.artifacts import export
 from pipeline_runtime.artifacts.dataset import DATASET
 from pipeline_runtime.artifacts.model import GATED, MODEL, ModelArtifact
 from pipeline_runtime.artifacts.table import KINDS
+from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.errors import HeadraceError, SpecError
-from pipeline_runtime.records.schema import Schema
-from pipeline_runtime.registry import history
+from pipeline_runtime.registry import releases
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document, read_cached, read_document
 from pipeline_runtime.store.integrity import Fault, faults, good_copy
@@ -124,8 +124,8 @@ def _origin(path: str) -> tuple[Store, Artifact] | None:
         model = model if model and model.path(EXPORT) == path else None
     elif parts[-1].isdecimal() and parts[-2:-1] == [SERVING]:
         store = Store("/".join(parts[:-2]))
-        change = history.find(store, int(parts[-1]))
-        model = history.served_by(store, change) if change else None
+        change = releases.find(store, int(parts[-1]))
+        model = releases.served_by(store, change) if change else None
     return (store, model) if model else None
 
 

@@ -17,11 +17,11 @@ from pipeline_runtime.sources.connectors.files import state_of
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.masking import masked
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.user_code import code_digests
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document, read_document
 from pipeline_runtime.store.store import Store
-from pipeline_runtime.user_code import code_digests
 
 
 class Input(Frozen):

@@ -3,7 +3,7 @@
 import os
 
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.registry import entries, exports, history
+from pipeline_runtime.registry import entries, exports, releases
 from pipeline_runtime.registry.live import live_model_path
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
@@ -73,6 +73,6 @@ def model_at(folder: str) -> str | None:
     if parts[-1] == "saved_model" and parts[-4:-3] == ["model"]:
         return parts[-3]
     if parts[-1].isdecimal() and (store := store_of_serving("/".join(parts[:-1]))):
-        change = history.find(store, int(parts[-1]))
+        change = releases.find(store, int(parts[-1]))
         return change.live.model if change else None
     return None

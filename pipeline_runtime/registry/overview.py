@@ -7,9 +7,9 @@ from typing import Any
 from pipeline_runtime.artifacts.export import EXPORT, newest_exports
 from pipeline_runtime.artifacts.judgement import JUDGEMENT
 from pipeline_runtime.artifacts.model import MODEL
-from pipeline_runtime.registry import entries, history, lineage
+from pipeline_runtime.artifacts.run_record import RunRecord
+from pipeline_runtime.registry import entries, lineage, releases
 from pipeline_runtime.registry.entries import Entry, Verdict, short
-from pipeline_runtime.runs.record import RunRecord
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Artifact, Store
@@ -23,7 +23,7 @@ def _standing(store: Store) -> dict[str, tuple[str, str]]:
     """The status of each model that has been live, and the reason for the change that gave it."""
     found: dict[str, tuple[str, str]] = {}
     withdrawn: tuple[str, ...] = ()
-    for change in (each for each in history.changes(store) if each.action != "refresh"):
+    for change in (each for each in releases.changes(store) if each.action != "refresh"):
         why = f"{change.action} by {change.actor}{f': {change.reason}' if change.reason else ''}"
         if change.replaced:
             found[change.replaced] = ("replaced", f"Replaced by {short(change.live.model)}.")
@@ -90,7 +90,7 @@ def list_changes(store: Store) -> list[dict[str, Any]]:
             "reason": change.reason,
             "run": change.run,
         }
-        for change in reversed(history.changes(store))
+        for change in reversed(releases.changes(store))
     ]
 
 

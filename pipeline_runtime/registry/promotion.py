@@ -3,10 +3,10 @@
 from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.artifacts.verification import plan_verification
 from pipeline_runtime.errors import HeadraceError, SpecError
-from pipeline_runtime.registry import client_changes, entries, history, serving_folder
+from pipeline_runtime.registry import client_changes, entries, releases, serving_folder
 from pipeline_runtime.registry.entries import short
 from pipeline_runtime.registry.exports import Warn, silently
-from pipeline_runtime.registry.history import Change, Release
+from pipeline_runtime.registry.releases import Change, Release
 from pipeline_runtime.secrets import redact
 from pipeline_runtime.store.fingerprint import Work
 from pipeline_runtime.store.leases import Lease
@@ -38,11 +38,11 @@ def promote(
     entry = entries.resolve(store, name)
     release = Release(model=entry.model, date=entry.date)
     while True:
-        last = history.latest(store)
-        if last and last.live.model == entry.model and history.model_of(store, last):
+        last = releases.latest(store)
+        if last and last.live.model == entry.model and releases.model_of(store, last):
             serving_folder.repair(store, warn)
             return None
-        change = history.following(last, "promote", release, actor=actor, reason=redact(reason))
+        change = releases.following(last, "promote", release, actor=actor, reason=redact(reason))
         if _switch(store, change, warn):
             return change
 
@@ -52,7 +52,7 @@ def rollback(
 ) -> Change:
     """Return to an earlier live model. Those that came after it are withdrawn."""
     serving_folder.recover_history(store, warn)
-    last = history.latest(store)
+    last = releases.latest(store)
     if last is None:
         raise SpecError(f"No model is live in {store.root}, so there is nothing to roll back.")
     # A retry of a rollback that was killed must finish it, and not go back one more.
@@ -65,7 +65,7 @@ def rollback(
             "Choose one from `headrace models`, and `headrace promote` it."
         )
     wanted = entries.resolve(store, to).model if to else last.earlier[0].model
-    if wanted == last.live.model and history.decision_behind(store, last).action == "rollback":
+    if wanted == last.live.model and releases.decision_behind(store, last).action == "rollback":
         serving_folder.repair(store, warn)
         return last
     target = next((each for each in last.earlier if each.model == wanted), None)
@@ -75,7 +75,7 @@ def rollback(
             f"{short(wanted)} is not a model that was live before this one (those are: {earlier}). "
             "To make any model live, use `headrace promote`."
         )
-    change = history.following(last, "rollback", target, actor=actor, reason=redact(reason))
+    change = releases.following(last, "rollback", target, actor=actor, reason=redact(reason))
     if not _switch(store, change, warn):
         raise HeadraceError(
             "The live model changed during the rollback, so nothing was rolled back. "

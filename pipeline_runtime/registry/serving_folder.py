@@ -14,10 +14,10 @@ from collections.abc import Iterator
 from pipeline_runtime.artifacts.export import EXPORT as WITH_LOOKUPS
 from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.registry import entries, exports, history
+from pipeline_runtime.registry import entries, exports, releases
 from pipeline_runtime.registry.entries import Entry, short
 from pipeline_runtime.registry.exports import EXPORT, MARK, Warn, export_files, silently
-from pipeline_runtime.registry.history import Action, Change, Release
+from pipeline_runtime.registry.releases import Action, Change, Release
 from pipeline_runtime.store import disk, files
 from pipeline_runtime.store.integrity import good_copy
 from pipeline_runtime.store.store import Artifact, Store
@@ -51,7 +51,7 @@ def switch(store: Store, change: Change, warn: Warn = silently, export: str | No
     model = store.get(MODEL, change.live.model)
     served = store.get(WITH_LOOKUPS, export) if export else exports.to_serve(store, model)
     with _staged(store, served, warn) as copy:
-        if not history.append(store, _exactly(change, model, served)):
+        if not releases.append(store, _exactly(change, model, served)):
             return False
         _place(store, served, copy, change.number)
     return True
@@ -66,8 +66,8 @@ def repair(store: Store, warn: Warn = silently) -> bool:
     """Make the highest version a whole copy of the live model. True if it was not one."""
     recover_history(store, warn)
     _refuse_unrecorded(store)
-    last = history.latest(store)
-    model = history.served_by(store, last) if last else None
+    last = releases.latest(store)
+    model = releases.served_by(store, last) if last else None
     if last is None or model is None:
         return False
     if is_served(store, last.number):
@@ -80,7 +80,7 @@ def repair(store: Store, warn: Warn = silently) -> bool:
 
 def _unrecorded(store: Store) -> list[int]:
     # Versions first: each appears after its change, so a switch in progress is not mistaken.
-    served, last = versions(store), history.latest(store)
+    served, last = versions(store), releases.latest(store)
     return [n for n in served if n > (last.number if last else 0) and is_served(store, n)]
 
 
@@ -95,16 +95,16 @@ def _refuse_unrecorded(store: Store) -> None:
 def recover_history(store: Store, warn: Warn = silently) -> None:
     """Record again each change whose entry was lost, from the version that it left."""
     for number in _unrecorded(store):
-        last, found = history.latest(store), _identify(store, version_path(store, number))
+        last, found = releases.latest(store), _identify(store, version_path(store, number))
         if found is None or (last and last.number >= number):
             continue
         entry, model, served = found
         action = _likely_action(store, last, entry)
         reason = "The entry was lost, and was recovered from the serving folder."
         release = Release(model=entry.model, date=entry.date)
-        change = history.following(last, action, release, actor="headrace", reason=reason)
+        change = releases.following(last, action, release, actor="headrace", reason=reason)
         change = _exactly(change, model, served).model_copy(update={"number": number})
-        if history.append(store, change):
+        if releases.append(store, change):
             warn(
                 f"The history had lost entry {number}. Serving version {number} holds model "
                 f"{short(entry.model)}, so that was recorded again, as a {action}."

@@ -1,1 +1,1 @@
-"""Starts a run or a backfill, takes it through the steps, and sums it up."""
+"""Takes a run through its steps, in child processes, and collects what runs leave behind."""

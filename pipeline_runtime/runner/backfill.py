@@ -3,17 +3,17 @@
 import datetime as dt
 from collections.abc import Iterator, Sequence
 
+from pipeline_runtime.artifacts.run_record import RunOptions, RunResult
 from pipeline_runtime.errors import DataError, HeadraceError
-from pipeline_runtime.jobs.children import Children
-from pipeline_runtime.jobs.context import Reporter
-from pipeline_runtime.runner.aftermath import after_backfill
+from pipeline_runtime.monitoring.status.alerts import Backfilled
+from pipeline_runtime.runner.announce import after_backfill
 from pipeline_runtime.runner.execute import execute
+from pipeline_runtime.runner.processes.children import Children
+from pipeline_runtime.runner.processes.context import Reporter
+from pipeline_runtime.runner.run import describe
 from pipeline_runtime.runner.start import start_run
-from pipeline_runtime.runs.record import RunOptions, RunResult
-from pipeline_runtime.runs.run import describe
-from pipeline_runtime.sources.discovery import Finder
+from pipeline_runtime.sources.discovery.partitions import Finder
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.status.alerts import Backfilled
 from pipeline_runtime.store.store import Store
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.source import Source
 from pipeline_runtime.store import access, files, remote

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+from pipeline_runtime.artifacts.run_record import RunOptions
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.planning import reasons
 from pipeline_runtime.planning.plan import Plan, make_plan
 from pipeline_runtime.registry.live import warm_start_model
-from pipeline_runtime.runs.record import RunOptions
-from pipeline_runtime.sources.discovery import find_partitions
+from pipeline_runtime.runner.steps.table import steps_of
+from pipeline_runtime.sources.discovery.partitions import find_partitions
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.steps.table import steps_of
 from pipeline_runtime.store.fingerprint import Work
 from pipeline_runtime.store.store import Store
 

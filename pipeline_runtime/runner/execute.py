@@ -3,13 +3,13 @@
 import contextlib
 from collections.abc import Sequence
 
+from pipeline_runtime.artifacts.run_record import RunResult
 from pipeline_runtime.runner import results
-from pipeline_runtime.runner.aftermath import after_stop
-from pipeline_runtime.runs.record import RunResult
-from pipeline_runtime.runs.run import Run
-from pipeline_runtime.steps import analyze
-from pipeline_runtime.steps.step import Step
-from pipeline_runtime.steps.table import steps_of
+from pipeline_runtime.runner.announce import after_stop
+from pipeline_runtime.runner.run import Run
+from pipeline_runtime.runner.steps import analyze
+from pipeline_runtime.runner.steps.step import Step
+from pipeline_runtime.runner.steps.table import steps_of
 
 
 def perform(run: Run, step: Step) -> None:

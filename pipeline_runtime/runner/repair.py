@@ -11,11 +11,11 @@ from pipeline_runtime.artifacts.records import RECORDS
 from pipeline_runtime.artifacts.table import KINDS
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.registry import exports
-from pipeline_runtime.runs.run import Run
+from pipeline_runtime.runner.run import Run
+from pipeline_runtime.runner.steps import train
+from pipeline_runtime.runner.steps.table import steps_of
 from pipeline_runtime.sources.connectors import connect
-from pipeline_runtime.spec.reading import Reading
-from pipeline_runtime.steps import train
-from pipeline_runtime.steps.table import steps_of
+from pipeline_runtime.spec.read_options import Reading
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import DamagedDocument
 from pipeline_runtime.store.fingerprint import Work

@@ -6,27 +6,27 @@ import datetime as dt
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.export import EXPORT
 from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.artifacts.run_record import Outcome, RunResult, Status, StepRecord
 from pipeline_runtime.artifacts.summary import SUMMARY
 from pipeline_runtime.artifacts.transform import TRANSFORM
+from pipeline_runtime.monitoring.status import nights
+from pipeline_runtime.monitoring.status.airflow_wording import in_params
+from pipeline_runtime.monitoring.status.nights import NightRecord
 from pipeline_runtime.registry.entries import PublishFacts
 from pipeline_runtime.registry.live import live_model_path
-from pipeline_runtime.runner.aftermath import after_run
-from pipeline_runtime.runs.record import Outcome, RunResult, Status, StepRecord
-from pipeline_runtime.runs.run import Run, describe
-from pipeline_runtime.runs.wording import in_params
+from pipeline_runtime.runner.announce import after_run
+from pipeline_runtime.runner.run import Run, describe
+from pipeline_runtime.runner.steps import lookups, publish
+from pipeline_runtime.runner.steps.score import ScoreFacts
+from pipeline_runtime.runner.steps.table import STEPS, steps_of
 from pipeline_runtime.spec.split import SPLITS
-from pipeline_runtime.status import nights
-from pipeline_runtime.status.nights import NightRecord
-from pipeline_runtime.steps import lookups, publish
-from pipeline_runtime.steps.score import ScoreFacts
-from pipeline_runtime.steps.table import STEPS, steps_of
 from pipeline_runtime.store import files
 from pipeline_runtime.store.leases import this_process
 
 
 def finish(run: Run, error: BaseException | None = None) -> RunResult:
     """Record the result and write the report. A step whose last try failed fails the run."""
-    from pipeline_runtime.report.page import render  # Jinja is not needed before the end
+    from pipeline_runtime.monitoring.report.page import render  # Jinja is not needed before the end
 
     _refresh_lookups(run)
     store, plan, steps = run.store, run.plan, run.record.steps()

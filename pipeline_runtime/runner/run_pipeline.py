@@ -5,15 +5,15 @@ import os
 import sys
 from typing import Any
 
-from pipeline_runtime.dates import parse_date
-from pipeline_runtime.jobs.children import Children
-from pipeline_runtime.jobs.context import Reporter
-from pipeline_runtime.report.notebook import facts_table, measured
+from pipeline_runtime.artifacts.run_record import RunOptions
+from pipeline_runtime.monitoring.report.notebook import facts_table, measured
 from pipeline_runtime.runner.execute import execute
+from pipeline_runtime.runner.processes.children import Children
+from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.runner.start import start_run
-from pipeline_runtime.runs.record import RunOptions
-from pipeline_runtime.sources.discovery import Finder
+from pipeline_runtime.sources.discovery.partitions import Finder
 from pipeline_runtime.spec import load_spec
+from pipeline_runtime.spec.dates import parse_date
 
 
 class _Lines(Reporter):

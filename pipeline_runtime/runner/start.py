@@ -5,29 +5,29 @@ import datetime as dt
 from collections.abc import Iterator, Sequence
 
 from pipeline_runtime.artifacts.partitions import Partition
-from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.jobs.children import Children
-from pipeline_runtime.jobs.context import Reporter
-from pipeline_runtime.registry import serving_folder
-from pipeline_runtime.registry.live import warm_start_model
-from pipeline_runtime.runner import results
-from pipeline_runtime.runner.aftermath import before_run
-from pipeline_runtime.runner.closing import close_store
-from pipeline_runtime.runner.repair import repair
-from pipeline_runtime.runs.record import (
+from pipeline_runtime.artifacts.run_record import (
     RunOptions,
     RunRecord,
     RunRequest,
     current_user,
     new_run_id,
 )
-from pipeline_runtime.runs.run import Run
-from pipeline_runtime.sources.discovery import Finder
+from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.registry import serving_folder
+from pipeline_runtime.registry.live import warm_start_model
+from pipeline_runtime.runner import results
+from pipeline_runtime.runner.announce import before_run
+from pipeline_runtime.runner.closing import close_store
+from pipeline_runtime.runner.processes.children import Children
+from pipeline_runtime.runner.processes.context import Reporter
+from pipeline_runtime.runner.repair import repair
+from pipeline_runtime.runner.run import Run
+from pipeline_runtime.runner.steps.table import steps_of
+from pipeline_runtime.sources.discovery.partitions import Finder
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.masking import masked
-from pipeline_runtime.steps.table import steps_of
+from pipeline_runtime.spec.user_code import code_digests
 from pipeline_runtime.store.store import Store
-from pipeline_runtime.user_code import code_digests
 
 
 def _begin(

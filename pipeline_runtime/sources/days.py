@@ -11,14 +11,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline_runtime.artifacts.partitions import InputFile
+from pipeline_runtime.artifacts.row_hashes import Hashes, hash_rows
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.rows.hashing import Hashes, hash_rows
+from pipeline_runtime.sources.parsing.conventions import Conventions
+from pipeline_runtime.sources.parsing.outcome import whole
+from pipeline_runtime.sources.parsing.rows import typed
 from pipeline_runtime.sources.pieces import Batch, Raw
-from pipeline_runtime.sources.values.conventions import Conventions
-from pipeline_runtime.sources.values.outcome import whole
-from pipeline_runtime.sources.values.rows import typed
 from pipeline_runtime.spec.columns import Column
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.read_options import Reading
 
 Ordinals = NDArray[np.int64]
 _EPOCH = dt.date(1970, 1, 1).toordinal()

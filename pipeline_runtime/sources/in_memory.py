@@ -17,14 +17,16 @@ import pyarrow as pa
 
 from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.sources import images, limits, names
-from pipeline_runtime.sources.json_lines import reader as json_lines
-from pipeline_runtime.sources.json_lines.reader import Number
+from pipeline_runtime.sources import limits
+from pipeline_runtime.sources.formats import images
+from pipeline_runtime.sources.formats.json_lines import reader as json_lines
+from pipeline_runtime.sources.formats.json_lines.reader import Number
+from pipeline_runtime.sources.parsing import names
+from pipeline_runtime.sources.parsing.conventions import Conventions
+from pipeline_runtime.sources.parsing.outcome import whole
+from pipeline_runtime.sources.parsing.rows import typed
 from pipeline_runtime.sources.pieces import Batch, Raw, Reject, numbered
-from pipeline_runtime.sources.values.conventions import Conventions
-from pipeline_runtime.sources.values.outcome import whole
-from pipeline_runtime.sources.values.rows import typed
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.read_options import Reading
 
 Row = Mapping[str, Any]
 Path = tuple[str, ...]

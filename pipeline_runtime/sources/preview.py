@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.sources import formats
 from pipeline_runtime.sources.connectors import connect
+from pipeline_runtime.sources.formats import readers
+from pipeline_runtime.sources.parsing.outcome import whole
 from pipeline_runtime.sources.pieces import PIECE_BYTES, Batch, Reject, Span
 from pipeline_runtime.sources.reading import read_file, read_span
-from pipeline_runtime.sources.values.outcome import whole
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.read_options import Reading
 
 _FEW_BYTES = 1 << 20
 _REJECTS_SHOWN = 5
@@ -32,7 +32,7 @@ def _batches(
         return
     for note in partition.notes:
         warn(note)
-    for each, kind in formats.of_files(reading, partition.files):
+    for each, kind in readers.of_files(reading, partition.files):
         yield from read_span(reading, Span(each, chunk_bytes=size), kind)
 
 

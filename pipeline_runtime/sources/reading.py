@@ -12,11 +12,13 @@ import numpy as np
 
 from pipeline_runtime.artifacts.partitions import InputFile, Partition
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.sources import days, formats, not_data, patterns, stored_rows
+from pipeline_runtime.sources import days, stored_rows
+from pipeline_runtime.sources.discovery import not_data, patterns
+from pipeline_runtime.sources.formats import readers
+from pipeline_runtime.sources.parsing.conventions import Conventions
+from pipeline_runtime.sources.parsing.rows import typed
 from pipeline_runtime.sources.pieces import PIECE_BYTES, Batch, Piece, Raw, Span
-from pipeline_runtime.sources.values.conventions import Conventions
-from pipeline_runtime.sources.values.rows import typed
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.read_options import Reading
 from pipeline_runtime.spec.source import FILES
 from pipeline_runtime.store import files
 
@@ -45,7 +47,7 @@ def cut(reading: Reading, partition: Partition, piece_bytes: int = PIECE_BYTES) 
             pieces.append(Piece(format=grouped, files=tuple(group), size=total))
             group.clear()
 
-    for file, kind in formats.of_files(reading, partition.files):
+    for file, kind in readers.of_files(reading, partition.files):
         points_to_images = reading.has_images and kind in ("csv", "jsonl")
         size = max(1, piece_bytes // _IMAGE_TO_ROW) if points_to_images else piece_bytes
         is_small = kind == "images" or (is_files and file.size * _SMALL <= size)
@@ -57,8 +59,8 @@ def cut(reading: Reading, partition: Partition, piece_bytes: int = PIECE_BYTES) 
             room -= file.size
             continue
         spans = [Span(file, chunk_bytes=size)]
-        if file.size > size and hasattr(formats.module(kind), "cut"):
-            spans = formats.module(kind).cut(reading, spans[0])
+        if file.size > size and hasattr(readers.module(kind), "cut"):
+            spans = readers.module(kind).cut(reading, spans[0])
         first, last = (file.selection and file.selection.lines) or (0, math.inf)
         for span, following in zip_longest(spans, spans[1:]):
             if span.line > last or (following and following.line <= first):
@@ -72,7 +74,7 @@ def cut(reading: Reading, partition: Partition, piece_bytes: int = PIECE_BYTES) 
 
 def conventions_of(reading: Reading, file: InputFile, kind: str) -> Conventions:
     def scan(as_text: Reading) -> Iterator[Raw]:
-        return formats.module(kind).read(as_text, Span(file, chunk_bytes=_EVIDENCE_BYTES))
+        return readers.module(kind).read(as_text, Span(file, chunk_bytes=_EVIDENCE_BYTES))
 
     return Conventions(reading, scan)
 
@@ -93,11 +95,11 @@ def _raws(reading: Reading, span: Span, kind: str) -> Iterator[Raw]:
     """The span's rows, or those of them that are of the day that the file stands for."""
     rows = span.file.selection
     if not (rows and rows.day and rows.lines):
-        yield from formats.module(kind).read(reading, span)
+        yield from readers.module(kind).read(reading, span)
         return
     own = [day.toordinal() for day in (rows.day, *rows.other_days)]
     conventions = _conventions(days.dates_alone(reading), span, kind)
-    for raw in formats.module(kind).read(days.with_dates(reading), span):
+    for raw in readers.module(kind).read(days.with_dates(reading), span):
         if len(raw.lines) and raw.lines[0] > rows.lines[1]:
             return
         ordinals, _ = days.days_of(reading, conventions, raw, span.file)
@@ -108,7 +110,7 @@ def typed_parts(
     reading: Reading, conventions: Conventions, raw: Raw, file: InputFile
 ) -> Iterator[Batch]:
     has_images = any(reading.columns[name].type == "image" for name in reading.wanted)
-    for part in formats.module("images").load(reading, raw, file) if has_images else [raw]:
+    for part in readers.module("images").load(reading, raw, file) if has_images else [raw]:
         batch = typed(reading, conventions, part, file)
         if len(batch.lines) or batch.rejects:
             yield batch
@@ -153,7 +155,7 @@ def input_files(path: str) -> list[InputFile]:
 
 def for_files(reading: Reading, found: Sequence[InputFile]) -> Reading:
     """The reading of files that need not have the format of the spec's source."""
-    source, named = reading.source, {formats.by_name(file.path) for file in found} - {None}
+    source, named = reading.source, {readers.by_name(file.path) for file in found} - {None}
     if source.kind == FILES and (not named or source.format in named):
         return reading
     return reading.at(found[0].path, format=None)
@@ -166,7 +168,7 @@ def read_file(
     found = input_files(os.fspath(path))
     notes = patterns.match(files.resolve(os.fspath(path), os.getcwd())).notes
     reading = for_files(reading, found)
-    for file, kind in formats.of_files(reading, found):
+    for file, kind in readers.of_files(reading, found):
         for batch in read_span(reading, Span(file, chunk_bytes=chunk_bytes), kind):
             yield replace(batch, warnings=[*notes, *batch.warnings])
             notes = []

@@ -11,15 +11,15 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline_runtime.artifacts.partitions import InputFile, StoredRows
+from pipeline_runtime.artifacts.row_files import FILE, LINE, codes, column, plain, read_table
 from pipeline_runtime.artifacts.rows import ROWS
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.rows.tables import FILE, LINE, codes, column, plain, read_table
+from pipeline_runtime.sources.parsing.columns import arrow_type
+from pipeline_runtime.sources.parsing.conventions import Conventions
+from pipeline_runtime.sources.parsing.rows import typed
 from pipeline_runtime.sources.pieces import Batch, Raw
-from pipeline_runtime.sources.values.columns import arrow_type
-from pipeline_runtime.sources.values.conventions import Conventions
-from pipeline_runtime.sources.values.rows import typed
 from pipeline_runtime.spec.columns import Column
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.read_options import Reading
 from pipeline_runtime.store import files
 from pipeline_runtime.store.integrity import faults
 from pipeline_runtime.store.store import Store

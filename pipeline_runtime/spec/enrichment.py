@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from pipeline_runtime.expressions.tree import Expression
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.durations import Duration
+from pipeline_runtime.spec.expressions.tree import Expression
 from pipeline_runtime.spec.history import OF_LABEL, History
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.spec.tables import Join
@@ -25,7 +25,7 @@ def parse_expression(text: str, types: Mapping[str, str], timezone: str) -> Expr
 
 @functools.lru_cache(1024)
 def _parsed(text: str, types: tuple[tuple[str, str], ...], timezone: str) -> Expression:
-    from pipeline_runtime.expressions.parse import parse  # most specs have no use for sqlglot
+    from pipeline_runtime.spec.expressions.parse import parse  # most specs have no use for sqlglot
 
     return parse(text, dict(types), timezone, strict=False)  # a spec was held to that as it loaded
 

@@ -115,7 +115,7 @@ def _require(types: Mapping[str, str], name: str, where: Where, allowed: Iterabl
 
 
 def _parsed_type(rules: Enrichment, text: str, types: Mapping[str, str], where: Where) -> str:
-    from pipeline_runtime.expressions.parse import parse  # most specs have no use for sqlglot
+    from pipeline_runtime.spec.expressions.parse import parse  # most specs have no use for sqlglot
 
     try:
         expression = parse(text, types, rules.timezone)

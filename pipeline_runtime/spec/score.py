@@ -4,8 +4,8 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from pipeline_runtime.dates import DATE_FIELD
 from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec.dates import DATE_FIELD
 from pipeline_runtime.spec.paths import SpecPath
 from pipeline_runtime.spec.source import Source
 

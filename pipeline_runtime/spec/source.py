@@ -6,9 +6,9 @@ from typing import Literal, Self, get_args
 
 from pydantic import Field, NonNegativeFloat, SecretStr, field_validator, model_validator
 
-from pipeline_runtime.dates import DATE_FIELD
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.date_formats import ANY_EPOCH, NUMBERED, date_pattern
+from pipeline_runtime.spec.dates import DATE_FIELD
 from pipeline_runtime.spec.paths import SpecPath
 
 # Keys that choose the data or judge it, and don't change how a given file is read.

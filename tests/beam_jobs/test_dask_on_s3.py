@@ -6,15 +6,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pipeline_runtime.jobs.children import Children
-from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.artifacts.run_record import RunOptions
 from pipeline_runtime.registry import serving_folder
 from pipeline_runtime.runner.execute import execute
+from pipeline_runtime.runner.processes.children import Children
+from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.runner.start import start_run
-from pipeline_runtime.runs.record import RunOptions
 from pipeline_runtime.spec import load_spec
 from pipeline_runtime.store import files
-from tests.enrichment import worlds
+from tests.features import worlds
 from tests.support.audit import assert_whole
 from tests.support.pipelines import CLICKS, record_sets, write_days, write_spec
 from tests.support.services import DaskCluster, wait_for

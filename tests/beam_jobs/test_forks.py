@@ -12,10 +12,10 @@ import psutil
 import pytest
 
 from pipeline_runtime import DataError, HeadraceError
-from pipeline_runtime.jobs.children import Children
-from pipeline_runtime.jobs.context import JobContext, Reporter
+from pipeline_runtime.runner.processes.children import Children
+from pipeline_runtime.runner.processes.context import JobContext, Reporter
+from pipeline_runtime.runner.steps.ingest import Summarize
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.steps.ingest import Summarize
 from tests.support.pipelines import write_spec
 
 pytestmark = pytest.mark.slow

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pipeline_runtime import SpecError
-from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.runner.processes.context import Reporter
 from tests.support.pipelines import (
     CLICKS,
     FIRST_DAY,

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from pipeline_runtime import SpecError
-from pipeline_runtime.jobs.context import JobContext, Reporter
+from pipeline_runtime.runner.processes.context import JobContext, Reporter
 from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import write_days, write_spec
 
@@ -84,7 +84,7 @@ def reading_task(spec):
     import functools
 
     from beam_jobs.execution.chain import Task
-    from pipeline_runtime.spec.reading import Reading
+    from pipeline_runtime.spec.read_options import Reading
 
     return Task(functools.partial(list, [Reading.of(spec), spec]))
 

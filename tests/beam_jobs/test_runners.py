@@ -9,7 +9,7 @@ import pytest
 
 from pipeline_runtime import DataError, HeadraceError, SpecError
 from pipeline_runtime.artifacts.summary import SUMMARY
-from pipeline_runtime.jobs.context import JobContext, Reporter
+from pipeline_runtime.runner.processes.context import JobContext, Reporter
 from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import write_spec
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from pipeline_runtime import DataError
+from pipeline_runtime.artifacts.row_files import read_table
 from pipeline_runtime.artifacts.rows import ROWS
 from pipeline_runtime.artifacts.summary import SUMMARY
-from pipeline_runtime.rows.tables import read_table
 from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import FIRST_DAY, click_rows, write_csv, write_spec
 

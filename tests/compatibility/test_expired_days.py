@@ -3,10 +3,10 @@
 import datetime as dt
 import json
 
-from pipeline_runtime.sources.discovery import find_partitions
+from pipeline_runtime.sources.discovery.partitions import find_partitions
 from pipeline_runtime.sources.reading import cut, read
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.read_options import Reading
 
 
 def test_they_are_read_as_their_files_were_after_a_new_column_and_gc(with_history):

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from beam_jobs.encoding import blocks
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.summary import RowCounts
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo, LabelInfo, Schema
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, Schema
 
 LIMITS = (2, 256, 257, 65_536, 65_537, 2**31, 2**31 + 1, 2**62)
 KINDS = st.one_of(

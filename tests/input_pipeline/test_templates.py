@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from beam_jobs.encoding.examples import encode_examples
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.summary import RowCounts
-from pipeline_runtime.records.row_layout import varint_widths
-from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, Schema
+from pipeline_runtime.artifacts.tfrecords.row_layout import varint_widths
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo, LabelInfo, Schema
 
 pytestmark = pytest.mark.slow
 

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.objectives import ranking as module
 from pipeline_runtime.objectives.metrics import Metrics
-from pipeline_runtime.records.schema import LabelInfo
 from tests.support.datasets import Heard
 from training.fit.class_weights import class_weights
 

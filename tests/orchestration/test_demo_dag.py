@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from pipeline_runtime import demo
-from pipeline_runtime.registry import history
-from pipeline_runtime.runs.record import RunRecord
+from pipeline_runtime.artifacts.run_record import RunRecord
+from pipeline_runtime.cli import demo
+from pipeline_runtime.registry import releases
 from pipeline_runtime.spec import load_spec
-from tests.enrichment import worlds
+from tests.features import worlds
 from tests.support.airflow import in_airflow
 from tests.support.pipelines import headrace
 
@@ -69,7 +69,7 @@ def test_joins_and_history_pass_as_a_dag_run_and_a_backfill_leaves_them_live(tmp
     assert (result.status, result.live) == ("published", result.model)
     for day, rows in worlds.enriched_rows(spec, result).items():
         worlds.assert_as_expected(world, day, world["data"][day], rows)
-    served, day = history.latest(store), worlds.DAYS[-2]
+    served, day = releases.latest(store), worlds.DAYS[-2]
     done = headrace("backfill", spec, "--from", day, "--to", day, "--json")
     assert json.loads(done.stdout)["status"] == "registered", done.stderr
-    assert history.latest(store) == served
+    assert releases.latest(store) == served

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from pipeline_runtime.orchestration.local.home import Home
+from pipeline_runtime.cli.airflow.home import Home
 from tests.support.airflow import free_port
 from tests.support.pipelines import headrace, write_spec
 

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline_runtime.dates import days_between
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.orchestration import nights
 from pipeline_runtime.orchestration.nights import Night
+from pipeline_runtime.spec.dates import days_between
 
 moment = dt.datetime.fromisoformat
 day = dt.date.fromisoformat

@@ -13,8 +13,8 @@ from zoneinfo import ZoneInfo
 import psutil
 import pytest
 
+from pipeline_runtime.artifacts.run_record import RunRecord, run_id_for
 from pipeline_runtime.registry.live import live_model_path
-from pipeline_runtime.runs.record import RunRecord, run_id_for
 from pipeline_runtime.spec import load_spec
 from tests.support.airflow import LocalAirflow, eventually, free_port
 from tests.support.browser import PATIENCE_MS, browser  # noqa: F401

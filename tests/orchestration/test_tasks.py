@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline_runtime.artifacts.run_record import RunOptions, StepRecord
 from pipeline_runtime.errors import DataError, SpecError
-from pipeline_runtime.jobs.children import Children
-from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.orchestration import description, tasks
 from pipeline_runtime.orchestration.specs import load_all
-from pipeline_runtime.runs.record import RunOptions, StepRecord
+from pipeline_runtime.runner.processes.children import Children
+from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.spec import load_spec
 from tests.support.datasets import Heard
 from tests.support.pipelines import write_days, write_spec

@@ -10,18 +10,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from pipeline_runtime.artifacts.run_record import RunOptions
 from pipeline_runtime.artifacts.verification import VERIFICATION
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
-from pipeline_runtime.gc.collector import collect
-from pipeline_runtime.jobs.context import Reporter
-from pipeline_runtime.registry import entries, exports, history, promotion, serving_folder
+from pipeline_runtime.registry import entries, exports, promotion, releases, serving_folder
 from pipeline_runtime.runner import results
 from pipeline_runtime.runner.execute import execute, perform
+from pipeline_runtime.runner.gc.collector import collect
+from pipeline_runtime.runner.processes.context import Reporter
+from pipeline_runtime.runner.run import Run
 from pipeline_runtime.runner.start import start_run
-from pipeline_runtime.runs.record import RunOptions
-from pipeline_runtime.runs.run import Run
+from pipeline_runtime.runner.steps.table import steps_of
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.steps.table import steps_of
 from tests.promises.world import EDITS, ROWS
 from tests.support.audit import assert_live_is_served
 from tests.support.pipelines import ran, read_records, record_sets
@@ -129,7 +129,7 @@ class Machine:
                 perform(run, step)
             return run, results.finish(run)
 
-        before = self._obeying(lambda: history.latest(self.store))
+        before = self._obeying(lambda: releases.latest(self.store))
         try:
             run, result = self._obeying(resume)
         except HeadraceError as error:  # what it made was damaged, and has been discarded since
@@ -161,7 +161,7 @@ class Machine:
 
     def rollback(self):
         with contextlib.suppress(SpecError):  # there is nothing to go back to
-            last = self._obeying(lambda: history.latest(self.store))
+            last = self._obeying(lambda: releases.latest(self.store))
             change = self._obeying(lambda: promotion.rollback(self.store, None, **WHO))
             assert change.number <= last.number + 1
             assert change.live.model not in self._withdrawn
@@ -214,7 +214,7 @@ class Machine:
 
     def _run(self, date, **options):
         world, chosen = self.world, RunOptions(date=date, **options)
-        before = self._obeying(lambda: history.latest(self.store))
+        before = self._obeying(lambda: releases.latest(self.store))
         if date in world.bad:
             with pytest.raises(DataError, match="failed its checks"):
                 self._obeying(lambda: self._execute(chosen))
@@ -278,9 +278,9 @@ class Machine:
         model, start = run.plan.model.fingerprint, run.request.warm_start
         self._dates.setdefault(model, result.date)
         assert not start or run.options.date > self._dates[start]
-        last = self._obeying(lambda: history.latest(self.store))
+        last = self._obeying(lambda: releases.latest(self.store))
         if run.options.publish and last and last.export and not self._backups:
-            assert history.served_by(self.store, last).facts.date >= result.date  # even if held
+            assert releases.served_by(self.store, last).facts.date >= result.date  # even if held
         if result.status != "published":
             return
         assert run.options.publish
@@ -298,12 +298,12 @@ class Machine:
 
     def _live_model(self):
         serving_folder.recover_history(self.store)
-        last = history.latest(self.store)
-        return last and history.model_of(self.store, last) and history.served_by(self.store, last)
+        last = releases.latest(self.store)
+        return last and releases.model_of(self.store, last) and releases.served_by(self.store, last)
 
     def _check_registry(self):
         """The live model is the one last announced. It is verified, and it is what is served."""
-        model, last = self._live_model(), history.latest(self.store)
+        model, last = self._live_model(), releases.latest(self.store)
         if self._backups and not (model and not exports.lost_files(self.store, model)):
             return
         if self._backups and serving_folder.versions(self.store)[-1] != last.number:
@@ -313,5 +313,5 @@ class Machine:
         if not self._backups:
             assert_live_is_served(self.store)
             proofs = [e for e in self.store.artifacts(VERIFICATION) if e.facts.model == self._live]
-            trained = last and history.model_of(self.store, last).manifest.created
+            trained = last and releases.model_of(self.store, last).manifest.created
             assert not last or proofs[0].manifest.created > trained

@@ -7,17 +7,17 @@ import pyarrow as pa
 import pytest
 
 from pipeline_runtime.artifacts.lookups import LOOKUPS
+from pipeline_runtime.artifacts.row_files import read_table
+from pipeline_runtime.artifacts.run_record import RunOptions
 from pipeline_runtime.errors import DataError, HeadraceError
-from pipeline_runtime.gc.collector import collect
-from pipeline_runtime.jobs.context import Reporter
-from pipeline_runtime.registry import history
+from pipeline_runtime.registry import releases
 from pipeline_runtime.registry.live import live_model_path
-from pipeline_runtime.rows.tables import read_table
-from pipeline_runtime.runs.record import RunOptions
-from pipeline_runtime.sources.discovery import Finder
+from pipeline_runtime.runner.gc.collector import collect
+from pipeline_runtime.runner.processes.context import Reporter
+from pipeline_runtime.runner.steps.lookups import catch_up
+from pipeline_runtime.runner.steps.train import Train
+from pipeline_runtime.sources.discovery.partitions import Finder
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.steps.lookups import catch_up
-from pipeline_runtime.steps.train import Train
 from tests.promises.machine import Machine
 from tests.promises.quick_trainer import QuickTrainer
 from tests.promises.world_in_time import DAY, USERS, WINDOW
@@ -110,7 +110,7 @@ class MachineInTime(Machine):
     def _went_live(self, model, how):
         super()._went_live(model, how)
         if how != "went live":  # as the commands do
-            change = history.latest(self.store)
+            change = releases.latest(self.store)
             catch_up(load_spec(self.world.spec), self.store, change, Reporter(), self._children)
 
     def gc(self):
@@ -123,7 +123,7 @@ class MachineInTime(Machine):
             self._lookups_date = date
 
     def _run(self, date, **options):
-        chosen, before = RunOptions(date=date, **options), history.latest(self.store)
+        chosen, before = RunOptions(date=date, **options), releases.latest(self.store)
         if self.world.fails(date, chosen.backfill):
             with pytest.raises(DataError, match="failed its checks"):
                 self._execute(chosen)
@@ -140,13 +140,13 @@ class MachineInTime(Machine):
     def _looked_up(self):
         """By user, what the live model is given for a row of tomorrow."""
         if not isinstance(self._children, QuickTrainer):
-            from training.serving.exported import Exported
+            from training.export.exported import Exported
 
             export = Exported(live_model_path(self.store))
             numbers = pa.nulls(len(USERS), pa.float64())
             rows = pa.table({"user": USERS, "tag": numbers, "price": numbers})
             return dict(zip(USERS, export.made_columns(rows).to_pylist(), strict=True))
-        export = history.served_by(self.store, history.latest(self.store))
+        export = releases.served_by(self.store, releases.latest(self.store))
         stored, found = self.store.get(LOOKUPS, export.recipe.lookups), {u: {} for u in USERS}
         for lookup in stored.facts.lookups.values():
             (default,) = read_table(stored.path(lookup.default)).to_pylist()
@@ -160,8 +160,8 @@ class MachineInTime(Machine):
 
     def _check_lookups(self):
         """Whatever model is live, it has the lookups of the last night whose data passed."""
-        last = history.latest(self.store)
-        assert history.served_by(self.store, last).facts.date == self._lookups_date
+        last = releases.latest(self.store)
+        assert releases.served_by(self.store, last).facts.date == self._lookups_date
         for user, served in self._looked_up().items():
             known = self.world.known(user, self._lookups_date + DAY)
             assert served == close({name: known[name] for name in served}), user

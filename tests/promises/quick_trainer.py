@@ -16,11 +16,11 @@ from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.input_pipeline.shards import check_shards
 from pipeline_runtime.registry import lineage
 from pipeline_runtime.registry.exports import CHECKSUMS, checked_export, export_files
+from pipeline_runtime.runner.steps.monitor import ScoreDays
+from pipeline_runtime.runner.steps.publish import Judge
+from pipeline_runtime.runner.steps.train import Train
+from pipeline_runtime.runner.steps.verify import MakeExport, Verify
 from pipeline_runtime.spec.split import SPLITS
-from pipeline_runtime.steps.monitor import ScoreDays
-from pipeline_runtime.steps.publish import Judge
-from pipeline_runtime.steps.train import Train
-from pipeline_runtime.steps.verify import MakeExport, Verify
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import as_json, encode_document
 from pipeline_runtime.store.integrity import faults

@@ -2,15 +2,15 @@
 
 import pytest
 
+from pipeline_runtime.artifacts.run_record import RunOptions
 from pipeline_runtime.artifacts.timeline import TIMELINE
-from pipeline_runtime.jobs.children import Children
-from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.orchestration import tasks
-from pipeline_runtime.registry import history
+from pipeline_runtime.registry import releases
 from pipeline_runtime.runner.execute import perform
-from pipeline_runtime.runs.record import RunOptions
+from pipeline_runtime.runner.processes.children import Children
+from pipeline_runtime.runner.processes.context import Reporter
+from pipeline_runtime.runner.steps.table import steps_of
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.steps.table import steps_of
 from tests.promises.machine_in_time import MachineInTime
 from tests.promises.quick_trainer import QuickTrainer
 from tests.promises.world_in_time import DAY, World
@@ -32,7 +32,9 @@ def test_the_report_task_refreshes_the_lookups_when_the_train_task_was_killed(tm
         perform(tasks.resume(spec, "manual__1", Reporter(), workers), step)
     result = tasks.conclude(tasks.resume(spec, "manual__1", Reporter(), workers), "train")
     assert result.status == "failed" and "train task was stopped" in result.reason
-    assert history.served_by(machine.store, history.latest(machine.store)).facts.date == world.today
+    assert (
+        releases.served_by(machine.store, releases.latest(machine.store)).facts.date == world.today
+    )
 
 
 def test_table_versions_and_timelines_live_in_a_bucket_and_survive_gc(tmp_path, s3, monkeypatch):

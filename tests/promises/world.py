@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline_runtime.dates import refit_date
+from pipeline_runtime.spec.dates import refit_date
 from tests.support.pipelines import FIRST_DAY, write_csv, write_spec
 
 ROWS = 200

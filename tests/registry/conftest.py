@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from pipeline_runtime.artifacts.judgement import JUDGEMENT
+from pipeline_runtime.artifacts.run_record import RunRecord, RunResult
 from pipeline_runtime.registry.entries import PublishFacts
-from pipeline_runtime.runs.record import RunRecord, RunResult
 from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import write_days, write_spec
 

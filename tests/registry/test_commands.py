@@ -9,18 +9,18 @@ import pytest
 
 from pipeline_runtime.artifacts.check import CHECK
 from pipeline_runtime.artifacts.model import MODEL, plan_model
-from pipeline_runtime.checks.facts import CheckFacts
+from pipeline_runtime.artifacts.run_record import RunOptions
 from pipeline_runtime.cli.explain import parse_row, print_accounts
 from pipeline_runtime.errors import DataError, SpecError
-from pipeline_runtime.gc.collector import collect
-from pipeline_runtime.jobs.commands import Explain
-from pipeline_runtime.jobs.context import JobContext, Reporter
+from pipeline_runtime.monitoring.checks.facts import CheckFacts
 from pipeline_runtime.registry import promotion, serving_folder
 from pipeline_runtime.runner.execute import perform
+from pipeline_runtime.runner.gc.collector import collect
+from pipeline_runtime.runner.processes.commands import Explain
+from pipeline_runtime.runner.processes.context import JobContext, Reporter
 from pipeline_runtime.runner.start import start_run
-from pipeline_runtime.runs.record import RunOptions
+from pipeline_runtime.runner.steps.table import STEPS
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.steps.table import STEPS
 from pipeline_runtime.store.leases import Lease
 from tests.support.pipelines import headrace
 

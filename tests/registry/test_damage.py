@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.jobs.commands import Predict
-from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.registry import history, promotion
+from pipeline_runtime.registry import promotion, releases
+from pipeline_runtime.runner.processes.commands import Predict
+from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.spec import load_spec
 from tests.support.audit import assert_live_is_served
 from tests.support.datasets import Heard
@@ -93,7 +93,7 @@ def test_a_live_model_that_is_lost_is_trained_verified_and_judged_again(project,
     assert other.status == "held" and f"{VOCABULARY} has 6 bytes" in other.reason
     again = run_pipeline(project.spec(), FIFTH)
     assert (ran(again, "train"), ran(again, "verify")) == ([None], [None])
-    assert (again.status, history.latest(project.store).number) == ("published", 3)
+    assert (again.status, releases.latest(project.store).number) == ("published", 3)
     assert project.facts(again).verdict.rules
     assert_live_is_served(project.store)
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from pipeline_runtime.artifacts.judgement import Judgement, Slice
-from pipeline_runtime.records.schema import LabelInfo
+from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
 from pipeline_runtime.registry.gate import rules
 from pipeline_runtime.spec.gate import Gate
 from pipeline_runtime.spec.label import Label

@@ -5,9 +5,9 @@ import datetime as dt
 import sqlite3
 
 from pipeline_runtime.registry.lineage import Input, Lineage, code_state, input_states
-from pipeline_runtime.sources.discovery import find_partitions
+from pipeline_runtime.sources.discovery.partitions import find_partitions
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.user_code import code_digests
+from pipeline_runtime.spec.user_code import code_digests
 from tests.support.pipelines import write_days, write_spec
 
 

@@ -9,10 +9,10 @@ import pytest
 
 from pipeline_runtime.artifacts.dataset import DATASET
 from pipeline_runtime.artifacts.model import MODEL
+from pipeline_runtime.artifacts.run_record import RunRecord
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.jobs.children import Children
-from pipeline_runtime.registry import entries, history, promotion, serving_folder
-from pipeline_runtime.runs.record import RunRecord
+from pipeline_runtime.registry import entries, promotion, releases, serving_folder
+from pipeline_runtime.runner.processes.children import Children
 from tests.support.pipelines import CLICKS, click_rows, write_csv
 
 pytestmark = pytest.mark.slow
@@ -48,7 +48,7 @@ def test_an_unchanged_rerun_starts_no_child_and_mends_the_serving_folder(
     shutil.rmtree(serving_folder.version_path(project.store, 2))
     run_pipeline(project.spec(), FIFTH)
     assert serving_folder.versions(project.store) == [1, 2]
-    assert len(history.changes(project.store)) == 2
+    assert len(releases.changes(project.store)) == 2
 
 
 def test_an_old_date_and_a_run_that_is_not_offered_are_only_registered(project, run_pipeline):
@@ -71,7 +71,7 @@ def test_a_run_that_loses_a_race_is_judged_against_the_winner(project, run_pipel
     monkeypatch.setattr(serving_folder, "switch", after_a_rival)
     result = run_pipeline(project.spec(training={"seed": 1}), FIFTH)
     assert (result.status, project.facts(result).verdict.against) == ("published", first)
-    assert [c.action for c in history.changes(project.store)][2:] == ["rollback", "publish"]
+    assert [c.action for c in releases.changes(project.store)][2:] == ["rollback", "publish"]
 
 
 def test_a_rolled_back_model_is_neither_live_again_nor_a_warm_start(project, run_pipeline):
@@ -112,7 +112,7 @@ def test_a_model_of_shuffled_labels_is_held_with_no_live_model_to_beat(project, 
 def test_a_loss_that_becomes_nan_is_never_published(project, run_pipeline):
     with pytest.raises(HeadraceError, match="learning_rate"):
         run_pipeline(project.spec(training={"learning_rate": 1e30}, gate="off"), FIFTH)
-    assert len(entries.every(project.store)) == len(history.changes(project.store)) == 2
+    assert len(entries.every(project.store)) == len(releases.changes(project.store)) == 2
 
 
 def test_each_model_is_scored_through_its_own_transform_and_columns(project, run_pipeline):
@@ -163,4 +163,4 @@ def test_new_slices_reach_the_report_of_a_model_that_is_live_already(project, ru
     slices = project.judgement(result).slices
     assert (slices[0].value, slices[-1].value, len(slices)) == (FIFTH, "(missing)", 7)
     assert all(each.comparison.rows == each.rows for each in slices)
-    assert (result.status, len(history.changes(project.store))) == ("published", 2)
+    assert (result.status, len(releases.changes(project.store))) == ("published", 2)

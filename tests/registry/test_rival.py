@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from pipeline_runtime.artifacts.row_files import FILE, LINE
 from pipeline_runtime.artifacts.summary import RowRule, RowSplit
+from pipeline_runtime.features.splits.assign import split_rows
 from pipeline_runtime.registry.lineage import Exposure
-from pipeline_runtime.rows.splits import split_rows
-from pipeline_runtime.rows.tables import FILE, LINE
-from pipeline_runtime.sources.discovery import find_partitions
+from pipeline_runtime.sources.discovery.partitions import find_partitions
 from pipeline_runtime.spec import load_spec
 from pipeline_runtime.spec.columns import Column
 from tests.support.pipelines import write_csv, write_spec

@@ -13,9 +13,9 @@ import pytest
 from pipeline_runtime.artifacts.model import MODEL, ModelRecipe
 from pipeline_runtime.errors import HeadraceError, SpecError
 from pipeline_runtime.frozen import Frozen
-from pipeline_runtime.gc.collector import collect
-from pipeline_runtime.registry import entries, history, overview, promotion, serving_folder
+from pipeline_runtime.registry import entries, overview, promotion, releases, serving_folder
 from pipeline_runtime.registry.exports import checked_export, lost_files
+from pipeline_runtime.runner.gc.collector import collect
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.store import disk, files
 from pipeline_runtime.store.integrity import faults
@@ -113,7 +113,7 @@ def test_a_damaged_or_removed_export_never_goes_live(store):
         promotion.promote(store, damaged, **WHO)
     with pytest.raises(SpecError, match="have been removed"):
         promotion.promote(store, removed, **WHO)
-    assert served(store) == [good] == [change.live.model for change in history.changes(store)]
+    assert served(store) == [good] == [change.live.model for change in releases.changes(store)]
 
 
 def test_a_damaged_copy_of_the_live_model_is_restored_from_the_other(store):
@@ -153,7 +153,9 @@ def test_lost_entries_of_the_history_are_recovered_from_the_serving_folder(store
     for number in (2, 3):
         files.remove(store.path("registry", "history", f"0000000{number}.json"))
     assert promotion.promote(store, c, **WHO).withdrawn == (b,)
-    assert served(store) == [change.live.model for change in history.changes(store)] == [a, b, a, c]
+    assert (
+        served(store) == [change.live.model for change in releases.changes(store)] == [a, b, a, c]
+    )
 
 
 def test_a_version_that_no_registered_model_explains_is_named_and_left_alone(store):
@@ -190,14 +192,14 @@ def test_a_power_cut_at_any_sync_leaves_whole_versions_and_loses_no_change(
         assert not any(faults(m.folder, m.manifest.files) for m in after.artifacts(MODEL))
         assert served(after)[-1] in ((b, wanted) if moment.path else (wanted,))
         serving_folder.repair(after)
-        assert served(after)[-1] == history.latest(after).live.model
+        assert served(after)[-1] == releases.latest(after).live.model
 
 
 def test_concurrent_changes_form_one_chain(store):
     models = register(store, 8)
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda model: promotion.promote(store, model, **WHO), models))
-    chain = history.changes(store)
+    chain = releases.changes(store)
     assert sorted(served(store)) == sorted(models)
     assert served(store) == [change.live.model for change in chain]
     assert [change.replaced for change in chain] == [None, *served(store)[:-1]]

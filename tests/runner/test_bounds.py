@@ -102,7 +102,7 @@ def test_an_op_that_cannot_tell_values_apart_is_refused(
 @pytest.mark.slow
 @given(st.lists(st.sampled_from([0, 1, 50, 900_000, 3_000_000]), max_size=30), st.integers(1, 9))
 def test_batches_keep_every_row_in_order_and_pad_little(lengths, most):
-    from pipeline_runtime.transform.tensors import spans
+    from pipeline_runtime.features.transform.tensors import spans
 
     parts = [lengths[span] for span in spans(np.array(lengths, np.int64), most)]
     assert [length for part in parts for length in part] == lengths
@@ -115,8 +115,8 @@ def test_one_long_list_pads_no_whole_batch(tmp_path, run_pipeline, monkeypatch):
     from tensorflow.python.ops import array_ops
 
     from beam_jobs.materialize.features import feature_columns
-    from pipeline_runtime.transform.graph import Transform
-    from training.serving.exported import Exported
+    from pipeline_runtime.features.transform.graph import Transform
+    from training.export.exported import Exported
 
     lists = [[n, 1] for n in range(4000)]
     lists[1234] = [3] * 99_998 + lists[1235]

@@ -4,15 +4,15 @@ import datetime as dt
 
 import pytest
 
+from pipeline_runtime.artifacts.run_record import RunOptions
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.jobs.children import Children
-from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.orchestration import tasks
 from pipeline_runtime.runner.execute import perform
-from pipeline_runtime.runs.record import RunOptions
+from pipeline_runtime.runner.processes.children import Children
+from pipeline_runtime.runner.processes.context import Reporter
+from pipeline_runtime.runner.steps.table import STEPS
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.steps.table import STEPS
-from pipeline_runtime.user_code import load_function
+from pipeline_runtime.spec.user_code import load_function
 from tests.support.pipelines import CLICKS, headrace, write_days, write_spec
 
 OPTIONS = RunOptions(date=dt.date(2024, 6, 4))

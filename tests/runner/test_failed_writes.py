@@ -5,12 +5,12 @@ import sys
 import pytest
 
 from pipeline_runtime import HeadraceError
-from pipeline_runtime.jobs.children import Children
-from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.artifacts.run_record import RunOptions
 from pipeline_runtime.registry import serving_folder
 from pipeline_runtime.runner.execute import execute
+from pipeline_runtime.runner.processes.children import Children
+from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.runner.start import start_run
-from pipeline_runtime.runs.record import RunOptions
 from pipeline_runtime.spec import load_spec
 from pipeline_runtime.store import files
 from tests.support import failing

@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pipeline_runtime.artifacts.rows import ROWS
-from pipeline_runtime.jobs.children import Children
-from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.artifacts.run_record import RunOptions
 from pipeline_runtime.runner.backfill import run_backfill
 from pipeline_runtime.runner.dry_run import intents, plan_run
 from pipeline_runtime.runner.execute import execute
+from pipeline_runtime.runner.processes.children import Children
+from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.runner.start import start_run
-from pipeline_runtime.runs.record import RunOptions
 from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import (
     CLICKS,

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from pipeline_runtime.artifacts.row_files import read_table
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.rows.tables import read_table
 from tests.support.pipelines import ran, record_sets, write_days, write_spec
 
 pytestmark = pytest.mark.slow

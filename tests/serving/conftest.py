@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from pipeline_runtime.cli.app import build_app
-from pipeline_runtime.jobs import children as children_module
+from pipeline_runtime.runner.processes import children as children_module
 from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import write_days, write_spec
 

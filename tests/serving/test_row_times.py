@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipeline_runtime import DataError, HeadraceError
-from pipeline_runtime.registry import history
+from pipeline_runtime.registry import releases
 from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import ran, write_csv, write_spec
 from tests.support.server import Server
@@ -81,7 +81,7 @@ def guesses_for_newcomers(scores):
 
 def lookups_date(folder):
     store = load_spec(folder / "spec.yaml").open_store()
-    return history.served_by(store, history.latest(store)).facts.date
+    return releases.served_by(store, releases.latest(store)).facts.date
 
 
 def test_the_score_step_gives_no_row_its_own_label(published):

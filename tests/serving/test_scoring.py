@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipeline_runtime import DataError, SpecError
-from pipeline_runtime.registry import history, promotion
+from pipeline_runtime.registry import promotion, releases
 from pipeline_runtime.registry.live import live_model_path
 from tests.support.pipelines import ran
 
@@ -64,7 +64,7 @@ def test_a_model_is_scored_as_its_card_says(clicks, new, command, tmp_path, has_
 
 
 def test_keys_stand_beside_scores_and_errors_in_every_format(clicks, new, command):
-    model = history.latest(clicks.store).live.model[:12]
+    model = releases.latest(clicks.store).live.model[:12]
     lines = _lines(command("predict", clicks.spec, "-", "--with-model", stdin=NEW.encode()))
     assert [(line["order"], line["model"]) for line in lines] == [(key, model) for key in ORDERS]
     assert list(lines[1]) == ["order", "error", "model"] and "'free'" in lines[1]["error"]
@@ -123,7 +123,7 @@ def test_each_night_scores_its_rows_with_whichever_model_is_live(clicks, new, ru
     assert not ran(first, "ingest") and not ran(first, "train")  # no fingerprint has changed
     table = pq.read_table(output).to_pydict()
     assert table["order"] == ORDERS and table["error"][1] and Path(first.scores).parent == output
-    assert set(table["model"]) == {history.latest(clicks.store).live.model[:12]}
+    assert set(table["model"]) == {releases.latest(clicks.store).live.model[:12]}
     assert not ran(run_pipeline(spec, "2024-06-05"), "score")
 
     earlier = promotion.rollback(clicks.store, None, actor="test", reason="").live.model

@@ -11,8 +11,8 @@ import time
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline_runtime.gc.collector import collect
 from pipeline_runtime.registry import promotion, request_logs, serving_folder
+from pipeline_runtime.runner.gc.collector import collect
 from pipeline_runtime.spec import load_spec
 from pipeline_runtime.store import files
 from tests.support.pipelines import write_spec

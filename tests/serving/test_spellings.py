@@ -8,9 +8,9 @@ import pytest
 
 from pipeline_runtime import load_model
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.sources.values.plain import PlainReader
+from pipeline_runtime.sources.parsing.plain import PlainReader
 from tests.support.pipelines import write_csv, write_spec
-from training.serving.card import Card
+from training.export.card import Card
 
 pytestmark = pytest.mark.slow
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.sources.parsing.columns import arrow_type
 from pipeline_runtime.sources.reading import PIECE_BYTES, Piece, Reading, cut, input_files, read
-from pipeline_runtime.sources.values.columns import arrow_type
 from pipeline_runtime.spec.source import Source
 
 

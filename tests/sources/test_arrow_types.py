@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipeline_runtime.errors import DataError
-from tests.drafting.test_draft import Drafted
+from tests.cli.init.test_draft import Drafted
 from tests.sources.readers import read_path
 from tests.support.pipelines import headrace
 

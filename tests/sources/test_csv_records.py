@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources import limits
-from pipeline_runtime.sources.delimited.quotes import Quoting
+from pipeline_runtime.sources.formats.delimited.quotes import Quoting
 from tests.sources.readers import read_path
 
 NOTES = {"id": "int", "note": "string"}

@@ -11,13 +11,13 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from pipeline_runtime.dates import days_between
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.sources import day_index
 from pipeline_runtime.sources.connectors import connect
-from pipeline_runtime.sources.memo import Memo
+from pipeline_runtime.sources.discovery import day_index
+from pipeline_runtime.sources.discovery.digest_cache import Memo
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.dates import days_between
+from pipeline_runtime.spec.read_options import Reading
 from tests.sources.readers import read_partition
 from tests.support.pipelines import click_rows, ran, write_csv, write_spec
 

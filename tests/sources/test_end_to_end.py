@@ -6,7 +6,7 @@ import sqlite3
 
 import pytest
 
-from pipeline_runtime.drafting.draft import draft
+from pipeline_runtime.cli.init.draft import draft
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import (

@@ -6,12 +6,12 @@ import pyarrow as pa
 import pytest
 
 from pipeline_runtime.artifacts.enriched import ENRICHED
+from pipeline_runtime.artifacts.row_files import read_table
 from pipeline_runtime.artifacts.rows import ROWS
+from pipeline_runtime.artifacts.run_record import RunRecord
 from pipeline_runtime.cli.app import build_app
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.planning.plan import make_plan
-from pipeline_runtime.rows.tables import read_table
-from pipeline_runtime.runs.record import RunRecord
 from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import ran, write_csv, write_spec
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline_runtime.drafting.draft import draft
+from pipeline_runtime.cli.init.draft import draft
 from pipeline_runtime.errors import DataError, SpecError
 from tests.sources.readers import read_path
 from tests.sources.test_tfrecord import example, framed

@@ -6,7 +6,8 @@ import pytest
 from PIL import Image
 
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.sources import images, limits
+from pipeline_runtime.sources import limits
+from pipeline_runtime.sources.formats import images
 from pipeline_runtime.sources.reading import Reading, input_files, read_file
 from pipeline_runtime.spec.source import Source
 from tests.sources.readers import gather, read_path

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.sources.connectors import connect, sql
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.read_options import Reading
 from tests.support.pipelines import write_spec
 
 

@@ -10,7 +10,7 @@ import pytest
 import xlsxwriter
 
 from pipeline_runtime.errors import DataError
-from tests.drafting.test_draft import Drafted
+from tests.cli.init.test_draft import Drafted
 
 COLUMNS = {"zip": "string", "price": "float", "day": "timestamp"}
 HEADER = ["Zip", "Price ", "Day"]

@@ -6,7 +6,7 @@ import pytest
 
 from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.planning.ingests import plan_ingest
-from pipeline_runtime.sources.discovery import find_partitions
+from pipeline_runtime.sources.discovery.partitions import find_partitions
 from pipeline_runtime.sources.preview import preview
 from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import write_spec

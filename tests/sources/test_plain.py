@@ -7,11 +7,11 @@ import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pipeline_runtime.sources.formats.json_lines.reader import Number
 from pipeline_runtime.sources.in_memory import RowReader
-from pipeline_runtime.sources.json_lines.reader import Number
-from pipeline_runtime.sources.values.columns import arrow_type
-from pipeline_runtime.sources.values.plain import PlainReader
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.sources.parsing.columns import arrow_type
+from pipeline_runtime.sources.parsing.plain import PlainReader
+from pipeline_runtime.spec.read_options import Reading
 
 TIMES = st.builds(
     lambda time, cut, mark, zone: time.isoformat(mark)[:cut] + zone,

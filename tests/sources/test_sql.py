@@ -15,10 +15,10 @@ import pytest
 import sqlalchemy as sa
 
 from pipeline_runtime.artifacts.partitions import Partition
-from pipeline_runtime.drafting.draft import draft
+from pipeline_runtime.cli.init.draft import draft
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
 from pipeline_runtime.sources.connectors import connect, sql
-from pipeline_runtime.sources.discovery import find_partitions
+from pipeline_runtime.sources.discovery.partitions import find_partitions
 from pipeline_runtime.sources.pieces import Span
 from pipeline_runtime.sources.reading import Reading, cut, read
 from pipeline_runtime.spec import load_spec

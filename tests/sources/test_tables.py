@@ -8,21 +8,21 @@ import pyarrow as pa
 import pytest
 
 from pipeline_runtime.artifacts.rows import ROWS
-from pipeline_runtime.dates import days_between
-from pipeline_runtime.drafting.draft import draft
+from pipeline_runtime.artifacts.run_record import RunOptions
+from pipeline_runtime.cli.init.draft import draft
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
-from pipeline_runtime.jobs.children import Children
-from pipeline_runtime.jobs.context import Reporter
 from pipeline_runtime.planning.plan import make_plan
 from pipeline_runtime.runner.execute import execute
+from pipeline_runtime.runner.processes.children import Children
+from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.runner.start import start_run
-from pipeline_runtime.runs.record import RunOptions
 from pipeline_runtime.sources.connectors import connect, snapshots
-from pipeline_runtime.sources.discovery import find_partitions
-from pipeline_runtime.sources.memo import Memo
+from pipeline_runtime.sources.discovery.digest_cache import Memo
+from pipeline_runtime.sources.discovery.partitions import find_partitions
 from pipeline_runtime.sources.preview import preview
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.dates import days_between
+from pipeline_runtime.spec.read_options import Reading
 from tests.sources.lakehouse import Delta, Iceberg
 from tests.sources.readers import read_partition
 from tests.support.pipelines import click_rows, ran, record_sets, write_spec

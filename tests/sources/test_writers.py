@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipeline_runtime.sources.connectors import connect
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.read_options import Reading
 from tests.sources.lakehouse import Delta, Iceberg
 from tests.sources.readers import read_partition
 

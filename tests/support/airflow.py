@@ -11,7 +11,7 @@ from pathlib import Path
 
 import httpx
 
-from pipeline_runtime.orchestration.local.home import Home
+from pipeline_runtime.cli.airflow.home import Home
 
 PATIENCE_SECONDS = 900
 

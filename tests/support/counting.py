@@ -68,7 +68,7 @@ def main(path, devices):
     counts, fitting = count_rows(context, dataset)
     found = {"counts": counts, "scored": fitting.evaluate("test").totals()[0]}
     if devices > 1:
-        from pipeline_runtime.jobs.commands import Profile
+        from pipeline_runtime.runner.processes.commands import Profile
         from training.fit.profiling import profile
         from training.fit.session import fit
 

@@ -13,9 +13,9 @@ from beam_jobs.encoding.blocks import encode_blocks
 from pipeline_runtime.artifacts.dataset import DATASET, Dataset, Shard
 from pipeline_runtime.artifacts.records import RECORDS, RecordsFacts
 from pipeline_runtime.artifacts.summary import RowCounts
-from pipeline_runtime.jobs.context import JobContext, Reporter
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo, LabelInfo, Schema
 from pipeline_runtime.planning import catalog
-from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, Schema
+from pipeline_runtime.runner.processes.context import JobContext, Reporter
 from pipeline_runtime.spec import load_spec
 from pipeline_runtime.store.fingerprint import Work, digest
 from tests.support.pipelines import CLICKS, FIRST_DAY, write_spec

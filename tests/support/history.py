@@ -3,19 +3,19 @@
 import datetime as dt
 import random
 
-from pipeline_runtime.monitoring import days
-from pipeline_runtime.monitoring.days import (
+from pipeline_runtime.artifacts.run_record import RunRecord
+from pipeline_runtime.monitoring.performance import days
+from pipeline_runtime.monitoring.performance.days import (
     ColumnDrift,
     MonitoredDay,
     Performance,
     Scoring,
     SlicePerformance,
 )
-from pipeline_runtime.registry import history
-from pipeline_runtime.registry.history import Release
-from pipeline_runtime.runs.record import RunRecord
-from pipeline_runtime.status import nights
-from pipeline_runtime.status.nights import NightRecord
+from pipeline_runtime.monitoring.status import nights
+from pipeline_runtime.monitoring.status.nights import NightRecord
+from pipeline_runtime.registry import releases
+from pipeline_runtime.registry.releases import Release
 from pipeline_runtime.store import files
 from pipeline_runtime.store.fingerprint import digest
 
@@ -80,8 +80,10 @@ def write_history(spec, count, columns=("price", "category")):
             days.write(store, monitored(date, skill, columns, rng.uniform(0, 0.1)))
         if status == "published":
             who = {"actor": "scheduler", "reason": "Passed the gate.", "run": record.run}
-            last = history.following(last, "publish", Release(model=record.model, date=date), **who)
-            history.append(store, last.model_copy(update={"time": record.started}))
+            last = releases.following(
+                last, "publish", Release(model=record.model, date=date), **who
+            )
+            releases.append(store, last.model_copy(update={"time": record.started}))
         if age % 150 == 20 and last.earlier:
-            last = history.following(last, "rollback", last.earlier[0], actor="ops", reason="slow")
-            history.append(store, last.model_copy(update={"time": record.started}))
+            last = releases.following(last, "rollback", last.earlier[0], actor="ops", reason="slow")
+            releases.append(store, last.model_copy(update={"time": record.started}))

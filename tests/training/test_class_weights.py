@@ -11,7 +11,7 @@ pytestmark = pytest.mark.slow
 
 def served(folder, run_pipeline, task, model, **training):
     """The answers of a balanced model on new rows, of which 6% are of the class 1."""
-    from training.serving.exported import Exported
+    from training.export.exported import Exported
 
     rng = np.random.default_rng(0)
     x = rng.normal(size=12_000).round(3)

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline_runtime.jobs.commands import Predict
-from pipeline_runtime.jobs.context import JobContext, Reporter
+from pipeline_runtime.runner.processes.commands import Predict
+from pipeline_runtime.runner.processes.context import JobContext, Reporter
 from pipeline_runtime.spec import load_spec
 from tests.support.pictures import odd_pictures
 from tests.support.pipelines import write_spec

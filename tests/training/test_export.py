@@ -16,9 +16,9 @@ import pytest
 from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.artifacts.verification import VERIFICATION
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.jobs.context import JobContext, Reporter
+from pipeline_runtime.runner.processes.context import JobContext, Reporter
+from pipeline_runtime.runner.steps.verify import Verify
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.steps.verify import Verify
 from pipeline_runtime.store.fingerprint import Work
 from tests.support.pictures import odd_pictures
 from tests.support.pipelines import headrace, read_records, write_spec
@@ -144,7 +144,7 @@ def made(tmp_path_factory, run_pipeline):
 
 @pytest.fixture(scope="module")
 def export(made):
-    from training.serving.exported import Exported
+    from training.export.exported import Exported
 
     return Exported(str(made.model))
 
@@ -185,7 +185,7 @@ def test_ids_past_2_to_the_53_stay_apart_at_serving(made, export, table):
 
 
 def test_the_three_signatures_agree(export, table):
-    from training.serving.examples import encode_examples
+    from training.export.examples import encode_examples
 
     served = export.predict(table)
     from_examples = export.predict_examples(encode_examples(table, export.schema.inputs))
@@ -225,8 +225,8 @@ def moved(made, tmp_path):
 
 
 def test_a_moved_export_predicts_the_same_through_the_session_loader(export, table, moved):
-    from pipeline_runtime.transform.tensors import raw_tensors
-    from training.serving.examples import encode_examples
+    from pipeline_runtime.features.transform.tensors import raw_tensors
+    from training.export.examples import encode_examples
 
     rows, inputs = table[:20], export.schema.inputs
     requests = {
@@ -319,7 +319,7 @@ def test_a_vocabulary_that_the_export_never_had_stops_verify(made, export, child
 
 @pytest.mark.parametrize("part", ["feature", "score"])
 def test_verify_notices_a_small_difference_from_training(made, children, damage, part):
-    from training.serving.reference import Reference
+    from training.export.reference import Reference
 
     artifact = context_of(made).store.get(MODEL, made.model.parents[1].name)
     reference = Reference.read(artifact)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from pipeline_runtime.records.schema import FeatureInfo
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo
 from tests.support.pictures import encode, odd_pictures
 
 pytestmark = pytest.mark.slow

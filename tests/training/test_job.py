@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipeline_runtime import cuda
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.jobs.commands import Profile, ShowBatch
-from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.runner.processes.commands import Profile, ShowBatch
+from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.spec import load_spec
 from tests.support.datasets import Heard
 from tests.support.pipelines import FIRST_DAY, click_rows, write_csv, write_days, write_spec
+from training import cuda
 
 pytestmark = pytest.mark.slow
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.summary import RowCounts
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo, LabelInfo, Schema
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, Schema
 from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import write_spec
 

@@ -8,7 +8,7 @@ import pytest
 from pipeline_runtime.artifacts.model import plan_model
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.input_pipeline.open_ports import confine_to_loopback
-from pipeline_runtime.jobs.tf_config import Task, require_chief, this_task
+from pipeline_runtime.runner.processes.tf_config import Task, require_chief, this_task
 from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import headrace, write_spec
 

@@ -53,7 +53,7 @@ def made(tmp_path_factory, run_pipeline):
 
 @pytest.fixture(scope="module")
 def export(made):
-    from training.serving.exported import Exported
+    from training.export.exported import Exported
 
     return Exported(made[1].model)
 

@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.objectives.metrics import Metrics
-from pipeline_runtime.records.schema import LabelInfo
 from pipeline_runtime.spec import load_spec
 from pipeline_runtime.spec.label import Target
 from tests.support.datasets import Heard

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pytest
 
 from pipeline_runtime.artifacts.judgement import JUDGEMENT
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo, LabelInfo, Schema
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, Schema
 from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import write_csv, write_days, write_spec
 
@@ -120,7 +120,7 @@ def nights(tmp_path_factory, run_pipeline):
 
 
 def exports(result):
-    from training.serving.exported import Exported
+    from training.export.exported import Exported
 
     return Exported(str(Path(result.model).parent / "gated/saved_model")), Exported(result.model)
 
@@ -140,7 +140,7 @@ def test_the_threshold_meets_its_target_and_the_export_decides_by_it(nights):
 
 @pytest.mark.slow
 def test_the_final_fit_is_served_and_the_next_night_is_judged_without_it(nights):
-    from pipeline_runtime.rows import labels
+    from pipeline_runtime.objectives import labels
     from pipeline_runtime.sources.reading import Reading, read_file
     from training.evaluation.scores import Scores
 

@@ -8,12 +8,12 @@ import pyarrow as pa
 import pytest
 
 from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.row_files import read_split
 from pipeline_runtime.artifacts.transform import TRANSFORM
-from pipeline_runtime.dates import parse_date
-from pipeline_runtime.jobs.context import JobContext, Reporter
 from pipeline_runtime.planning.catalog import find_dataset
-from pipeline_runtime.rows.tables import read_split
+from pipeline_runtime.runner.processes.context import JobContext, Reporter
 from pipeline_runtime.spec import load_spec
+from pipeline_runtime.spec.dates import parse_date
 from tests.support.pipelines import write_csv, write_spec
 
 pytestmark = pytest.mark.slow
@@ -82,10 +82,10 @@ def folder(tmp_path):
 
 def warmed(path, first):
     """The second night's network before any step; and both models' scores for known tokens."""
-    from pipeline_runtime.transform.graph import Transform
-    from pipeline_runtime.transform.tensors import raw_tensors
+    from pipeline_runtime.features.transform.graph import Transform
+    from pipeline_runtime.features.transform.tensors import raw_tensors
+    from training.export.exported import Exported
     from training.models import build_network
-    from training.serving.exported import Exported
     from training.warm_start.transfer import warm_start
 
     spec, listener = load_spec(path), Listener()

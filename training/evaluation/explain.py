@@ -13,20 +13,20 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline_runtime.artifacts.model import MODEL
-from pipeline_runtime.checks import measures
+from pipeline_runtime.artifacts.row_files import column, plain, plain_table
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo
 from pipeline_runtime.errors import DataError, SpecError
-from pipeline_runtime.jobs.commands import Explain
-from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.records.schema import FeatureInfo
+from pipeline_runtime.monitoring.checks import measures
 from pipeline_runtime.registry.exports import to_serve
-from pipeline_runtime.rows.tables import column, plain, plain_table
+from pipeline_runtime.runner.processes.commands import Explain
+from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.sources.reading import Batch, read_file
 from pipeline_runtime.store import files
-from training.serving.answers import answer_columns
-from training.serving.card import Card
-from training.serving.exported import Exported, open_export
-from training.serving.row_times import PointInTime
-from training.serving.scoring import reading_for
+from training.export.card import Card
+from training.export.exported import Exported, open_export
+from training.scoring.answers import answer_columns
+from training.scoring.row_times import PointInTime
+from training.scoring.scorer import reading_for
 
 # By how many values the part has. A day's id is its number.
 _CALENDAR_NAMES = {

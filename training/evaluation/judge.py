@@ -15,21 +15,21 @@ from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.judgement import JUDGEMENT, Judgement, Slice
 from pipeline_runtime.artifacts.model import MODEL, ModelArtifact, gated
 from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.artifacts.row_files import column, read_split
+from pipeline_runtime.artifacts.run_record import RunRecord
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.objectives import labels
 from pipeline_runtime.registry import lineage
 from pipeline_runtime.registry.entries import short
-from pipeline_runtime.rows import labels
-from pipeline_runtime.rows.tables import column, read_split
-from pipeline_runtime.runs.record import RunRecord
+from pipeline_runtime.runner.processes.context import JobContext
+from pipeline_runtime.runner.steps.publish import Judge
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.split import SplitName
-from pipeline_runtime.steps.publish import Judge
 from training.evaluation.importance import Importance
 from training.evaluation.live_model import LiveColumns, Rival
 from training.evaluation.scores import Scores
 from training.evaluation.slices import slices
-from training.serving.exported import Exported, open_export
+from training.export.exported import Exported, open_export
 
 # Rows stream past, but about 100 bytes of each are kept. More rows would add little certainty.
 MOST_ROWS = 1_000_000

@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 
 from pipeline_runtime.artifacts.enriched import ENRICHED
 from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.artifacts.row_files import FILE, LINE, column, plain, read_rows
 from pipeline_runtime.artifacts.rows import ROWS
-from pipeline_runtime.enrichment.keys import hash_keys
+from pipeline_runtime.features.keys import hash_keys
+from pipeline_runtime.features.splits.assign import split_rows
+from pipeline_runtime.objectives.labels import Mask, mask
 from pipeline_runtime.registry.lineage import Exposure
-from pipeline_runtime.rows.labels import Mask, mask
-from pipeline_runtime.rows.splits import split_rows
-from pipeline_runtime.rows.tables import FILE, LINE, column, plain, read_rows
-from pipeline_runtime.sources.values.columns import arrow_type
+from pipeline_runtime.sources.parsing.columns import arrow_type
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.enrichment import Enrichment

@@ -12,24 +12,24 @@ import pyarrow as pa
 
 from pipeline_runtime.artifacts.dataset import Dataset, DatasetPartition
 from pipeline_runtime.artifacts.model import MODEL, gated
+from pipeline_runtime.artifacts.number_summaries import Numbers
+from pipeline_runtime.artifacts.row_files import column, read_split
+from pipeline_runtime.artifacts.run_record import RunRecord
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.monitoring.days import Performance, Scoring, SlicePerformance
-from pipeline_runtime.monitoring.drift import between_numbers
+from pipeline_runtime.monitoring.performance.days import Performance, Scoring, SlicePerformance
+from pipeline_runtime.monitoring.performance.drift import between_numbers
 from pipeline_runtime.registry import entries, lineage
-from pipeline_runtime.rows.tables import column, read_split
-from pipeline_runtime.runs.record import RunRecord
+from pipeline_runtime.runner.processes.context import JobContext
+from pipeline_runtime.runner.steps.monitor import ScoreDays
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.spec.split import SplitName
-from pipeline_runtime.steps.monitor import ScoreDays
 from pipeline_runtime.store.store import Store
-from pipeline_runtime.summaries.numbers import Numbers
 from training.evaluation.judge import open_model
 from training.evaluation.live_model import LiveColumns, Rival
 from training.evaluation.scores import Scores
 from training.evaluation.slices import slices
-from training.serving.exported import Exported
+from training.export.exported import Exported
 
 MOST_ROWS = 100_000  # with more, sampling error is far below the change from day to day
 _ROWS_AT_ONCE = 8192

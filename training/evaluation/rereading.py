@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pipeline_runtime.artifacts.partitions import InputFile, Partition
+from pipeline_runtime.artifacts.row_files import column, plain
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
-from pipeline_runtime.rows.tables import column, plain
 from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.sources.reading import Batch, Reading, cut, read
 from pipeline_runtime.spec import Spec

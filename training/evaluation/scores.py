@@ -8,12 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline_runtime.artifacts.judgement import Comparison, Curves
-from pipeline_runtime.objectives import objective_of
+from pipeline_runtime.artifacts.row_files import column
+from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
+from pipeline_runtime.objectives import labels, objective_of
 from pipeline_runtime.objectives.metrics import Metrics
 from pipeline_runtime.objectives.outcomes import Floats, Outcomes, log_loss
-from pipeline_runtime.records.schema import LabelInfo
-from pipeline_runtime.rows import labels
-from pipeline_runtime.rows.tables import column
 from pipeline_runtime.spec.label import TASKS, Label
 
 

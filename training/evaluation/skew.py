@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from pipeline_runtime.artifacts.row_files import column, plain, plain_table, read_rows, row_paths
 from pipeline_runtime.artifacts.summary import SUMMARY
-from pipeline_runtime.checks.measures import number
-from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.monitoring.requests import RequestCheck, Skew
+from pipeline_runtime.monitoring.checks.measures import number
+from pipeline_runtime.monitoring.performance.requests import RequestCheck, Skew
 from pipeline_runtime.registry import request_logs
-from pipeline_runtime.rows.tables import column, plain, plain_table, read_rows, row_paths
+from pipeline_runtime.runner.processes.context import JobContext
+from pipeline_runtime.runner.steps.monitor import CompareRequests
 from pipeline_runtime.spec.columns import Column
-from pipeline_runtime.steps.monitor import CompareRequests
 from pipeline_runtime.store import files
 from training.evaluation.live_model import Rival
 

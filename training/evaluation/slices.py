@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline_runtime.checks import measures
+from pipeline_runtime.monitoring.checks import measures
 from pipeline_runtime.spec import Spec
 
 MOST_SLICES = 500  # of one column; the largest are kept

@@ -1,1 +1,1 @@
-"""Writes the SavedModel, and the sample of rows that verify holds it to."""
+"""Writes the SavedModel, and loads it again. Loading needs no Keras."""

@@ -1,10 +1,10 @@
 """Which of the columns that callers send were ever missing in training."""
 
+from pipeline_runtime.artifacts.column_summaries import read_summary
 from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.row_files import read_split
 from pipeline_runtime.artifacts.summary import SUMMARY
-from pipeline_runtime.rows.tables import read_split
 from pipeline_runtime.store.store import Store
-from pipeline_runtime.summaries.columns import read_summary
 
 
 def sometimes_missing(store: Store, dataset: Dataset) -> tuple[str, ...]:

@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline_runtime.artifacts.dataset import Dataset, Shard
+from pipeline_runtime.artifacts.row_files import column, plain_table, read_table
+from pipeline_runtime.artifacts.tfrecords.schema import RawInput, Schema
+from pipeline_runtime.features.transform.graph import Transform
+from pipeline_runtime.features.transform.tensors import raw_tensors
 from pipeline_runtime.input_pipeline.parsing import read_rows_at
-from pipeline_runtime.records.schema import RawInput, Schema
-from pipeline_runtime.rows.tables import column, plain_table, read_table
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
-from pipeline_runtime.transform.graph import Transform
-from pipeline_runtime.transform.tensors import raw_tensors
-from training.serving.exported import Arrays, join_batches
+from training.export.exported import Arrays, join_batches
 
 _POSITION = "__position__"
 _ROWS_PER_SHARD, _IMAGES_PER_SHARD = 96, 6

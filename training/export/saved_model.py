@@ -12,19 +12,24 @@ import tensorflow as tf
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.model import ModelFacts, ModelRecipe
 from pipeline_runtime.artifacts.rows import ROWS
+from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.artifacts.transform import TRANSFORM
+from pipeline_runtime.features.transform.graph import Transform
+from pipeline_runtime.features.transform.tensors import tensor_spec
 from pipeline_runtime.input_pipeline.images import decode_images
-from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.records.schema import Schema
 from pipeline_runtime.registry.exports import write_checksums
+from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.spec.masking import masked
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document
 from pipeline_runtime.store.store import Draft, Store
-from pipeline_runtime.transform.graph import Transform
-from pipeline_runtime.transform.tensors import tensor_spec
 from pipeline_runtime.version import __version__
+from training.export.card import Card
+from training.export.examples import parse_examples
+from training.export.lookups import MadeColumns
 from training.export.missing import sometimes_missing
+from training.export.parsing import Parsing
+from training.export.reference import Reference
 from training.export.sample import probe
 from training.export.spellings import spellings
 from training.export.tft_assets import exportable
@@ -32,11 +37,6 @@ from training.models import Network
 from training.models.axes import named_weights
 from training.models.custom import input_spec
 from training.models.keras_internals import all_layers
-from training.serving.card import Card
-from training.serving.examples import parse_examples
-from training.serving.lookups import MadeColumns
-from training.serving.parsing import Parsing
-from training.serving.reference import Reference
 
 # Beside the export: the names and axes of its weights, in the order of `weight_key`.
 WEIGHTS = "weights.json"

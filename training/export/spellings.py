@@ -3,10 +3,10 @@
 import pyarrow as pa
 
 from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.row_files import column, read_rows, row_paths
 from pipeline_runtime.artifacts.summary import SUMMARY
-from pipeline_runtime.rows.tables import column, read_rows, row_paths
-from pipeline_runtime.sources.values.spellings import spelling_of
-from pipeline_runtime.spec.reading import Spelling
+from pipeline_runtime.sources.parsing.spellings import spelling_of
+from pipeline_runtime.spec.read_options import Spelling
 from pipeline_runtime.store.store import Store
 
 _FILES = 8  # the newest: a program writes a column alike in all its files

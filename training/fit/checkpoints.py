@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from pipeline_runtime.frozen import Frozen
-from pipeline_runtime.jobs.context import Reporter
+from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import FORMAT
 from pipeline_runtime.store.store import Store

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.jobs.context import Reporter
-from pipeline_runtime.records.schema import LabelInfo
+from pipeline_runtime.runner.processes.context import Reporter
 
 _BINARY = {"0": 0, "false": 0, "negative": 0, "1": 1, "true": 1, "positive": 1}
 

@@ -12,10 +12,10 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import ArrayLike, NDArray
 
-from pipeline_runtime import cuda
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.input_pipeline.open_ports import confine_to_loopback
-from pipeline_runtime.jobs.tf_config import Task, this_task
+from pipeline_runtime.runner.processes.tf_config import Task, this_task
+from training import cuda
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """The GPU as the trainer's own process finds it, for `headrace doctor`. It takes no GPU memory."""
 
-from pipeline_runtime import cuda
-from pipeline_runtime.doctor.findings import Finding, InspectGpu
-from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.cli.doctor.findings import Finding, InspectGpu
+from pipeline_runtime.runner.processes.context import JobContext
+from training import cuda
 from training.fit.cluster import gpu_names, gpu_warning, require_gpu, wanted_device
 
 

@@ -1,17 +1,17 @@
 """Measures a model against labels that are too large for the records' float32 to hold exactly."""
 
 from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.row_files import column, read_split
 from pipeline_runtime.artifacts.transform import TRANSFORM
-from pipeline_runtime.jobs.context import JobContext
+from pipeline_runtime.features.transform.graph import Transform
+from pipeline_runtime.features.transform.tensors import raw_tensors
+from pipeline_runtime.objectives import labels
 from pipeline_runtime.objectives.metrics import Metrics
-from pipeline_runtime.rows import labels
-from pipeline_runtime.rows.tables import column, read_split
-from pipeline_runtime.transform.graph import Transform
-from pipeline_runtime.transform.tensors import raw_tensors
+from pipeline_runtime.runner.processes.context import JobContext
+from training.export.exported import batch_rows
 from training.export.saved_model import model_inputs
 from training.fit.thresholds import HELD_OUT, SplitMetrics
 from training.models import Network
-from training.serving.exported import batch_rows
 
 _EXACT = 2**24  # float32 holds every whole number up to here
 

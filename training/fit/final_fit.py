@@ -5,14 +5,14 @@ import math
 
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.input_pipeline.datasets import Feed
-from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.objectives.metrics import Metrics
+from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.spec.split import SPLITS
+from training.export.exported import batch_rows
 from training.fit.session import open_session
 from training.fit.steps import Scorer
 from training.fit.thresholds import HELD_OUT
 from training.models import Network
-from training.serving.exported import batch_rows
 
 _SHARE_OF_EPOCHS, _SHARE_OF_RATE = 0.25, 0.25
 _WORSE = 1.25  # times the loss on rows that it has now seen: more than that is no chance

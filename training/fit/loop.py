@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
 from pipeline_runtime.errors import DataError, HeadraceError
+from pipeline_runtime.features.transform.tensors import rows_at_once
 from pipeline_runtime.input_pipeline.datasets import Feed
 from pipeline_runtime.input_pipeline.parsing import Tensors
-from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.objectives.metrics import Metrics
-from pipeline_runtime.records.schema import LabelInfo
+from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.spec.split import SplitName
-from pipeline_runtime.transform.tensors import rows_at_once
 from training.fit.checkpoints import Checkpoints, Progress, State
 from training.fit.class_weights import class_weights
 from training.fit.cluster import Cluster

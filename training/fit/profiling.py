@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.input_pipeline.parsing import length, plain_graph
-from pipeline_runtime.jobs.commands import Profile
-from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.planning.catalog import find_dataset
+from pipeline_runtime.runner.processes.commands import Profile
+from pipeline_runtime.runner.processes.context import JobContext
 from training.fit.bottleneck import Timings, judge
 from training.fit.session import Session, open_session
 

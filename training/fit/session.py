@@ -15,7 +15,7 @@ from pipeline_runtime.input_pipeline.datasets import Feed
 from pipeline_runtime.input_pipeline.service import require_dispatcher
 from pipeline_runtime.input_pipeline.shards import check_shards
 from pipeline_runtime.input_pipeline.tf_internals import disable_op_determinism
-from pipeline_runtime.jobs.context import JobContext, Reporter
+from pipeline_runtime.runner.processes.context import JobContext, Reporter
 from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
 from pipeline_runtime.spec.split import SPLITS
 from training.fit.checkpoints import Checkpoints

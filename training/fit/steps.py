@@ -8,11 +8,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.input_pipeline.parsing import Tensors
 from pipeline_runtime.input_pipeline.shuffling import FILLER
 from pipeline_runtime.objectives.metrics import Metrics
-from pipeline_runtime.records.schema import Schema
 from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
 from pipeline_runtime.spec.training import Training
 from training.fit.cluster import Cluster

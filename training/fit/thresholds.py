@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pipeline_runtime.jobs.context import JobContext, Reporter
+from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
 from pipeline_runtime.objectives.metrics import Metrics
 from pipeline_runtime.objectives.ranking import Ranking
-from pipeline_runtime.records.schema import LabelInfo
+from pipeline_runtime.runner.processes.context import JobContext, Reporter
 from pipeline_runtime.spec.label import Target
 from pipeline_runtime.spec.split import SplitName
 from training.fit.loop import diverged

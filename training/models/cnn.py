@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import keras
 import tensorflow as tf
 
-from pipeline_runtime.records.schema import FeatureInfo
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo
 from training.models.axes import Part, whole
 
 _FIRST_WIDTH, _MOST_WIDTH, _LAST_SIDE = 16, 128, 6

@@ -8,10 +8,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo, LabelInfo, Schema
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, Schema
 from pipeline_runtime.spec.model import Model
-from pipeline_runtime.user_code import describe_failure, load_function
+from pipeline_runtime.spec.user_code import describe_failure, load_function
 from training.models import keras_internals
 from training.models.axes import Axis, Segment, length, whole
 

@@ -8,8 +8,8 @@ import math
 from dataclasses import dataclass
 from typing import TypeVar
 
+from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.frozen import Frozen
-from pipeline_runtime.records.schema import Schema
 from pipeline_runtime.spec import Spec
 
 T = TypeVar("T", "Defaults", "Sizes")

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from pipeline_runtime.records.schema import FeatureInfo, LabelInfo, Schema
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo, LabelInfo, Schema
 from pipeline_runtime.spec.pipeline import MISSING_SUFFIX
 from training.models.axes import Axis, Part, Segment
 from training.models.cnn import ImageTower

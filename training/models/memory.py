@@ -9,8 +9,8 @@ import math
 import os
 from pathlib import Path
 
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo, Schema
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.records.schema import FeatureInfo, Schema
 from training.models.defaults import Sizes
 
 _FLOAT = 4

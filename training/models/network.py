@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo, Schema
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.objectives import Objective, objective_of
-from pipeline_runtime.records.schema import LabelInfo, Schema
 from pipeline_runtime.spec import Spec
 from training.models.axes import CLASSES, Axis, whole
 from training.models.custom import UserModel

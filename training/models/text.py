@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from pipeline_runtime.records.schema import FeatureInfo
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo
 from training.models.axes import Axis, Part, Segment, length, whole
 
 _WIDEST = 32  # values for each token

@@ -12,11 +12,11 @@ import tensorflow as tf
 
 from pipeline_runtime.errors import DataError, HeadraceError
 from pipeline_runtime.sources.in_memory import require_accepted
-from pipeline_runtime.sources.values.plain import Values
+from pipeline_runtime.sources.parsing.plain import Values
+from training.export.exported import Arrays
 from training.server import metrics, protocol
 from training.server.request_log import RequestLog
 from training.server.versions import Follower, Version
-from training.serving.exported import Arrays
 
 _BATCH_REQUESTS, _BATCH_BYTES = 256, 256 << 10
 

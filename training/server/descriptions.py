@@ -9,9 +9,9 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.date_formats import NUMBERED
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.read_options import Reading
+from training.export.card import Card
 from training.server import limits
-from training.serving.card import Card
 
 Json = dict[str, Any]
 

@@ -9,16 +9,16 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
+from pipeline_runtime.artifacts.tfrecords.schema import RawInput
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.records.schema import RawInput
+from pipeline_runtime.sources.formats.json_lines.reader import Number, excess
 from pipeline_runtime.sources.in_memory import Row, as_json
-from pipeline_runtime.sources.json_lines.reader import Number, excess
-from pipeline_runtime.sources.values.plain import Values
+from pipeline_runtime.sources.parsing.plain import Values
 from pipeline_runtime.spec.date_formats import NUMBERED
+from training.export.exported import Arrays
+from training.scoring.row_times import is_history_late
 from training.server import limits
 from training.server.versions import Version
-from training.serving.exported import Arrays
-from training.serving.row_times import is_history_late
 
 _DECODER = json.JSONDecoder(parse_float=Number)  # it also takes the NaN that such clients send
 _SIGNATURE = "serving_default"

@@ -16,15 +16,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline_runtime.registry import request_logs
-from pipeline_runtime.runs.run import describe
-from pipeline_runtime.sources.values.columns import arrow_type
-from pipeline_runtime.sources.values.plain import Values
+from pipeline_runtime.runner.run import describe
+from pipeline_runtime.sources.parsing.columns import arrow_type
+from pipeline_runtime.sources.parsing.plain import Values
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
+from training.export.exported import Arrays
+from training.scoring.answers import answer_columns
 from training.server import metrics
 from training.server.versions import Version
-from training.serving.answers import answer_columns
-from training.serving.exported import Arrays
 
 _EVERY_SECONDS = 60
 # Of requests' bodies, each with what an entry costs beside it.

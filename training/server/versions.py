@@ -13,15 +13,15 @@ import pyarrow as pa
 
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.registry.locating import newest_version
-from pipeline_runtime.runs.run import describe
+from pipeline_runtime.runner.run import describe
 from pipeline_runtime.sources.in_memory import RowReader
-from pipeline_runtime.sources.values.columns import arrow_type
-from pipeline_runtime.sources.values.plain import PlainReader
+from pipeline_runtime.sources.parsing.columns import arrow_type
+from pipeline_runtime.sources.parsing.plain import PlainReader
 from pipeline_runtime.store import files
+from training.export.card import model_id
+from training.export.exported import open_export
+from training.scoring.absent_keys import AbsentKeys
 from training.server import descriptions, metrics
-from training.serving.absent_keys import AbsentKeys
-from training.serving.card import model_id
-from training.serving.exported import open_export
 
 _LOCAL_POLL_SECONDS, _REMOTE_POLL_SECONDS = 0.25, 2.0
 _LONGEST_WAIT_SECONDS = 60  # before a version that failed is tried again

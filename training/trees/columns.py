@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
+from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.records.schema import Schema
 from pipeline_runtime.spec.features import OPS
 from pipeline_runtime.spec.pipeline import MISSING_SUFFIX
 

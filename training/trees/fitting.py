@@ -10,13 +10,13 @@ import numpy as np
 import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
 from pipeline_runtime.errors import DataError, HeadraceError
 from pipeline_runtime.input_pipeline.datasets import Feed
 from pipeline_runtime.input_pipeline.shards import check_shards
-from pipeline_runtime.jobs.context import JobContext
 from pipeline_runtime.objectives import objective_of
 from pipeline_runtime.objectives.metrics import Metrics
-from pipeline_runtime.records.schema import LabelInfo
+from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
 from pipeline_runtime.spec.split import SPLITS, SplitName
 from training.fit.class_weights import class_weights, with_weights_undone
@@ -24,11 +24,11 @@ from training.fit.steps import model_inputs
 from training.fit.thresholds import decide_and_measure
 from training.models import Network
 from training.models.defaults import Defaults, Sizes
-from training.serving.verification import TOLERANCE
 from training.trees.boosting import MEMBERS, Boosting, Rows, blend, raw_outputs
 from training.trees.columns import Columns
 from training.trees.forest import Forest
 from training.trees.nodes import Booster
+from training.verify.verification import TOLERANCE
 
 _BATCH, _CHECKED_ROWS, _HISTORY_POINTS = 16_384, 512, 20
 

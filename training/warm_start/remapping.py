@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from pipeline_runtime.records.schema import FeatureInfo
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo
 from training.models.axes import CLASSES, Axis, Segment
 
 # Positions in the new weight, and the positions in the old one that they take their values from.

@@ -14,19 +14,19 @@ from numpy.typing import NDArray
 
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.model import MODEL, gated
+from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo, LabelInfo
 from pipeline_runtime.artifacts.transform import TRANSFORM
-from pipeline_runtime.jobs.context import JobContext
-from pipeline_runtime.records.schema import FeatureInfo, LabelInfo
+from pipeline_runtime.features.transform.vocabularies import read_file, read_tokens
 from pipeline_runtime.registry.exports import checked_export
+from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.store.documents import read_document
 from pipeline_runtime.store.integrity import faults
 from pipeline_runtime.store.store import Store
-from pipeline_runtime.transform.vocabularies import read_file, read_tokens
+from training.export.exported import Exported
 from training.export.sample import probe
 from training.export.saved_model import WEIGHTS, weight_key
 from training.models import Network
 from training.models.axes import CLASSES, NamedWeight, named_weights
-from training.serving.exported import Exported
 from training.warm_start import remapping
 from training.warm_start.remapping import Moves, Remapping
 

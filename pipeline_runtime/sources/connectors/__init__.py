@@ -12,8 +12,8 @@ from typing import Literal
 
 from pipeline_runtime.artifacts.partitions import UNDATED, InputFile, Partition
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.sources.memo import Memo
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.sources.discovery.digest_cache import Memo
+from pipeline_runtime.spec.read_options import Reading
 from pipeline_runtime.spec.source import FILES
 
 Day = dt.date | None  # None stands for all of an undated source

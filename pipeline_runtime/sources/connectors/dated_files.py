@@ -7,13 +7,15 @@ from collections.abc import Iterator, Sequence
 from pipeline_runtime.artifacts.partitions import InputFile, Partition
 from pipeline_runtime.artifacts.rows import ROWS
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.planning.reach import ONE_DAY
-from pipeline_runtime.sources import day_index, days, formats, other_days, patterns
+from pipeline_runtime.planning.point_in_time import ONE_DAY
+from pipeline_runtime.sources import days
 from pipeline_runtime.sources.connectors import Connector, Day, partition_of
 from pipeline_runtime.sources.connectors.files import Files
-from pipeline_runtime.sources.day_index import Index
-from pipeline_runtime.sources.memo import Memo
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.sources.discovery import day_index, other_days, patterns
+from pipeline_runtime.sources.discovery.day_index import Index
+from pipeline_runtime.sources.discovery.digest_cache import Memo
+from pipeline_runtime.sources.formats import readers
+from pipeline_runtime.spec.read_options import Reading
 from pipeline_runtime.store.fingerprint import digest, settings
 
 
@@ -37,7 +39,7 @@ class DatedFiles(Connector):
         images = digest([f.digest for f in whole.files if f.name.startswith("image:")])
         return [
             (f, self._index(f, kind, images))
-            for f, kind in formats.of_files(self.reading, whole.files)
+            for f, kind in readers.of_files(self.reading, whole.files)
         ]
 
     def _notes(self, file: InputFile, index: Index) -> Iterator[str]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.sources.connectors.snapshots import Condition, Snapshot, Table
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.read_options import Reading
 
 
 def _literal(value: Any) -> str:

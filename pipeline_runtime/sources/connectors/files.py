@@ -7,13 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from pipeline_runtime.artifacts.partitions import InputFile, Partition
-from pipeline_runtime.dates import DATE_FIELD
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.sources import names, not_data, patterns
 from pipeline_runtime.sources.connectors import Connector, Day, State, partition_of
-from pipeline_runtime.sources.memo import Memo, has_changed
-from pipeline_runtime.sources.patterns import Matches
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.sources.discovery import not_data, patterns
+from pipeline_runtime.sources.discovery.digest_cache import Memo, has_changed
+from pipeline_runtime.sources.discovery.patterns import Matches
+from pipeline_runtime.sources.parsing import names
+from pipeline_runtime.spec.dates import DATE_FIELD
+from pipeline_runtime.spec.read_options import Reading
 from pipeline_runtime.store import files
 
 _HOURS = 24
@@ -98,7 +99,7 @@ class Files(Connector):
             return None
         found = self.memo.identify(matches.pattern, self._named(matches))
         if self.reading.has_images:
-            from pipeline_runtime.sources.images import referenced_files  # loads Arrow
+            from pipeline_runtime.sources.formats.images import referenced_files  # loads Arrow
 
             paths = sorted(set(referenced_files(self.reading, found)))
             named = {

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.sources.connectors.snapshots import Condition, Snapshot, Table
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.read_options import Reading
 from pipeline_runtime.store import files
 
 # Files are opened through fsspec, so that they get the endpoint and credentials that all others do.

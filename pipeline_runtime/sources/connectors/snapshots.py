@@ -19,15 +19,16 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline_runtime.artifacts.partitions import UNDATED, InputFile, Partition, Selection
-from pipeline_runtime.dates import day_bounds
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
 from pipeline_runtime.secrets import redact
-from pipeline_runtime.sources import columnar, days
+from pipeline_runtime.sources import days
 from pipeline_runtime.sources.connectors import Connector, Day, partition_of
+from pipeline_runtime.sources.formats import columnar
+from pipeline_runtime.sources.parsing.conventions import Conventions
+from pipeline_runtime.sources.parsing.outcome import whole
 from pipeline_runtime.sources.pieces import Raw, Span, numbered
-from pipeline_runtime.sources.values.conventions import Conventions
-from pipeline_runtime.sources.values.outcome import whole
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.dates import day_bounds
+from pipeline_runtime.spec.read_options import Reading
 from pipeline_runtime.store.fingerprint import digest
 
 # A column, an operator (>=, <, <= or IS NULL) and a value. A row must meet all of a list of them.

@@ -13,15 +13,15 @@ from urllib.parse import quote
 import sqlalchemy as sa
 
 from pipeline_runtime.artifacts.partitions import UNDATED, InputFile, Partition
-from pipeline_runtime.dates import day_before, day_bounds
 from pipeline_runtime.errors import HeadraceError, SpecError
 from pipeline_runtime.secrets import redact
-from pipeline_runtime.sources import names
 from pipeline_runtime.sources.connectors import Connector, Day, partition_of
+from pipeline_runtime.sources.parsing import names
+from pipeline_runtime.sources.parsing.arrow_types import from_python
 from pipeline_runtime.sources.pieces import Raw, Span, numbered
-from pipeline_runtime.sources.values.arrow_types import from_python
 from pipeline_runtime.spec.date_formats import EPOCHS, PER_SECOND
-from pipeline_runtime.spec.reading import Reading
+from pipeline_runtime.spec.dates import day_before, day_bounds
+from pipeline_runtime.spec.read_options import Reading
 
 _PREFIX = "sql:"
 _FIRST_FETCH, _MOST_ROWS = 200, 50_000

@@ -1,0 +1,61 @@
+"""`headrace init`."""
+
+import os
+import shlex
+import sys
+from typing import Annotated
+
+import typer
+
+
+def init(
+    path: Annotated[
+        str, typer.Argument(metavar="PATH", help="A file, a folder, a pattern or a database URL.")
+    ],
+    label: Annotated[
+        str | None,
+        typer.Option("--label", metavar="COLUMN", help="What to predict. Image folders need none."),
+    ] = None,
+    output: Annotated[
+        str | None,
+        typer.Option("-o", "--output", metavar="SPEC", help="Default: NAME.yaml; - prints it."),
+    ] = None,
+    query: Annotated[
+        str | None, typer.Option("--query", metavar="SQL", help="What to read from a database.")
+    ] = None,
+    encoding: Annotated[
+        str | None,
+        typer.Option(
+            "--encoding", metavar="NAME", help="Of text files. Default: UTF-8, or a guess."
+        ),
+    ] = None,
+) -> None:
+    """Draft a commented spec from a sample of the data."""
+    from pipeline_runtime.cli.console import ConsoleReporter
+    from pipeline_runtime.cli.init.draft import draft, suggested_name
+    from pipeline_runtime.errors import SpecError
+    from pipeline_runtime.store import files
+
+    is_printed = output == "-"
+    name = suggested_name(path if is_printed or not output else output)
+    target = f"{name}.yaml" if is_printed or not output else output
+    if (
+        not is_printed
+        and os.path.lexists(target)
+        and (os.path.isdir(target) or os.path.getsize(target))
+    ):
+        raise SpecError(f"{target} exists already. Remove it, or give another name with -o.")
+    result = draft(path, label, os.path.abspath(target), name, query, encoding)
+    with ConsoleReporter() as reporter:
+        for warning in result.warnings:
+            reporter.warn(warning)
+    if is_printed:
+        sys.stdout.buffer.write(result.text.encode())
+        return
+    files.write_bytes(os.path.abspath(target), result.text.encode())
+    spec, date = shlex.quote(target), f" --date {result.date}" if result.date else ""
+    print(f"Wrote {target}. Read it, then:\n  headrace preview {spec}\n  headrace run {spec}{date}")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(init)

@@ -1,1 +1,0 @@
-"""Makes the columns of `tables`, `history`, `derive` and `label.from`, a column at a time."""

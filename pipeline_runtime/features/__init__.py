@@ -1,0 +1,1 @@
+"""From typed rows to what a model sees: joins, history, splits, summaries and the transform."""

@@ -1,0 +1,1 @@
+"""How the live model does on each new day, and how its inputs have moved."""

@@ -1,1 +1,0 @@
-"""Typed rows: how they are stored, labelled and split. Arrow and NumPy, a column at a time."""

@@ -1,0 +1,149 @@
+"""One run of a pipeline. The command line takes it through every step, and Airflow one per task."""
+
+import contextlib
+import datetime as dt
+import time
+from collections.abc import Callable, Iterator, Sequence
+
+from pipeline_runtime.artifacts.run_record import Outcome, RunRecord, StepFacts, StepRecord
+from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.planning import reasons
+from pipeline_runtime.planning.plan import Plan, make_plan
+from pipeline_runtime.runner.log import RunLog
+from pipeline_runtime.runner.processes.children import Children
+from pipeline_runtime.runner.processes.context import JobContext, Reporter
+from pipeline_runtime.runner.processes.job import Job, T
+from pipeline_runtime.secrets import redact
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.user_code import pinned
+from pipeline_runtime.store.documents import as_json
+from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.leases import Lease
+
+_POLL_SECONDS = 0.5
+
+
+class Run:
+    """What the steps work with. `runner.execute` drives it."""
+
+    def __init__(
+        self, spec: Spec, record: RunRecord, reporter: Reporter, children: Children
+    ) -> None:
+        self.spec = spec
+        self.record = record
+        self.store = record.store
+        self.request = record.request()
+        self.options = self.request.options
+        self.children = children
+        self.reporter = RunLog(reporter, record)
+        # What the current step has done so far. A step may add facts, even if it then fails.
+        self.outcomes: list[Outcome] = []
+        self.facts: StepFacts | None = None
+        self.share: Sequence[str] | None = None  # the partitions to ingest, if not all
+        self._plan: Plan | None = None
+        self._step: tuple[str, Lease] | None = None
+
+    @property
+    def plan(self) -> Plan:
+        if self._plan is None:
+            request = self.request
+            with pinned(request.code):
+                self._plan = make_plan(
+                    self.spec, self.options.date, request.partitions, self.store, request.warm_start
+                )
+        return self._plan
+
+    def is_of_the_past(self, other: dt.date) -> bool:
+        """Whether a run for the other date has seen rows that this one must not."""
+        date, partitions = self.options.date, self.request.partitions
+        has_later_rows = any(each.newest_day and each.newest_day > date for each in partitions)
+        return date < other and (self.spec.source.is_dated or has_later_rows)
+
+    def plan_again(self) -> None:
+        self._plan = None
+
+    def record_needs(self) -> None:
+        needs = [*(work.fingerprint for work in self.plan.works), self.request.warm_start]
+        self.record.set_needs([each for each in needs if each])
+
+    def call(self, job: Job[T]) -> T:
+        """Run a job in the child process of its kind."""
+        context = JobContext(self.spec, self.store, self.reporter, self.options.beam_flags)
+        with pinned(self.request.code):
+            return self.children.call(context, job)
+
+    def ensure(self, works: Sequence[Work], make: Callable[[list[Work]], object]) -> list[Outcome]:
+        """Have `make` produce those of `works` that the store lacks and no other run has claimed.
+
+        Waits for the rest. Returns one outcome for each work, in order.
+        """
+        assert self._step, "artifacts are made inside a step"
+        step, lease = self._step
+        seconds: dict[str, float] = {}
+        pending = [each for each in works if not self.store.has(each)]
+        while pending:
+            # The second look catches work that was finished just before its claim was free.
+            mine = [each for each in pending if lease.claim(each) and not self.store.has(each)]
+            if mine:
+                began = time.monotonic()
+                make(mine)
+                share = (time.monotonic() - began) / len(mine)
+                seconds.update((each.fingerprint, share) for each in mine)
+                reasons.remember(self.store, mine)
+            lease.release()
+            pending = [e for e in pending if e.fingerprint not in seconds and not self.store.has(e)]
+            if pending:
+                self.reporter.progress(0, 1, "waiting for another run that is doing this work")
+                time.sleep(_POLL_SECONDS)
+        return [
+            Outcome(
+                step=step,
+                partition=each.partition,
+                action="ran" if each.fingerprint in seconds else "reused",
+                seconds=round(seconds.get(each.fingerprint, 0), 3),
+            )
+            for each in works
+        ]
+
+    @contextlib.contextmanager
+    def stepping(self, step: str) -> Iterator[None]:
+        """Hold a lease for a step, and record how it ends."""
+        self.outcomes, self.facts, began = [], None, time.monotonic()
+        self.reporter.step_started(step)
+
+        def record(error: str | None) -> None:
+            self.record.add(
+                StepRecord(
+                    step=step,
+                    outcomes=tuple(self.outcomes),
+                    seconds=round(time.monotonic() - began, 3),
+                    warnings=self.reporter.take_warnings(),
+                    facts=as_json(self.facts) if self.facts else {},
+                    error=error,
+                )
+            )
+            self.reporter.flush()
+
+        try:
+            with (
+                Lease(self.store, self.plan.works, self.record.id) as lease,
+                pinned(self.request.code),
+            ):
+                self.record_needs()
+                self._step = (step, lease)
+                yield
+                self.record_needs()  # the step may have changed the plan
+        except Exception as error:
+            with contextlib.suppress(OSError):  # the store may be what failed
+                record(describe(error))
+            raise
+        finally:
+            self._step = None
+        record(None)
+        ran = sum(outcome.action == "ran" for outcome in self.outcomes)
+        self.reporter.step_finished(step, ran, len(self.outcomes) - ran, time.monotonic() - began)
+
+
+def describe(error: BaseException) -> str:
+    plain = isinstance(error, HeadraceError)
+    return redact(str(error) if plain else f"{type(error).__name__}: {error}")

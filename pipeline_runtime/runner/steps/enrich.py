@@ -1,0 +1,131 @@
+"""The enrich step: joined, history and derived columns for each day, and tonight's lookups."""
+
+import collections
+import datetime as dt
+
+from pipeline_runtime.artifacts.enriched import ENRICHED, LabelCount
+from pipeline_runtime.artifacts.timeline import TIMELINE
+from pipeline_runtime.errors import DataError
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.monitoring.checks.facts import EnrichFacts
+from pipeline_runtime.planning.days import window_days
+from pipeline_runtime.planning.late_labels import late_labels
+from pipeline_runtime.runner.processes.job import Job
+from pipeline_runtime.runner.run import Run
+from pipeline_runtime.runner.steps import check, ingest, tables
+from pipeline_runtime.runner.steps.step import Step
+from pipeline_runtime.store.fingerprint import Work
+
+
+class MakeStates(Job[None]):
+    child = "ingest"
+    function = "beam_jobs.enrich.states:make_states"
+
+    works: list[Work]
+
+
+class Enrich(Job[None]):
+    child = "ingest"
+    function = "beam_jobs.enrich.rows:enrich_rows"
+
+    works: list[Work]
+
+
+class MakeLookups(Job[None]):
+    child = "ingest"
+    function = "beam_jobs.enrich.lookups:make_lookups"
+
+    work: Work
+
+
+class ProfileTables(Job[None]):
+    child = "ingest"
+    function = "beam_jobs.enrich.profiles:profile_tables"
+    works: list[Work]
+
+
+def profile_tables(run: Run) -> None:
+    run.ensure(run.plan.profiles, lambda some: run.call(ProfileTables(works=some)))
+    run.plan_again()
+    ingest.complete(run)  # a snapshot that failed is replaced by an older one
+
+
+def make_columns(run: Run) -> None:
+    plan = run.plan
+    works = [each.enriched for each in plan.enriched if each.enriched]
+    run.ensure(plan.states, lambda some: run.call(MakeStates(works=some)))
+    run.outcomes += run.ensure(works, lambda some: run.call(Enrich(works=some)))
+    ingest.produce(run, plan.enriched)
+    if plan.lookups:
+        job = MakeLookups(work=plan.lookups)
+        run.outcomes += run.ensure([job.work], lambda _: run.call(job))
+    if plan.timeline and not run.store.has(plan.timeline):
+        run.store.draft(TIMELINE, plan.timeline).commit([], Frozen())
+    run.plan_again()
+
+
+def enrich(run: Run) -> None:
+    _warn_of_absent_days(run)
+    profile_tables(run)
+    findings = tuple(f for each in run.plan.own_table_verdicts for f in each.findings)
+    run.facts = EnrichFacts(match_rates={}, findings=findings)
+    override = tables.hold_tables(run)
+    make_columns(run)
+    ingest.hold_to_limit(run, run.plan.enriched)
+    facts = EnrichFacts(match_rates=_match_rates(run), findings=findings + run.plan.table_findings)
+    run.facts = facts
+    for name, rate in facts.match_rates.items():
+        say = run.reporter.info if rate else run.reporter.warn
+        fix = "" if rate else " Check its `key`, and its times."
+        say(f"The table {name} matches {rate:.1%} of the rows.{fix}")
+    override = check.hold_own_day(run, run.plan.table_findings) or override
+    require_timely_labels(run)
+    tables.record_versions(run)
+    run.facts = facts.model_copy(update={"override": override, "is_servable": True})
+    check.hold_window(run)
+
+
+def require_timely_labels(run: Run) -> None:
+    days: dict[dt.date, LabelCount] = {}
+    for each in run.plan.enriched:
+        if each.enriched and not each.partition.split:
+            days |= run.store.get(ENRICHED, each.enriched.fingerprint).facts.labels
+    if fault := late_labels(run.spec.enrichment, run.plan.date, days):
+        if not run.options.force:
+            raise DataError(fault)
+        run.reporter.warn(f"Overridden by {run.request.actor} with --force: {fault}")
+
+
+def _match_rates(run: Run) -> dict[str, float]:
+    window, rows = {*window_days(run.spec, run.plan.date), None}, 0
+    matched = collections.Counter(dict.fromkeys(run.spec.enrichment.joined, 0))
+    for each in run.plan.enriched:
+        if each.enriched and each.partition.date in window:
+            facts = run.store.get(ENRICHED, each.enriched.fingerprint).facts
+            matched.update(facts.matched)
+            rows += facts.rows
+    return {name: count / rows for name, count in matched.items() if rows}
+
+
+def _warn_of_absent_days(run: Run) -> None:
+    date, rules = run.plan.date, run.spec.enrichment
+    for name in (each for each in rules.joined if rules.tables[each].is_dated):
+        days = [p.date for p in run.request.partitions if p.table == name and p.date]
+        if days and max(days) < date:
+            run.reporter.warn(
+                f"The table {name} has nothing for {date}; its newest is {max(days)}."
+            )
+
+
+STEP = Step(
+    "enrich",
+    "Joins the tables, and works out history and derived columns, as they were known at each "
+    "row's time. Makes tonight's lookups.",
+    enrich,
+    Enrich,
+    makes=lambda plan: [
+        *([each.enriched] for each in plan.enriched if each.enriched),
+        *([[plan.lookups]] if plan.lookups else []),
+    ],
+    applies=lambda spec: bool(spec.enrichment.made),
+)

@@ -1,0 +1,206 @@
+"""The ingest step: typed rows and a summary for each partition, held to `max_rejected`."""
+
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.artifacts.rows import ROWS, RowsFacts
+from pipeline_runtime.artifacts.run_record import Outcome
+from pipeline_runtime.artifacts.summary import REJECTS, SUMMARY, SummaryArtifact, SummaryFacts
+from pipeline_runtime.errors import DataError
+from pipeline_runtime.planning import reasons
+from pipeline_runtime.planning.ingests import Ingest, Typed
+from pipeline_runtime.planning.plan import Plan
+from pipeline_runtime.runner.processes.job import Job
+from pipeline_runtime.runner.run import Run
+from pipeline_runtime.runner.steps.step import Step
+from pipeline_runtime.store.fingerprint import Work
+
+_REJECTS_SHOWN = 5
+
+
+class ReadRows(Job[dict[str, str]]):
+    """Gives the reason why each partition that could not be read was refused."""
+
+    child = "ingest"
+    function = "beam_jobs.ingest.read:read_rows"
+
+    works: list[Work]
+    partitions: list[Partition]
+
+
+class Summarize(Job[None]):
+    child = "ingest"
+    function = "beam_jobs.ingest.summarize:summarize"
+
+    works: list[Work]
+
+
+def _planned(plan: Plan) -> list[Typed]:
+    return [*plan.ingests, *plan.tables]
+
+
+def pending(run: Run) -> list[str]:
+    """The keys of the partitions that are still to be ingested."""
+    return [each.key for each in _planned(run.plan) if not all(map(run.store.has, each.works))]
+
+
+def ingest(run: Run) -> None:
+    _ingest(run, [e for e in _planned(run.plan) if run.share is None or e.key in run.share])
+
+
+def complete(run: Run) -> None:
+    """Ingest what rows that came late turn out to look back on, and hold all to their limits.
+
+    Under Airflow, a partition that was ingested on an earlier night has no task of its own.
+    """
+    while keys := pending(run):
+        _ingest(run, [each for each in _planned(run.plan) if each.key in keys])
+    hold_to_limit(run, _planned(run.plan))
+
+
+def _ingest(run: Run, chosen: Sequence[Typed]) -> None:
+    _warn_of_new_key(run, run.plan.enriched or [e for e in chosen if isinstance(e, Ingest)])
+    outcomes, refused = produce(run, chosen)
+    run.outcomes += [
+        outcome.model_copy(update={"step": STEP.name})
+        for outcome in outcomes
+        if outcome.partition not in refused
+    ]
+    run.plan_again()
+    if refused:
+        others = f" ({len(refused) - 1} more partitions were refused.)" if len(refused) > 1 else ""
+        raise DataError(f"{refused[min(refused)]}{others}")
+    fresh = {outcome.partition for outcome in outcomes if outcome.action == "ran"}
+    hold_to_limit(run, chosen)
+    _tell(run, chosen, fresh)
+
+
+def _warn_of_new_key(run: Run, ingests: Sequence[Ingest]) -> None:
+    for work in (each.summary for each in ingests if not run.store.has(each.summary)):
+        last = reasons.last_recipe(run.store, work)
+        before = SUMMARY.recipe.model_validate(last).split.key if last else ()
+        after = SUMMARY.recipe_of(work).split.key
+        if before and after and before != after:
+            run.reporter.warn(
+                f"The split key has changed from {', '.join(before)} to {', '.join(after)}, so "
+                "rows move between training, validation and test. To keep them where they were, "
+                f"set `split.key: {json.dumps(before, ensure_ascii=False)}`."
+            )
+
+
+def _described(summary: SummaryArtifact) -> list[int]:
+    """How many rows each file had, of which the summary holds a byte for each."""
+    sizes = {file.name: file.size for file in summary.manifest.files}
+    return [sizes.get(each.parts, 0) for each in summary.facts.row_files]
+
+
+def _drop_misaligned(run: Run, read: set[str | None], ingests: Sequence[Typed]) -> None:
+    """A summary describes the files of its rows, which another release may cut differently."""
+    for each in (*ingests, *run.plan.enriched) if read else ():
+        if isinstance(each, Ingest) and each.key in read:
+            summary = run.store.find(SUMMARY, each.summary.fingerprint)
+            rows = run.store.find(ROWS, each.rows.fingerprint)
+            if summary and rows and _described(summary) != [f.rows for f in rows.facts.row_files]:
+                for work in each.works[1:]:
+                    run.store.discard(work.kind, work.fingerprint)
+
+
+def produce(run: Run, ingests: Sequence[Typed]) -> tuple[list[Outcome], dict[str, str]]:
+    """Make what the store lacks. Returns an outcome per partition, and why any was refused."""
+    by_key = {each.key: each for each in ingests}
+    refused: dict[str, str] = {}
+
+    def read(works: list[Work]) -> None:
+        partitions = [by_key[str(work.partition)].partition for work in works]
+        refused.update(run.call(ReadRows(works=works, partitions=partitions)))
+
+    outcomes = {o.partition: o for o in run.ensure([each.rows for each in ingests], read)}
+    _drop_misaligned(run, {key for key, each in outcomes.items() if each.action == "ran"}, ingests)
+    summaries = [
+        each.summary for each in ingests if isinstance(each, Ingest) and each.key not in refused
+    ]
+    for second in run.ensure(summaries, lambda works: run.call(Summarize(works=works))):
+        if second.action == "ran":
+            seconds = round(outcomes[second.partition].seconds + second.seconds, 3)
+            outcomes[second.partition] = second.model_copy(update={"seconds": seconds})
+    return list(outcomes.values()), refused
+
+
+class _Reading(NamedTuple):
+    """How the reading of a partition went."""
+
+    read: int
+    rejected: int
+    examples: str
+    warnings: Sequence[str]
+
+
+def _reading(run: Run, each: Typed) -> _Reading:
+    facts: SummaryFacts | RowsFacts
+    if isinstance(each, Ingest):
+        summary = run.store.get(SUMMARY, each.summary.fingerprint)
+        facts, path = summary.facts, summary.path(REJECTS)
+        read, rejected = facts.counts.read, facts.counts.rejected
+    else:
+        rows = run.store.get(ROWS, each.rows.fingerprint)
+        facts, path = rows.facts, rows.path("*.jsonl")
+        read, rejected = facts.typed + facts.rejected, facts.rejected
+    lines = []
+    for reject in facts.first_rejects[:_REJECTS_SHOWN]:
+        column = f", column {reject.column}" if reject.column else ""
+        lines.append(f"  {reject.file}, line {reject.line}{column}: {reject.reason}")
+    return _Reading(read, rejected, "\n".join([*lines, f"  All of them: {path}"]), facts.warnings)
+
+
+def hold_to_limit(run: Run, ingests: Sequence[Typed]) -> None:
+    """Stop the run if a partition has too many rejected rows, however long ago it was read."""
+    for each in ingests:
+        found, table = _reading(run, each), each.partition.table
+        allowed = (run.spec.tables[table] if table else run.spec).source.allowed_rejects(found.read)
+        if found.rejected > allowed:
+            key = f"tables.{table}.source" if table else "source"
+            raise DataError(
+                f"Partition {each.key}: {found.rejected:,} of {found.read:,} rows were rejected, "
+                f"and {allowed:,} are allowed.\n{found.examples}\n"
+                f"Fix the data or the column's type, or raise `{key}.max_rejected`."
+            )
+
+
+def _tell(run: Run, ingests: Sequence[Typed], fresh: set[str | None]) -> None:
+    """Pass on what ingest noticed, once for all the partitions that it concerns."""
+    concerned: dict[str, list[str]] = {}
+    rejected = []
+    for each in ingests:
+        # Files that were skipped change no fingerprint, so tonight's are told of in any case.
+        if each.key in fresh or each.partition.date in (None, run.plan.date):
+            for note in each.partition.notes:
+                concerned.setdefault(note, []).append(each.key)
+        if each.key not in fresh:
+            continue
+        found = _reading(run, each)
+        for warning in found.warnings:
+            concerned.setdefault(warning, []).append(each.key)
+        if count := found.rejected:
+            rows = "1 row was" if count == 1 else f"{count:,} rows were"
+            rejected.append(f"Partition {each.key}: {rows} rejected.\n{found.examples}")
+    for warning, keys in concerned.items():
+        more = f" and {len(keys) - 1} more" if len(keys) > 1 else ""
+        run.reporter.warn(f"Partition {keys[0]}{more}: {warning}")
+    for message in rejected[:3]:
+        run.reporter.warn(message)
+    if len(rejected) > 3:
+        run.reporter.warn(
+            f"{len(rejected) - 3} more partitions have rejected rows; see the report."
+        )
+
+
+STEP = Step(
+    "ingest",
+    "Reads the partitions that are new or changed into typed rows and summaries. Skipped when "
+    "there are none.",
+    ingest,
+    ReadRows,
+    makes=lambda plan: [each.works for each in _planned(plan)],
+)

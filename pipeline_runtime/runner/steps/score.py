@@ -1,0 +1,141 @@
+"""The score step: the day's new rows, scored with whichever model is now live."""
+
+import datetime as dt
+
+from pipeline_runtime.artifacts.export import EXPORT
+from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.artifacts.run_record import Outcome, StepFacts
+from pipeline_runtime.errors import DataError
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.planning.overrides import data_digest
+from pipeline_runtime.registry import releases
+from pipeline_runtime.registry.live import live_model_path
+from pipeline_runtime.registry.releases import Change
+from pipeline_runtime.runner.processes.commands import Scored
+from pipeline_runtime.runner.processes.job import Job
+from pipeline_runtime.runner.run import Run
+from pipeline_runtime.runner.steps.step import Step
+from pipeline_runtime.sources.connectors import connect
+from pipeline_runtime.sources.discovery import patterns
+from pipeline_runtime.sources.discovery.digest_cache import Memo
+from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.score import Score, format_of, laid_out_as
+from pipeline_runtime.spec.source import NOT_PARSING
+from pipeline_runtime.store import files
+from pipeline_runtime.store.documents import encode_document, read_cached
+from pipeline_runtime.store.fingerprint import digest, settings
+
+_FILE = "scores.parquet"
+
+
+class ScoreDay(Job[Scored]):
+    child = "verify"
+    function = "training.scoring.prediction:score_day"
+
+    model: str  # an export's folder
+    partition: Partition
+    output: str
+    format: str
+
+
+class ScoreFacts(StepFacts):
+    step = "score"
+
+    output: str
+    rows: Scored | None  # None for scores that were kept, if their receipt is lost
+
+
+class _Receipt(Frozen):
+    """What an output was made from. The output is the user's, and lies outside the store."""
+
+    recipe: str
+    data: str | None = None  # the `data_digest` of the rows
+    stamp: str
+    rows: Scored
+
+
+def _rows_to_score(run: Run, asked: Score) -> Partition | None:
+    spec, date = run.spec, run.options.date
+    source = laid_out_as(asked.source, spec.source)
+    reading = Reading.of(spec, sorted(set(spec.columns).intersection(spec.input_columns)))
+    connector = connect(reading.model_copy(update={"source": source}), Memo(run.store, True))
+    if found := connector.partitions([date]):
+        return found[date]
+    lack = f"No rows to score for {date}: {connector.lacks(date)}."
+    if source.missing_days == "fail" or connector.is_unfinished(date):
+        raise DataError(
+            f"{lack} Run again when they have arrived, or set `score.source.missing_days: skip` "
+            "if some days have none."
+        )
+    run.reporter.warn(lack)
+    return None
+
+
+def _newest_date(run: Run, last: Change) -> dt.date:
+    """Of the data behind what is served: the weights or, if they are newer, the lookups."""
+    export = run.store.find(EXPORT, last.export)
+    return max(last.live.date, (export and export.facts.date) or last.live.date)
+
+
+def _inputs(run: Run, asked: Score, partition: Partition, output: str) -> str:
+    """Equal for two runs that are asked to score the same rows into the same place."""
+    without = NOT_PARSING - {"max_rejected"}
+    source = settings(laid_out_as(asked.source, run.spec.source), without=without)
+    columns = [(name, column.type) for name, column in run.spec.columns.items()]
+    return digest([data_digest(partition), source, columns, run.spec.keys, output])
+
+
+def score(run: Run) -> None:
+    asked, date, last = run.spec.score, run.options.date, releases.latest(run.store)
+    assert asked
+    if last is None:
+        run.reporter.warn("Nothing was scored, as no model is live.")
+        return
+    is_old = run.is_of_the_past(newest := _newest_date(run, last))
+    if is_old and run.options.backfill and not run.options.rescore:
+        run.reporter.info(
+            f"The live model is for a later date, {newest}, so this backfill scores nothing."
+        )
+        return
+    if not (export := live_model_path(run.store)):
+        raise DataError("The live model's files are gone. `headrace promote` serves another.")
+    if not (partition := _rows_to_score(run, asked)):
+        return
+    output = patterns.fill(asked.output, date)
+    output = output if format_of(output) else files.join(output, _FILE)
+    recipe = digest([export, _inputs(run, asked, partition, output)])
+    place = run.store.path("scored", f"{date}.json")
+    receipt = _Receipt.model_validate(body) if (body := read_cached(place)) else None
+    stamp = files.stat(output).stamp if files.exists(output) else None
+    has_new_rows = receipt is not None and receipt.data not in (None, data_digest(partition))
+    if is_old and stamp and not (has_new_rows or run.options.rescore):
+        run.reporter.info(
+            f"The scores that were delivered for {date} are kept. To replace them with those of "
+            "today's model, run with --rescore."
+        )
+        run.outcomes.append(Outcome(step="score", action="reused"))
+    elif receipt and (receipt.recipe, receipt.stamp) == (recipe, stamp):
+        run.outcomes.append(Outcome(step="score", action="reused"))
+    else:
+        if run.is_of_the_past(last.live.date):
+            run.reporter.warn(
+                f"The live model is for a later date, {last.live.date}, so it may have been "
+                "trained on the rows that it scores."
+            )
+        kind = str(format_of(output))
+        rows = run.call(ScoreDay(model=export, partition=partition, output=output, format=kind))
+        receipt = _Receipt(
+            recipe=recipe, data=data_digest(partition), stamp=files.stat(output).stamp, rows=rows
+        )
+        files.write_bytes(place, encode_document(receipt))
+        run.outcomes.append(Outcome(step="score", action="ran"))
+    run.facts = ScoreFacts(output=output, rows=receipt.rows if receipt else None)
+
+
+STEP = Step(
+    "score",
+    "Scores the day's new rows with the live model, also when tonight's model was held.",
+    score,
+    ScoreDay,
+    applies=lambda spec: spec.score is not None,
+)

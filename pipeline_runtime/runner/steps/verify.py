@@ -1,0 +1,51 @@
+"""The verify step: proof, in a new process, that the export serves what training saw."""
+
+from pipeline_runtime.artifacts.run_record import Outcome
+from pipeline_runtime.runner.processes.job import Job
+from pipeline_runtime.runner.run import Run
+from pipeline_runtime.runner.steps.step import Step
+from pipeline_runtime.store.fingerprint import Work
+
+
+class Verify(Job[None]):
+    child = "verify"
+    function = "training.verify.verification:verify"
+
+    work: Work
+    enriched: tuple[str, ...] = ()  # where the spec makes columns, rows are drawn from these
+
+
+class MakeExport(Job[None]):
+    """Puts lookups into a model's export, and commits that once it is verified."""
+
+    child = "verify"
+    function = "training.verify.export_verification:make_export"
+
+    work: Work
+    enriched: tuple[str, ...]
+
+
+def _drawn(run: Run) -> tuple[str, ...]:
+    """The oldest day and the newest."""
+    ends = (*run.plan.enriched[:1], *run.plan.enriched[-1:])
+    return tuple(dict.fromkeys(each.enriched.fingerprint for each in ends if each.enriched))
+
+
+def make_export(run: Run, work: Work) -> list[Outcome]:
+    return run.ensure([work], lambda _: run.call(MakeExport(work=work, enriched=_drawn(run))))
+
+
+def verify(run: Run) -> None:
+    job = Verify(work=run.plan.verification, enriched=_drawn(run))
+    run.outcomes += run.ensure([job.work], lambda _: run.call(job))
+    if run.plan.export:
+        run.outcomes += make_export(run, run.plan.export)
+
+
+STEP = Step(
+    "verify",
+    "Proves, in a new process, that the export serves what training saw.",
+    verify,
+    Verify,
+    makes=lambda plan: [[plan.verification, *filter(None, [plan.export])]],
+)

@@ -1,0 +1,1 @@
+"""Finds the partitions that a run reads, and identifies their contents."""

@@ -1,0 +1,95 @@
+"""Reads a TFRecord file's framing, checks its checksums, and gives its features as columns."""
+
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+import google_crc32c
+import numpy as np
+import pyarrow as pa
+
+from pipeline_runtime.errors import DataError
+from pipeline_runtime.sources import limits
+from pipeline_runtime.sources.formats import streams
+from pipeline_runtime.sources.formats.tfrecord.examples import Examples
+from pipeline_runtime.sources.parsing import names
+from pipeline_runtime.sources.parsing.lists import lengths_of, sole_items
+from pipeline_runtime.sources.pieces import Raw, Span, numbered
+from pipeline_runtime.spec.read_options import Reading
+
+_HEADER, _FOOTER = struct.Struct("<QI"), struct.Struct("<I")
+_CHUNK_BYTES = 4 << 20  # decoding takes several times a chunk's size
+
+
+def _checksum(data: bytes) -> int:
+    crc = google_crc32c.value(data)
+    return int((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def _chunks(span: Span) -> Iterator[tuple[Examples, int]]:
+    """Whole records, with the number of the first."""
+    held, number = b"", 1
+
+    def refuse(offset: int, cause: str) -> DataError:
+        return DataError(
+            f"{span.file.name}, record {number + offset}: {cause}. Copy or export the file again, "
+            "or set `source.format`."
+        )
+
+    try:
+        for chunk in streams.chunks(span.file, min(span.chunk_bytes, _CHUNK_BYTES)):
+            held += chunk
+            bounds: list[tuple[int, int]] = []
+            at = 0
+            while at + _HEADER.size <= len(held):
+                size, checksum = _HEADER.unpack_from(held, at)
+                if checksum != _checksum(held[at : at + 8]):
+                    raise refuse(len(bounds), "the data is damaged, or not TFRecords")
+                if size > limits.RECORD_BYTES:
+                    raise refuse(len(bounds), f"it is over the limit of {limits.RECORD_LIMIT}")
+                start, end = at + _HEADER.size, at + _HEADER.size + size
+                if end + _FOOTER.size > len(held):
+                    break
+                if _FOOTER.unpack_from(held, end)[0] != _checksum(held[start:end]):
+                    raise refuse(len(bounds), "its checksum is wrong")
+                bounds.append((start, end))
+                at = end + _FOOTER.size
+            if bounds:
+                yield Examples(held[:at], *np.array(bounds, np.int64).T), number
+            held, number = held[at:], number + len(bounds)
+    except streams.BrokenStream as error:
+        raise error.at(span.file, f"record {number}") from None
+    if held:
+        raise refuse(0, "the file is cut off")
+
+
+def column_names(reading: Reading, span: Span) -> list[str]:
+    return next((sorted(examples.keys) for examples, _ in _chunks(span)), [])
+
+
+def _single(lists: Any, name: str, raw: Raw) -> Any:
+    lengths = lengths_of(lists)
+    for line, length in zip(raw.lines[lengths > 1].tolist(), lengths[lengths > 1], strict=True):
+        raw.rejects.append((line, name, f"it has {length} values; declare the column a list"))
+    return sole_items(lists)
+
+
+def read(reading: Reading, span: Span) -> Iterator[Raw]:
+    in_path, seen = names.from_path(reading, span.file), set()
+    for examples, number in _chunks(span):
+        names.hold_to_limit(len(examples.keys), span.file)
+        seen.update(examples.keys)
+        places = names.candidates(reading.columns, examples.keys)
+        raw = Raw({}, numbered(number, examples.count))
+        for name in reading.wanted:
+            column = reading.columns[name]
+            if name in places:
+                lists = examples.column(places[name][0])
+                is_single = column.type == column.element
+                raw.columns[name] = _single(lists, name, raw) if is_single else lists
+            elif name not in in_path:
+                raw.columns[name] = pa.nulls(examples.count)
+        damaged = raw.lines[examples.damaged].tolist()
+        raw.rejects[:0] = [(line, None, "the record is not a tf.train.Example") for line in damaged]
+        yield raw
+    names.refuse_absent(reading, names.suspects(reading, seen), sorted(seen), span.file)

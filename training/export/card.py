@@ -1,0 +1,105 @@
+"""The model card: what an export takes and gives, and where it came from."""
+
+import datetime as dt
+import functools
+import os
+from typing import Any
+
+from pipeline_runtime.artifacts.summary import RowCounts
+from pipeline_runtime.artifacts.tfrecords.schema import RawInput, Schema
+from pipeline_runtime.errors import SpecError
+from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.registry.entries import short
+from pipeline_runtime.registry.locating import model_at
+from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.columns import Column
+from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.source import Source
+from pipeline_runtime.store import files
+from pipeline_runtime.store.documents import encode_document, read_document
+from pipeline_runtime.store.fingerprint import digest
+from training.export.parsing import Parsing
+
+CARD = os.path.join("assets.extra", "model_card.json")
+
+
+class Card(Frozen):
+    id: str | None = None  # the model's fingerprint
+    name: str
+    date: dt.date
+    kind: str
+    inputs: dict[str, str]  # each raw column's name in `serving_default`
+    classes: tuple[str, ...]  # in the order of `probability`
+    metrics: dict[str, Any]
+    device: str | None = None  # that trained it
+    dataset: str
+    transform: str
+    partitions: tuple[str, ...]
+    rows: RowCounts
+    spec: str
+    versions: dict[str, str]
+    record_schema: Schema
+    parsing: Parsing | None = None  # the first release wrote none; use `values`
+    lookups_date: dt.date | None = None  # they are as of the midnight that ends this day
+    lookups: str | None = None  # the artifact that they were filled from
+    final_fit: bool = False  # if so, `metrics` are from before it trained on the held-out rows
+    # The columns that a request may leave out. None in an export of release 0.1.
+    sometimes_missing: tuple[str, ...] | None = None
+
+    @property
+    def request_columns(self) -> tuple[RawInput, ...]:
+        """The columns that callers send."""
+        return self.record_schema.request_columns
+
+    @property
+    def never_missing(self) -> list[str]:
+        """The columns that every request must name, as far as the card says."""
+        if self.sometimes_missing is None:
+            return []
+        needed = (raw.column for raw in self.record_schema.needed_columns)
+        return [name for name in needed if name not in self.sometimes_missing]
+
+    @functools.cached_property
+    def values(self) -> Parsing:
+        """How those columns' values are read."""
+        return self.parsing or Parsing.from_spec_text(self.spec)
+
+    @property
+    def time_column(self) -> str | None:
+        """The column that says which day a row is of, if the lookups depend on that."""
+        rules = self.record_schema.enrichment
+        return rules.time if rules and self.lookups_date else None
+
+    def reading(self, layout: Source | None = None) -> Reading:
+        """Reads the columns that callers send, and a row's time if it has one."""
+        reading, time = self.values.reading(self.request_columns, layout), self.time_column
+        if time is None or time in reading.wanted:
+            return reading
+        update = {
+            "columns": reading.columns | {time: Column(type="timestamp")},
+            "wanted": (*reading.wanted, time),
+            "optional": (time,),
+        }
+        return reading.model_copy(update=update)
+
+    def declared(self, spec: Spec) -> set[str]:
+        """The columns that have a type, here or in today's spec."""
+        return {*spec.columns, *(raw.column for raw in self.request_columns)}
+
+    def write(self, folder: str) -> None:
+        files.write_bytes(files.join(folder, CARD), encode_document(self))
+
+    @classmethod
+    def read(cls, folder: str) -> "Card":
+        body = read_document(files.join(folder, CARD))
+        if body is None:
+            raise SpecError(
+                f"{folder} is not a model that Headrace exported: it has no {CARD}. "
+                "Give the folder that holds saved_model.pb."
+            )
+        return cls.model_validate(body)
+
+
+def model_id(card: Card, path: str) -> str:
+    """As `headrace models` shows it. An older export has it only while it lies in its store."""
+    return short(card.id or model_at(path) or digest([card.dataset, card.spec]))

@@ -1,0 +1,160 @@
+"""The start of an export's graph: from a caller's columns to all that the transform takes.
+
+Each lookup is a sorted vector of key hashes, and one tensor per column with a last row for any
+other key. They are variables of no fixed size, so a night's lookups can be put into an export by
+rewriting its checkpoint, with no change to its graph or its weights.
+"""
+
+import itertools
+import os
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import tensorflow as tf
+
+from pipeline_runtime.artifacts.lookups import LookupsFacts, LookupsRecipe
+from pipeline_runtime.artifacts.row_files import column, read_table
+from pipeline_runtime.artifacts.tfrecords.schema import RawInput, Schema
+from pipeline_runtime.features.keys import micros
+from pipeline_runtime.features.transform.tensors import (
+    is_missing,
+    missing_value,
+    raw_tensor,
+    tensor_spec,
+)
+from pipeline_runtime.spec.enrichment import Lookup
+from pipeline_runtime.spec.expressions.evaluate import TensorFlow, Values
+from pipeline_runtime.store import files
+from pipeline_runtime.store.store import Artifact
+
+Tensors = dict[str, tf.Tensor]
+
+_SALT, _HASHES = "__salt__", "__hashes__"
+_EMPTY = "This copy of the model has no lookups. Use the path that `headrace models --json` gives."
+
+
+def _raw(schema: Schema, name: str) -> RawInput:
+    return schema.on_the_way(name, "values")
+
+
+def _slots(schema: Schema) -> Iterator[tuple[Lookup, str]]:
+    """What each variable holds, in the order of the checkpoint."""
+    return ((each, part) for each in schema.lookups for part in (_SALT, _HASHES, *each.columns))
+
+
+def _hash(salt: tf.Tensor, keys: Sequence[tf.Tensor]) -> tf.Tensor:
+    texts = [key if key.dtype == tf.string else tf.strings.as_string(key) for key in keys]
+    # With each length in the key, ("a:b", "c") and ("a", "b:c") differ.
+    lengths = [tf.strings.as_string(tf.strings.length(text)) for text in texts[:-1]]
+    return tf.strings.to_hash_bucket_fast(tf.strings.join([salt, *lengths, *texts], ":"), 2**63 - 1)
+
+
+def _missing(raw: RawInput, shape: Sequence[int] = ()) -> tf.Tensor:
+    return tf.constant(missing_value(raw.dtype), raw.dtype, shape)
+
+
+class MadeColumns:
+    """An export tracks `variables` as `joined`. They start empty."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._schema = schema
+        self._held = {(each.name, part): self._empty(part) for each, part in _slots(schema)}
+        self.variables = list(self._held.values())
+
+    def _empty(self, part: str) -> tf.Variable:
+        with tf.device("/CPU:0"):
+            if part in (_SALT, _HASHES):
+                value, shape = ("", []) if part == _SALT else (tf.constant([-1], tf.int64), [None])
+            else:
+                raw = _raw(self._schema, part)
+                shape = tensor_spec(raw).shape
+                value = _missing(raw, [size or 1 for size in shape])
+            return tf.Variable(value, shape=shape, trainable=False)
+
+    def __call__(self, request: Mapping[str, tf.Tensor]) -> Tensors:
+        """From the request's tensors by key, to those and the made ones by column."""
+        schema, rules = self._schema, self._schema.enrichment
+        found = {raw.column: request[raw.key] for raw in schema.request_columns}
+        if rules is None:
+            return found
+        for lookup in schema.lookups:
+            found |= self._look_up(lookup, found)
+        needed = rules.upstream((raw.column for raw in schema.inputs), at_serving=True)
+        engine = TensorFlow(tf, tf.shape(next(iter(found.values())))[0])
+        for name, expression in rules.derived.items():
+            if name in needed:
+                columns = {c: _values(found[c], rules.all_types[c]) for c in expression.columns}
+                data, known = engine.evaluate(expression, columns)
+                raw = _raw(schema, name)
+                data = data if raw.type == "string" else tf.cast(data, raw.dtype)
+                found[name] = tf.where(known, data, _missing(raw))
+        return found
+
+    def _look_up(self, lookup: Lookup, columns: Tensors) -> Tensors:
+        held = {
+            part: each.read_value() for (n, part), each in self._held.items() if n == lookup.name
+        }
+        keys = [columns[name] for name in lookup.keys]
+        is_filled = tf.not_equal(held[_SALT], "")
+        with tf.control_dependencies(
+            [tf.raw_ops.Assert(condition=is_filled, data=[tf.constant(_EMPTY)])]
+        ):
+            wanted, hashes = _hash(held[_SALT], keys), held[_HASHES]
+        other = tf.size(hashes, tf.int64) - 1  # the last place, whose hash matches nothing
+        at = tf.minimum(tf.searchsorted(hashes[:-1], wanted, out_type=tf.int64), other)
+        found = tf.equal(tf.gather(hashes, at), wanted)
+        rules = self._schema.enrichment
+        assert rules
+        if (join := rules.tables.get(lookup.name)) and rules.expires(join):
+            assert rules.time and join.max_age is not None
+            now, theirs = columns[rules.time], tf.gather(held[f"{lookup.name}_{join.time}"], at)
+            found &= ~is_missing(now) & (now - theirs <= micros(join.max_age))
+        return {name: tf.gather(held[name], tf.where(found, at, other)) for name in lookup.columns}
+
+
+def _values(tensor: tf.Tensor, kind: str) -> Values:
+    if kind == "float":
+        return Values(tf.cast(tensor, tf.float64), ~is_missing(tensor))
+    return Values(tf.not_equal(tensor, 0) if kind == "bool" else tensor, ~is_missing(tensor))
+
+
+def _contents(
+    schema: Schema, lookup: Lookup, stored: Artifact[LookupsRecipe, LookupsFacts]
+) -> Tensors:
+    listed = stored.facts.lookups[lookup.name]
+    default = read_table(stored.path(listed.default))
+    salt, hashes = tf.constant("0"), np.zeros(0, np.int64)
+    if tables := [read_table(stored.path(name)) for name in listed.files]:
+        whole = pa.concat_tables(tables)
+        keys = [raw_tensor(column(whole, name), _raw(schema, name)) for name in lookup.keys]
+        for salt in map(tf.constant, map(str, itertools.count())):  # until no two keys collide
+            if len(np.unique(hashes := _hash(salt, keys).numpy())) == len(hashes):
+                break
+    order = np.append(np.argsort(hashes), len(hashes))
+    found = {_SALT: salt, _HASHES: tf.constant(np.append(hashes, -1)[order])}
+    for name in lookup.columns:
+        values = pa.concat_arrays([column(table, name) for table in (*tables, default)])
+        found[name] = raw_tensor(values.take(order), _raw(schema, name))
+    return found
+
+
+def fill_lookups(
+    folder: str, schema: Schema, stored: Artifact[LookupsRecipe, LookupsFacts]
+) -> None:
+    """Put these lookups into the export in a local folder."""
+    prefix = os.path.join(folder, "variables", "variables")
+    reader = tf.train.load_checkpoint(prefix)
+    types = reader.get_variable_to_dtype_map()
+    tensors = {name: tf.constant(reader.get_tensor(name), dtype) for name, dtype in types.items()}
+    contents = {lookup.name: _contents(schema, lookup, stored) for lookup in schema.lookups}
+    for place, (lookup, part) in enumerate(_slots(schema)):
+        tensors[f"joined/{place}/.ATTRIBUTES/VARIABLE_VALUE"] = contents[lookup.name][part]
+    files.remove(os.path.dirname(prefix))
+    files.remove(os.path.join(folder, "fingerprint.pb"))  # it describes the old checkpoint
+    tf.raw_ops.SaveV2(
+        prefix=prefix,
+        tensor_names=list(tensors),
+        shape_and_slices=[""] * len(tensors),
+        tensors=list(tensors.values()),
+    )

@@ -1,1 +1,0 @@
-"""Loads and checks exported models with TensorFlow alone: nothing here may import Keras."""

@@ -1,0 +1,1 @@
+"""Proves that an export serves what training saw. It needs no Keras."""

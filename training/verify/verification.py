@@ -1,0 +1,163 @@
+"""The verify step: proof that a moved copy of the export does what training did."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from pipeline_runtime.artifacts.model import MODEL, ModelArtifact, gated
+from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
+from pipeline_runtime.artifacts.transform import TRANSFORM
+from pipeline_runtime.artifacts.verification import VERIFICATION, VerificationFacts
+from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.input_pipeline.images import decode_images
+from pipeline_runtime.objectives import objective_of
+from pipeline_runtime.runner.processes.context import JobContext
+from pipeline_runtime.runner.steps.verify import Verify
+from pipeline_runtime.store import files
+from pipeline_runtime.store.store import Store, checksum
+from training.export.card import Card
+from training.export.examples import encode_examples
+from training.export.exported import Arrays, Exported, as_text, pad_to
+from training.export.reference import Reference
+from training.verify.comparing import TOLERANCE, Mismatch, compare
+from training.verify.made_columns import check_made_columns
+
+_ALONE = 48  # rows that are also sent one at a time
+
+
+def _copy_export(model: ModelArtifact, target: str) -> None:
+    for file in model.manifest.files:
+        below = file.name.removeprefix("saved_model/")
+        # A file that is gone is reported later, with the feature that it belongs to.
+        if below != file.name and files.exists(model.path(file.name)):
+            files.download(model.path(file.name), os.path.join(target, below))
+
+
+def _is_intact(path: str, crc32: int) -> bool:
+    return os.path.exists(path) and checksum(path) == crc32
+
+
+def _check_files(store: Store, model: ModelArtifact, folder: str) -> None:
+    """A sample can't reach every token, so vocabularies are compared whole."""
+    card, listed = Card.read(folder), {file.name: file.crc32 for file in model.manifest.files}
+    fitted = {
+        file.name.removeprefix("transform/transform_fn/"): file.crc32
+        for file in store.get(TRANSFORM, card.transform).manifest.files
+        if file.name.startswith("transform/transform_fn/assets/")
+    }
+    # A user's function may make a vocabulary that its graph, and so the export, does not use.
+    owners = {name: "`preprocessing`" for name in fitted if f"saved_model/{name}" in listed}
+    for feature in card.record_schema.features:
+        if feature.vocabulary:
+            owners[f"assets/{feature.vocabulary}"] = f"the feature {feature.name!r}"
+    for name, owner in owners.items():
+        if name not in fitted or not _is_intact(os.path.join(folder, name), fitted[name]):
+            raise Mismatch(
+                f"the vocabulary of {owner} ({name}) is missing, or is not the one that made the "
+                "training records"
+            )
+    for name, crc32 in listed.items():
+        below = name.removeprefix("saved_model/")
+        if below != name and not _is_intact(os.path.join(folder, below), crc32):
+            raise Mismatch(f"its file {below} is missing or has changed since it was written")
+
+
+def _check_features(
+    export: Exported, served: Arrays, trained: Arrays, origins: Sequence[str]
+) -> float:
+    gaps = []
+    for feature in export.schema.features:
+        pair = [served[feature.name], trained[feature.name]]
+        if None in feature.shape:
+            pair = [pad_to(each, max(x.shape[1] for x in pair), feature.padding) for each in pair]
+        gaps.append(compare(f"the feature {feature.name!r}", pair[0], pair[1], origins))
+    return max(gaps)
+
+
+def _check_answers(
+    label: LabelInfo, how: str, served: Arrays, scores: NDArray, origins: Sequence[str]
+) -> float:
+    objective = objective_of(label)
+    given = served[objective.score_name]
+    # Near 0, a label in dollars can't be held to a hundred-thousandth of one in float32.
+    gap = compare(f"the score ({how})", given, scores, origins, max(label.deviation, 1.0))
+    decided = as_text(objective.answers(tf, tf.constant(given))["prediction"].numpy())
+    compare(f"the prediction ({how})", served["prediction"], decided, origins)
+    return gap
+
+
+def check_behaviour(
+    model: str, export: Exported, reference: Reference, alone: int = _ALONE
+) -> VerificationFacts:
+    rows, schema, trained = reference.rows, export.schema, dict(reference.features)
+    for feature in schema.features:
+        if feature.kind == "image":
+            trained[feature.name] = decode_images(trained[feature.name], feature).numpy()
+    count = rows.num_rows
+    # The made-up rows, which hold the missing and unseen values, come last.
+    singles = sorted(
+        {*range(min(count, alone // 4)), *range(max(count - alone * 3 // 4, 0), count)}
+    )
+    # The signatures that make columns are held to these ones by `check_made_columns`.
+    examples = None if schema.enrichment else encode_examples(rows, schema.inputs)
+    feature_gaps, score_gaps = [], []
+    for part in (slice(0, count), *(slice(row, row + 1) for row in singles)):
+        table, origins = rows[part], reference.origins[part]
+        expected = {name: values[part] for name, values in trained.items()}
+        feature_gaps.append(
+            _check_features(export, export.features_as_of(table), expected, origins)
+        )
+        answers = {"serving_default": export.predict_as_of(table)}
+        if examples:
+            answers["serve_examples"] = export.predict_examples(examples[part])
+        for signature, served in answers.items():
+            how = f"{signature}, {'alone' if table.num_rows == 1 else 'in a batch'}"
+            scores = reference.scores[part]
+            score_gaps.append(_check_answers(schema.label, how, served, scores, origins))
+    return VerificationFacts(
+        model=model,
+        rows=count,
+        alone=len(singles),
+        tolerance=TOLERANCE,
+        feature_difference=max(feature_gaps),
+        score_difference=max(score_gaps),
+    )
+
+
+@contextlib.contextmanager
+def refusing_mismatch(home: str) -> Iterator[None]:
+    """`home` is the artifact to be made again."""
+    try:
+        yield
+    except (Mismatch, tf.errors.OpError) as error:
+        reason = error.message if isinstance(error, tf.errors.OpError) else error
+        raise HeadraceError(
+            f"The exported model does not serve as it was trained: {reason}. It will not be "
+            "published. If your own code depends on chance or on a row's neighbours, fix "
+            f"it; otherwise delete {home} and run again."
+        ) from None
+
+
+def _verified(store: Store, artifact: ModelArtifact, enriched: Sequence[str]) -> VerificationFacts:
+    with tempfile.TemporaryDirectory(prefix="headrace-") as folder:
+        _copy_export(artifact, folder)
+        _check_files(store, artifact, folder)
+        export = Exported(folder)
+        # Lookups are checked when they are put in.
+        if export.schema.enrichment and not export.schema.lookups:
+            check_made_columns(store, export, enriched, None)
+        return check_behaviour(artifact.fingerprint, export, Reference.read(artifact))
+
+
+def verify(context: JobContext, job: Verify) -> None:
+    """Commit the `verification` artifact, or refuse the model."""
+    store, draft = context.store, context.store.draft(VERIFICATION, job.work)
+    artifact = store.get(MODEL, draft.recipe.model)
+    with refusing_mismatch(os.path.dirname(artifact.folder)):
+        if artifact.facts.final_fit:
+            _verified(store, gated(artifact), ())
+        draft.commit([], _verified(store, artifact, job.enriched))
