@@ -12,21 +12,21 @@ from pipeline_runtime.runner.processes.commands import PredictOnBeam, Scored
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.sources.parsing.key_types import with_key_types
 from pipeline_runtime.sources.pieces import Piece
-from pipeline_runtime.sources.reading import cut, for_files, input_files, read
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.sources.reader import cut, for_files, input_files, read
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
 from training.export.card import Card, model_id
 from training.export.exported import open_export
 from training.scoring.outputs import write_parquet
-from training.scoring.scorer import Scorer, reading_for, source_days
+from training.scoring.scorer import Scorer, read_options_for, source_days
 
 _DONE = "_SUCCESS"
 
 
 def score_piece(
     model: str,
-    reading: Reading,
+    read_options: ReadOptions,
     piece: Piece,
     named: str | None,
     store: Store,
@@ -35,10 +35,10 @@ def score_piece(
 ) -> Iterator[Result]:
     stamp = files.stat(files.join(model, "saved_model.pb")).stamp
     scorer = Scorer(
-        load_once(f"{model} {stamp}", lambda: open_export(model)), reading, named, store, days
+        load_once(f"{model} {stamp}", lambda: open_export(model)), read_options, named, store, days
     )
     with files.open_write(path) as file:
-        write_parquet(scorer.tables(read(reading, piece)), file)
+        write_parquet(scorer.tables(read(read_options, piece)), file)
     yield path, {"scored": scorer.scored, "rejected": scorer.rejected, "warnings": scorer.warnings}
 
 
@@ -46,18 +46,18 @@ def predict(context: JobContext, job: PredictOnBeam) -> Scored:
     """The folder is whole once it holds `_SUCCESS`."""
     model, output = job.model, job.output
     card, found = Card.read(model), input_files(job.path)
-    reading = for_files(reading_for(context, card, job.keys), found)
+    read_options = for_files(read_options_for(context, card, job.keys), found)
     if files.walk(output):
         raise SpecError(f"{output} is not empty. Remove it, or give --output a new folder.")
-    reading = with_key_types(reading, found, card.declared(context.spec))
+    read_options = with_key_types(read_options, found, card.declared(context.spec))
     named, tasks = model_id(card, model) if job.with_model else None, []
     days = source_days(context.spec, card, found)
-    for number, piece in enumerate(cut(reading, Partition(key=UNDATED, files=tuple(found)))):
+    for number, piece in enumerate(cut(read_options, Partition(key=UNDATED, files=tuple(found)))):
         part = files.join(output, f"part-{number:05}.parquet")
-        work = functools.partial(
-            score_piece, model, reading, piece, named, context.store, days, part
+        function = functools.partial(
+            score_piece, model, read_options, piece, named, context.store, days, part
         )
-        tasks.append(Task(work, piece.size, loads_much=True))
+        tasks.append(Task(function, piece.size, loads_much=True))
     results = run_tasks(context, "score", tasks).values()
     for warning in sorted({warning for each in results for warning in each["warnings"]}):
         context.reporter.warn(warning)

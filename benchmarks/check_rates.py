@@ -67,8 +67,8 @@ def read_days(spec: Spec) -> dict[dt.date, pa.Table]:
 
 def summarize(spec: Spec, date: dt.date, table: pa.Table, only: str | None = None) -> Day:
     """What ingest would store of these rows, or of one of their columns."""
-    work = plan_ingest(spec, Partition(key=str(date), date=date, files=())).summary
-    recipe = SUMMARY.recipe_of(work)
+    ref = plan_ingest(spec, Partition(key=str(date), date=date, files=())).summary
+    recipe = SUMMARY.recipe_of(ref)
     if only:
         parts = ("numbers", "categories", "others", "vocabularies")
         recipe = recipe.model_copy(update={p: {only} & set(getattr(recipe, p)) for p in parts})

@@ -101,7 +101,7 @@ class Bench:
             assert (len(releases.changes(store)), serving_folder.versions(store)) == (2, [1, 2])
 
     @contextlib.contextmanager
-    def reading(self, store: Store) -> Iterator[None]:
+    def read_options(self, store: Store) -> Iterator[None]:
         """Audit the store again and again while runs write to it."""
         over, faults = threading.Event(), []
 
@@ -168,7 +168,7 @@ def kills(bench: Bench, given: argparse.Namespace) -> str:
     nights = 0
     while hits.total() < given.kills:
         store, result = bench.fresh_store(bench.folder / "kills"), None
-        with bench.reading(store):
+        with bench.read_options(store):
             for step in (step for step in STEPS for _ in range(2)):
                 outcome = _kill_once(bench, store, step)
                 bench.audit(store)
@@ -282,7 +282,7 @@ def s3(bench: Bench, _: argparse.Namespace) -> str:
 
 def together(bench: Bench, _: argparse.Namespace) -> str:
     store = bench.fresh_store(bench.folder / "together")
-    with bench.reading(store):
+    with bench.read_options(store):
         results = [bench.finish(run) for run in [bench.start(store) for _ in range(4)]]
     for result in results:
         bench.expect_clean(store, result)

@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.sources.formats.tfrecord.examples import Examples
 from pipeline_runtime.sources.preview import json_lines
-from pipeline_runtime.sources.reading import Reading, cut, input_files, read
+from pipeline_runtime.sources.reader import ReadOptions, cut, input_files, read
 from pipeline_runtime.spec.source import Source
 from tests.sources.test_tfrecord import example
 from tests.support.pipelines import _example_class
@@ -81,15 +81,15 @@ def measure(
         for path in paths:
             write(table, path)
         columns = {field.name: KINDS[field.type] for field in table.schema}
-        reading = Reading(source=Source(path=folder), columns=columns)
+        read_options = ReadOptions(source=Source(path=folder), columns=columns)
         partition = Partition(key="all", files=tuple(input_files(folder)))
-        pieces = cut(reading, partition)
+        pieces = cut(read_options, partition)
 
         def ours() -> None:
-            rows = sum(len(batch.lines) for piece in pieces for batch in read(reading, piece))
+            rows = sum(len(batch.lines) for piece in pieces for batch in read(read_options, piece))
             assert rows == files * table.num_rows
 
-        cutting, reading_time = cpu_seconds(lambda: cut(reading, partition)), cpu_seconds(ours)
+        cutting, reading_time = cpu_seconds(lambda: cut(read_options, partition)), cpu_seconds(ours)
         arrow = cpu_seconds(lambda: [bare(path, table.schema).num_rows for path in paths])
     rate = files * table.num_rows / reading_time
     print(

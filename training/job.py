@@ -18,7 +18,7 @@ from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.processes.tf_config import require_chief
 from pipeline_runtime.runner.steps.train import Train
 from pipeline_runtime.store import files
-from pipeline_runtime.store.store import Outbox, StoredFile, checksum
+from pipeline_runtime.store.store import OutputFolder, StoredFile, checksum
 from pipeline_runtime.version import __version__
 from training.export.saved_model import export_model
 from training.fit import exact_labels
@@ -71,7 +71,7 @@ def _fit(
 
 def train(context: JobContext, job: Train) -> None:
     require_chief()
-    store, model, date = context.store, job.work, job.date
+    store, model, date = context.store, job.ref, job.date
     draft = store.draft(MODEL, model)
     dataset, warm_start = draft.recipe.dataset, draft.recipe.warm_start
     data = Dataset.open(store, dataset)
@@ -109,7 +109,7 @@ def train(context: JobContext, job: Train) -> None:
     checkpoints.remove()
 
 
-def _upload(draft: Outbox, local: str, name: str) -> list[StoredFile]:
+def _upload(draft: OutputFolder, local: str, name: str) -> list[StoredFile]:
     if os.path.isdir(local):
         return draft.upload(local, name)
     files.upload(draft.path(name), local)

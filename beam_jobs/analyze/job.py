@@ -98,7 +98,7 @@ def check_user_function(context: JobContext, job: CheckUserFunction) -> None:
 
 def analyze(context: JobContext, job: Analyze) -> None:
     spec, store = context.spec, context.store
-    draft = store.draft(TRANSFORM, job.work)
+    draft = store.draft(TRANSFORM, job.ref)
     fitted_on = [store.get(SUMMARY, each) for each in draft.recipe.summaries.values()]
     training = _training_rows(fitted_on)
     label = _label_info(spec.label, training)

@@ -31,7 +31,7 @@ from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.spec.user_code import code_digests
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document, read_document
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.fingerprint import ArtifactRef
 
 _TYPES = {
     "float32": pa.float32(),
@@ -75,7 +75,7 @@ def _adapter(inputs: Sequence[RawInput]) -> tensor_adapter.TensorAdapterConfig:
     )
 
 
-def _cache_work(context: JobContext, summary: SummaryArtifact) -> Work:
+def _cache_work(context: JobContext, summary: SummaryArtifact) -> ArtifactRef:
     function = context.spec.preprocessing
     assert function
     recipe = AnalyzerCacheRecipe(
@@ -84,7 +84,7 @@ def _cache_work(context: JobContext, summary: SummaryArtifact) -> Work:
         function=function.function,
         tft=tft.__version__,
     )
-    return ANALYZER_CACHE.work(recipe, summary.manifest.partition)
+    return ANALYZER_CACHE.ref(recipe, summary.manifest.partition)
 
 
 def _is_pickle(value: bytes) -> bool:
@@ -92,7 +92,7 @@ def _is_pickle(value: bytes) -> bool:
     return value[:1] == b"\x80"
 
 
-def _read_cache(context: JobContext, wanted: Work) -> dict[bytes, list[bytes]]:
+def _read_cache(context: JobContext, wanted: ArtifactRef) -> dict[bytes, list[bytes]]:
     artifact = context.store.find(ANALYZER_CACHE, wanted.fingerprint)
     body = read_document(artifact.path(_ENTRIES)) if artifact else None
     entries = {
@@ -108,7 +108,7 @@ def _spill_entry(values: list[bytes], key: bytes, path: str) -> None:
         files.write_bytes(path, json.dumps(texts).encode(), sync=False)
 
 
-def _commit_cache(context: JobContext, wanted: Work, folder: str) -> None:
+def _commit_cache(context: JobContext, wanted: ArtifactRef, folder: str) -> None:
     spilled = [json.loads(files.read_bytes(entry.path)) for entry in files.walk(folder)]
     if spilled and not context.store.has(wanted):
         draft = context.store.draft(ANALYZER_CACHE, wanted)
@@ -125,22 +125,22 @@ def _run_analyzers(
     folder: str,
 ) -> None:
     data, cache = {}, {}
-    works = {analyzer_cache.DatasetKey(s.fingerprint): _cache_work(context, s) for s in summaries}
+    refs = {analyzer_cache.DatasetKey(s.fingerprint): _cache_work(context, s) for s in summaries}
     pipeline = beam.Pipeline(options=Runner.of(context).options(1))
     read = functools.partial(_training_batches, inputs=inputs)
-    for n, (key, summary) in enumerate(zip(works, summaries, strict=True)):
+    for n, (key, summary) in enumerate(zip(refs, summaries, strict=True)):
         paths = row_files(context.store, summary)
         listed = pipeline | f"files {n}" >> beam.Create(paths, reshuffle=False)
         data[key] = listed | f"read {n}" >> beam.FlatMap(read).with_output_types(pa.RecordBatch)
         entries = {
             entry: pipeline | f"cache {n}.{m}" >> beam.Create(values, reshuffle=False)
-            for m, (entry, values) in enumerate(_read_cache(context, works[key]).items())
+            for m, (entry, values) in enumerate(_read_cache(context, refs[key]).items())
         }
         if entries:
             cache[key] = analyzer_cache.DatasetCache(entries, None)
     if cache:
         context.reporter.info(
-            f"TFT's analyzer cache covers {len(cache)} of {len(works)} partitions."
+            f"TFT's analyzer cache covers {len(cache)} of {len(refs)} partitions."
         )
     with tft_beam.Context(temp_dir=os.path.join(folder, "tft")):
         analysis = tft_beam.AnalyzeDatasetWithCache(function, pipeline=pipeline)
@@ -152,7 +152,7 @@ def _run_analyzers(
                 gathered = values | f"gather {label}" >> beam.combiners.ToList()
                 gathered | f"keep {label}" >> beam.Map(_spill_entry, entry, path)
         pipeline.run().wait_until_finish()
-    for key, wanted in works.items():
+    for key, wanted in refs.items():
         _commit_cache(context, wanted, os.path.join(folder, key.key))
 
 

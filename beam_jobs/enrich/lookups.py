@@ -24,13 +24,18 @@ from pipeline_runtime.planning.point_in_time import ONE_DAY
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.steps.enrich import MakeLookups
 from pipeline_runtime.spec.enrichment import Lookup
-from pipeline_runtime.store.store import Outbox, Store, StoredFile
+from pipeline_runtime.store.store import OutputFolder, Store, StoredFile
 
 _ENTRIES_PER_TASK = 2_500_000
 
 
 def _write_share(
-    store: Store, recipe: LookupsRecipe, lookup: Lookup, share: int, shares: int, outbox: Outbox
+    store: Store,
+    recipe: LookupsRecipe,
+    lookup: Lookup,
+    share: int,
+    shares: int,
+    output_folder: OutputFolder,
 ) -> Iterator[Result]:
     """A history's keys are shared out by their hash."""
     tomorrow = recipe.day and recipe.day + ONE_DAY
@@ -47,7 +52,9 @@ def _write_share(
         tables["keys"] = pa.concat_tables(parts).select(
             [*dict.fromkeys(lookup.keys), *lookup.columns]
         )
-    stored = {kind: write_table(outbox, f"{unique(kind)}.arrow", t) for kind, t in tables.items()}
+    stored = {
+        kind: write_table(output_folder, f"{unique(kind)}.arrow", t) for kind, t in tables.items()
+    }
     yield (
         f"{lookup.name}/{share}",
         {"count": keys, **{k: f.model_dump() for k, f in stored.items()}},
@@ -55,14 +62,16 @@ def _write_share(
 
 
 def make_lookups(context: JobContext, job: MakeLookups) -> None:
-    store, draft = context.store, context.store.draft(LOOKUPS, job.work)
+    store, draft = context.store, context.store.draft(LOOKUPS, job.ref)
     recipe, tasks, counts = draft.recipe, [], {}
     for lookup in recipe.rules.lookups(recipe.inputs):
         states = (store.get(HISTORY_STATE, each) for each in recipe.states.get(lookup.name, ()))
         entries = sum(each.facts.entries for each in states)
         shares = counts[lookup.name] = max(1, math.ceil(entries / _ENTRIES_PER_TASK))
         write = functools.partial(_write_share, store, recipe, lookup)
-        tasks += [Task(functools.partial(write, n, shares, draft.outbox)) for n in range(shares)]
+        tasks += [
+            Task(functools.partial(write, n, shares, draft.output_folder)) for n in range(shares)
+        ]
     results, found, stored = run_tasks(context, "lookups", tasks), {}, []
     for name, shares in counts.items():
         own = [results[f"{name}/{share}"] for share in range(shares)]

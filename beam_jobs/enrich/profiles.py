@@ -78,7 +78,7 @@ def _profile(store: Store, recipe: ProfileRecipe, key: str) -> Iterator[Result]:
 
 def profile_tables(context: JobContext, job: ProfileTables) -> None:
     store = context.store
-    drafts = {work.fingerprint: store.draft(TABLE_PROFILE, work) for work in job.works}
+    drafts = {ref.fingerprint: store.draft(TABLE_PROFILE, ref) for ref in job.refs}
     tasks = [Task(functools.partial(_profile, store, d.recipe, key)) for key, d in drafts.items()]
     for key, found in run_tasks(context, "profile", tasks).items():
         drafts[key].commit([], TableProfile.model_validate(found))

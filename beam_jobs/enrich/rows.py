@@ -21,7 +21,7 @@ from pipeline_runtime.objectives.labels import Mask, mask
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.steps.enrich import Enrich
 from pipeline_runtime.spec.expressions.evaluate import evaluate
-from pipeline_runtime.store.store import Outbox, Store, StoredFile
+from pipeline_runtime.store.store import OutputFolder, Store, StoredFile
 
 # Neighbouring days share a task, and so the merging of their history, within these.
 _MOST_ROWS, _FEWEST_ROWS = 1_500_000, 200_000
@@ -35,7 +35,7 @@ class _File:
     path: str
     rows: int
     recipe: EnrichedRecipe
-    outbox: Outbox
+    output_folder: OutputFolder
 
 
 def _label_counts(recipe: EnrichedRecipe, table: pa.Table, kept: Mask) -> list[tuple[int, ...]]:
@@ -74,7 +74,7 @@ def _enrich_files(store: Store, files: Sequence[_File]) -> Iterator[Result]:
         coded = {
             n: a.dictionary_encode() if a.type == pa.string() else a for n, a in arrays.items()
         }
-        stored = write_table(file.outbox, f"{unique('columns')}.arrow", pa.table(coded))
+        stored = write_table(file.output_folder, f"{unique('columns')}.arrow", pa.table(coded))
         kept = mask(evaluate(rules.filter, table)) if rules.filter else np.ones(file.rows, bool)
         found = {
             "file": stored.model_dump(),
@@ -100,11 +100,17 @@ def _shared(files: Sequence[_File]) -> list[list[_File]]:
 
 def enrich_rows(context: JobContext, job: Enrich) -> None:
     store, planned = context.store, []
-    for work in job.works:
-        draft = store.draft(ENRICHED, work)
+    for ref in job.refs:
+        draft = store.draft(ENRICHED, ref)
         rows = store.get(ROWS, draft.recipe.rows)
         files = [
-            _File(f"{work.fingerprint}/{n}", rows.path(f.name), f.rows, draft.recipe, draft.outbox)
+            _File(
+                f"{ref.fingerprint}/{n}",
+                rows.path(f.name),
+                f.rows,
+                draft.recipe,
+                draft.output_folder,
+            )
             for n, f in enumerate(rows.facts.row_files)
         ]
         planned.append((draft, files))

@@ -13,18 +13,18 @@ from pipeline_runtime.features.history.states import events, state_of
 from pipeline_runtime.features.stored import joiner_for
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.steps.enrich import MakeStates
-from pipeline_runtime.store.store import Outbox, Store, StoredFile
+from pipeline_runtime.store.store import OutputFolder, Store, StoredFile
 
 _ROWS_PER_TASK = 2_000_000
 
 
 def _write_state(
-    store: Store, recipe: StateRecipe, paths: Sequence[str], outbox: Outbox, key: str
+    store: Store, recipe: StateRecipe, paths: Sequence[str], output_folder: OutputFolder, key: str
 ) -> Iterator[Result]:
     joiner = joiner_for(store, recipe)
     found = [events(joiner, recipe.history, read_table(path), recipe.day) for path in paths]
     state = state_of(recipe.history, pa.concat_tables(found))
-    stored = write_table(outbox, f"{unique('state')}.arrow", state)
+    stored = write_table(output_folder, f"{unique('state')}.arrow", state)
     yield key, {"file": stored.model_dump(), "entries": state.num_rows}
 
 
@@ -39,14 +39,14 @@ def _runs(files: Sequence[RowFile]) -> list[list[RowFile]]:
 
 def make_states(context: JobContext, job: MakeStates) -> None:
     store, tasks, planned = context.store, [], []
-    for work in job.works:
-        draft = store.draft(HISTORY_STATE, work)
+    for ref in job.refs:
+        draft = store.draft(HISTORY_STATE, ref)
         rows, keys = store.get(ROWS, draft.recipe.rows), []
         for number, files in enumerate(_runs(rows.facts.row_files)):
-            keys.append(f"{work.fingerprint}/{number}")
+            keys.append(f"{ref.fingerprint}/{number}")
             paths = [rows.path(file.name) for file in files]
             write = functools.partial(
-                _write_state, store, draft.recipe, paths, draft.outbox, keys[-1]
+                _write_state, store, draft.recipe, paths, draft.output_folder, keys[-1]
             )
             tasks.append(Task(write, sum(file.rows for file in files)))
         planned.append((draft, keys))

@@ -17,8 +17,8 @@ from pipeline_runtime.errors import DataError
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.steps.ingest import ReadRows
 from pipeline_runtime.sources.connectors import connect
-from pipeline_runtime.sources.reading import PIECE_BYTES, Batch, Piece, Reading, cut, read
-from pipeline_runtime.store.store import Draft, Outbox, StoredFile
+from pipeline_runtime.sources.reader import PIECE_BYTES, Batch, Piece, ReadOptions, cut, read
+from pipeline_runtime.store.store import Draft, OutputFolder, StoredFile
 
 _REJECT_BYTES = 300
 _SMALL_BYTES, _FEW_FILES = 8 * PIECE_BYTES, 1000  # of a partition that may be one task
@@ -51,22 +51,24 @@ def _joined(batches: Sequence[Batch]) -> pa.Table:
     return pa.table({**coded, FILE: file, LINE: np.concatenate([b.lines for b in batches])})
 
 
-def _store_piece(reading: Reading, piece: Piece, outbox: Outbox, place: int) -> dict[str, Any]:
+def _store_piece(
+    read_options: ReadOptions, piece: Piece, output_folder: OutputFolder, place: int
+) -> dict[str, Any]:
     stem = unique(str(place))
     found: dict[str, Any] = {"rejected": 0}
     found |= {name: [] for name in ("files", "row_files", "rejects", "first_rejects", "warnings")}
     try:
-        for number, batches in enumerate(_gathered(read(reading, piece))):
+        for number, batches in enumerate(_gathered(read(read_options, piece))):
             found["warnings"] += dict.fromkeys(w for batch in batches for w in batch.warnings)
             if any(len(batch.lines) for batch in batches):
                 table = _joined(batches)
-                stored = write_table(outbox, f"{stem}-{number}.arrow", table)
+                stored = write_table(output_folder, f"{stem}-{number}.arrow", table)
                 found["files"].append(stored.model_dump())
                 found["row_files"].append(
                     RowFile(name=stored.name, rows=table.num_rows).model_dump()
                 )
             if rejects := [reject for batch in batches for reject in batch.rejects]:
-                stored = outbox.write(f"{stem}-{number}.jsonl", reject_lines(rejects))
+                stored = output_folder.write(f"{stem}-{number}.jsonl", reject_lines(rejects))
                 found["files"].append(stored.model_dump())
                 found["rejects"].append(stored.name)
                 found["rejected"] += len(rejects)
@@ -76,26 +78,31 @@ def _store_piece(reading: Reading, piece: Piece, outbox: Outbox, place: int) -> 
     return found
 
 
-def _cut(reading: Reading, partition: Partition) -> Sequence[Piece] | str:
+def _cut(read_options: ReadOptions, partition: Partition) -> Sequence[Piece] | str:
     """Its pieces, or why it is refused."""
     try:
-        return cut(reading, partition)
+        return cut(read_options, partition)
     except DataError as error:
         return str(error)
 
 
 def read_piece(
-    reading: Reading, piece: Piece, outbox: Outbox, key: str, place: int
+    read_options: ReadOptions, piece: Piece, output_folder: OutputFolder, key: str, place: int
 ) -> Iterator[Result]:
-    yield key, [_store_piece(reading, piece, outbox, place)]
+    yield key, [_store_piece(read_options, piece, output_folder, place)]
 
 
-def read_partition(reading: Reading, partition: Partition, outbox: Outbox) -> Iterator[Result]:
+def read_partition(
+    read_options: ReadOptions, partition: Partition, output_folder: OutputFolder
+) -> Iterator[Result]:
     """The same pieces as tasks of their own would read, cut by the worker and not the driver."""
-    if isinstance(pieces := _cut(reading, partition), str):
+    if isinstance(pieces := _cut(read_options, partition), str):
         yield partition.key, [{"refused": pieces}]
     else:
-        yield partition.key, [_store_piece(reading, p, outbox, n) for n, p in enumerate(pieces)]
+        yield (
+            partition.key,
+            [_store_piece(read_options, p, output_folder, n) for n, p in enumerate(pieces)],
+        )
 
 
 def _commit(draft: Draft[RowsRecipe, RowsFacts], pieces: Sequence[dict[str, Any]]) -> None:
@@ -112,9 +119,9 @@ def _commit(draft: Draft[RowsRecipe, RowsFacts], pieces: Sequence[dict[str, Any]
     draft.commit([StoredFile(**each) for each in gathered("files")], facts)
 
 
-def _require_unchanged(reading: Reading, partition: Partition) -> None:
+def _require_unchanged(read_options: ReadOptions, partition: Partition) -> None:
     """The artifact is named by these digests, so it must not hold other contents."""
-    if not partition.stored and (changed := connect(reading).changed(partition.files)):
+    if not partition.stored and (changed := connect(read_options).changed(partition.files)):
         raise DataError(
             f"{changed[0]} changed during the run. Run again when it is complete; "
             "`source.ready_marker` makes a run wait for that."
@@ -125,40 +132,48 @@ def _size(partition: Partition) -> int:
     return sum(file.size for file in partition.files)
 
 
-def _is_small(reading: Reading, partition: Partition) -> bool:
-    is_quick = len(partition.files) <= _FEW_FILES and not reading.has_images
+def _is_small(read_options: ReadOptions, partition: Partition) -> bool:
+    is_quick = len(partition.files) <= _FEW_FILES and not read_options.has_images
     return is_quick and _size(partition) <= _SMALL_BYTES
 
 
 def _cut_here(
-    readings: Mapping[Any, Reading], partition: Partition
+    read_options_by_table: Mapping[Any, ReadOptions], partition: Partition
 ) -> Iterator[tuple[str, Sequence[Piece] | str]]:
-    yield partition.key, _cut(readings[partition.table], partition)
+    yield partition.key, _cut(read_options_by_table[partition.table], partition)
 
 
 def read_rows(context: JobContext, job: ReadRows) -> dict[str, str]:
     """Commits each partition that can be read."""
     tables = {partition.table for partition in job.partitions}
-    readings = {table: Reading.of_partition(context.spec, table) for table in tables}
+    read_options_by_table = {
+        table: ReadOptions.of_partition(context.spec, table) for table in tables
+    }
     has_many = are_enough(context, len(job.partitions))
-    to_cut = [p for p in job.partitions if not (has_many and _is_small(readings[p.table], p))]
-    cutting = spread(functools.partial(_cut_here, readings), to_cut, context.spec.beam.workers)
+    to_cut = [
+        p for p in job.partitions if not (has_many and _is_small(read_options_by_table[p.table], p))
+    ]
+    cutting = spread(
+        functools.partial(_cut_here, read_options_by_table), to_cut, context.spec.beam.workers
+    )
     cuts = dict(each for (each,) in cutting)
     tasks: dict[str, Task] = {}
     refused: dict[str, str] = {}
     planned: list[tuple[Partition, Draft, list[str]]] = []
-    for work, partition in zip(job.works, job.partitions, strict=True):
-        draft, reading = context.store.draft(ROWS, work), readings[partition.table]
+    for ref, partition in zip(job.refs, job.partitions, strict=True):
+        draft, read_options = context.store.draft(ROWS, ref), read_options_by_table[partition.table]
         pieces, own = cuts.get(partition.key), {}
         if isinstance(pieces, str):
             refused[partition.key] = f"Partition {partition.key}: {pieces}"
             continue
         if pieces is None:
-            whole = functools.partial(read_partition, reading, partition, draft.outbox)
+            whole = functools.partial(read_partition, read_options, partition, draft.output_folder)
             own[partition.key] = Task(whole, _size(partition))
         for place, piece in enumerate(pieces or ()):
             key = f"{partition.key}/{place}"
-            part = functools.partial(read_piece, reading, piece, draft.outbox, key, place)
+            part = functools.partial(
+                read_piece, read_options, piece, draft.output_folder, key, place
+            )
             own[key] = Task(part, piece.size)
         planned.append((partition, draft, list(own)))
         tasks |= own
@@ -166,7 +181,7 @@ def read_rows(context: JobContext, job: ReadRows) -> dict[str, str]:
     for partition, draft, keys in planned:
         found = [piece for key in keys for piece in results[key]]
         try:
-            _require_unchanged(readings[partition.table], partition)
+            _require_unchanged(read_options_by_table[partition.table], partition)
             for each in found:
                 if "refused" in each:
                     raise DataError(each["refused"])

@@ -41,7 +41,7 @@ from pipeline_runtime.spec.dates import day_bounds
 from pipeline_runtime.spec.split import SPLITS
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document
-from pipeline_runtime.store.store import Draft, Outbox, StoredFile
+from pipeline_runtime.store.store import Draft, OutputFolder, StoredFile
 
 _MERGED_AT_ONCE = 32
 _FEW_FILES = 8  # of a partition that may be one task
@@ -52,7 +52,7 @@ _EARLY = (
 
 
 class _Place(NamedTuple):
-    outbox: Outbox
+    output_folder: OutputFolder
     earlier_rejects: Sequence[str]  # the files of the rows that could not be typed
     first_file: str  # of typed rows. It stands for all in the search for groups
 
@@ -74,7 +74,7 @@ def _describe_file(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """A small description of a file, and a large one. A second try writes the same bytes."""
     table, stem = read_rows(paths), os.path.basename(paths[0]).removesuffix(".arrow")
-    split, outbox = split_for(table, recipe), place.outbox
+    split, output_folder = split_for(table, recipe), place.output_folder
     parts, rejects = assign_parts(table, recipe.model_copy(update={"split": split}))
     counts = dict(zip(PARTS, np.bincount(parts, minlength=len(PARTS)).tolist(), strict=True))
     late, early = _off_days(table, recipe)
@@ -84,9 +84,9 @@ def _describe_file(
     summaries, counted = describe_parts(table, recipe, parts * (parts != SAMPLED_OUT), wanted)
     described = {PARTS[part]: each.to_json(whole=True) for part, each in summaries.items()}
     tokens = [pa.record_batch(list(each), schema=token_counts.SCHEMA) for each in counted]
-    stored = [outbox.write(f"{stem}.parts", parts)]
+    stored = [output_folder.write(f"{stem}.parts", parts)]
     if tokens:
-        stored.append(outbox.write(f"{stem}.tokens", token_counts.encode(tokens)))
+        stored.append(output_folder.write(f"{stem}.tokens", token_counts.encode(tokens)))
     facts = {
         "parts": stored[0].name,
         "tokens": stored[1].name if tokens else None,
@@ -137,12 +137,12 @@ def merge_files(places: Mapping[str, _Place], key: str, results: list[Any]) -> I
 
 def _write_summary(place: _Place, results: list[Any], spills: Iterable[Any]) -> dict[str, Any]:
     """Write a partition's summary and rejects, holding few of its files' at a time."""
-    outbox, earlier_rejects, _ = place
+    output_folder, earlier_rejects, _ = place
     merged: dict[str, list[TableSummary]] = {}
     first_rejects: list[dict[str, Any]] = []
     samples: list[RowSample] = []
     pieces: dict[str, list[RowSample]] = {}
-    with outbox.open(REJECTS) as rejects:
+    with output_folder.open(REJECTS) as rejects:
         for path in earlier_rejects:
             rejects.write(files.read_bytes(path))
         for spilled in spills:
@@ -160,11 +160,11 @@ def _write_summary(place: _Place, results: list[Any], spills: Iterable[Any]) -> 
     whole = {
         n: each[0] if len(each) == 1 else TableSummary.merge(each) for n, each in merged.items()
     }
-    summary = outbox.write(
+    summary = output_folder.write(
         FILE, encode_document({n: each.to_json() for n, each in whole.items()}, indent=None)
     )
     sampled = [
-        outbox.write(SAMPLE_FILE, encode_document(e.to_json(), indent=None)) for e in samples
+        output_folder.write(SAMPLE_FILE, encode_document(e.to_json(), indent=None)) for e in samples
     ]
     written = [each.model_dump() for each in (summary, rejects.stored, *sampled)]
     splits = collections.Counter[str]()  # a small last file may have chosen otherwise
@@ -191,7 +191,7 @@ def _commit(
     typed = rows.facts.typed
     if (seen := sum(found["counts"].values())) != typed:
         raise HeadraceError(
-            f"Partition {draft.work.partition} has {typed:,} typed rows, but the runner "
+            f"Partition {draft.ref.partition} has {typed:,} typed rows, but the runner "
             f"summarised {seen:,}. Nothing was committed; run again."
         )
     counts = found["counts"] | {"rejected": found["counts"]["rejected"] + rows.facts.rejected}
@@ -211,11 +211,11 @@ def _commit(
 
 def summarize(context: JobContext, job: Summarize) -> None:
     store, tasks = context.store, []
-    drafts = {str(work.partition): store.draft(SUMMARY, work) for work in job.works}
+    drafts = {str(ref.partition): store.draft(SUMMARY, ref) for ref in job.refs}
     typed = {key: store.get(ROWS, draft.recipe.rows) for key, draft in drafts.items()}
     places = {
         key: _Place(
-            drafts[key].outbox,
+            drafts[key].output_folder,
             [rows.path(name) for name in rows.facts.rejects],
             next((rows.path(file.name) for file in rows.facts.row_files), ""),
         )
@@ -234,8 +234,8 @@ def summarize(context: JobContext, job: Summarize) -> None:
                     for file, paths in zip(typed[key].facts.row_files, each_file, strict=True)
                 ]
             elif each_file:
-                work = functools.partial(summarize_partition, each_file, *about)
-                tasks.append(Task(work, typed[key].facts.typed))
+                function = functools.partial(summarize_partition, each_file, *about)
+                tasks.append(Task(function, typed[key].facts.typed))
         merges = [functools.partial(merge_files, places)] * must_merge
         results = run_tasks(context, "summarize", tasks, *merges)
     # These have no typed rows, or `_commit` will notice their loss.

@@ -39,7 +39,7 @@ def _commit(
         found = sum(shard.rows for shard in shards if shard.part == part)
         if found != (wanted := getattr(counts, part)):
             raise HeadraceError(
-                f"Partition {draft.work.partition} has {wanted:,} {part} "
+                f"Partition {draft.ref.partition} has {wanted:,} {part} "
                 f"rows, but the runner wrote {found:,}. Nothing was committed; run again."
             )
     stored = [StoredFile(**file) for each in written for file in each["files"]]
@@ -85,19 +85,19 @@ def _grouped(units: Iterable[list[Placed]]) -> list[list[Placed]]:
 
 def materialize(context: JobContext, job: Materialize) -> None:
     spec, store = context.spec, context.store
-    fitted = store.get(TRANSFORM, RECORDS.recipe_of(job.works[0]).transform)
+    fitted = store.get(TRANSFORM, RECORDS.recipe_of(job.refs[0]).transform)
     features = fitted.facts.record_schema.features
     shared = ShardJob(
         store, fitted.fingerprint, fitted.folder, spec.label, spec.records, spec.sample.negatives
     )
-    units, planned, has_many = [], [], len(job.works) >= _MANY_TASKS
-    for work in job.works:
-        draft = store.draft(RECORDS, work)
+    units, planned, has_many = [], [], len(job.refs) >= _MANY_TASKS
+    for ref in job.refs:
+        draft = store.draft(RECORDS, ref)
         summary = store.get(SUMMARY, draft.recipe.summary)
         shards = shard_plan.plan_shards(
             store, summary, features, spec.records, draft.recipe.is_sampled
         )
-        if placed := [(draft.outbox, shard) for shard in shards]:
+        if placed := [(draft.output_folder, shard) for shard in shards]:
             units += _units(placed, features, has_many)
         planned.append((draft, summary, shards))
     is_large = sum(file.size for file in fitted.manifest.files) > _LARGE_GRAPH_BYTES

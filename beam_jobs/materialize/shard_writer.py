@@ -25,7 +25,7 @@ from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.features.transform.graph import Transform
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.spec.records import Records
-from pipeline_runtime.store.store import Outbox, Store
+from pipeline_runtime.store.store import OutputFolder, Store
 
 _SUFFIXES = {"none": ".tfrecord", "gzip": ".tfrecord.gz", "zlib": ".tfrecord.zz"}
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
@@ -33,7 +33,7 @@ _SHUFFLE_BYTES = 160 << 20  # of features that one task holds and shuffles toget
 _ENCODE_ROWS = 32_768
 _PROBE_ROWS = 32
 
-Placed = tuple[Outbox, ShardPlan]  # a shard, and the folder that it goes to
+Placed = tuple[OutputFolder, ShardPlan]  # a shard, and the folder that it goes to
 
 
 @dataclass(frozen=True)
@@ -82,12 +82,16 @@ def _encoded(table: pa.Table, layout: str, schema: Schema) -> Iterator[Any]:
 
 
 def _write(
-    records: Records, schema: Schema, outbox: Outbox, shard: ShardPlan, lots: Iterable[Transformed]
+    records: Records,
+    schema: Schema,
+    output_folder: OutputFolder,
+    shard: ShardPlan,
+    lots: Iterable[Transformed],
 ) -> dict[str, Any]:
     stem, compression = unique(shard.name), records.compression
     deflate = compression != "none" and zlib.compressobj(1, wbits=_WINDOW_BITS[compression])
     rows, probes = 0, []
-    with outbox.open(stem + _SUFFIXES[compression]) as file:
+    with output_folder.open(stem + _SUFFIXES[compression]) as file:
         for probe, table in lots:
             rows += len(table)
             probes.append(probe)
@@ -95,7 +99,7 @@ def _write(
                 file.write(deflate.compress(data) if deflate else data)
         if deflate:
             file.write(deflate.flush())
-    stored = write_table(outbox, f"{stem}.probe", pa.concat_tables(probes))
+    stored = write_table(output_folder, f"{stem}.probe", pa.concat_tables(probes))
     facts = {"name": file.stored.name, "part": shard.part, "rows": rows, "probe": stored.name}
     return {"shard": facts, "files": [file.stored.model_dump(), stored.model_dump()]}
 
@@ -111,6 +115,6 @@ def write_shards(job: ShardJob, shards: Sequence[Placed]) -> Iterator[Result]:
     transform = load_once(job.folder, lambda: _open_transform(job))
     transformer = Transformer(transform, job.label, job.records.layout, job.negatives)
     transformed = transformer([chunk for _, shard in shards for chunk in shard.chunks])
-    for outbox, shard in shards:
+    for output_folder, shard in shards:
         lots = _ordered(shard, transformed)
-        yield shard.key, _write(job.records, transform.schema, outbox, shard, lots)
+        yield shard.key, _write(job.records, transform.schema, output_folder, shard, lots)

@@ -25,7 +25,7 @@ from pipeline_runtime.spec import load_spec
 
 def our_score(table: Table, folder: Path, children: Children) -> tuple[str, float]:
     """The kind of model that `init` chose, and its export's score on every row of test.csv."""
-    from pipeline_runtime.sources.reading import read_file
+    from pipeline_runtime.sources.reader import read_file
     from training.export.exported import Exported
 
     path = folder / "spec.yaml"
@@ -35,14 +35,14 @@ def our_score(table: Table, folder: Path, children: Children) -> tuple[str, floa
         raise SystemExit(f"`init` took {table.name} for a {spec.label.task} task.")
     result = execute(start_run(spec, spec.open_store(folder), options, Reporter(), children))
     export = Exported(str(result.model))
-    reading = export.card.values.reading(export.card.request_columns, spec.source)
-    batches = read_file(reading, str(folder / "data" / "test.csv"))
+    read_options = export.card.values.read_options(export.card.request_columns, spec.source)
+    batches = read_file(read_options, str(folder / "data" / "test.csv"))
     key = "prediction" if table.task == "regression" else "probability"
-    said = np.concatenate([export.predict(batch.table)[key] for batch in batches])
+    predicted = np.concatenate([export.predict(batch.table)[key] for batch in batches])
     _, labels, classes, known = rival.read(table, folder / "data")
     if spec.label.positive == tuple(classes[:1]):
-        said = -said
-    return export.card.kind, rival.score(table.task, labels[known:], said)
+        predicted = -predicted
+    return export.card.kind, rival.score(table.task, labels[known:], predicted)
 
 
 def _rival_score(table: Table, folder: Path) -> float:

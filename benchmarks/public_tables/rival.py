@@ -41,12 +41,12 @@ def read(table: Table, folder: Path) -> tuple[pd.DataFrame, np.ndarray, list[str
     return inputs, codes, list(classes), len(train)
 
 
-def score(task: str, truth: np.ndarray, said: np.ndarray) -> float:
+def score(task: str, truth: np.ndarray, predicted: np.ndarray) -> float:
     if task == "regression":
-        return float(metrics.root_mean_squared_error(truth, said))
+        return float(metrics.root_mean_squared_error(truth, predicted))
     if task == "multiclass":
-        return float(metrics.accuracy_score(truth, said.argmax(1)))
-    return float(metrics.roc_auc_score(truth, said))
+        return float(metrics.accuracy_score(truth, predicted.argmax(1)))
+    return float(metrics.roc_auc_score(truth, predicted))
 
 
 def _for_trees(inputs: pd.DataFrame, table: Table) -> pd.DataFrame:
@@ -110,7 +110,7 @@ def rival_score(table: Table, folder: Path) -> float:
     order = np.random.default_rng(0).permutation(known)
     parts = [order[known // 10 :], order[: known // 10], np.arange(known, len(labels))]
     if table.text:
-        said = _linear(table, inputs, labels, parts)
+        predicted = _linear(table, inputs, labels, parts)
     else:
-        said = _trees(table.task, _for_trees(inputs, table), labels, parts)
-    return score(table.task, labels[known:], said)
+        predicted = _trees(table.task, _for_trees(inputs, table), labels, parts)
+    return score(table.task, labels[known:], predicted)

@@ -8,7 +8,7 @@ from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.split import SplitName
-from pipeline_runtime.store.fingerprint import Kind, Recipe, Work
+from pipeline_runtime.store.fingerprint import ArtifactRef, Kind, Recipe
 from pipeline_runtime.store.store import Store
 
 
@@ -62,6 +62,6 @@ class Dataset(Frozen):
 DATASET = Kind("dataset", DatasetRecipe, Dataset, algorithm=1)
 
 
-def plan_dataset(members: Iterable[tuple[Work, SplitName]]) -> Work:
+def plan_dataset(members: Iterable[tuple[ArtifactRef, SplitName]]) -> ArtifactRef:
     partitions = {str(each.partition): (each.fingerprint, role) for each, role in members}
-    return DATASET.work(DatasetRecipe(partitions=partitions))
+    return DATASET.ref(DatasetRecipe(partitions=partitions))

@@ -9,7 +9,7 @@ from typing import Literal
 from pipeline_runtime.artifacts.model import Metrics, ModelArtifact
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.gate import Gate
-from pipeline_runtime.store.fingerprint import Kind, Recipe, Work
+from pipeline_runtime.store.fingerprint import ArtifactRef, Kind, Recipe
 
 Points = tuple[tuple[float, float], ...]
 
@@ -81,11 +81,11 @@ class Judgement(Frozen):
 JUDGEMENT = Kind("judgement", JudgementRecipe, Judgement, algorithm=3)
 
 
-def plan_judgement(model: ModelArtifact, live: ModelArtifact | None, gate: Gate) -> Work:
+def plan_judgement(model: ModelArtifact, live: ModelArtifact | None, gate: Gate) -> ArtifactRef:
     recipe = JudgementRecipe(
         model=model.fingerprint,
         live=live.fingerprint if live else None,
         slices=gate.slices,
         attempts=tuple(each.manifest.attempt for each in (model, live) if each),
     )
-    return JUDGEMENT.work(recipe)
+    return JUDGEMENT.ref(recipe)

@@ -11,7 +11,7 @@ from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.training import NOT_RESULT
 from pipeline_runtime.spec.user_code import code_digests
-from pipeline_runtime.store.fingerprint import Kind, Recipe, Work, settings
+from pipeline_runtime.store.fingerprint import ArtifactRef, Kind, Recipe, settings
 from pipeline_runtime.store.store import Artifact
 
 GATED = "gated"
@@ -73,7 +73,7 @@ def gated(model: ModelArtifact) -> ModelArtifact:
     return dataclasses.replace(model, folder=model.path(GATED), manifest=manifest)
 
 
-def plan_model(spec: Spec, dataset: str, warm_start: str | None) -> Work:
+def plan_model(spec: Spec, dataset: str, warm_start: str | None) -> ArtifactRef:
     recipe = ModelRecipe(
         dataset=dataset,
         model=settings(spec.model, without={"file"}),
@@ -82,4 +82,4 @@ def plan_model(spec: Spec, dataset: str, warm_start: str | None) -> Work:
         code=code_digests(spec.model.file) if spec.model.file else None,
         threshold=settings(spec.label).get("threshold"),
     )
-    return MODEL.work(recipe)
+    return MODEL.ref(recipe)

@@ -27,7 +27,7 @@ class InputFile(Frozen):
     name: str  # the path below the pattern's fixed part; moving the data does not change it
     size: int
     digest: str  # of the contents
-    stamp: str = ""  # `files.Entry.stamp` when the digest was taken
+    stamp: str = ""  # `files.FileInfo.stamp` when the digest was taken
     selection: Selection | None = None
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.split import SplitName
-from pipeline_runtime.store.fingerprint import Kind, Recipe, Work, settings
+from pipeline_runtime.store.fingerprint import ArtifactRef, Kind, Recipe, settings
 
 
 class RecordsRecipe(Recipe):
@@ -35,11 +35,13 @@ class RecordsFacts(Frozen):
 RECORDS = Kind("records", RecordsRecipe, RecordsFacts, algorithm=1)
 
 
-def plan_records(spec: Spec, summary: Work, transform: Work, role: SplitName) -> Work:
+def plan_records(
+    spec: Spec, summary: ArtifactRef, transform: ArtifactRef, role: SplitName
+) -> ArtifactRef:
     recipe = RecordsRecipe(
         summary=summary.fingerprint,
         transform=transform.fingerprint,
         records=settings(spec.records),
         is_sampled=role == "train" and spec.sample.negatives < 1,
     )
-    return RECORDS.work(recipe, summary.partition)
+    return RECORDS.ref(recipe, summary.partition)

@@ -17,7 +17,7 @@ from pipeline_runtime.artifacts.summary import SUMMARY, SummaryArtifact, Summary
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.spec.split import SPLITS, SplitName
 from pipeline_runtime.store import files
-from pipeline_runtime.store.store import Outbox, Store, StoredFile
+from pipeline_runtime.store.store import OutputFolder, Store, StoredFile
 
 FILE, LINE = "__file__", "__line__"
 # A row's part is its split's index in SPLITS, or one of these.
@@ -27,9 +27,9 @@ _WRITE_BYTES = 1 << 20
 _FEW_ROWS = 10_000
 
 
-def write_table(outbox: Outbox, name: str, table: pa.Table) -> StoredFile:
+def write_table(output_folder: OutputFolder, name: str, table: pa.Table) -> StoredFile:
     with (
-        outbox.open(name) as file,
+        output_folder.open(name) as file,
         pa.output_stream(pa.PythonFile(file, "w"), buffer_size=_WRITE_BYTES) as sink,
         pa.ipc.new_file(sink, table.schema) as writer,
     ):

@@ -7,9 +7,9 @@ from pydantic import Field
 
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.frozen import Frozen
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.spec.source import NOT_PARSING
-from pipeline_runtime.store.fingerprint import Kind, Recipe, Work, settings
+from pipeline_runtime.store.fingerprint import ArtifactRef, Kind, Recipe, settings
 from pipeline_runtime.store.store import Artifact
 
 FIRST_REJECTS = 20
@@ -57,14 +57,14 @@ ROWS = Kind("rows", RowsRecipe, RowsFacts, algorithm=2)
 RowsArtifact = Artifact[RowsRecipe, RowsFacts]
 
 
-def plan_rows(reading: Reading, partition: Partition) -> Work:
+def plan_rows(read_options: ReadOptions, partition: Partition) -> ArtifactRef:
     recipe = RowsRecipe(
         partition=partition.unversioned_key,
         files={file.name: file.digest for file in partition.files},
-        source=settings(reading.source, without=NOT_PARSING),
-        columns={name: settings(column) for name, column in reading.columns.items()},
-        timezone=reading.timezone,
-        order=None if reading.source.header else tuple(reading.columns),
+        source=settings(read_options.source, without=NOT_PARSING),
+        columns={name: settings(column) for name, column in read_options.columns.items()},
+        timezone=read_options.timezone,
+        order=None if read_options.source.header else tuple(read_options.columns),
         stored=partition.stored.rows if partition.stored else None,
     )
-    return ROWS.work(recipe, partition.key)
+    return ROWS.ref(recipe, partition.key)

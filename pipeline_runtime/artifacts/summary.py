@@ -15,7 +15,7 @@ from pipeline_runtime.spec.enrichment import Enrichment
 from pipeline_runtime.spec.features import Statistic
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.spec.split import SPLITS, Holdout, SplitName
-from pipeline_runtime.store.fingerprint import Kind, Recipe, Work
+from pipeline_runtime.store.fingerprint import ArtifactRef, Kind, Recipe
 from pipeline_runtime.store.store import Artifact
 
 REJECTS = "rejects.jsonl"
@@ -142,10 +142,10 @@ def row_split(spec: Spec, partition: Partition) -> RowSplit:
 def plan_summary(
     spec: Spec,
     partition: Partition,
-    rows: Work,
-    enriched: Work | None = None,
+    rows: ArtifactRef,
+    enriched: ArtifactRef | None = None,
     labelled_until: dt.date | None = None,
-) -> Work:
+) -> ArtifactRef:
     """Where columns are made, the one without `enriched` serves the checks alone."""
 
     def needing(statistic: Statistic) -> set[str]:
@@ -196,4 +196,4 @@ def plan_summary(
         vocabularies=() if is_for_checks else tuple(sorted(needing("vocabularies"))),
         others=tuple(sorted(used - numbers - categories)),
     )
-    return SUMMARY.work(recipe, partition.key)
+    return SUMMARY.ref(recipe, partition.key)

@@ -9,7 +9,7 @@ from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.user_code import code_digests
-from pipeline_runtime.store.fingerprint import Kind, Recipe, Work, settings
+from pipeline_runtime.store.fingerprint import ArtifactRef, Kind, Recipe, settings
 
 
 class VocabularyFile(NamedTuple):
@@ -37,7 +37,7 @@ class TransformFacts(Frozen):
 TRANSFORM = Kind("transform", TransformRecipe, TransformFacts, algorithm=1)
 
 
-def plan_transform(spec: Spec, summaries: Sequence[Work]) -> Work:
+def plan_transform(spec: Spec, summaries: Sequence[ArtifactRef]) -> ArtifactRef:
     user, columns = spec.preprocessing, sorted(spec.preprocessing_columns)
     recipe = TransformRecipe(
         summaries={str(each.partition): each.fingerprint for each in summaries},
@@ -45,4 +45,4 @@ def plan_transform(spec: Spec, summaries: Sequence[Work]) -> Work:
         preprocessing={"function": user.function, "columns": columns} if user else None,
         code=code_digests(user.file) if user else None,
     )
-    return TRANSFORM.work(recipe)
+    return TRANSFORM.ref(recipe)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pydantic import Field
 
 from pipeline_runtime.frozen import Frozen
-from pipeline_runtime.store.fingerprint import Kind, Recipe, Work
+from pipeline_runtime.store.fingerprint import ArtifactRef, Kind, Recipe
 
 
 class VerificationRecipe(Recipe):
@@ -30,5 +30,5 @@ class VerificationFacts(Frozen):
 VERIFICATION = Kind("verification", VerificationRecipe, VerificationFacts, algorithm=1)
 
 
-def plan_verification(model: Work) -> Work:
-    return VERIFICATION.work(VerificationRecipe(model=model.fingerprint))
+def plan_verification(model: ArtifactRef) -> ArtifactRef:
+    return VERIFICATION.ref(VerificationRecipe(model=model.fingerprint))

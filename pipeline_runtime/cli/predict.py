@@ -35,7 +35,7 @@ def _keys(spec: "Spec", given: list[str] | None, with_model: bool) -> tuple[str,
 def _standard_input(folder: str) -> str:
     """As a file, since readers look at a file more than once. Its name gives its format."""
     from pipeline_runtime.sources.formats import readers
-    from pipeline_runtime.sources.reading import input_files
+    from pipeline_runtime.sources.reader import input_files
 
     with open(path := os.path.join(folder, "stdin"), "wb") as file:
         shutil.copyfileobj(sys.stdin.buffer, file)
@@ -91,7 +91,7 @@ def predict(
     from pipeline_runtime.runner.processes.children import Children
     from pipeline_runtime.runner.processes.commands import Predict, PredictOnBeam
     from pipeline_runtime.runner.processes.context import JobContext
-    from pipeline_runtime.sources.reading import input_files
+    from pipeline_runtime.sources.reader import input_files
     from pipeline_runtime.spec import load_spec
     from pipeline_runtime.spec.score import format_of
 

@@ -16,24 +16,26 @@ from pipeline_runtime.features.stored import typed_rows
 from pipeline_runtime.planning.days import baseline_days, first_row_day, history_days
 from pipeline_runtime.planning.point_in_time import ONE_DAY, Day, labels_known_on
 from pipeline_runtime.sources.connectors import connect
-from pipeline_runtime.sources.discovery.digest_cache import Memo
 from pipeline_runtime.sources.discovery.expired import ExpiredDays
+from pipeline_runtime.sources.discovery.source_cache import SourceCache
 from pipeline_runtime.sources.discovery.tables import TableFinder
-from pipeline_runtime.sources.reading import cut, read
+from pipeline_runtime.sources.reader import cut, read
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.dates import days_between
 from pipeline_runtime.spec.expressions.evaluate import evaluate
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.store.store import Store
 
 
 def _typed(spec: Spec, store: Store, partition: Partition) -> Iterator[pa.Table]:
     """From the store if they are there, since the files may have expired or been replaced."""
-    reading = Reading.of_partition(spec, partition.table)
-    if store.has(rows := plan_rows(reading, partition)):
+    read_options = ReadOptions.of_partition(spec, partition.table)
+    if store.has(rows := plan_rows(read_options, partition)):
         yield from typed_rows(store, rows.fingerprint)
         return
-    for batch in (each for piece in cut(reading, partition) for each in read(reading, piece)):
+    for batch in (
+        each for piece in cut(read_options, partition) for each in read(read_options, piece)
+    ):
         file = pa.repeat(batch.file, len(batch.lines))
         yield batch.table.append_column(FILE, file).append_column(LINE, pa.array(batch.lines))
 
@@ -49,8 +51,12 @@ class Previewer:
         self, spec: Spec, day: Day, *, is_scored: bool, store: Store, left_out: LeftOut
     ) -> None:
         if is_scored and not day and spec.source.is_dated:
-            day = (connect(Reading.of(spec)).peek(None).date or dt.date.today()) + ONE_DAY
-        self._spec, self._is_scored, self._memo = spec, is_scored, Memo(store, remember=False)
+            day = (connect(ReadOptions.of(spec)).peek(None).date or dt.date.today()) + ONE_DAY
+        self._spec, self._is_scored, self._source_cache = (
+            spec,
+            is_scored,
+            SourceCache(store, remember=False),
+        )
         self._store = store
         self._day = day if spec.source.is_dated else None
         rules, last = spec.enrichment, day or dt.date.today()
@@ -76,16 +82,18 @@ class Previewer:
         """With those whose raw data has expired. An undated source is one partition."""
         spec = self._spec
         wanted = sorted(set(days) - set(spec.source.exclude))
-        found = connect(Reading.of(spec), self._memo).partitions(wanted)
+        found = connect(ReadOptions.of(spec), self._source_cache).partitions(wanted)
         if not spec.source.is_dated:
             return list(found.values())[:1]
-        found |= ExpiredDays(spec, None, self._memo).among(d for d in wanted if d not in found)
+        found |= ExpiredDays(spec, None, self._source_cache).among(
+            d for d in wanted if d not in found
+        )
         return [found[day] for day in sorted(found)]
 
     def _tables_for(self, first: dt.date, last: dt.date) -> list[Partition]:
         spec, found = self._spec, []
         for name in spec.tables:
-            finder = TableFinder(spec, name, self._memo)
+            finder = TableFinder(spec, name, self._source_cache)
             partitions = finder.for_rows(first, labels_known_on(spec.enrichment, last), [])
             found += finder.with_versions(partitions, first, last, is_backfill=False)
         return found

@@ -140,7 +140,7 @@ class Binary(Objective):
             found[name] = np.column_stack([x, y])[np.unique(at)].round(4).tolist()
         found["threshold"], found["thresholds"] = self.label.threshold, []
         for threshold in sorted({self.label.threshold, *_THRESHOLDS}, reverse=True):
-            if flagged := rows.mean(is_flagged := rows.said > np.float32(threshold)):
+            if flagged := rows.mean(is_flagged := rows.predicted > np.float32(threshold)):
                 hits = rows.mean(is_flagged * rows.truth)
                 figures = (hits / flagged, hits / rows.mean(rows.truth), flagged)
                 found["thresholds"].append((threshold, *figures))

@@ -75,8 +75,8 @@ class Multiclass(Objective):
     def outcomes(self, scores: Floats, labels: NDArray[Any], weights: Floats) -> Outcomes:
         loss = log_loss(np.where(labels >= 0, scores[np.arange(len(labels)), labels], 0))
         decided = (scores.astype(np.float32) * self._stakes).argmax(1)
-        said = scores[np.arange(len(labels)), decided]
-        return Outcomes(said, (decided == labels) * 1.0, loss, weights, labels, decided)
+        predicted = scores[np.arange(len(labels)), decided]
+        return Outcomes(predicted, (decided == labels) * 1.0, loss, weights, labels, decided)
 
     def sums(self, rows: Outcomes) -> Floats:
         """For each class, with -1 first: its hits, its predictions and its rows."""

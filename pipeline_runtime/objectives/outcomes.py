@@ -30,7 +30,7 @@ def macro_scores(hits: Floats, decided: Floats, actual: Floats) -> dict[str, flo
 
 @dataclass(frozen=True)
 class Outcomes:
-    said: Floats  # in a calibrated model, its mean is that of `truth`
+    predicted: Floats  # in a calibrated model, its mean is that of `truth`
     truth: Floats
     loss: Floats  # a log loss or a squared error
     weight: Floats
@@ -53,7 +53,7 @@ class Outcomes:
 
     @property
     def is_finite(self) -> bool:
-        return bool(np.isfinite(self.said).all() and np.isfinite(self.loss).all())
+        return bool(np.isfinite(self.predicted).all() and np.isfinite(self.loss).all())
 
     @property
     def effective_rows(self) -> float:
@@ -65,15 +65,23 @@ class Outcomes:
 
     def pairs(self) -> "Outcomes":
         """Where a row has a score for each class: each pair of a row and a class as a row."""
-        if self.said.ndim == 1:
+        if self.predicted.ndim == 1:
             return self
-        rows = np.arange(len(self)).repeat(self.said.shape[1])
-        said, truth, decided = (each.ravel() for each in (self.said, self.truth, self.decided))
-        return Outcomes(said, truth, self.loss[rows], self.weight[rows], self.group[rows], decided)
+        rows = np.arange(len(self)).repeat(self.predicted.shape[1])
+        predicted, truth, decided = (
+            each.ravel() for each in (self.predicted, self.truth, self.decided)
+        )
+        return Outcomes(
+            predicted, truth, self.loss[rows], self.weight[rows], self.group[rows], decided
+        )
 
     def calibration(self) -> list[tuple[float, float]]:
-        bins = np.array_split(np.argsort(self.said), min(_CALIBRATION_BINS, len(self) // 10 + 1))
-        return [(part.mean(part.said), part.mean(part.truth)) for part in (self[at] for at in bins)]
+        bins = np.array_split(
+            np.argsort(self.predicted), min(_CALIBRATION_BINS, len(self) // 10 + 1)
+        )
+        return [
+            (part.mean(part.predicted), part.mean(part.truth)) for part in (self[at] for at in bins)
+        ]
 
 
 def by_recall(hits: NDArray[Any], totals: NDArray[Any]) -> list[int]:

@@ -21,7 +21,9 @@ class Ranking:
 
     def add(self, rows: Outcomes) -> "Ranking":
         rows = rows.pairs()
-        self._kept.append(np.array([np.nan_to_num(rows.said), rows.truth, rows.weight], np.float32))
+        self._kept.append(
+            np.array([np.nan_to_num(rows.predicted), rows.truth, rows.weight], np.float32)
+        )
         self._kept_rows += len(rows)
         if self._kept_rows > _EXACT_ROWS:
             self.totals()
@@ -47,8 +49,8 @@ class Ranking:
     def above(self) -> tuple[Floats, Floats, Floats]:
         """Each score, falling, with the weight of the negatives and positives at or above it."""
         if self._counts is None:
-            said, truths, weights = self._joined()
-            scores, ranks = np.unique(said, return_inverse=True)
+            predicted, truths, weights = self._joined()
+            scores, ranks = np.unique(predicted, return_inverse=True)
             sides = np.array([np.bincount(ranks, weights * side) for side in (1 - truths, truths)])
         else:
             scores = 1 / (1 + np.exp((1 - 2 * (np.arange(_BINS) + 0.5) / _BINS) * _LOG_ODDS))

@@ -52,7 +52,7 @@ class Regression(Objective):
         return Outcomes(scores, truth, np.square(scores - truth), weights, group, scores)
 
     def sums(self, rows: Outcomes) -> Floats:
-        return np.array([rows.weight @ np.abs(rows.said - rows.truth)])
+        return np.array([rows.weight @ np.abs(rows.predicted - rows.truth)])
 
     def metrics(self, loss: float, means: Floats, ranking: Ranking) -> dict[str, float | None]:
         return {"rmse": math.sqrt(loss), "mae": means[0]}
@@ -67,7 +67,7 @@ class Regression(Objective):
         return math.log(constant / max(math.sqrt(rows.mean(rows.loss)), 1e-150)) if constant else 0
 
     def curves(self, rows: Outcomes) -> dict[str, Any]:
-        residuals = rows.truth - rows.said
+        residuals = rows.truth - rows.predicted
         reach = float(np.quantile(np.abs(residuals), 0.99)) or 1.0
         heights, edges = np.histogram(
             residuals.clip(-reach, reach), _RESIDUAL_BINS, (-reach, reach), weights=rows.weight

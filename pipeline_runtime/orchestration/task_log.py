@@ -18,8 +18,8 @@ class TaskLog(Reporter):
         self._progressed = float("-inf")
 
     def step_finished(self, step: str, ran: int, reused: int, seconds: float) -> None:
-        work = f": {ran} made, {reused} reused" if ran + reused else ""
-        self.info(f"Finished {step} in {seconds:.1f} s{work}.")
+        ref = f": {ran} made, {reused} reused" if ran + reused else ""
+        self.info(f"Finished {step} in {seconds:.1f} s{ref}.")
 
     def progress(self, done: float, total: float, detail: str = "") -> None:
         if time.monotonic() - self._progressed >= _PROGRESS_EVERY_SECONDS:

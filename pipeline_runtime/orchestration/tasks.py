@@ -20,12 +20,12 @@ from pipeline_runtime.runner.start import reporting_absent_data, start_run
 from pipeline_runtime.runner.steps import analyze, ingest
 from pipeline_runtime.runner.steps.table import steps_of
 from pipeline_runtime.sources.connectors import connect
-from pipeline_runtime.sources.discovery.digest_cache import Memo
 from pipeline_runtime.sources.discovery.partitions import Finder
+from pipeline_runtime.sources.discovery.source_cache import SourceCache
 from pipeline_runtime.spec import Spec, parse_spec
 from pipeline_runtime.spec.dates import day_bounds
 from pipeline_runtime.spec.masking import masked, unmasked
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 
 
 class NothingToDo(Exception):
@@ -48,11 +48,11 @@ def is_ready(spec: Spec, options: RunOptions, waited: dt.timedelta, reporter: Re
 def _is_ready(
     spec: Spec, table: str | None, options: RunOptions, waited: dt.timedelta, reporter: Reporter
 ) -> bool:
-    reading, date = Reading.of_partition(spec, table), options.date
-    source, key = reading.source, f"tables.{table}.source" if table else "source"
+    read_options, date = ReadOptions.of_partition(spec, table), options.date
+    source, key = read_options.source, f"tables.{table}.source" if table else "source"
     if not (source.is_dated or source.ready_marker) or date in source.exclude:
         return True
-    lack = connect(reading, Memo(spec.open_store())).lacks(date)
+    lack = connect(read_options, SourceCache(spec.open_store())).lacks(date)
     if lack is None:
         return True
     lack = f"in the table {table}, {lack}" if table else lack

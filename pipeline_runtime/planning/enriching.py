@@ -11,16 +11,16 @@ from pipeline_runtime.artifacts.partitions import UNDATED
 from pipeline_runtime.artifacts.summary import plan_summary
 from pipeline_runtime.artifacts.timeline import TIMELINE, TimelineRecipe
 from pipeline_runtime.planning import point_in_time
-from pipeline_runtime.planning.ingests import Ingest, Typed, labelled_until
+from pipeline_runtime.planning.ingests import Ingest, PlannedRows, labelled_until
 from pipeline_runtime.planning.point_in_time import ONE_DAY, Day
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.dates import days_between
 from pipeline_runtime.spec.enrichment import Enrichment
 from pipeline_runtime.spec.history import History
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.fingerprint import ArtifactRef
 
 
-def _by_day(partitions: Sequence[Typed]) -> dict[Day, Typed]:
+def _by_day(partitions: Sequence[PlannedRows]) -> dict[Day, PlannedRows]:
     """An undated table stands under None as it is now, and under the days of its versions."""
     found = {each.partition.date: each for each in partitions}  # its file comes last
     for each in partitions:
@@ -37,7 +37,7 @@ class Enriching:
         spec: Spec,
         date: dt.date,
         own: Mapping[Day, Ingest],
-        tables: Mapping[str, Sequence[Typed]],
+        tables: Mapping[str, Sequence[PlannedRows]],
         passes: Callable[[dt.date], bool],
         has_labels: Callable[[dt.date], bool],
         late_days: Callable[[Ingest], Iterable[dt.date]],
@@ -47,8 +47,8 @@ class Enriching:
         self._own, self._passes, self._late_days = own, passes, late_days
         self._has_labels = has_labels
         self._tables = {name: _by_day(partitions) for name, partitions in tables.items()}
-        self.states: dict[tuple[str, str], Work] = {}
-        self.tables: dict[str, Typed] = {}
+        self.states: dict[tuple[str, str], ArtifactRef] = {}
+        self.tables: dict[str, PlannedRows] = {}
         self.feeding: dict[str, Ingest] = {}
 
     def _row_days(self, ingest: Ingest) -> list[Day]:
@@ -73,7 +73,7 @@ class Enriching:
             for name, days in seen.items()
         }
 
-    def _used(self, table: Typed) -> Work:
+    def _used(self, table: PlannedRows) -> ArtifactRef:
         return self.tables.setdefault(table.key, table).rows
 
     def _states(self, name: str, row_days: Sequence[Day]) -> tuple[str, ...]:
@@ -93,7 +93,7 @@ class Enriching:
             return True
         return self._passes(day) and (self._has_labels(day) or not self._rules.is_of_label(history))
 
-    def _state(self, name: str, source: Typed) -> Work:
+    def _state(self, name: str, source: PlannedRows) -> ArtifactRef:
         if (name, source.key) not in self.states:
             history, day = self._rules.history[name], source.partition.date
             rules = self._rules.only(self._rules.feeds(history))
@@ -112,7 +112,7 @@ class Enriching:
                 rows=source.rows.fingerprint,
                 history=history.model_copy(update={"over": (ONE_DAY,), "smoothing": 0}),
             )
-            self.states[name, source.key] = HISTORY_STATE.work(recipe, source.key)
+            self.states[name, source.key] = HISTORY_STATE.ref(recipe, source.key)
         return self.states[name, source.key]
 
     def enrich(self, ingest: Ingest) -> Ingest:
@@ -130,7 +130,7 @@ class Enriching:
             states={name: self._states(name, row_days) for name in rules.history},
             is_mature=is_mature,
         )
-        enriched = ENRICHED.work(recipe, ingest.key)
+        enriched = ENRICHED.ref(recipe, ingest.key)
         until = labelled_until(self._spec, ingest.partition, self._date)
         summary = plan_summary(self._spec, ingest.partition, ingest.rows, enriched, until)
         return dataclasses.replace(ingest, enriched=enriched, summary=summary)
@@ -140,7 +140,7 @@ class Enriching:
         day = ingest.partition.date
         return day is not None and day > point_in_time.last_labelled_day(self._rules, self._date)
 
-    def lookups(self, inputs: Iterable[str]) -> Work | None:
+    def lookups(self, inputs: Iterable[str]) -> ArtifactRef | None:
         """For the export of a model with these inputs: what tomorrow's rows will be given."""
         wanted = [column for each in self._rules.lookups(inputs) for column in each.columns]
         if not wanted:
@@ -148,11 +148,11 @@ class Enriching:
         rules = self._rules.only(wanted)
         tables, states = self._looked_up(rules, wanted, [self._date + ONE_DAY])
         day = self._date if rules.looks_back else None
-        return LOOKUPS.work(
+        return LOOKUPS.ref(
             LookupsRecipe(rules=rules, day=day, tables=tables, inputs=tuple(wanted), states=states)
         )
 
-    def timeline(self, lookups: Work | None, first_day: dt.date) -> Work | None:
+    def timeline(self, lookups: ArtifactRef | None, first_day: dt.date) -> ArtifactRef | None:
         """What the same lookups held for the rows of each day from `first_day` on."""
         if lookups is None or (of := LOOKUPS.recipe_of(lookups)).day is None:
             return None
@@ -168,7 +168,7 @@ class Enriching:
             states=states,
             lookups=lookups.fingerprint,
         )
-        return TIMELINE.work(recipe)
+        return TIMELINE.ref(recipe)
 
     def _looked_up(
         self, rules: Enrichment, columns: Sequence[str], row_days: Sequence[Day]

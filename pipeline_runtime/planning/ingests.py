@@ -8,39 +8,39 @@ from pipeline_runtime.artifacts.rows import plan_rows
 from pipeline_runtime.artifacts.summary import SUMMARY, RowSplit, plan_summary
 from pipeline_runtime.planning.point_in_time import last_labelled_day
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.spec.read_options import Reading
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.spec.read_options import ReadOptions
+from pipeline_runtime.store.fingerprint import ArtifactRef
 
 
 @dataclass(frozen=True)
-class Typed:
+class PlannedRows:
     """All that is made of a table's partition."""
 
     partition: Partition
-    rows: Work
+    rows: ArtifactRef
 
     @property
     def key(self) -> str:
         return self.partition.key
 
     @property
-    def works(self) -> list[Work]:
+    def refs(self) -> list[ArtifactRef]:
         return [self.rows]
 
 
 @dataclass(frozen=True)
-class Ingest(Typed):
+class Ingest(PlannedRows):
     """A partition of the source.
 
     Where the spec makes columns, it is summarised twice: its own columns for the checks, and then
     with `enriched` for training, since history must leave out the days that fail their checks.
     """
 
-    summary: Work
-    enriched: Work | None = None
+    summary: ArtifactRef
+    enriched: ArtifactRef | None = None
 
     @property
-    def works(self) -> list[Work]:
+    def refs(self) -> list[ArtifactRef]:
         return [self.rows, *filter(None, [self.enriched]), self.summary]
 
 
@@ -53,12 +53,12 @@ def labelled_until(spec: Spec, partition: Partition, date: dt.date | None) -> dt
 
 
 def plan_ingest(spec: Spec, partition: Partition, date: dt.date | None = None) -> Ingest:
-    rows = plan_rows(Reading.of(spec), partition)
+    rows = plan_rows(ReadOptions.of(spec), partition)
     summary = plan_summary(spec, partition, rows, None, labelled_until(spec, partition, date))
     return Ingest(partition, rows, _as_stored(summary, partition) if partition.lacking else summary)
 
 
-def _as_stored(summary: Work, partition: Partition) -> Work:
+def _as_stored(summary: ArtifactRef, partition: Partition) -> ArtifactRef:
     """A column that an expired day lacks was not missing on that day, so no check may see it so."""
     recipe = SUMMARY.recipe_of(summary)
     kept = {
@@ -66,8 +66,10 @@ def _as_stored(summary: Work, partition: Partition) -> Work:
         for part in ("numbers", "categories", "others")
     }
     update = {**kept, "vocabularies": (), "split": RowSplit()}
-    return SUMMARY.work(recipe.model_copy(update=update), partition.key)
+    return SUMMARY.ref(recipe.model_copy(update=update), partition.key)
 
 
-def plan_table(spec: Spec, partition: Partition) -> Typed:
-    return Typed(partition, plan_rows(Reading.of_partition(spec, partition.table), partition))
+def plan_table(spec: Spec, partition: Partition) -> PlannedRows:
+    return PlannedRows(
+        partition, plan_rows(ReadOptions.of_partition(spec, partition.table), partition)
+    )

@@ -17,14 +17,14 @@ from pipeline_runtime.artifacts.transform import plan_transform
 from pipeline_runtime.artifacts.verification import plan_verification
 from pipeline_runtime.planning.days import fit_days, window_days
 from pipeline_runtime.planning.enriching import Enriching
-from pipeline_runtime.planning.ingests import Ingest, Typed, plan_ingest, plan_table
+from pipeline_runtime.planning.ingests import Ingest, PlannedRows, plan_ingest, plan_table
 from pipeline_runtime.planning.point_in_time import last_labelled_day
 from pipeline_runtime.planning.table_checks import table_findings
 from pipeline_runtime.planning.table_verdicts import TableChecks, TableVerdict, lost_labels
 from pipeline_runtime.planning.verdicts import LISTED, Check, Verdicts
 from pipeline_runtime.spec import Spec, dates
 from pipeline_runtime.spec.split import SplitName
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.fingerprint import ArtifactRef
 from pipeline_runtime.store.store import Store
 
 
@@ -39,7 +39,7 @@ class Member:
 
     ingest: Ingest
     role: SplitName
-    records: Work
+    records: ArtifactRef
 
     def count_rows(self, store: Store) -> RowCounts:
         return _counts(store, self.ingest).under(self.role)
@@ -50,25 +50,25 @@ class Plan:
     date: dt.date
     fit_date: dt.date
     ingests: tuple[Ingest, ...]  # the source's partitions whose rows may reach the model
-    tables: tuple[Typed, ...]
-    profiles: tuple[Work, ...]  # of the tables
+    tables: tuple[PlannedRows, ...]
+    profiles: tuple[ArtifactRef, ...]  # of the tables
     table_verdicts: Mapping[str, Mapping[dt.date, TableVerdict]]
     checks: tuple[Check, ...]
     failed: Mapping[dt.date, str]  # the days that failed their checks, and why
     failed_own_checks: frozenset[dt.date]  # not just those of their joins: they feed no history
     excluded: tuple[tuple[Ingest, str], ...]  # the days that are left out, and why
-    states: tuple[Work, ...]
+    states: tuple[ArtifactRef, ...]
     enriched: tuple[Ingest, ...]
     table_findings: tuple[Finding, ...]  # of the run's own day
-    lookups: Work | None
-    timeline: Work | None
+    lookups: ArtifactRef | None
+    timeline: ArtifactRef | None
     fitted_on: tuple[Ingest, ...]  # the partitions whose training rows give the statistics
     members: tuple[Member, ...]
     immature: tuple[Ingest, ...]  # the window's days whose labels are not known yet
-    transform: Work
-    dataset: Work
-    model: Work
-    verification: Work
+    transform: ArtifactRef
+    dataset: ArtifactRef
+    model: ArtifactRef
+    verification: ArtifactRef
 
     @property
     def baseline(self) -> list[Ingest]:
@@ -93,16 +93,16 @@ class Plan:
         return {each.key: each.enriched.fingerprint for each in self.enriched if each.enriched}
 
     @property
-    def export(self) -> Work | None:
+    def export(self) -> ArtifactRef | None:
         return self.lookups and plan_export(self.model.fingerprint, self.lookups)
 
     @property
-    def works(self) -> list[Work]:
+    def refs(self) -> list[ArtifactRef]:
         """Every artifact that the run needs."""
         partitions = (*self.ingests, *self.baseline, *self.tables, *self.enriched)
         return [
-            *(work for each in partitions for work in each.works),
-            *(each.work for each in self.checks),
+            *(ref for each in partitions for ref in each.refs),
+            *(each.ref for each in self.checks),
             *self.profiles,
             *self.states,
             *filter(None, [self.timeline]),
@@ -131,8 +131,8 @@ class Plan:
         )
 
 
-def plan_export(model: str, lookups: Work) -> Work:
-    return EXPORT.work(ExportRecipe(model=model, lookups=lookups.fingerprint))
+def plan_export(model: str, lookups: ArtifactRef) -> ArtifactRef:
+    return EXPORT.ref(ExportRecipe(model=model, lookups=lookups.fingerprint))
 
 
 def make_plan(
@@ -249,7 +249,7 @@ def make_plan(
             and each.partition.date not in spec.source.exclude
         ),
         tables=tuple((enriching.tables | {table.key: table for table, _ in profiles}).values()),
-        profiles=tuple(work for _, work in profiles),
+        profiles=tuple(ref for _, ref in profiles),
         table_verdicts={name: each.verdicts for name, each in table_checks.items()},
         checks=tuple(verdicts.checks.values()),
         failed=verdicts.failed,

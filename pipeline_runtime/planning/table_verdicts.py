@@ -14,12 +14,12 @@ from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.table_profile import TABLE_PROFILE, ProfileRecipe, TableProfile
 from pipeline_runtime.planning import overrides, point_in_time
 from pipeline_runtime.planning import table_measures as measures
-from pipeline_runtime.planning.ingests import Typed
+from pipeline_runtime.planning.ingests import PlannedRows
 from pipeline_runtime.planning.point_in_time import ONE_DAY, Day
 from pipeline_runtime.planning.table_measures import Change
 from pipeline_runtime.planning.verdicts import FEWEST_DAYS
 from pipeline_runtime.spec import Spec, dates
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.fingerprint import ArtifactRef
 from pipeline_runtime.store.store import Store
 
 
@@ -38,13 +38,13 @@ class TableChecks:
         store: Store,
         date: dt.date,
         name: str,
-        partitions: Sequence[Typed],
-        own: Mapping[Day, Typed],
+        partitions: Sequence[PlannedRows],
+        own: Mapping[Day, PlannedRows],
     ) -> None:
         self._spec, self._store, self._date, self._name, self._own = spec, store, date, name, own
         self._join, self._checks = spec.enrichment.tables[name], spec.table_checks(name)
         self._compared_days = self._checks.baseline_days(spec.window)
-        self.profiles: dict[str, tuple[Typed, Work]] = {}
+        self.profiles: dict[str, tuple[PlannedRows, ArtifactRef]] = {}
         self.verdicts: dict[dt.date, TableVerdict] = {}  # an undated table's is of the run's date
         if not (self._compared_days and spec.enrichment.reaches_lookups_or_labels(name)):
             return
@@ -62,19 +62,19 @@ class TableChecks:
     def failure(self, day: Day) -> str | None:
         return self.verdicts[day].failure if day in self.verdicts else None
 
-    def _profile(self, table: Typed, source: Typed | None) -> TableProfile | None:
+    def _profile(self, table: PlannedRows, source: PlannedRows | None) -> TableProfile | None:
         recipe = ProfileRecipe(
             rows=table.rows.fingerprint,
             join=self._join,
             timezone=self._spec.timezone,
             source_rows=source.rows.fingerprint if source else None,
         )
-        work = TABLE_PROFILE.work(recipe, table.key)
-        self.profiles[table.key] = table, work
-        found = self._store.find(TABLE_PROFILE, work.fingerprint)
+        ref = TABLE_PROFILE.ref(recipe, table.key)
+        self.profiles[table.key] = table, ref
+        found = self._store.find(TABLE_PROFILE, ref.fingerprint)
         return found.facts if found else None
 
-    def _judge_days(self, partitions: Mapping[dt.date, Typed]) -> None:
+    def _judge_days(self, partitions: Mapping[dt.date, PlannedRows]) -> None:
         found = {day: self._profile(each, self._own.get(day)) for day, each in partitions.items()}
         profiles = {day: profile for day, profile in sorted(found.items()) if profile}
         span = self._compared_days * ONE_DAY
@@ -130,7 +130,7 @@ class TableChecks:
                 if change.check == "missing" or not is_key:
                     yield change
 
-    def _judge_file(self, current: Typed, replaced: Sequence[Typed]) -> None:
+    def _judge_file(self, current: PlannedRows, replaced: Sequence[PlannedRows]) -> None:
         """An undated table, against the versions that it replaced."""
         version = current.partition.version
         is_new = bool(version and version.is_new and replaced)

@@ -11,7 +11,7 @@ from pipeline_runtime.planning.days import baseline_days
 from pipeline_runtime.planning.ingests import Ingest
 from pipeline_runtime.planning.point_in_time import ONE_DAY
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.store.fingerprint import Work, settings
+from pipeline_runtime.store.fingerprint import ArtifactRef, settings
 from pipeline_runtime.store.store import Store
 
 # With fewer days to compare with than this, nothing is known of how much a figure varies.
@@ -23,7 +23,7 @@ LISTED = "It is listed in `source.exclude`."
 class Check:
     day: Ingest
     others: tuple[Ingest, ...]  # the days that it is compared with
-    work: Work
+    ref: ArtifactRef
 
 
 class Verdicts:
@@ -59,18 +59,18 @@ class Verdicts:
             overrides={str(each.date): [f.key for f in each.findings] for each in accepted},
             with_label=not (is_young or spec.label.table),
         )
-        work = CHECK.work(recipe)
-        if day not in (None, self._date) and not self._store.has(work):  # from its own night
-            work = CHECK.work(recipe.model_copy(update={"with_histograms": False}))
+        ref = CHECK.ref(recipe)
+        if day not in (None, self._date) and not self._store.has(ref):  # from its own night
+            ref = CHECK.ref(recipe.model_copy(update={"with_histograms": False}))
         others_ingested = tuple(self._days[each] for each in others)
-        return self.checks.setdefault(ingest.key, Check(ingest, others_ingested, work))
+        return self.checks.setdefault(ingest.key, Check(ingest, others_ingested, ref))
 
     def passes(self, day: dt.date) -> bool:
         """Whether the day is there, and its rows may be used."""
         if (ingest := self._days.get(day)) is None:
             return False
         if ingest.key not in self.checks and (self._spec.checks.enabled or day == self._date):
-            found = self._store.find(CHECK, self.plan(ingest).work.fingerprint)
+            found = self._store.find(CHECK, self.plan(ingest).ref.fingerprint)
             self.hold_to(ingest.partition, found.facts.findings if found else ())
         # The run's own day is never left out: it stops the run.
         is_kept = day == self._date or self._spec.checks.failed_days == "keep"

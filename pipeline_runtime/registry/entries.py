@@ -28,7 +28,7 @@ def short(model: str) -> str:
     return model[:12]
 
 
-class Entry(Frozen):
+class RegisteredModel(Frozen):
     model: str
     date: dt.date
     label: Label
@@ -70,11 +70,11 @@ def _path(store: Store, folder: str, model: str) -> str:
     return store.path("registry", folder, f"{model}.json")
 
 
-def find(store: Store, model: str) -> Entry | None:
-    return read_as(Entry, _path(store, "models", model))
+def find(store: Store, model: str) -> RegisteredModel | None:
+    return read_as(RegisteredModel, _path(store, "models", model))
 
 
-def add(store: Store, entry: Entry) -> None:
+def add(store: Store, entry: RegisteredModel) -> None:
     files.create(_path(store, "models", entry.model), encode_document(entry))
 
 
@@ -83,7 +83,7 @@ def _fingerprints(store: Store) -> list[str]:
     return [name.removesuffix(".json") for name in names if name.endswith(".json")]
 
 
-def every(store: Store) -> list[Entry]:
+def every(store: Store) -> list[RegisteredModel]:
     """Newest date first."""
     found = filter(None, (find(store, model) for model in _fingerprints(store)))
     return sorted(found, key=lambda entry: (entry.date, entry.time), reverse=True)
@@ -98,7 +98,7 @@ def record_verdict(store: Store, model: str, verdict: Verdict) -> None:
     files.write_bytes(_path(store, "verdicts", model), encode_document(verdict))
 
 
-def resolve(store: Store, name: str) -> Entry:
+def resolve(store: Store, name: str) -> RegisteredModel:
     """The model that a user means by `live`, `previous`, `latest`, a date, an id or its path."""
     models = _matches(store, name.strip())
     if len(models) > 1:
@@ -130,7 +130,7 @@ def _matches(store: Store, name: str) -> list[str]:
     return [m for m in known if len(name) >= _SHORTEST_PREFIX and m.startswith(name.lower())]
 
 
-def export_of(store: Store, entry: Entry) -> ModelArtifact:
+def export_of(store: Store, entry: RegisteredModel) -> ModelArtifact:
     artifact = store.find(MODEL, entry.model)
     if artifact is None:
         raise SpecError(

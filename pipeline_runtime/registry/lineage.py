@@ -17,7 +17,7 @@ from pipeline_runtime.sources.connectors.files import state_of
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.masking import masked
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.spec.user_code import code_digests
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document, read_document
@@ -83,10 +83,10 @@ def _exposures(spec: Spec, store: Store, plan: Plan) -> Iterator[Exposure]:
 
 
 def _pattern(spec: Spec, plan: Plan, partition: Partition) -> str | None:
-    reading = Reading.of_partition(spec, partition.table)
+    read_options = ReadOptions.of_partition(spec, partition.table)
     if partition.split:
-        reading = reading.at(str(spec.split.holdouts[partition.split].path))
-    pattern = connect(reading).location(partition.date or plan.date)
+        read_options = read_options.at(str(spec.split.holdouts[partition.split].path))
+    pattern = connect(read_options).location(partition.date or plan.date)
     return pattern and redact(pattern)
 
 
@@ -142,10 +142,10 @@ def input_states(spec: Spec, lineage: Lineage) -> Iterator[tuple[Input, str, Sta
 
     @functools.cache
     def connector(table: str | None, has_pattern: bool) -> Connector:
-        reading = Reading.of_partition(spec, table if table in spec.tables else None)
+        read_options = ReadOptions.of_partition(spec, table if table in spec.tables else None)
         # Files are looked for where the model's run found them, whatever the spec says today.
-        marker = reading.source.ready_marker
-        return connect(reading.at("", ready_marker=marker) if has_pattern else reading)
+        marker = read_options.source.ready_marker
+        return connect(read_options.at("", ready_marker=marker) if has_pattern else read_options)
 
     for each in lineage.inputs:
         source = connector(each.partition.table, bool(each.pattern))

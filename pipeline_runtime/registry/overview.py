@@ -9,7 +9,7 @@ from pipeline_runtime.artifacts.judgement import JUDGEMENT
 from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.artifacts.run_record import RunRecord
 from pipeline_runtime.registry import entries, lineage, releases
-from pipeline_runtime.registry.entries import Entry, Verdict, short
+from pipeline_runtime.registry.entries import RegisteredModel, Verdict, short
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Artifact, Store
@@ -45,7 +45,7 @@ def _comparison(store: Store, verdict: Verdict | None) -> dict[str, Any] | None:
 
 def _model(
     store: Store,
-    entry: Entry,
+    entry: RegisteredModel,
     standing: dict[str, tuple[str, str]],
     with_lookups: Mapping[str, Artifact],
 ) -> dict[str, Any]:

@@ -8,17 +8,17 @@ from pipeline_runtime.registry.entries import short
 from pipeline_runtime.registry.exports import Warn, silently
 from pipeline_runtime.registry.releases import Change, Release
 from pipeline_runtime.secrets import redact
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.fingerprint import ArtifactRef
 from pipeline_runtime.store.leases import Lease
 from pipeline_runtime.store.store import Store
 
 
 def _switch(store: Store, change: Change, warn: Warn) -> bool:
-    work = Work(kind=MODEL.name, fingerprint=change.live.model, recipe={})
-    with Lease(store, [work]):  # keeps gc away from the model until the history does
+    ref = ArtifactRef(kind=MODEL.name, fingerprint=change.live.model, recipe={})
+    with Lease(store, [ref]):  # keeps gc away from the model until the history does
         entry = entries.resolve(store, change.live.model)
         is_retrained = entries.export_of(store, entry).manifest.created > entry.time
-        if is_retrained and not store.has(plan_verification(work)):
+        if is_retrained and not store.has(plan_verification(ref)):
             raise SpecError(
                 f"Model {short(entry.model)} was trained again, and has not been verified since. "
                 f"Finish that run: `headrace run --date {entry.date}`."

@@ -15,7 +15,7 @@ from pipeline_runtime.artifacts.export import EXPORT as WITH_LOOKUPS
 from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.registry import entries, exports, releases
-from pipeline_runtime.registry.entries import Entry, short
+from pipeline_runtime.registry.entries import RegisteredModel, short
 from pipeline_runtime.registry.exports import EXPORT, MARK, Warn, export_files, silently
 from pipeline_runtime.registry.releases import Action, Change, Release
 from pipeline_runtime.store import disk, files
@@ -111,7 +111,7 @@ def recover_history(store: Store, warn: Warn = silently) -> None:
             )
 
 
-def _identify(store: Store, version: str) -> tuple[Entry, ModelArtifact, Artifact] | None:
+def _identify(store: Store, version: str) -> tuple[RegisteredModel, ModelArtifact, Artifact] | None:
     with_lookups = list(store.artifacts(WITH_LOOKUPS))
     for name, entry in itertools.product(_TELLING, entries.every(store)):
         if model := store.find(MODEL, entry.model):
@@ -123,7 +123,7 @@ def _identify(store: Store, version: str) -> tuple[Entry, ModelArtifact, Artifac
     return None
 
 
-def _likely_action(store: Store, last: Change | None, entry: Entry) -> Action:
+def _likely_action(store: Store, last: Change | None, entry: RegisteredModel) -> Action:
     """Where it may have been a rollback, it is taken for one: a bad model must not come back."""
     if last and entry.model == last.live.model:
         return "refresh"

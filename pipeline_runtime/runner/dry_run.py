@@ -10,7 +10,7 @@ from pipeline_runtime.registry.live import warm_start_model
 from pipeline_runtime.runner.steps.table import steps_of
 from pipeline_runtime.sources.discovery.partitions import find_partitions
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.fingerprint import ArtifactRef
 from pipeline_runtime.store.store import Store
 
 
@@ -27,12 +27,12 @@ def plan_run(spec: Spec, store: Store, options: RunOptions) -> Plan:
     return make_plan(spec, options.date, partitions, store, warm_start)
 
 
-def _intent(store: Store, step: str, *works: Work) -> Intent:
-    absent = next((work for work in works if not store.has(work)), None)
+def _intent(store: Store, step: str, *refs: ArtifactRef) -> Intent:
+    absent = next((ref for ref in refs if not store.has(ref)), None)
     if absent is None:
-        return Intent(step=step, partition=works[0].partition, action="reuse")
+        return Intent(step=step, partition=refs[0].partition, action="reuse")
     reason = reasons.why(store, absent)
-    if step == "ingest" and absent is not works[0]:
+    if step == "ingest" and absent is not refs[0]:
         reason += " (raw data is not read again)"
     return Intent(step=step, partition=absent.partition, action="run", reason=reason)
 
@@ -40,4 +40,4 @@ def _intent(store: Store, step: str, *works: Work) -> Intent:
 def intents(spec: Spec, store: Store, plan: Plan) -> Iterator[Intent]:
     """Of the steps that make artifacts. Check and publish run every time."""
     for step in steps_of(spec):
-        yield from (_intent(store, step.name, *works) for works in step.makes(plan))
+        yield from (_intent(store, step.name, *refs) for refs in step.makes(plan))

@@ -20,7 +20,7 @@ def perform(run: Run, step: Step) -> None:
 def _start_imports(run: Run, step: Step, later: Sequence[Step]) -> None:
     """Let the next child that has work import its libraries while this step goes on."""
     for each in (each for each in later if each.job.child != step.job.child):
-        if not all(run.store.has(work) for works in each.makes(run.plan) for work in works):
+        if not all(run.store.has(ref) for refs in each.makes(run.plan) for ref in refs):
             run.children.prepare(run.spec, each.job)
             return
 

@@ -15,10 +15,10 @@ from pipeline_runtime.runner.run import Run
 from pipeline_runtime.runner.steps import train
 from pipeline_runtime.runner.steps.table import steps_of
 from pipeline_runtime.sources.connectors import connect
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import DamagedDocument
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.fingerprint import ArtifactRef
 from pipeline_runtime.store.integrity import Fault, faults
 from pipeline_runtime.store.store import MANIFEST, Artifact, Store
 
@@ -44,13 +44,13 @@ def repair(run: Run) -> None:
             run.plan_again()
 
 
-def _is_suspect(artifact: Artifact, entry: files.Entry) -> bool:
+def _is_suspect(artifact: Artifact, entry: files.FileInfo) -> bool:
     is_cheap = files.is_local(entry.path) and entry.size <= _ALWAYS_READ_BYTES
     return is_cheap or entry.changed > artifact.manifest.created.timestamp()
 
 
-def _damage(store: Store, work: Work) -> list[Fault]:
-    artifact = store.find(KINDS[work.kind], work.fingerprint)
+def _damage(store: Store, ref: ArtifactRef) -> list[Fault]:
+    artifact = store.find(KINDS[ref.kind], ref.fingerprint)
     if artifact is None or not artifact.manifest.files:
         return []
     return faults(
@@ -58,20 +58,22 @@ def _damage(store: Store, work: Work) -> list[Fault]:
     )
 
 
-def _discard(run: Run, work: Work, damage: list[Fault], also: Iterable[Work] = ()) -> None:
-    artifact = run.store.find(KINDS[work.kind], work.fingerprint)
+def _discard(
+    run: Run, ref: ArtifactRef, damage: list[Fault], also: Iterable[ArtifactRef] = ()
+) -> None:
+    artifact = run.store.find(KINDS[ref.kind], ref.fingerprint)
     if artifact and damage[0].path.startswith(artifact.folder):  # or another run has repaired it
-        for each in (*also, work):
+        for each in (*also, ref):
             run.store.discard(each.kind, each.fingerprint)
-        run.reporter.warn(f"{damage[0]}, so its {work.kind} artifact is made again.")
+        run.reporter.warn(f"{damage[0]}, so its {ref.kind} artifact is made again.")
 
 
-def _require_raw_data(run: Run, work: Work, damage: list[Fault]) -> None:
+def _require_raw_data(run: Run, ref: ArtifactRef, damage: list[Fault]) -> None:
     """To discard the rows of an expired day would drop it from history."""
     for each in (*run.plan.ingests, *run.plan.tables):
         partition = each.partition
-        if each.rows == work and partition.date and not partition.stored:
-            source = connect(Reading.of_partition(run.spec, partition.table))
+        if each.rows == ref and partition.date and not partition.stored:
+            source = connect(ReadOptions.of_partition(run.spec, partition.table))
             if not source.partitions([partition.date]):
                 raise DataError(
                     f"Partition {partition.key}: its raw data has expired, and {damage[0]}. "
@@ -81,17 +83,17 @@ def _require_raw_data(run: Run, work: Work, damage: list[Fault]) -> None:
 
 def _repair_data(run: Run) -> None:
     store, plan = run.store, run.plan
-    works = list({w.fingerprint: w for w in plan.works if w.kind not in _SERVED}.values())
+    refs = list({w.fingerprint: w for w in plan.refs if w.kind not in _SERVED}.values())
     with ThreadPoolExecutor(8) as threads:
-        found = list(threads.map(functools.partial(_damage, store), works))
+        found = list(threads.map(functools.partial(_damage, store), refs))
     # A summary describes the files of its rows, which another release may cut differently.
-    summaries: dict[str, list[Work]] = {}
+    summaries: dict[str, list[ArtifactRef]] = {}
     for each in (*plan.ingests, *plan.baseline, *plan.enriched):
-        summaries.setdefault(each.rows.fingerprint, []).extend(each.works[1:])
-    for work, damage in zip(works, found, strict=True):
+        summaries.setdefault(each.rows.fingerprint, []).extend(each.refs[1:])
+    for ref, damage in zip(refs, found, strict=True):
         if damage:
-            _require_raw_data(run, work, damage)
-            _discard(run, work, damage, summaries.get(work.fingerprint, ()))
+            _require_raw_data(run, ref, damage)
+            _discard(run, ref, damage, summaries.get(ref.fingerprint, ()))
     # A dataset lists the files of one attempt at its records.
     if dataset := store.find(DATASET, plan.dataset.fingerprint):
         records = (store.find(RECORDS, member.records.fingerprint) for member in plan.members)

@@ -117,7 +117,7 @@ def _outcomes(run: Run, steps: list[StepRecord]) -> tuple[Outcome, ...]:
     found = {
         ("ingest", each.key): Outcome(step="ingest", partition=each.key, action="reused")
         for each in (*run.plan.ingests, *run.plan.tables)
-        if all(map(run.store.has, each.works))
+        if all(map(run.store.has, each.refs))
     }
     for outcome in (outcome for each in steps for outcome in each.outcomes):
         key = (outcome.step, outcome.partition or "")

@@ -17,7 +17,7 @@ from pipeline_runtime.secrets import redact
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.user_code import pinned
 from pipeline_runtime.store.documents import as_json
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.fingerprint import ArtifactRef
 from pipeline_runtime.store.leases import Lease
 
 _POLL_SECONDS = 0.5
@@ -63,7 +63,7 @@ class Run:
         self._plan = None
 
     def record_needs(self) -> None:
-        needs = [*(work.fingerprint for work in self.plan.works), self.request.warm_start]
+        needs = [*(ref.fingerprint for ref in self.plan.refs), self.request.warm_start]
         self.record.set_needs([each for each in needs if each])
 
     def call(self, job: Job[T]) -> T:
@@ -72,15 +72,17 @@ class Run:
         with pinned(self.request.code):
             return self.children.call(context, job)
 
-    def ensure(self, works: Sequence[Work], make: Callable[[list[Work]], object]) -> list[Outcome]:
-        """Have `make` produce those of `works` that the store lacks and no other run has claimed.
+    def ensure(
+        self, refs: Sequence[ArtifactRef], make: Callable[[list[ArtifactRef]], object]
+    ) -> list[Outcome]:
+        """Have `make` produce those of `refs` that the store lacks and no other run has claimed.
 
         Waits for the rest. Returns one outcome for each work, in order.
         """
         assert self._step, "artifacts are made inside a step"
         step, lease = self._step
         seconds: dict[str, float] = {}
-        pending = [each for each in works if not self.store.has(each)]
+        pending = [each for each in refs if not self.store.has(each)]
         while pending:
             # The second look catches work that was finished just before its claim was free.
             mine = [each for each in pending if lease.claim(each) and not self.store.has(each)]
@@ -102,7 +104,7 @@ class Run:
                 action="ran" if each.fingerprint in seconds else "reused",
                 seconds=round(seconds.get(each.fingerprint, 0), 3),
             )
-            for each in works
+            for each in refs
         ]
 
     @contextlib.contextmanager
@@ -126,7 +128,7 @@ class Run:
 
         try:
             with (
-                Lease(self.store, self.plan.works, self.record.id) as lease,
+                Lease(self.store, self.plan.refs, self.record.id) as lease,
                 pinned(self.request.code),
             ):
                 self.record_needs()

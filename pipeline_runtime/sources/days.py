@@ -16,27 +16,30 @@ from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources.parsing.conventions import Conventions
 from pipeline_runtime.sources.parsing.outcome import whole
 from pipeline_runtime.sources.parsing.rows import typed
-from pipeline_runtime.sources.pieces import Batch, Raw
+from pipeline_runtime.sources.pieces import Batch, RawBatch
 from pipeline_runtime.spec.columns import Column
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 
 Ordinals = NDArray[np.int64]
 _EPOCH = dt.date(1970, 1, 1).toordinal()
 _ONE_DAY = 86_400 * 10**6
 
 
-def with_dates(reading: Reading) -> Reading:
+def with_dates(read_options: ReadOptions) -> ReadOptions:
     """The same reading, which also takes the date column, whether or not that is declared."""
-    name = str(reading.source.date_column)
-    columns = {**reading.columns, name: reading.columns.get(name, Column(type="timestamp"))}
-    wanted = tuple(dict.fromkeys((*reading.wanted, name)))
-    return reading.model_copy(update={"columns": columns, "wanted": wanted})
+    name = str(read_options.source.date_column)
+    columns = {
+        **read_options.columns,
+        name: read_options.columns.get(name, Column(type="timestamp")),
+    }
+    wanted = tuple(dict.fromkeys((*read_options.wanted, name)))
+    return read_options.model_copy(update={"columns": columns, "wanted": wanted})
 
 
-def dates_alone(reading: Reading) -> Reading:
-    name = str(reading.source.date_column)
-    columns = {**reading.columns, name: Column(type="timestamp", required=True)}
-    return reading.model_copy(update={"columns": columns, "wanted": (name,)})
+def dates_alone(read_options: ReadOptions) -> ReadOptions:
+    name = str(read_options.source.date_column)
+    columns = {**read_options.columns, name: Column(type="timestamp", required=True)}
+    return read_options.model_copy(update={"columns": columns, "wanted": (name,)})
 
 
 def local_days(instants: Any, timezone: str) -> Ordinals:
@@ -55,17 +58,19 @@ def local_days(instants: Any, timezone: str) -> Ordinals:
 
 
 def days_of(
-    reading: Reading, conventions: Conventions, raw: Raw, file: InputFile
+    read_options: ReadOptions, conventions: Conventions, raw: RawBatch, file: InputFile
 ) -> tuple[Ordinals, Batch]:
     """The ordinal of each row's day, or 0. The batch's rejects are the rows that have no day."""
-    lost = [each for each in raw.rejects if each[1] in (None, reading.source.date_column)]
-    dates = typed(dates_alone(reading), conventions, replace(raw, rejects=lost), file)
+    lost = [each for each in raw.rejects if each[1] in (None, read_options.source.date_column)]
+    dates = typed(dates_alone(read_options), conventions, replace(raw, rejects=lost), file)
     found = np.zeros(len(raw.lines), np.int64)
-    found[np.isin(raw.lines, dates.lines)] = local_days(dates.table.column(0), reading.timezone)
+    found[np.isin(raw.lines, dates.lines)] = local_days(
+        dates.table.column(0), read_options.timezone
+    )
     return found, dates
 
 
-def rows_where(raw: Raw, kept: NDArray[np.bool_]) -> Raw:
+def rows_where(raw: RawBatch, kept: NDArray[np.bool_]) -> RawBatch:
     lines = raw.lines[kept]
     own = np.isin([each[0] for each in raw.rejects], lines)
     return replace(
@@ -96,11 +101,13 @@ def row_hashes(columns: Iterable[Any]) -> Hashes:
     return hash_rows([each for column in columns for each in _hashable(column)])
 
 
-def dayless_note(reading: Reading, name: str, count: int, read: int, first: str) -> str:
+def dayless_note(read_options: ReadOptions, name: str, count: int, read: int, first: str) -> str:
     """Rows that belong to no day are in no partition, so they are held to the limit here."""
     rows = "1 row" if count == 1 else f"{count:,} rows"
-    message = f"{rows} of {name} can't be given a day from {reading.source.date_column!r}{first}"
-    if count > reading.source.allowed_rejects(read):
+    message = (
+        f"{rows} of {name} can't be given a day from {read_options.source.date_column!r}{first}"
+    )
+    if count > read_options.source.allowed_rejects(read):
         raise DataError(
             f"{message}. Check `source.date_column` and `source.date_format`, or raise "
             "`source.max_rejected`."

@@ -25,8 +25,8 @@ from pipeline_runtime.sources.parsing import names
 from pipeline_runtime.sources.parsing.conventions import Conventions
 from pipeline_runtime.sources.parsing.outcome import whole
 from pipeline_runtime.sources.parsing.rows import typed
-from pipeline_runtime.sources.pieces import Batch, Raw, Reject, numbered
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.sources.pieces import Batch, RawBatch, Reject, numbered
+from pipeline_runtime.spec.read_options import ReadOptions
 
 Row = Mapping[str, Any]
 Path = tuple[str, ...]
@@ -112,29 +112,33 @@ def as_json(value: Any, depth: int = 0) -> str:
 class RowReader:
     """Rows are numbered from 1. An image is its bytes or, with `paths`, also the name of a file."""
 
-    def __init__(self, reading: Reading, *, paths: bool = False) -> None:
-        self.reading, self._paths = reading, paths
-        self._images = [name for name in reading.wanted if reading.columns[name].type == "image"]
+    def __init__(self, read_options: ReadOptions, *, paths: bool = False) -> None:
+        self.read_options, self._paths = read_options, paths
+        self._images = [
+            name for name in read_options.wanted if read_options.columns[name].type == "image"
+        ]
         self._remembered = functools.lru_cache(_LAYOUTS)(self._locate)
 
     def _locate(self, leaves: tuple[Path, ...]) -> dict[str, Path]:
-        reading, keys = self.reading, [".".join(map(str, path)) for path in leaves]
+        read_options, keys = self.read_options, [".".join(map(str, path)) for path in leaves]
         names.hold_to_limit(len(keys), _INPUT)
-        places = names.candidates(reading.columns, keys)
+        places = names.candidates(read_options.columns, keys)
         # An object in place of a value must be refused, not taken for a missing one.
-        objects = {path[0]: path[:1] for path in leaves if path[1:] and path[0] in reading.wanted}
-        if not objects and (suspects := names.suspects(reading, keys)):
+        objects = {
+            path[0]: path[:1] for path in leaves if path[1:] and path[0] in read_options.wanted
+        }
+        if not objects and (suspects := names.suspects(read_options, keys)):
             shown = ", ".join(repr(key[:60]) for key in keys[:_SHOWN])
             raise DataError(
                 f"{_INPUT.name} has no {', '.join(map(repr, suspects[:_SHOWN]))}, but has {shown}. "
                 "Use the spec's column names. To say that a value is missing, give it as null."
             )
-        found = {name: leaves[places[name][0]] for name in reading.wanted if name in places}
+        found = {name: leaves[places[name][0]] for name in read_options.wanted if name in places}
         return objects | found
 
     def by_column(self, row: Row, number: int) -> Row:
         """The row with the columns' own names as its keys."""
-        if all(name in row for name in self.reading.wanted):
+        if all(name in row for name in self.read_options.wanted):
             return row
         leaves = tuple(_leaves(row))
         is_small = sum(len(str(key)) + 1 for path in leaves for key in path) < _KEYS_REMEMBERED
@@ -178,8 +182,8 @@ class RowReader:
         pairs = [[f"{json.dumps(name)}:{cell}" for cell in each] for name, each in cells.items()]
         data = "".join(f"{{{','.join(each[at] for each in pairs)}}}\n" for at in range(count))
 
-        def raws(reading: Reading) -> Iterator[Raw]:
-            for raw in json_lines.read_lines(reading, data.encode(), _INPUT):
+        def raws(read_options: ReadOptions) -> Iterator[RawBatch]:
+            for raw in json_lines.read_lines(read_options, data.encode(), _INPUT):
                 lines = set(raw.lines.tolist())
                 raw.rejects += [each for each in rejects if each[0] in lines]
                 raw.columns.update({n: each.take(raw.lines - 1) for n, each in pictures.items()})
@@ -187,27 +191,27 @@ class RowReader:
 
         return self._typed(raws)
 
-    def _typed(self, raws: Callable[[Reading], Iterator[Raw]]) -> list[Batch]:
+    def _typed(self, raws: Callable[[ReadOptions], Iterator[RawBatch]]) -> list[Batch]:
         # What the values say of their decimal mark or date order counts within one call only.
-        reading, conventions = self.reading, Conventions(self.reading, raws)
+        read_options, conventions = self.read_options, Conventions(self.read_options, raws)
         try:
             return [
-                typed(reading, conventions, part, _INPUT)
-                for raw in raws(reading)
-                for part in (images.load(reading, raw, _INPUT) if self._images else [raw])
+                typed(read_options, conventions, part, _INPUT)
+                for raw in raws(read_options)
+                for part in (images.load(read_options, raw, _INPUT) if self._images else [raw])
             ]
         except DataError as error:
             raise DataError(_in_rows(error)) from None
 
     def read_rows(self, rows: Sequence[Row]) -> list[Batch]:
         """`rows` are as `by_column` gives them. A key that is absent is a missing value."""
-        columns = {name: [row.get(name) for row in rows] for name in self.reading.wanted}
+        columns = {name: [row.get(name) for row in rows] for name in self.read_options.wanted}
         return self._from_values(columns, len(rows))
 
     def places(self, header: Sequence[str]) -> dict[str, int]:
         """Where a table has each column. Unlike a row, a table must have them all."""
         try:
-            return names.locate(self.reading, header, _INPUT)
+            return names.locate(self.read_options, header, _INPUT)
         except DataError as error:
             raise DataError(_in_rows(error)) from None
 
@@ -216,7 +220,7 @@ class RowReader:
         if self._images or any(isinstance(each, list) for each in found.values()):
             lists = {n: c if isinstance(c, list) else c.to_pylist() for n, c in found.items()}
             return self._from_values(lists, count)
-        raw = Raw({name: whole(each) for name, each in found.items()}, numbered(1, count))
+        raw = RawBatch({name: whole(each) for name, each in found.items()}, numbered(1, count))
         return self._typed(lambda _: iter([raw]))
 
 

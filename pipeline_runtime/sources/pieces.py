@@ -41,7 +41,7 @@ class Span:
 
 
 @dataclass
-class Raw:
+class RawBatch:
     """Rows as a format found them: the wanted columns, in whatever Arrow types the file has."""
 
     columns: dict[str, Any]

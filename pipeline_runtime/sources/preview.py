@@ -14,9 +14,9 @@ from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.sources.formats import readers
 from pipeline_runtime.sources.parsing.outcome import whole
 from pipeline_runtime.sources.pieces import PIECE_BYTES, Batch, Reject, Span
-from pipeline_runtime.sources.reading import read_file, read_span
+from pipeline_runtime.sources.reader import read_file, read_span
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 
 _FEW_BYTES = 1 << 20
 _REJECTS_SHOWN = 5
@@ -26,18 +26,18 @@ _PRINTED_AT_ONCE = 10_000
 def _batches(
     spec: Spec, partition: Partition | None, file: str, size: int, warn: Callable[[str], None]
 ) -> Iterator[Batch]:
-    reading = Reading.of(spec)
+    read_options = ReadOptions.of(spec)
     if partition is None:
-        yield from read_file(reading, file, size)
+        yield from read_file(read_options, file, size)
         return
     for note in partition.notes:
         warn(note)
-    for each, kind in readers.of_files(reading, partition.files):
-        yield from read_span(reading, Span(each, chunk_bytes=size), kind)
+    for each, kind in readers.of_files(read_options, partition.files):
+        yield from read_span(read_options, Span(each, chunk_bytes=size), kind)
 
 
 def _peek(spec: Spec, day: dt.date | None) -> Partition:
-    connector = connect(Reading.of(spec))
+    connector = connect(ReadOptions.of(spec))
     if spec.source.is_dated:
         connector.require_separate_days([])
     return connector.peek(day)

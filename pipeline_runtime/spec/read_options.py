@@ -17,7 +17,7 @@ class Spelling(Frozen):
     whole_numbers: Literal["int", "float"] | None = None  # 10115, or 10115.0
 
 
-class Reading(Frozen):
+class ReadOptions(Frozen):
     """All that decides how a source is read. Columns that are not `wanted` may be absent."""
 
     source: Source

@@ -18,7 +18,7 @@ _Place = Callable[[str, str], None]  # gives a finished draft its name
 
 
 @dataclass(frozen=True)
-class Entry:
+class FileInfo:
     """A file. `stamp` changes whenever its contents may have; `changed` is in epoch seconds."""
 
     path: str
@@ -43,22 +43,22 @@ def resolve(path: str, folder: str) -> str:
     return os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
 
 
-def _local_entry(path: str) -> Entry:
+def _local_entry(path: str) -> FileInfo:
     found = os.stat(path)
     # The change time moves on any write, even one that restores the size and modification time.
     stamp = f"{found.st_size}-{found.st_mtime_ns}-{found.st_ctime_ns}-{found.st_ino}"
-    return Entry(path, found.st_size, stamp, found.st_ctime)
+    return FileInfo(path, found.st_size, stamp, found.st_ctime)
 
 
-def _remote_entry(place: remote.Location, info: dict[str, Any]) -> Entry:
+def _remote_entry(place: remote.Location, info: dict[str, Any]) -> FileInfo:
     changed, size = remote.modified(info), info["size"]
     if size is None:
         raise DataError(f"The server of {info['name']} does not give its size. Download it first.")
     tag = str(info.get("ETag") or info.get("etag") or changed).strip('"')
-    return Entry(place.uri(info["name"]), size, f"{size}-{tag}", changed)
+    return FileInfo(place.uri(info["name"]), size, f"{size}-{tag}", changed)
 
 
-def stat(path: str) -> Entry:
+def stat(path: str) -> FileInfo:
     if is_local(path):
         return _local_entry(path)
     return remote.call(path, lambda at: _remote_entry(at, at.system.info(at.path)))
@@ -83,7 +83,7 @@ def names(folder: str) -> list[str]:
     return sorted(name.rstrip("/").rsplit("/", 1)[-1] for name in found)
 
 
-def _remote_walk(path: str, at: remote.Location) -> list[Entry]:
+def _remote_walk(path: str, at: remote.Location) -> list[FileInfo]:
     # FTP lists a file as if it were a folder that holds it, and HTTP would search it for links.
     if remote.scheme(path) not in remote.STORE_EXTRAS:
         info = at.system.info(at.path)
@@ -93,7 +93,7 @@ def _remote_walk(path: str, at: remote.Location) -> list[Entry]:
     return [_remote_entry(at, info) for info in infos if info["type"] == "file"]
 
 
-def walk(path: str) -> list[Entry]:
+def walk(path: str) -> list[FileInfo]:
     """Every file at or below `path`, sorted."""
     entries = []
     if not is_local(path):

@@ -10,7 +10,7 @@ from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.secrets import redact
 
 
-class Work(Frozen):
+class ArtifactRef(Frozen):
     """One artifact that a run needs, whether or not it is in the store yet."""
 
     kind: str
@@ -56,13 +56,15 @@ class Kind(Generic[R, F]):
     facts: type[F]
     algorithm: int  # raise it whenever the same recipe would now give other contents
 
-    def work(self, recipe: R, partition: str | None = None) -> Work:
+    def ref(self, recipe: R, partition: str | None = None) -> ArtifactRef:
         body = {"algorithm": self.algorithm, **settings(recipe)}
         fingerprint = digest([self.name, body])
-        return Work(kind=self.name, fingerprint=fingerprint, recipe=body, partition=partition)
+        return ArtifactRef(
+            kind=self.name, fingerprint=fingerprint, recipe=body, partition=partition
+        )
 
-    def recipe_of(self, work: Work) -> R:
-        return self.recipe.model_validate(work.recipe)
+    def recipe_of(self, ref: ArtifactRef) -> R:
+        return self.recipe.model_validate(ref.recipe)
 
 
 def digest(value: Any) -> str:

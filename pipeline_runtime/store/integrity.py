@@ -25,7 +25,7 @@ class Fault:
 def faults(
     folder: str,
     listed: Iterable[StoredFile],
-    read: Callable[[files.Entry], bool] = lambda entry: True,
+    read: Callable[[files.FileInfo], bool] = lambda entry: True,
 ) -> list[Fault]:
     """The listed files that are not as they were written. `read` picks those to checksum."""
     present = {entry.path[len(folder) :].lstrip("/"): entry for entry in files.walk(folder)}

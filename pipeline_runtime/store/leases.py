@@ -17,7 +17,7 @@ from typing import Any, Self
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document, read_document
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.fingerprint import ArtifactRef
 from pipeline_runtime.store.store import Store
 
 BEAT_SECONDS = 5.0
@@ -75,7 +75,9 @@ def runs_at_work(store: Store, now: float) -> set[str]:
 class Lease:
     """While it is open, a thread keeps telling the store that this process is alive."""
 
-    def __init__(self, store: Store, needs: Iterable[Work] = (), run: str | None = None) -> None:
+    def __init__(
+        self, store: Store, needs: Iterable[ArtifactRef] = (), run: str | None = None
+    ) -> None:
         self._store, self._run = store, run
         self._id = uuid.uuid4().hex
         self._needs = [(each.kind, each.fingerprint) for each in needs]
@@ -98,9 +100,9 @@ class Lease:
             self.release()
             files.remove(self._path(self._id))
 
-    def claim(self, work: Work) -> bool:
+    def claim(self, ref: ArtifactRef) -> bool:
         """Take the work, unless a live process has."""
-        path = self._store.path("claims", f"{work.kind}-{work.fingerprint}.json")
+        path = self._store.path("claims", f"{ref.kind}-{ref.fingerprint}.json")
         mine = encode_document({"lease": self._id})
         if not files.create(path, mine, sync=False):
             claim = _read(path)

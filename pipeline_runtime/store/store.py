@@ -22,7 +22,7 @@ from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.store import disk, files, remote
 from pipeline_runtime.store.documents import as_json, encode_document, read_as
-from pipeline_runtime.store.fingerprint import F, Kind, R, Work
+from pipeline_runtime.store.fingerprint import ArtifactRef, F, Kind, R
 
 MANIFEST = "manifest.json"
 
@@ -115,7 +115,7 @@ class CountingWriter:
 
 
 @dataclass(frozen=True)
-class Outbox:
+class OutputFolder:
     """A folder whose files are measured as they are written. It can be sent to other machines."""
 
     folder: str
@@ -144,28 +144,28 @@ class Outbox:
 
 
 @dataclass(frozen=True)
-class Draft(Outbox, Generic[R, F]):
+class Draft(OutputFolder, Generic[R, F]):
     """A fresh place for one attempt at an artifact."""
 
     kind: Kind[R, F]
-    work: Work
+    ref: ArtifactRef
     home: str
     attempt: str
 
     @functools.cached_property
     def recipe(self) -> R:
-        return self.kind.recipe_of(self.work)
+        return self.kind.recipe_of(self.ref)
 
     @property
-    def outbox(self) -> Outbox:
+    def output_folder(self) -> OutputFolder:
         """For workers, which have no use for a recipe that may name a million files."""
-        return Outbox(self.folder)
+        return OutputFolder(self.folder)
 
     def commit(self, stored: Iterable[StoredFile], facts: F) -> Artifact[R, F]:
         """Publish this attempt. If another got there first, that one is kept and returned."""
         manifest = Manifest(
-            **self.work.model_dump(exclude={"recipe"}),
-            recipe=self.work.stored_recipe,
+            **self.ref.model_dump(exclude={"recipe"}),
+            recipe=self.ref.stored_recipe,
             attempt=self.attempt,
             created=dt.datetime.now(dt.UTC),
             files=tuple(stored),
@@ -204,8 +204,8 @@ class Store:
     def find(self, kind: Kind[R, F], fingerprint: str | None) -> Artifact[R, F] | None:
         return _open(kind, self.path(kind.name, fingerprint)) if fingerprint else None
 
-    def has(self, work: Work) -> bool:
-        return files.exists(self.path(work.kind, work.fingerprint, MANIFEST))
+    def has(self, ref: ArtifactRef) -> bool:
+        return files.exists(self.path(ref.kind, ref.fingerprint, MANIFEST))
 
     def get(self, kind: Kind[R, F], fingerprint: str) -> Artifact[R, F]:
         artifact = self.find(kind, fingerprint)
@@ -230,6 +230,6 @@ class Store:
             with contextlib.suppress(FileNotFoundError):  # gc has removed the folder
                 disk.sync_names([path])
 
-    def draft(self, kind: Kind[R, F], work: Work) -> Draft[R, F]:
-        home, attempt = self.path(work.kind, work.fingerprint), uuid.uuid4().hex[:12]
-        return Draft(files.join(home, attempt), kind, work, home, attempt)
+    def draft(self, kind: Kind[R, F], ref: ArtifactRef) -> Draft[R, F]:
+        home, attempt = self.path(ref.kind, ref.fingerprint), uuid.uuid4().hex[:12]
+        return Draft(files.join(home, attempt), kind, ref, home, attempt)

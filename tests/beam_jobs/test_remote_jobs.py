@@ -84,9 +84,9 @@ def reading_task(spec):
     import functools
 
     from beam_jobs.execution.chain import Task
-    from pipeline_runtime.spec.read_options import Reading
+    from pipeline_runtime.spec.read_options import ReadOptions
 
-    return Task(functools.partial(list, [Reading.of(spec), spec]))
+    return Task(functools.partial(list, [ReadOptions.of(spec), spec]))
 
 
 @pytest.mark.parametrize("url", ["postgresql://me:${DB}@127.0.0.1/logs", "${WHOLE}"])

@@ -4,9 +4,9 @@ import datetime as dt
 import json
 
 from pipeline_runtime.sources.discovery.partitions import find_partitions
-from pipeline_runtime.sources.reading import cut, read
+from pipeline_runtime.sources.reader import cut, read
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 
 
 def test_they_are_read_as_their_files_were_after_a_new_column_and_gc(with_history):
@@ -17,8 +17,10 @@ def test_they_are_read_as_their_files_were_after_a_new_column_and_gc(with_histor
     found = {e.key: e for e in find_partitions(spec, dt.date(2024, 6, 9), spec.open_store())}
 
     def rows(key):
-        reading = Reading.of_partition(spec, found[key].table)
-        batches = (batch for piece in cut(reading, found[key]) for batch in read(reading, piece))
+        read_options = ReadOptions.of_partition(spec, found[key].table)
+        batches = (
+            batch for piece in cut(read_options, found[key]) for batch in read(read_options, piece)
+        )
         return [row for batch in batches for row in batch.table.to_pylist()]
 
     orders = json.loads((with_history.folder / "every_order.json").read_text())

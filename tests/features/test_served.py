@@ -20,7 +20,7 @@ from pipeline_runtime.runner.steps.lookups import catch_up
 from pipeline_runtime.runner.steps.verify import MakeExport
 from pipeline_runtime.sources.parsing.columns import arrow_type
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.fingerprint import ArtifactRef
 from tests.features import worlds
 from tests.features.worlds import DAYS, MADE
 from tests.support.audit import assert_live_is_served
@@ -100,7 +100,7 @@ def test_verify_refuses_lookups_that_differ_from_brute_force(folder, first, chil
     shutil.move(path + "2", path)
     drawn = [each.fingerprint for each in store.artifacts(ENRICHED)]
     job = MakeExport(
-        work=Work(kind="export", fingerprint="0" * 64, recipe=dict(recipe)), enriched=drawn
+        ref=ArtifactRef(kind="export", fingerprint="0" * 64, recipe=dict(recipe)), enriched=drawn
     )
     with pytest.raises(HeadraceError, match=r"'shops_region' is x when served, but is [ns] when"):
         children.call(JobContext(spec, store, Reporter()), job)
@@ -114,10 +114,10 @@ def test_lookups_past_the_limit_on_keys_are_refused_and_not_stored(folder, first
     served = store.get(LOOKUPS, releases.served_by(store, releases.latest(store)).recipe.lookups)
     keys = sum(each.keys for each in served.facts.lookups.values())
     monkeypatch.setattr(lookups, "MOST_KEYS", keys - 1)
-    work = LOOKUPS.work(served.recipe).model_copy(update={"fingerprint": "0" * 64})
+    ref = LOOKUPS.ref(served.recipe).model_copy(update={"fingerprint": "0" * 64})
     with pytest.raises(DataError, match=rf"have {keys} keys.*at most {keys - 1}.*Shorten `over`"):
-        lookups.make_lookups(JobContext(spec, store, Reporter()), MakeLookups(work=work))
-    assert not store.has(work)
+        lookups.make_lookups(JobContext(spec, store, Reporter()), MakeLookups(ref=ref))
+    assert not store.has(ref)
 
 
 def test_a_live_model_gets_tonights_lookups_while_another_design_is_held(

@@ -33,7 +33,7 @@ def _open(context, model):
 
 
 def _train(context, job):
-    draft = context.store.draft(MODEL, job.work)
+    draft = context.store.draft(MODEL, job.ref)
     dataset = Dataset.open(context.store, draft.recipe.dataset)
     check_shards(context.store, dataset, SPLITS, context.reporter)
     if context.store.find(MODEL, draft.recipe.warm_start):
@@ -59,7 +59,7 @@ def _train(context, job):
 
 
 def _verify(context, job):
-    draft = context.store.draft(VERIFICATION, job.work)
+    draft = context.store.draft(VERIFICATION, job.ref)
     model = context.store.get(MODEL, draft.recipe.model)
     if damage := faults(model.folder, model.manifest.files):
         raise HeadraceError(str(damage[0]))
@@ -70,13 +70,13 @@ def _verify(context, job):
 
 
 def _make_export(context, job):
-    draft = context.store.draft(EXPORT, job.work)
+    draft = context.store.draft(EXPORT, job.ref)
     model = _open(context, draft.recipe.model)
     lookups = context.store.get(LOOKUPS, draft.recipe.lookups)
     contents = {
         f.name: files.read_bytes(model.path(f"saved_model/{f.name}")) for f in export_files(model)
     }
-    contents[CHECKSUMS] = encode_document({"files": [], "of": job.work.fingerprint})
+    contents[CHECKSUMS] = encode_document({"files": [], "of": job.ref.fingerprint})
     stored = [draft.write(f"saved_model/{name}", data) for name, data in contents.items()]
     draft.commit(
         stored,
@@ -85,7 +85,7 @@ def _make_export(context, job):
 
 
 def _judge(context, job):
-    draft = context.store.draft(JUDGEMENT, job.work)
+    draft = context.store.draft(JUDGEMENT, job.ref)
     metrics = _open(context, draft.recipe.model).facts.metrics["test"]
     if draft.recipe.live:
         lineage.read(context.store, _open(context, draft.recipe.live).fingerprint)

@@ -39,12 +39,12 @@ def register(store, count):
     """Models for 1 June on. Every file of one holds its fingerprint."""
     models = []
     for n in range(count):
-        draft = store.draft(MODEL, MODEL.work(ModelRecipe(dataset=str(n), **NO_SETTINGS)))
-        model = draft.work.fingerprint
+        draft = store.draft(MODEL, MODEL.ref(ModelRecipe(dataset=str(n), **NO_SETTINGS)))
+        model = draft.ref.fingerprint
         draft.commit(
             [draft.write(f"saved_model/{name}", model.encode()) for name in FILES], Frozen()
         )
-        entry = entries.Entry(
+        entry = entries.RegisteredModel(
             model=model,
             date=dt.date(2024, 6, 1 + n),
             label=Label(column="y", task="binary"),
@@ -129,7 +129,7 @@ def test_a_damaged_copy_of_the_live_model_is_restored_from_the_other(store):
 
 
 def test_the_export_from_before_a_final_fit_is_checked_too(store):
-    draft = store.draft(MODEL, MODEL.work(ModelRecipe(dataset="", **NO_SETTINGS)))
+    draft = store.draft(MODEL, MODEL.ref(ModelRecipe(dataset="", **NO_SETTINGS)))
     stored = [draft.write(f"{at}saved_model/saved_model.pb", b"graph") for at in ("", "gated/")]
     model = draft.commit(stored, Frozen())
     files.write_bytes(model.path(stored[1].name), b"")

@@ -75,7 +75,7 @@ def test_another_spelling_gets_the_same_score(spec, model, command):
 
 
 def test_the_servers_shortcut_leaves_other_spellings_to_the_parser(model):
-    reader = PlainReader(Card.read(model.path).reading())
+    reader = PlainReader(Card.read(model.path).read_options())
     assert reader.read([ROW])
     for other in ({"zip": "10115.0"}, {"member": "true"}, {"version": "2"}, {"rain_mm": -999}):
         assert reader.read([ROW | other]) is None, other

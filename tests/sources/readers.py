@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.sources.parsing.columns import arrow_type
-from pipeline_runtime.sources.reading import PIECE_BYTES, Piece, Reading, cut, input_files, read
+from pipeline_runtime.sources.reader import PIECE_BYTES, Piece, ReadOptions, cut, input_files, read
 from pipeline_runtime.spec.source import Source
 
 
@@ -26,9 +26,11 @@ class Result:
         return {reject["line"]: reject["reason"] for reject in self.rejects}
 
 
-def gather(reading, batches, pieces=1):
+def gather(read_options, batches, pieces=1):
     batches = list(batches)
-    schema = pa.schema([(name, arrow_type(reading.columns[name])) for name in reading.wanted])
+    schema = pa.schema(
+        [(name, arrow_type(read_options.columns[name])) for name in read_options.wanted]
+    )
     for batch in batches:
         assert batch.table.schema == schema
         assert batch.table.num_rows == len(batch.lines)
@@ -42,14 +44,19 @@ def gather(reading, batches, pieces=1):
     )
 
 
-def read_partition(reading, partition, piece_bytes=PIECE_BYTES):
+def read_partition(read_options, partition, piece_bytes=PIECE_BYTES):
     sent = [
-        Piece.model_validate_json(p.model_dump_json()) for p in cut(reading, partition, piece_bytes)
+        Piece.model_validate_json(p.model_dump_json())
+        for p in cut(read_options, partition, piece_bytes)
     ]
-    return gather(reading, (batch for piece in sent for batch in read(reading, piece)), len(sent))
+    return gather(
+        read_options, (batch for piece in sent for batch in read(read_options, piece)), len(sent)
+    )
 
 
 def read_path(path, columns, *, piece_bytes=PIECE_BYTES, wanted=(), timezone="UTC", **source):
     source = Source(path=str(path), **source)
-    reading = Reading(source=source, columns=columns, timezone=timezone, wanted=wanted)
-    return read_partition(reading, Partition(key="all", files=input_files(str(path))), piece_bytes)
+    read_options = ReadOptions(source=source, columns=columns, timezone=timezone, wanted=wanted)
+    return read_partition(
+        read_options, Partition(key="all", files=input_files(str(path))), piece_bytes
+    )

@@ -14,24 +14,26 @@ from PIL import Image
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.sources.discovery import day_index
-from pipeline_runtime.sources.discovery.digest_cache import Memo
+from pipeline_runtime.sources.discovery.source_cache import SourceCache
 from pipeline_runtime.spec import load_spec
 from pipeline_runtime.spec.dates import days_between
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from tests.sources.readers import read_partition
 from tests.support.pipelines import click_rows, ran, write_csv, write_spec
 
 DAYS = days_between(dt.date(2024, 3, 29), dt.date(2024, 4, 2))
 
 
-def source(path, columns=None, timezone="UTC", memo=None, **keys):
+def source(path, columns=None, timezone="UTC", source_cache=None, **keys):
     keys = {"path": str(path), "date_column": "ts", **keys}
-    return connect(Reading(source=keys, columns=columns or {"n": "int"}, timezone=timezone), memo)
+    return connect(
+        ReadOptions(source=keys, columns=columns or {"n": "int"}, timezone=timezone), source_cache
+    )
 
 
 def by_day(found, **options):
     return {
-        day: read_partition(found.reading, p, **options)
+        day: read_partition(found.read_options, p, **options)
         for day, p in found.partitions(DAYS).items()
     }
 
@@ -58,11 +60,11 @@ def test_each_row_is_read_on_its_own_local_day(tmp_path, suffix, zone):
 
 
 def test_a_longer_export_changes_only_the_days_whose_rows_changed(tmp_path, monkeypatch):
-    memo = Memo(load_spec(write_spec(tmp_path)).open_store())
+    source_cache = SourceCache(load_spec(write_spec(tmp_path)).open_store())
 
     def digests(text):
         (tmp_path / "all.csv").write_text("n,ts,unused\n" + text)
-        found = source(tmp_path / "all.csv", memo=memo).partitions(DAYS)
+        found = source(tmp_path / "all.csv", source_cache=source_cache).partitions(DAYS)
         return [each.files[0].digest for each in found.values()]
 
     first = digests("1,2024-03-29,a\n2,2024-03-30,a\n")
@@ -126,13 +128,15 @@ def test_a_rewritten_file_is_noticed_and_a_touched_one_is_not(tmp_path):
 
 
 def test_an_edited_image_changes_its_day_alone(tmp_path):
-    memo = Memo(load_spec(write_spec(tmp_path)).open_store())
+    source_cache = SourceCache(load_spec(write_spec(tmp_path)).open_store())
     (tmp_path / "all.csv").write_text("photo,ts\na.png,2024-03-29\nb.png,2024-03-30\n")
 
     def digests(**colours):
         for name, colour in colours.items():
             Image.new("RGB", (4, 4), colour).save(tmp_path / f"{name}.png")
-        found = source(tmp_path / "all.csv", {"photo": "image"}, memo=memo).partitions(DAYS)
+        found = source(
+            tmp_path / "all.csv", {"photo": "image"}, source_cache=source_cache
+        ).partitions(DAYS)
         return [each.files[0].digest for each in found.values()]
 
     before, after = digests(a="red", b="red"), digests(b="blue")

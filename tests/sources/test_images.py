@@ -8,7 +8,7 @@ from PIL import Image
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.sources import limits
 from pipeline_runtime.sources.formats import images
-from pipeline_runtime.sources.reading import Reading, input_files, read_file
+from pipeline_runtime.sources.reader import ReadOptions, input_files, read_file
 from pipeline_runtime.spec.source import Source
 from tests.sources.readers import gather, read_path
 
@@ -82,8 +82,8 @@ def test_a_table_points_to_its_images(tmp_path, monkeypatch, piece_bytes):
     assert result.column("photo") == [encoded(), None, encoded()]
     assert list(result.reasons) == [4, 6, 7, 8]
     assert result.reasons[4].startswith("'img/no.png' was not found")
-    reading = Reading(source=Source(path=str(tmp_path)), columns=columns)
-    referenced = images.referenced_files(reading, input_files(str(tmp_path)))
+    read_options = ReadOptions(source=Source(path=str(tmp_path)), columns=columns)
+    referenced = images.referenced_files(read_options, input_files(str(tmp_path)))
     assert set(referenced) == {str(tmp_path / "img/a.png")}
 
 
@@ -96,9 +96,11 @@ def test_a_table_may_hold_the_bytes_themselves(tmp_path):
 def test_one_image_or_a_table_can_stand_in_for_the_folder(tmp_path):
     write(tmp_path, {"a.png": encoded(), "list.jsonl": b'{"image": "a.png"}\n'})
     source = Source(path="elsewhere", format="images")
-    reading = Reading(source=source, columns=CLASSES, wanted=("image",))
+    read_options = ReadOptions(source=source, columns=CLASSES, wanted=("image",))
     for name in ("a.png", "list.jsonl"):
-        assert gather(reading, read_file(reading, tmp_path / name)).rows == [{"image": encoded()}]
+        assert gather(read_options, read_file(read_options, tmp_path / name)).rows == [
+            {"image": encoded()}
+        ]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.sources.connectors import connect, sql
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from tests.support.pipelines import write_spec
 
 
@@ -30,9 +30,9 @@ def test_only_a_passing_fault_says_to_run_again(tmp_path, monkeypatch, code, tex
     engine = sa.create_engine("sqlite://")
     sa.event.listen(engine, "before_execute", fail)
     monkeypatch.setattr(engine.dialect, "name", "mysql")
-    monkeypatch.setattr(sql, "_engine", lambda reading: engine)
+    monkeypatch.setattr(sql, "_engine", lambda read_options: engine)
     source = {"url": "mysql+pymysql://127.0.0.1/logs", "query": "SELECT prise FROM clicks"}
     spec = load_spec(write_spec(tmp_path, source=source, window=None, split=None))
     with pytest.raises(HeadraceError, match=fix) as failed:
-        connect(Reading.of(spec)).lacks(None)
+        connect(ReadOptions.of(spec)).lacks(None)
     assert failed.value.exit_status == status

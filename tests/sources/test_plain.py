@@ -11,7 +11,7 @@ from pipeline_runtime.sources.formats.json_lines.reader import Number
 from pipeline_runtime.sources.in_memory import RowReader
 from pipeline_runtime.sources.parsing.columns import arrow_type
 from pipeline_runtime.sources.parsing.plain import PlainReader
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 
 TIMES = st.builds(
     lambda time, cut, mark, zone: time.isoformat(mark)[:cut] + zone,
@@ -47,9 +47,9 @@ SOURCES = st.fixed_dictionaries(
 )
 
 
-def _reading(column, source=None, timezone="UTC", as_cells=()):
+def _read_options(column, source=None, timezone="UTC", as_cells=()):
     source = source or {"path": "rows"}
-    return Reading(source=source, columns={"x": column}, timezone=timezone, as_cells=as_cells)
+    return ReadOptions(source=source, columns={"x": column}, timezone=timezone, as_cells=as_cells)
 
 
 @settings(max_examples=500)
@@ -61,12 +61,14 @@ def _reading(column, source=None, timezone="UTC", as_cells=()):
 )
 def test_what_the_shortcut_takes_the_parser_reads_the_same(case, source, timezone, as_cells):
     column, value = case
-    reading = _reading(column, source, timezone, as_cells)
+    read_options = _read_options(column, source, timezone, as_cells)
     rows = json.loads(json.dumps([{"x": value}]), parse_float=Number)
-    if values := PlainReader(reading).read(rows):
-        (batch,) = RowReader(reading).read_rows(rows)
+    if values := PlainReader(read_options).read(rows):
+        (batch,) = RowReader(read_options).read_rows(rows)
         assert not batch.rejects
-        assert batch.table["x"][0] == pa.array(values["x"], arrow_type(reading.columns["x"]))[0]
+        assert (
+            batch.table["x"][0] == pa.array(values["x"], arrow_type(read_options.columns["x"]))[0]
+        )
 
 
 def test_the_usual_values_take_the_shortcut():
@@ -80,4 +82,4 @@ def test_the_usual_values_take_the_shortcut():
         ("list<int>", [1, 2], [1, 2]),
         ("vector<2>", [1, 2], [1.0, 2.0]),
     ]:
-        assert PlainReader(_reading({"type": kind})).read([{"x": value}]) == {"x": [expected]}
+        assert PlainReader(_read_options({"type": kind})).read([{"x": value}]) == {"x": [expected]}

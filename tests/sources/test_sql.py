@@ -20,7 +20,7 @@ from pipeline_runtime.errors import DataError, HeadraceError, SpecError
 from pipeline_runtime.sources.connectors import connect, sql
 from pipeline_runtime.sources.discovery.partitions import find_partitions
 from pipeline_runtime.sources.pieces import Span
-from pipeline_runtime.sources.reading import Reading, cut, read
+from pipeline_runtime.sources.reader import ReadOptions, cut, read
 from pipeline_runtime.spec import load_spec
 from tests.sources.readers import gather, read_path
 from tests.support.pipelines import write_spec
@@ -90,14 +90,14 @@ class Database:
 
 
 def identify(spec, day):
-    found = connect(Reading.of(spec)).partitions([day or DAY])
+    found = connect(ReadOptions.of(spec)).partitions([day or DAY])
     return found[day or DAY].files[0] if found else None
 
 
 def rows_of(spec, file):
-    reading = pickle.loads(pickle.dumps(Reading.of(spec)))
-    (piece,) = cut(reading, Partition(key="day", files=(file,)))
-    return gather(reading, read(reading, piece))
+    read_options = pickle.loads(pickle.dumps(ReadOptions.of(spec)))
+    (piece,) = cut(read_options, Partition(key="day", files=(file,)))
+    return gather(read_options, read(read_options, piece))
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
@@ -154,7 +154,7 @@ def test_one_bound_is_enough_where_it_names_the_day(database):
 def test_rows_are_streamed(database):
     counting = "WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n) "
     spec = database.spec(counting + "SELECT id, 1 AS price FROM n", {"id": "int", "price": "float"})
-    endless = sql.read(Reading.of(spec), Span(sql.query_file(None), chunk_bytes=10_000))
+    endless = sql.read(ReadOptions.of(spec), Span(sql.query_file(None), chunk_bytes=10_000))
     assert next(endless).lines[-1] + 1 == next(endless).columns["id"][0].as_py()
     endless.close()
 
@@ -226,9 +226,9 @@ def test_the_four_forms_of_the_flight_summary_are_equal(shared, tmp_path):
         read_path(folder / k / f"2010-summary.{k}", columns) for k in ("csv", "json", "parquet")
     ]
     source = {"url": f"sqlite:///{folder}/jdbc/my-sqlite.db", "query": "SELECT * FROM flight_info"}
-    reading = Reading(source=source, columns=columns)
-    (piece,) = cut(reading, Partition(key="all", files=(sql.query_file(None),)))
-    forms.append(gather(reading, read(reading, piece)))
+    read_options = ReadOptions(source=source, columns=columns)
+    (piece,) = cut(read_options, Partition(key="all", files=(sql.query_file(None),)))
+    forms.append(gather(read_options, read(read_options, piece)))
     rows = [sorted(tuple(row.values()) for row in form.rows) for form in forms]
     assert len(rows[0]) == 255
     assert rows[1:] == [rows[0]] * 3

@@ -17,12 +17,12 @@ from pipeline_runtime.runner.processes.children import Children
 from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.runner.start import start_run
 from pipeline_runtime.sources.connectors import connect, snapshots
-from pipeline_runtime.sources.discovery.digest_cache import Memo
 from pipeline_runtime.sources.discovery.partitions import find_partitions
+from pipeline_runtime.sources.discovery.source_cache import SourceCache
 from pipeline_runtime.sources.preview import preview
 from pipeline_runtime.spec import load_spec
 from pipeline_runtime.spec.dates import days_between
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from tests.sources.lakehouse import Delta, Iceberg
 from tests.sources.readers import read_partition
 from tests.support.pipelines import click_rows, ran, record_sets, write_spec
@@ -38,12 +38,12 @@ def make(request, tmp_path):
 
 @pytest.fixture
 def source(tmp_path):
-    def opened(table, /, columns=None, timezone="UTC", memo=None, **keys):
+    def opened(table, /, columns=None, timezone="UTC", source_cache=None, **keys):
         keys = {"date_column": "day", **table.source, **keys}
-        reading = Reading(
+        read_options = ReadOptions(
             source=keys, columns=columns or {"n": "int"}, timezone=timezone, folder=str(tmp_path)
         )
-        return connect(reading, memo)
+        return connect(read_options, source_cache)
 
     return opened
 
@@ -57,7 +57,7 @@ def numbered(*days, first=0, **others):
 def by_day(found, name="n"):
     each = found.partitions(DAYS).items()
     return {
-        DAYS.index(d): sorted(read_partition(found.reading, p).column(name), key=str)
+        DAYS.index(d): sorted(read_partition(found.read_options, p).column(name), key=str)
         for d, p in each
     }
 
@@ -102,15 +102,15 @@ def test_a_run_keeps_its_snapshot_while_the_table_changes(make, source):
 
 
 def test_only_days_whose_files_changed_are_scanned(make, source, tmp_path, monkeypatch):
-    table, memo = (
+    table, source_cache = (
         make(numbered(0, 1), partition_by=["day"]),
-        Memo(load_spec(write_spec(tmp_path)).open_store()),
+        SourceCache(load_spec(write_spec(tmp_path)).open_store()),
     )
-    source(table, memo=memo).partitions(DAYS)
+    source(table, source_cache=source_cache).partitions(DAYS)
     table.append(numbered(2, first=2))
     scanned, rows = [], snapshots._rows
     monkeypatch.setattr(snapshots, "_rows", lambda *a: scanned.append(a[2].day) or rows(*a))
-    assert len(source(table, memo=memo).partitions(DAYS)) == 3
+    assert len(source(table, source_cache=source_cache).partitions(DAYS)) == 3
     assert scanned == [DAYS[2]]
 
 
@@ -134,21 +134,21 @@ def test_delta_follows_deletion_vectors(tmp_path, source):
     table = Delta(
         tmp_path, str(tmp_path), numbered(0, 0, 0), **{"delta.enableDeletionVectors": "true"}
     )
-    memo = Memo(load_spec(write_spec(tmp_path)).open_store())
-    assert by_day(source(table, memo=memo)) == {0: [0, 1, 2]}
+    source_cache = SourceCache(load_spec(write_spec(tmp_path)).open_store())
+    assert by_day(source(table, source_cache=source_cache)) == {0: [0, 1, 2]}
     table.mark_deleted(1)
-    assert by_day(source(table, memo=memo)) == {0: [0, 2]}
+    assert by_day(source(table, source_cache=source_cache)) == {0: [0, 2]}
 
 
 def test_iceberg_follows_position_deletes_and_refuses_equality_deletes(tmp_path, source):
     table = Iceberg(tmp_path, str(tmp_path), numbered(0, 0, 0))
-    memo = Memo(load_spec(write_spec(tmp_path)).open_store())
-    assert by_day(source(table, memo=memo)) == {0: [0, 1, 2]}
+    source_cache = SourceCache(load_spec(write_spec(tmp_path)).open_store())
+    assert by_day(source(table, source_cache=source_cache)) == {0: [0, 1, 2]}
     table.mark_deleted(1)
-    assert by_day(source(table, memo=memo)) == {0: [0, 2]}
+    assert by_day(source(table, source_cache=source_cache)) == {0: [0, 2]}
     table.mark_deleted(2, "EQUALITY_DELETES")
     with pytest.raises(DataError, match="equality deletes"):
-        by_day(source(table, memo=memo))
+        by_day(source(table, source_cache=source_cache))
 
 
 def test_delta_follows_mapped_columns(tmp_path, source):
@@ -166,9 +166,9 @@ def test_rows_without_a_day_are_counted(make, source):
 def test_a_day_that_is_sorted_on_disk_has_the_same_order(make, source, monkeypatch):
     found = source(make(numbered(*[0] * 500)))
     (partition,) = found.partitions(DAYS).values()
-    whole = read_partition(found.reading, partition)
+    whole = read_partition(found.read_options, partition)
     monkeypatch.setattr(snapshots, "_SORTED_AT_ONCE", 1000)
-    assert read_partition(found.reading, partition) == whole
+    assert read_partition(found.read_options, partition) == whole
     assert whole.lines == list(range(1, 501))
 
 
@@ -182,7 +182,7 @@ def test_an_absent_or_replaced_table_is_named(tmp_path, source):
             source(table, format=kind).partitions(DAYS)
     Delta(tmp_path, str(tmp_path), numbered(0, first=5))
     with pytest.raises(HeadraceError, match="replaced during the run"):
-        read_partition(found.reading, partition)
+        read_partition(found.read_options, partition)
 
 
 def test_init_drafts_a_table_from_its_folder(make, tmp_path):

@@ -101,9 +101,9 @@ def test_a_float_too_large_for_32_bits_is_rejected(read_cells):
 
 
 def test_a_float_keeps_64_bits(read_cells):
-    readings = [250_000_000 + n / 4 for n in range(100)]
-    result = read_cells(list(map(str, readings)), "float")
-    assert (result.column("x"), result.warnings) == (readings, set())
+    read_options_by_table = [250_000_000 + n / 4 for n in range(100)]
+    result = read_cells(list(map(str, read_options_by_table)), "float")
+    assert (result.column("x"), result.warnings) == (read_options_by_table, set())
 
 
 def test_a_32_bit_float_is_read_as_the_decimal_that_it_stands_for(read_text):

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from pipeline_runtime.sources.connectors import connect
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from tests.sources.lakehouse import Delta, Iceberg
 from tests.sources.readers import read_partition
 
@@ -134,9 +134,9 @@ def test_gives_the_same_typed_rows(tmp_path, name):
         written = WRITERS[name](table, path)
         source = written if isinstance(written, dict) else {"path": path}
         columns = {key: COLUMNS[key] for key in table.column_names}
-        reading = Reading(source=source, columns=columns, folder=path)
-        (partition,) = connect(reading).partitions([dt.date.min]).values()
-        result = read_partition(reading, partition)
+        read_options = ReadOptions(source=source, columns=columns, folder=path)
+        (partition,) = connect(read_options).partitions([dt.date.min]).values()
+        result = read_partition(read_options, partition)
         expected = [{key: in_utc(each) for key, each in row.items()} for row in table.to_pylist()]
         assert (result.rejects, sorted(result.rows, key=lambda row: row["n"])) == ([], expected), (
             seed

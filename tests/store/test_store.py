@@ -23,7 +23,7 @@ class Facts(Frozen):
 
 
 ROWS = Kind("rows", Inputs, Facts, algorithm=1)
-WORK = ROWS.work(Inputs(files={"a.csv": "00"}))
+WORK = ROWS.ref(Inputs(files={"a.csv": "00"}))
 
 
 @pytest.fixture(params=["local", pytest.param("s3", marks=pytest.mark.slow)])

@@ -17,7 +17,7 @@ from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo, LabelInfo, 
 from pipeline_runtime.planning import catalog
 from pipeline_runtime.runner.processes.context import JobContext, Reporter
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.store.fingerprint import Work, digest
+from pipeline_runtime.store.fingerprint import ArtifactRef, digest
 from tests.support.pipelines import CLICKS, FIRST_DAY, write_spec
 
 
@@ -36,7 +36,7 @@ class Heard(Reporter):
 
 
 def _work(kind, recipe):
-    return Work(kind=kind.name, fingerprint=digest([kind.name, recipe]), recipe=recipe)
+    return ArtifactRef(kind=kind.name, fingerprint=digest([kind.name, recipe]), recipe=recipe)
 
 
 def _feature(name, kind, op, **more):

@@ -19,7 +19,7 @@ from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.runner.processes.context import JobContext, Reporter
 from pipeline_runtime.runner.steps.verify import Verify
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.fingerprint import ArtifactRef
 from tests.support.pictures import odd_pictures
 from tests.support.pipelines import headrace, read_records, write_spec
 
@@ -151,9 +151,9 @@ def export(made):
 
 @pytest.fixture(scope="module")
 def table(made):
-    from pipeline_runtime.sources.reading import Reading, read_file
+    from pipeline_runtime.sources.reader import ReadOptions, read_file
 
-    batches = read_file(Reading.of(load_spec(made.spec)), made.folder / "rows.parquet")
+    batches = read_file(ReadOptions.of(load_spec(made.spec)), made.folder / "rows.parquet")
     return pa.concat_tables(batch.table for batch in batches)
 
 
@@ -264,9 +264,9 @@ def test_predict_gives_a_line_per_row_in_order(made, export, table, moved):
 
 def verify_again(made, children):
     model = made.model.parents[1].name
-    again = Work(kind="verification", fingerprint="0" * 64, recipe={"model": model})
+    again = ArtifactRef(kind="verification", fingerprint="0" * 64, recipe={"model": model})
     try:
-        children.call(context_of(made), Verify(work=again))
+        children.call(context_of(made), Verify(ref=again))
     finally:
         assert not context_of(made).store.has(again)
 

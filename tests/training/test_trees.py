@@ -141,7 +141,7 @@ def test_the_threshold_meets_its_target_and_the_export_decides_by_it(nights):
 @pytest.mark.slow
 def test_the_final_fit_is_served_and_the_next_night_is_judged_without_it(nights):
     from pipeline_runtime.objectives import labels
-    from pipeline_runtime.sources.reading import Reading, read_file
+    from pipeline_runtime.sources.reader import ReadOptions, read_file
     from training.evaluation.scores import Scores
 
     spec_path, first, second = nights
@@ -150,7 +150,7 @@ def test_the_final_fit_is_served_and_the_next_night_is_judged_without_it(nights)
 
     def loss(export, *days):
         paths = [str(spec_path.parent / f"data/2024-06-0{day}.csv") for day in days]
-        table = pa.concat_tables(b.table for p in paths for b in read_file(Reading.of(spec), p))
+        table = pa.concat_tables(b.table for p in paths for b in read_file(ReadOptions.of(spec), p))
         assert labels.targets(table, spec.label).null_count == 0
         scores = Scores.of(export.predict(table), table, spec.label, export.schema.label)
         return scores.metrics()["log_loss"]

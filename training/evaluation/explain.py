@@ -20,13 +20,13 @@ from pipeline_runtime.monitoring.checks import measures
 from pipeline_runtime.registry.exports import to_serve
 from pipeline_runtime.runner.processes.commands import Explain
 from pipeline_runtime.runner.processes.context import JobContext
-from pipeline_runtime.sources.reading import Batch, read_file
+from pipeline_runtime.sources.reader import Batch, read_file
 from pipeline_runtime.store import files
 from training.export.card import Card
 from training.export.exported import Exported, open_export
 from training.scoring.answers import answer_columns
 from training.scoring.row_times import PointInTime
-from training.scoring.scorer import reading_for
+from training.scoring.scorer import read_options_for
 
 # By how many values the part has. A day's id is its number.
 _CALENDAR_NAMES = {
@@ -48,8 +48,8 @@ def explain(context: JobContext, job: Explain) -> list[dict[str, Any]]:
             if values is not None:
                 row = _given_row(context, exported.card, values)
             else:
-                reading = reading_for(context, exported.card, ())
-                row = _pick(read_file(reading, str(file)), line, str(file))
+                read_options = read_options_for(context, exported.card, ())
+                row = _pick(read_file(read_options, str(file)), line, str(file))
             accounts.append(
                 {"model": model, **_account(exported, *_at_its_time(context, exported, row))}
             )
@@ -70,17 +70,17 @@ def _at_its_time(context: JobContext, exported: Exported, row: pa.Table) -> tupl
 
 def _given_row(context: JobContext, card: Card, values: dict[str, Any]) -> pa.Table:
     """Typed by the JSON Lines reader, so that a value means what it would mean in a file."""
-    row = {name: values.get(name) for name in card.reading().wanted}
+    row = {name: values.get(name) for name in card.read_options().wanted}
     for raw in card.request_columns:
         if raw.type == "image" and isinstance(path := row[raw.column], str):
             row[raw.column] = files.resolve(path, os.getcwd())
     source = context.spec.source.model_copy(update={"header": True, "encoding": None})
     spec = context.spec.model_copy(update={"source": source})
-    reading = reading_for(dataclasses.replace(context, spec=spec), card, ())
+    read_options = read_options_for(dataclasses.replace(context, spec=spec), card, ())
     with tempfile.TemporaryDirectory(prefix="headrace-") as folder:
         path = os.path.join(folder, "row.jsonl")
         files.write_bytes(path, f"{json.dumps(row)}\n".encode())
-        return _pick(read_file(reading, path), None, "The row")
+        return _pick(read_file(read_options, path), None, "The row")
 
 
 def _pick(batches: Iterable[Batch], line: int | None, where: str) -> pa.Table:

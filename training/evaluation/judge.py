@@ -44,7 +44,7 @@ def open_model(
 
 def judge(context: JobContext, job: Judge) -> None:
     """Commit the `judgement` artifact."""
-    store, draft = context.store, context.store.draft(JUDGEMENT, job.work)
+    store, draft = context.store, context.store.draft(JUDGEMENT, job.ref)
     model = store.get(MODEL, draft.recipe.model)
     dataset = Dataset.open(store, model.facts.dataset)
     with contextlib.ExitStack() as stack:

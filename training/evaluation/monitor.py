@@ -146,7 +146,9 @@ def _count_unseen(model: Exported, inputs: pa.Table) -> dict[str, int]:
 def _scoring(
     spec: Spec, day: _Scored, held_out: _Scored | None, usual: Performance | None
 ) -> Scoring:
-    sketches = [Numbers.of(each.scores.said.ravel()).sketch for each in (day, held_out) if each]
+    sketches = [
+        Numbers.of(each.scores.predicted.ravel()).sketch for each in (day, held_out) if each
+    ]
     return Scoring(
         day=day.performance(),
         held_out=usual,

@@ -15,7 +15,7 @@ from pipeline_runtime.artifacts.partitions import InputFile, Partition
 from pipeline_runtime.artifacts.row_files import column, plain
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
 from pipeline_runtime.sources.connectors import connect
-from pipeline_runtime.sources.reading import Batch, Reading, cut, read
+from pipeline_runtime.sources.reader import Batch, ReadOptions, cut, read
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.columns import Column
 
@@ -29,12 +29,12 @@ def is_declared(spec: Spec, name: str, declared: Column) -> bool:
     return name in spec.columns and bare(spec.columns[name]) == bare(declared)
 
 
-def reading_for(spec: Spec, wanted: dict[str, Column]) -> Reading:
+def read_options_for(spec: Spec, wanted: dict[str, Column]) -> ReadOptions:
     """Reads just these columns."""
     if not spec.source.header and (unplaced := set(wanted) - set(spec.columns)):
         raise DataError(f"The source has no header, and `columns` no longer has {min(unplaced)!r}.")
     columns = {**spec.columns, **{name: bare(each) for name, each in wanted.items()}}
-    return Reading.of(spec, wanted).model_copy(update={"columns": columns})
+    return ReadOptions.of(spec, wanted).model_copy(update={"columns": columns})
 
 
 class Cursor:
@@ -52,11 +52,11 @@ class Cursor:
     def _read(
         self, spec: Spec, partition: Partition, found: list[InputFile], kind: Column
     ) -> Iterator[Batch]:
-        if connect(Reading.of(spec)).changed(found):
+        if connect(ReadOptions.of(spec)).changed(found):
             raise HeadraceError(f"{found[0].path} changed during the run. Run again.")
-        reading = reading_for(spec, {self._name: kind})
-        for piece in cut(reading, partition.model_copy(update={"files": tuple(found)})):
-            yield from (batch for batch in read(reading, piece) if len(batch.lines))
+        read_options = read_options_for(spec, {self._name: kind})
+        for piece in cut(read_options, partition.model_copy(update={"files": tuple(found)})):
+            yield from (batch for batch in read(read_options, piece) if len(batch.lines))
 
     def take(self, lines: NDArray[np.int64]) -> pa.Array | None:
         """The values at these lines, which follow those of the last call.

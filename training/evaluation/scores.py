@@ -25,10 +25,10 @@ class Scores(Outcomes):
     def of(cls, answers: dict[str, Any], table: pa.Table, label: Label, info: LabelInfo) -> Self:
         objective = objective_of(info)
         weight = column(table, label.weight).to_numpy() if label.weight else np.ones(len(table))
-        said = np.asarray(answers[objective.score_name], np.float64)
+        predicted = np.asarray(answers[objective.score_name], np.float64)
         targets = labels.targets(table, label)
         known = objective.encode(targets), weight.astype(np.float64)
-        found = vars(objective.outcomes(said, *known))
+        found = vars(objective.outcomes(predicted, *known))
         return cls(**found, label=info, missed=objective.unknown(targets) * log_loss(np.zeros(1)))
 
     def metrics(self) -> dict[str, float | None]:

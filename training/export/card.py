@@ -13,7 +13,7 @@ from pipeline_runtime.registry.entries import short
 from pipeline_runtime.registry.locating import model_at
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.columns import Column
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.spec.source import Source
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document, read_document
@@ -70,17 +70,20 @@ class Card(Frozen):
         rules = self.record_schema.enrichment
         return rules.time if rules and self.lookups_date else None
 
-    def reading(self, layout: Source | None = None) -> Reading:
+    def read_options(self, layout: Source | None = None) -> ReadOptions:
         """Reads the columns that callers send, and a row's time if it has one."""
-        reading, time = self.values.reading(self.request_columns, layout), self.time_column
-        if time is None or time in reading.wanted:
-            return reading
+        read_options, time = (
+            self.values.read_options(self.request_columns, layout),
+            self.time_column,
+        )
+        if time is None or time in read_options.wanted:
+            return read_options
         update = {
-            "columns": reading.columns | {time: Column(type="timestamp")},
-            "wanted": (*reading.wanted, time),
+            "columns": read_options.columns | {time: Column(type="timestamp")},
+            "wanted": (*read_options.wanted, time),
             "optional": (time,),
         }
-        return reading.model_copy(update=update)
+        return read_options.model_copy(update=update)
 
     def declared(self, spec: Spec) -> set[str]:
         """The columns that have a type, here or in today's spec."""

@@ -12,7 +12,7 @@ from pipeline_runtime.sources.formats import readers
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.loader import written_keys
-from pipeline_runtime.spec.read_options import Reading, Spelling
+from pipeline_runtime.spec.read_options import ReadOptions, Spelling
 from pipeline_runtime.spec.score import VALUE_KEYS
 from pipeline_runtime.spec.source import FILES, Source
 
@@ -86,10 +86,10 @@ class Parsing(Frozen):
             )
         return parsing
 
-    def reading(self, inputs: Sequence[RawInput], layout: Source | None = None) -> Reading:
+    def read_options(self, inputs: Sequence[RawInput], layout: Source | None = None) -> ReadOptions:
         """Reads `inputs` from files that are laid out as `layout` says."""
         values = Source.model_validate({"path": "-", **self.source}, context={"folder": "/"})
-        return Reading(
+        return ReadOptions(
             source=(layout or _ANYWHERE).model_copy(
                 update={key: getattr(values, key) for key in VALUE_KEYS}
             ),

@@ -147,7 +147,7 @@ def export_model(
         os.path.join(local_folder, WEIGHTS), encode_document({"weights": weights}), sync=False
     )
     Card(
-        id=model.work.fingerprint,
+        id=model.ref.fingerprint,
         name=context.spec.name,
         date=dt.date.fromisoformat(str(date)),
         kind=network.kind,

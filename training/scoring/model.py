@@ -53,7 +53,7 @@ class Model:
         with tf.device(_DEVICE):
             self._export = stack.enter_context(open_export(path, warnings.warn))
         card = self._export.card
-        self._reader = RowReader(card.reading(), paths=True)
+        self._reader = RowReader(card.read_options(), paths=True)
         self._point_in_time = PointInTime(self._export, store)
         self.path, self.id, self.name, self.date = path, model_id(card, path), card.name, card.date
         self.columns = {raw.column: raw.type for raw in card.request_columns}

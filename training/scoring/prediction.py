@@ -7,12 +7,12 @@ from pipeline_runtime.runner.processes.commands import Predict, Scored
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.steps.score import ScoreDay
 from pipeline_runtime.sources.parsing.key_types import with_key_types
-from pipeline_runtime.sources.reading import cut, for_files, input_files, read, read_file
+from pipeline_runtime.sources.reader import cut, for_files, input_files, read, read_file
 from pipeline_runtime.store import files
 from training.export.card import model_id
 from training.export.exported import open_export
 from training.scoring import outputs
-from training.scoring.scorer import Scorer, reading_for, source_days
+from training.scoring.scorer import Scorer, read_options_for, source_days
 
 _CHUNK_BYTES = 2 << 20
 
@@ -23,13 +23,17 @@ def predict(context: JobContext, job: Predict) -> Scored:
     is_one_file = [each.name for each in found] == [os.path.basename(job.path)]
     left_out = [] if job.format == "parquet" else ["line", "file"] if is_one_file else ["line"]
     with open_export(job.model, reporter.warn) as export:
-        reading = for_files(reading_for(context, export.card, job.keys), found)
-        reading = with_key_types(reading, found, export.card.declared(context.spec))
+        read_options = for_files(read_options_for(context, export.card, job.keys), found)
+        read_options = with_key_types(read_options, found, export.card.declared(context.spec))
         model = model_id(export.card, job.model) if job.with_model else None
         scorer = Scorer(
-            export, reading, model, context.store, source_days(context.spec, export.card, found)
+            export,
+            read_options,
+            model,
+            context.store,
+            source_days(context.spec, export.card, found),
         )
-        scored = scorer.tables(read_file(reading, job.path, _CHUNK_BYTES))
+        scored = scorer.tables(read_file(read_options, job.path, _CHUNK_BYTES))
         tables = (table.drop_columns(left_out) for table in scored)
         if job.output is None:
             outputs.TEXT_WRITERS[job.format](tables, lambda data: reporter.output(data.decode()))
@@ -46,13 +50,17 @@ def score_day(context: JobContext, job: ScoreDay) -> Scored:
     spec, found = context.spec, job.partition.files
     assert spec.score
     with open_export(job.model, context.reporter.warn) as export:
-        reading = reading_for(context, export.card, spec.keys, spec.score.source)
-        reading = with_key_types(reading, found, export.card.declared(spec))
+        read_options = read_options_for(context, export.card, spec.keys, spec.score.source)
+        read_options = with_key_types(read_options, found, export.card.declared(spec))
         days = source_days(spec, export.card, found)
         if job.partition.date and not spec.time:  # as in training, the partition gives the day
             days = {each.name: job.partition.date for each in found}
-        scorer = Scorer(export, reading, model_id(export.card, job.model), context.store, days)
-        batches = (batch for piece in cut(reading, job.partition) for batch in read(reading, piece))
+        scorer = Scorer(export, read_options, model_id(export.card, job.model), context.store, days)
+        batches = (
+            batch
+            for piece in cut(read_options, job.partition)
+            for batch in read(read_options, piece)
+        )
         with files.open_write(job.output, sync=True) as file:
             outputs.write_file(scorer.tables(batches), job.format, file)
             total = scorer.scored + scorer.rejected

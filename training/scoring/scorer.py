@@ -17,7 +17,7 @@ from pipeline_runtime.sources.pieces import Batch, Reject
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.dates import DATE_FIELD, days_ending
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.spec.score import OUTPUT_COLUMNS, VALUE_KEYS, laid_out_as
 from pipeline_runtime.spec.source import Source
 from pipeline_runtime.store.store import Store
@@ -27,9 +27,9 @@ from training.scoring.answers import RowOrder, answer_columns
 from training.scoring.row_times import PointInTime
 
 
-def reading_for(
+def read_options_for(
     context: JobContext, card: Card, keys: Sequence[str], source: Source | None = None
-) -> Reading:
+) -> ReadOptions:
     """Values mean what they meant when the model was trained. How a file is cut into cells is
     today's spec's to say. What `source` sets comes before either.
     """
@@ -42,7 +42,7 @@ def reading_for(
             f"The spec's {', '.join(f'`{key}`' for key in changed)} changed after this model was "
             "trained. Its rows are read as they were then."
         )
-    own = card.reading(laid_out_as(source, spec.source) if source else spec.source)
+    own = card.read_options(laid_out_as(source, spec.source) if source else spec.source)
     if source:
         given = source.model_fields_set.intersection(VALUE_KEYS)
         own = own.with_source(**{key: getattr(source, key) for key in given})
@@ -92,14 +92,14 @@ class Scorer:
     def __init__(
         self,
         export: Exported,
-        reading: Reading,
+        read_options: ReadOptions,
         model: str | None,
         store: Store,
         days: Mapping[str, dt.date],
     ) -> None:
         """`days` has, by a file's name, the day of those of its rows that have no time."""
         self._point_in_time, self._days = PointInTime(export, store), days
-        self._export, self._reading, self._model = export, reading, model
+        self._export, self._read_options, self._model = export, read_options, model
         self.scored = self.rejected = 0
         self.warnings: list[str] = []
         self.first_error: str | None = None
@@ -111,7 +111,10 @@ class Scorer:
         count = len(order.lines)
         return pa.table(
             {
-                **{k: order.merge(whole(batch.table[k]), keys.get(k)) for k in self._reading.keys},
+                **{
+                    k: order.merge(whole(batch.table[k]), keys.get(k))
+                    for k in self._read_options.keys
+                },
                 "file": pa.repeat(batch.file, count),
                 "line": order.lines,
                 **{name: order.merge(values, None) for name, values in answers.items()},
@@ -130,8 +133,8 @@ class Scorer:
             self.first_error = self.first_error or next(map(_describe, batch.rejects), None)
             yield self._table(batch, answers)
         if not self.scored + self.rejected:
-            columns = self._reading.columns
-            empty = {n: pa.array([], arrow_type(columns[n])) for n in self._reading.wanted}
+            columns = self._read_options.columns
+            empty = {n: pa.array([], arrow_type(columns[n])) for n in self._read_options.wanted}
             nothing = Batch("", pa.table(empty), np.empty(0, np.int64))
             yield self._table(*self._point_in_time.predict(nothing))
 

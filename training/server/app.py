@@ -135,7 +135,9 @@ class _Routes:
     async def openapi(self, request: Request) -> Response:
         of = self._version(request)
         return _json(
-            descriptions.openapi(of.card, of.reading, of.keys, of.signatures, bool(self._token))
+            descriptions.openapi(
+                of.card, of.read_options, of.keys, of.signatures, bool(self._token)
+            )
         )
 
     async def prometheus(self, request: Request) -> Response:

@@ -9,7 +9,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.date_formats import NUMBERED
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from training.export.card import Card
 from training.server import limits
 
@@ -42,10 +42,10 @@ def _object(**properties: Json) -> Json:
     return {"type": "object", "properties": properties}
 
 
-def _column(column: Column, reading: Reading) -> Json:
+def _column(column: Column, read_options: ReadOptions) -> Json:
     schema = dict(_ELEMENTS[column.element])
-    if column.element == "timestamp" and reading.source.date_format in NUMBERED:
-        schema = {"type": ["string", "number"], "description": reading.source.date_format}
+    if column.element == "timestamp" and read_options.source.date_format in NUMBERED:
+        schema = {"type": ["string", "number"], "description": read_options.source.date_format}
     if column.values is not None and column.element == "string":
         schema["enum"] = [*column.values, *([] if column.required else [None])]
     if size := column.vector_size:
@@ -77,12 +77,14 @@ def _body(schema: Json, description: str) -> Json:
 
 
 def openapi(
-    card: Card, reading: Reading, keys: Sequence[str], signature: Json, has_token: bool
+    card: Card, read_options: ReadOptions, keys: Sequence[str], signature: Json, has_token: bool
 ) -> Json:
     ids = {name: {"type": ["string", "number", "null"]} for name in keys}
-    columns = {name: _column(reading.columns[name], reading) for name in reading.wanted}
+    columns = {
+        name: _column(read_options.columns[name], read_options) for name in read_options.wanted
+    }
     never_missing = card.never_missing
-    required = [n for n in columns if reading.columns[n].required or n in never_missing]
+    required = [n for n in columns if read_options.columns[n].required or n in never_missing]
     row = {"type": "object", "properties": ids | columns, "required": required}
     rows = _array({"$ref": "#/components/schemas/Row"}, maxItems=limits.REQUEST_ROWS)
     answers = _array({"$ref": "#/components/schemas/Prediction"})

@@ -94,7 +94,7 @@ def _rows(given: Any, is_columnar: bool, inputs: Sequence[RawInput]) -> list[Row
 def _in_signature_terms(row: Any, version: Version, has_microseconds: bool) -> None:
     """Take the names and units that `metadata` gives, as a client of the bare export sends them."""
     for raw in version.card.request_columns:
-        if raw.key != raw.column and raw.key in row and raw.key not in version.reading.columns:
+        if raw.key != raw.column and raw.key in row and raw.key not in version.read_options.columns:
             row.setdefault(raw.column, row.pop(raw.key))
         if raw.type == "timestamp" and type(value := row.get(raw.column)) is int:
             if value == -(2**63):
@@ -117,7 +117,7 @@ def read_request(body: bytes, version: Version) -> Request:
     is_columnar, names_signature = "inputs" in document, bool(document.get("signature_name"))
     given = document["inputs" if is_columnar else "instances"]
     rows = _rows(given, is_columnar, version.card.request_columns)
-    has_microseconds = names_signature and version.reading.source.date_format not in NUMBERED
+    has_microseconds = names_signature and version.read_options.source.date_format not in NUMBERED
     named = []
     for number, row in enumerate(rows, 1):
         _in_signature_terms(row, version, has_microseconds)

@@ -47,7 +47,7 @@ class _Entry:
 
     @property
     def local_time(self) -> dt.datetime:
-        return dt.datetime.fromtimestamp(self.time, ZoneInfo(self.version.reading.timezone))
+        return dt.datetime.fromtimestamp(self.time, ZoneInfo(self.version.read_options.timezone))
 
     def values(self, name: str) -> list[Any]:
         column = self.rows[name]

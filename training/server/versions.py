@@ -39,8 +39,8 @@ class Version:
         self.card, self.number = self.export.card, number
         self.id = model_id(self.card, path)
         self.keys = tuple(self.card.values.keys if keys is None else keys)
-        self.reading = self.card.reading()
-        self.reader, self.plain = RowReader(self.reading), PlainReader(self.reading)
+        self.read_options = self.card.read_options()
+        self.reader, self.plain = RowReader(self.read_options), PlainReader(self.read_options)
         self.absent = AbsentKeys(self.card, self.keys)
         self.signatures = descriptions.signatures(self.export.folder)
         self._warm()

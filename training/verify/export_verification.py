@@ -18,7 +18,7 @@ from training.verify.verification import check_behaviour, refusing_mismatch
 
 
 def make_export(context: JobContext, job: MakeExport) -> None:
-    store, draft = context.store, context.store.draft(EXPORT, job.work)
+    store, draft = context.store, context.store.draft(EXPORT, job.ref)
     model, lookups = store.get(MODEL, draft.recipe.model), store.get(LOOKUPS, draft.recipe.lookups)
     exports.restore(store, model, model.path(exports.EXPORT), context.reporter.warn)
     with tempfile.TemporaryDirectory(prefix="headrace-") as folder:

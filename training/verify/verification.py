@@ -155,7 +155,7 @@ def _verified(store: Store, artifact: ModelArtifact, enriched: Sequence[str]) ->
 
 def verify(context: JobContext, job: Verify) -> None:
     """Commit the `verification` artifact, or refuse the model."""
-    store, draft = context.store, context.store.draft(VERIFICATION, job.work)
+    store, draft = context.store, context.store.draft(VERIFICATION, job.ref)
     artifact = store.get(MODEL, draft.recipe.model)
     with refusing_mismatch(os.path.dirname(artifact.folder)):
         if artifact.facts.final_fit:

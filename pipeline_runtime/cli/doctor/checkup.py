@@ -21,7 +21,7 @@ from pipeline_runtime.runner.processes.context import JobContext, Reporter
 from pipeline_runtime.secrets import redact
 from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.spec import Spec, parse_spec
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.store import files, remote
 from pipeline_runtime.store.store import Store
 from pipeline_runtime.version import __version__
@@ -65,7 +65,7 @@ def _try_store(store: Store) -> list[Finding]:
 
 
 def _try_source(spec: Spec) -> list[Finding]:
-    source = connect(Reading.of(spec))
+    source = connect(ReadOptions.of(spec))
     latest = source.peek(None)
     if lack := source.lacks(latest.date or dt.date.today()):
         message = f"It answers, but {lack}. If that is not expected, check `source`."

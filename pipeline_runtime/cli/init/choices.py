@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_runtime.cli.init import personal
-from pipeline_runtime.cli.init.column_types import Typed
+from pipeline_runtime.cli.init.column_types import TypedColumn
 from pipeline_runtime.cli.init.naming import ID_WORDS, NUMBERING_WORDS, is_category, is_id, words
 from pipeline_runtime.sources.parsing import lists
 
@@ -27,7 +27,7 @@ def _distinct(values: Any) -> int:
     return int(pc.count_distinct(values).as_py())
 
 
-def useless(name: str, column: Typed, files: int) -> str | None:
+def useless(name: str, column: TypedColumn, files: int) -> str | None:
     """Why a model can learn nothing from the column, if so."""
     values = column.values
     if column.type == "image" or pa.types.is_list(values.type):
@@ -69,7 +69,7 @@ def _scaling(numbers: Any) -> Choice:
     return Choice({"op": "zscore"})
 
 
-def is_fleeting(name: str, column: Typed, days: Any) -> bool:
+def is_fleeting(name: str, column: TypedColumn, days: Any) -> bool:
     """Whether the column holds ids, such as of orders, that no later day will have."""
     if column.type != "string" and not (column.type == "int" and is_id(name)):
         return False
@@ -87,7 +87,7 @@ def _vocabulary(tokens: Any) -> Choice:
     return Choice(keys, f"{distinct:,} values in the sample")
 
 
-def features(name: str, column: Typed, window: int, holds_ids: bool) -> dict[str, Choice]:
+def features(name: str, column: TypedColumn, window: int, holds_ids: bool) -> dict[str, Choice]:
     """The column's features, by the suffix of each one's name."""
     values = column.values
     if column.type == "image":
@@ -118,7 +118,9 @@ def features(name: str, column: Typed, window: int, holds_ids: bool) -> dict[str
     return {"": _scaling(values)}
 
 
-def model(inputs: dict[str, Typed], ops: set[str], label: Typed, task: str, size: int) -> Choice:
+def model(
+    inputs: dict[str, TypedColumn], ops: set[str], label: TypedColumn, task: str, size: int
+) -> Choice:
     """`size` is the bytes of the files that a run reads. Trees hold all rows in memory."""
     values = label.values.flatten() if label.type.startswith("list") else label.values
     is_narrow = task == "regression" or _distinct(values) <= _MOST_CLASSES_FOR_TREES

@@ -23,10 +23,10 @@ from pipeline_runtime.sources.parsing.outcome import (
     whole,
 )
 from pipeline_runtime.sources.parsing.printed_lists import PRINTED
-from pipeline_runtime.sources.pieces import Raw, numbered
+from pipeline_runtime.sources.pieces import RawBatch, numbered
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.date_formats import ANY_EPOCH, NUMBERED, PER_SECOND
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.spec.source import Source
 
 _GLANCE = 2000
@@ -54,7 +54,7 @@ _IMAGE_BYTES = r"(?s)(\xff\xd8\xff|\x89PNG|GIF8).*"
 
 
 @dataclass
-class Typed:
+class TypedColumn:
     type: str
     values: Any
     note: str = ""
@@ -112,7 +112,7 @@ class Chooser:
         texts = {name: text for name, text in self._texts.items() if text is not None}
         return [name for name, text in texts.items() if pc.index(text, value).as_py() >= 0]
 
-    def as_string(self, name: str) -> Typed | None:
+    def as_string(self, name: str) -> TypedColumn | None:
         text = self._texts[name]
         return None if text is None else self._tried(name, text, "string", 1)
 
@@ -131,14 +131,16 @@ class Chooser:
 
     def _convert(self, name: str, values: Any, kind: str, **keys: Any) -> Converted:
         column = Column(type=kind, **keys)
-        reading = Reading(source=Source(path="-", **self._settings), columns={name: column})
-        raw = Raw({name: values}, numbered(1, len(values)))
-        known = conventions.Conventions(reading, lambda _: iter([raw]))
-        return Converter(reading, known, name, self._sample.dots).convert(values)
+        read_options = ReadOptions(
+            source=Source(path="-", **self._settings), columns={name: column}
+        )
+        raw = RawBatch({name: values}, numbered(1, len(values)))
+        known = conventions.Conventions(read_options, lambda _: iter([raw]))
+        return Converter(read_options, known, name, self._sample.dots).convert(values)
 
     def _tried(
         self, name: str, values: Any, kind: str, strays: float = 0, **keys: Any
-    ) -> Typed | None:
+    ) -> TypedColumn | None:
         """The column in this type, unless over a share of `strays` can't take it."""
         allowed = strays and max(strays * len(values), min(3, len(values) // 6))
         for part in (values.drop_null()[:_GLANCE], values):
@@ -149,16 +151,16 @@ class Chooser:
         note = f"{bad:,} of {len(values):,} sampled rows will be rejected" if bad else ""
         if result.warnings:
             self.warnings += [f"Column {name!r} {warning}" for warning in result.warnings]
-        return Typed(kind, whole(result.values), note, keys)
+        return TypedColumn(kind, whole(result.values), note, keys)
 
-    def choose(self, name: str) -> Typed | str:
+    def choose(self, name: str) -> TypedColumn | str:
         """The column's type, or why it can't be used."""
         values, text = self._sample.columns[name], self._texts[name]
         if (values if text is None else text).null_count == len(values):
             is_binary = text is not None and values.null_count < len(values)
             if not (is_binary and "binary" in str(values.type)):
                 return "it is empty in the sample"
-        found: Typed | str | None
+        found: TypedColumn | str | None
         try:
             if text is None:
                 found = self._native(name, values)
@@ -166,7 +168,7 @@ class Chooser:
                 "binary" in str(values.type)
                 and matches(values.drop_null()[:20], _IMAGE_BYTES).all()
             ):
-                found = Typed("image", values)
+                found = TypedColumn("image", values)
             else:
                 found = self._written(name, text)
         except Ambiguous as error:
@@ -176,7 +178,7 @@ class Chooser:
             found = None
         return found or f"Headrace has no type for {values.type}"
 
-    def _native(self, name: str, values: Any) -> Typed | None:
+    def _native(self, name: str, values: Any) -> TypedColumn | None:
         kind = values.type
         if lists.is_list(kind):
             return self._list(name, values)
@@ -194,7 +196,7 @@ class Chooser:
             return self._number(name, values) or self._tried(name, values, "string")
         return self._tried(name, values, "string")
 
-    def _code(self, name: str, values: Any) -> Typed | None:
+    def _code(self, name: str, values: Any) -> TypedColumn | None:
         text = self._texts[name]
         is_respelled = text is not None and matches(text, r"\d+\.0+").any()
         if (
@@ -204,13 +206,15 @@ class Chooser:
         ):
             return replace(ints, note="a code that is at times written as a float: 12.0 is 12")
         found = self._tried(name, values, "string", _STRAYS)
-        return found and Typed("string", found.values, "a code, not a quantity: 01234 is not 1234")
+        return found and TypedColumn(
+            "string", found.values, "a code, not a quantity: 01234 is not 1234"
+        )
 
-    def _duration(self, name: str, values: Any) -> Typed | None:
+    def _duration(self, name: str, values: Any) -> TypedColumn | None:
         found = self._tried(name, values, "float", _STRAYS)
         return found and replace(found, note=found.note or "in seconds")
 
-    def _number(self, name: str, values: Any) -> Typed | None:
+    def _number(self, name: str, values: Any) -> TypedColumn | None:
         ints = self._tried(name, values, "int")
         if ints and _TIME.intersection(words(name)) and (epoch := self._epoch(name, ints.values)):
             return epoch
@@ -221,7 +225,7 @@ class Chooser:
             return ints if ints.note == floats.note else floats
         return floats
 
-    def _epoch(self, name: str, ints: Any) -> Typed | None:
+    def _epoch(self, name: str, ints: Any) -> TypedColumn | None:
         low, high = pc.min_max(ints).as_py().values()
         if low >= 19000101 and high <= 21001231:
             return self._tried(name, ints, "timestamp")
@@ -236,13 +240,13 @@ class Chooser:
         self._settings["date_format"] = known if units == {known} else ANY_EPOCH
         return self._tried(name, ints, "timestamp")
 
-    def _written(self, name: str, text: Any) -> Typed | str | None:
+    def _written(self, name: str, text: Any) -> TypedColumn | str | None:
         given = text.drop_null()
         glance = given[:_GLANCE]
         if not len(given):
             return None
         if matches(glance, _IMAGE).all() and not matches(glance, "https?://.*").any():
-            return Typed("image", text)
+            return TypedColumn("image", text)
         if matches(glance, PRINTED).mean() > 0.9 and (found := self._list(name, text)):
             return found
         if matches(glance, durations.LIKELY).mean() > 0.9 and (found := self._duration(name, text)):
@@ -274,7 +278,7 @@ class Chooser:
         marked = marks.marked_values(found.values)
         return self._marked(name, text, marked) if marked else found
 
-    def _marked(self, name: str, text: Any, marked: list[str]) -> Typed | str:
+    def _marked(self, name: str, text: Any, marked: list[str]) -> TypedColumn | str:
         """One phrase in place of a number, such as `on request`, says that there is none."""
         is_phrase = len(marked) == 1 and not any(map(str.isdigit, marked[0]))
         # `null_values` holds for every column, and would take a label's rows out of training.
@@ -285,7 +289,7 @@ class Chooser:
         self.warnings.append(f"Column {name!r} is left out: {marks.in_the_way(marked)}.")
         return marks.in_the_way(marked)
 
-    def _list(self, name: str, values: Any, **keys: Any) -> Typed | None:
+    def _list(self, name: str, values: Any, **keys: Any) -> TypedColumn | None:
         for element in ("int", "float", "string"):
             if not (found := self._tried(name, values, f"list<{element}>", **keys)):
                 continue
@@ -295,7 +299,7 @@ class Chooser:
             return found
         return None
 
-    def _delimited(self, name: str, text: Any) -> Typed | None:
+    def _delimited(self, name: str, text: Any) -> TypedColumn | None:
         glance = text.drop_null()[:_GLANCE]
         number = r"-?\d+(\.\d+)?([eE][-+]?\d+)?"
         for separator in ("|", ";", ",", " "):

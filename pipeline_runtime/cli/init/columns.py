@@ -3,7 +3,7 @@
 from typing import Any
 
 from pipeline_runtime.cli.init import choices, personal, sentinels
-from pipeline_runtime.cli.init.column_types import Chooser, Typed
+from pipeline_runtime.cli.init.column_types import Chooser, TypedColumn
 from pipeline_runtime.cli.init.sampling import Sample
 from pipeline_runtime.errors import DataError
 
@@ -13,9 +13,9 @@ class Columns:
 
     def __init__(self, sample: Sample, days: Any | None) -> None:
         self._label, self._chooser = sample.label, Chooser(sample)
-        self.typed: dict[str, Typed] = {}
+        self.typed: dict[str, TypedColumn] = {}
         self.left_out = dict(sample.left_out)  # why
-        self.personal: dict[str, Typed] = {}  # left out, but they may key the split
+        self.personal: dict[str, TypedColumn] = {}  # left out, but they may key the split
         self.warnings = self._chooser.warnings
         for name in sample.columns:
             column = self._chooser.choose(name)

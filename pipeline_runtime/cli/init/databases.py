@@ -11,7 +11,7 @@ from pipeline_runtime.cli.init.origin import Origin
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.secrets import redact
 from pipeline_runtime.sources.pieces import Span
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.spec.source import Source
 
 _SQLITE = "sqlite:///"
@@ -58,7 +58,7 @@ def find(path: str, query: str | None) -> Database | None:
     file, tables = sql.query_file(None), []
     if query is None and url.startswith(_SQLITE):
         source = Source(url=SecretStr(url), query=_TABLES)
-        listing = Reading(source=source, columns={"name": "string"})  # type: ignore[dict-item]
+        listing = ReadOptions(source=source, columns={"name": "string"})  # type: ignore[dict-item]
         tables = [
             t for raw in sql.read(listing, Span(file)) for t in raw.columns["name"].to_pylist()
         ]

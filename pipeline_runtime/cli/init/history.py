@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pipeline_runtime.cli.init.column_types import Typed
+from pipeline_runtime.cli.init.column_types import TypedColumn
 from pipeline_runtime.cli.init.writing import comment, flow
 
 _FEWEST_IDS, _FEWEST_DAYS, _MOST_SUGGESTED = 50, 3, 3
 _RECURRING_SHARE = 0.2  # of the ids in the sample, which misses most of their rows
 
 
-def _recurs(column: Typed, days: Any) -> bool:
+def _recurs(column: TypedColumn, days: Any) -> bool:
     rows = pa.table({"id": column.values, "day": days}).drop_null()
     spans = rows.group_by("id").aggregate([("day", "count_distinct")])["day_count_distinct"]
     return len(spans) >= _FEWEST_IDS and bool(np.mean(spans.to_numpy() > 1) >= _RECURRING_SHARE)
 
 
-def suggestions(ids: Mapping[str, Typed], days: Any, task: str) -> list[str]:
+def suggestions(ids: Mapping[str, TypedColumn], days: Any, task: str) -> list[str]:
     """Lines of YAML, as comments. `days` has each sampled row's day."""
     if len(np.unique(days)) < _FEWEST_DAYS:
         return []

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_runtime.cli.init.choices import Choice
-from pipeline_runtime.cli.init.column_types import Typed
+from pipeline_runtime.cli.init.column_types import TypedColumn
 from pipeline_runtime.cli.init.naming import is_id
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.objectives.labels import plain_class
@@ -24,7 +24,7 @@ def _rarest_first(values: Any) -> list[Any]:
     return list(counts.field("values").take(order).to_pylist())
 
 
-def choose(name: str, column: Typed, held_out: Sequence[str]) -> Choice:
+def choose(name: str, column: TypedColumn, held_out: Sequence[str]) -> Choice:
     """`held_out` has the label's values in the validation and test files, as text."""
     if column.type in ("list<string>", "list<int>"):
         why = f"a list of {pc.count_distinct(column.values.flatten()).as_py():,} classes"

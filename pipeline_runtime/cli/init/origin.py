@@ -10,7 +10,7 @@ from pipeline_runtime.artifacts.partitions import UNDATED, InputFile
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.sources.discovery import not_data, patterns
 from pipeline_runtime.sources.formats import readers
-from pipeline_runtime.sources.reading import input_files
+from pipeline_runtime.sources.reader import input_files
 from pipeline_runtime.spec.dates import DATE_FIELD
 from pipeline_runtime.store import files
 

@@ -21,7 +21,7 @@ from pipeline_runtime.sources.parsing.arrow_types import is_opaque, type_name
 from pipeline_runtime.sources.parsing.outcome import whole
 from pipeline_runtime.sources.pieces import Dots, Span
 from pipeline_runtime.spec.columns import Column
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.spec.source import Source
 
 T = TypeVar("T")
@@ -60,11 +60,11 @@ def _label_among(label: str, found: Sequence[str], has_header: bool) -> str:
     raise SpecError(f"--label {label!r} is not a column.{advice} {intro}: {shown}.")
 
 
-def _spans(reading: Reading, file: InputFile, kind: str, share: int) -> Iterator[Span]:
+def _spans(read_options: ReadOptions, file: InputFile, kind: str, share: int) -> Iterator[Span]:
     module = readers.module(kind)
     if share < file.size < _LARGEST_CUT and hasattr(module, "cut"):
         size = max(share // _PLACES_IN_A_FILE, 1 << 18)
-        spans = module.cut(reading, Span(file, chunk_bytes=size))
+        spans = module.cut(read_options, Span(file, chunk_bytes=size))
         if len(spans) > 1:
             for span in spread(spans, max(2, share // size)):
                 yield Span(file, span.start, span.end, span.line, size)
@@ -100,17 +100,17 @@ def _unwrapped(column: Any) -> Any:
 def take(source: Source, folder: str, found: Sequence[InputFile], kind: str, label: str) -> Sample:
     module, text = readers.module(kind), Column(type="string")
     chosen = spread([file for file in found if file.size] or found, MOST_FILES)
-    reading = Reading(source=source, columns={label: text}, folder=folder)
+    read_options = ReadOptions(source=source, columns={label: text}, folder=folder)
     has_header, per_file, settings = True, [], {}
     for file in chosen:
         if kind == "csv":
             own, has_header = headers.of_text(file, label, source.encoding)
         elif kind == "excel":
-            sheets = module.first_rows(reading, Span(file))
+            sheets = module.first_rows(read_options, Span(file))
             sheet, (own, has_header) = headers.of_sheets(file, sheets, label)
             settings = {"sheet": sheet} if sum(map(bool, sheets.values())) > 1 else {}
         else:
-            own = module.column_names(reading, Span(file))
+            own = module.column_names(read_options, Span(file))
         per_file.append([*own, *(key for key in _path_columns(file, source) if key not in own)])
     every = list(dict.fromkeys(name for own in reversed(per_file) for name in own if name))
     if not every:
@@ -131,14 +131,14 @@ def take(source: Source, folder: str, found: Sequence[InputFile], kind: str, lab
     holder = Column(type="list<string>") if kind == "tfrecord" else text
     kept = {name: holder for name in every if name not in sample.left_out}
     if kind == "jsonl":
-        listed = module.list_names(reading, Span(chosen[-1]))
+        listed = module.list_names(read_options, Span(chosen[-1]))
         kept |= {name: Column(type="list<string>") for name in kept if name in listed}
-    reading = Reading(source=source, columns=kept, folder=folder)
+    read_options = ReadOptions(source=source, columns=kept, folder=folder)
     try:
-        _fill(sample, reading.with_source(**sample.settings), chosen, kind)
+        _fill(sample, read_options.with_source(**sample.settings), chosen, kind)
     except escapes.UndeclaredEscapes:
         sample.settings["escape"], sample.origins = "backslash", []
-        _fill(sample, reading.with_source(**sample.settings), chosen, kind)
+        _fill(sample, read_options.with_source(**sample.settings), chosen, kind)
     return sample
 
 
@@ -150,14 +150,16 @@ def _path_columns(file: InputFile, source: Source) -> list[str]:
     ]
 
 
-def _fill(sample: Sample, reading: Reading, chosen: Sequence[InputFile], kind: str) -> None:
-    parts: dict[str, list[Any]] = {name: [] for name in reading.columns}
+def _fill(
+    sample: Sample, read_options: ReadOptions, chosen: Sequence[InputFile], kind: str
+) -> None:
+    parts: dict[str, list[Any]] = {name: [] for name in read_options.columns}
     share = _SAMPLE_BYTES // len(chosen)
     for file in chosen:
-        in_path = names.from_path(reading, file)
-        for span in _spans(reading, file, kind, share):
+        in_path = names.from_path(read_options, file)
+        for span in _spans(read_options, file, kind, share):
             chunks = 2 if kind in ("csv", "parquet") else 100
-            for raw in _within(islice(readers.module(kind).read(reading, span), chunks), span):
+            for raw in _within(islice(readers.module(kind).read(read_options, span), chunks), span):
                 kept = ~np.isin(raw.lines, [line for line, _, _ in raw.rejects])
                 for name, each in parts.items():
                     constant = pa.repeat(pa.scalar(in_path.get(name), pa.string()), len(raw.lines))

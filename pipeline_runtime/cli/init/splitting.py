@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from pipeline_runtime.cli.init import naming
-from pipeline_runtime.cli.init.column_types import Typed
+from pipeline_runtime.cli.init.column_types import TypedColumn
 from pipeline_runtime.features.splits.groups import Grouping, groupings
 
 _WINDOW = 28
@@ -31,7 +31,7 @@ def window(days: Sequence[dt.date]) -> tuple[int, int, int]:
     return length, max(1, present // 8), max(1, present // 8)
 
 
-def time_column(columns: Mapping[str, Typed]) -> str | None:
+def time_column(columns: Mapping[str, TypedColumn]) -> str | None:
     """When each row was made. Of several times, the one that the rows are most nearly sorted by."""
     order = {}
     for name, column in columns.items():
@@ -45,7 +45,7 @@ def time_column(columns: Mapping[str, Typed]) -> str | None:
     return max(order, key=order.__getitem__, default=None)
 
 
-def group(columns: Mapping[str, Typed], label: Any, is_amount: bool) -> Grouping | None:
+def group(columns: Mapping[str, TypedColumn], label: Any, is_amount: bool) -> Grouping | None:
     """Rows that a model could tell each other's labels from. Of several, the largest groups."""
 
     def is_group(found: Grouping) -> bool:
@@ -59,7 +59,7 @@ def group(columns: Mapping[str, Typed], label: Any, is_amount: bool) -> Grouping
     return min(found, key=lambda each: (not each.has_near_copies, each.groups), default=None)
 
 
-def person(columns: Mapping[str, Typed]) -> str | None:
+def person(columns: Mapping[str, TypedColumn]) -> str | None:
     """A person's id, by its name. A sample may hold too few of each one's rows to show more."""
     for name, column in columns.items():
         values, own = column.values, set(naming.words(name))

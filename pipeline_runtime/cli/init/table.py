@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_runtime.cli.init import choices, history, labels, leaks, origin, sampling, splitting
-from pipeline_runtime.cli.init.column_types import Typed
+from pipeline_runtime.cli.init.column_types import TypedColumn
 from pipeline_runtime.cli.init.columns import Columns
 from pipeline_runtime.cli.init.writing import comment, flow, line
 from pipeline_runtime.errors import DataError, HeadraceError
@@ -177,7 +177,7 @@ class Table:
 
     def _model(self) -> list[str]:
         """The features, the label and the kind of model."""
-        lines, taken, keys_of_rows = ["features:"], {LABEL, WEIGHT}, dict[str, Typed]()
+        lines, taken, keys_of_rows = ["features:"], {LABEL, WEIGHT}, dict[str, TypedColumn]()
         ops, typed = set(), self._columns.typed
         for name, column in typed.items():
             if name in (self._sample.label, self._key) and name not in self._inputs:

@@ -9,7 +9,7 @@ from pipeline_runtime.artifacts.check import Finding
 from pipeline_runtime.artifacts.column_summaries import ColumnSummary
 from pipeline_runtime.monitoring.checks import daily, measures
 from pipeline_runtime.monitoring.checks.day import Day
-from pipeline_runtime.monitoring.checks.measures import Reading
+from pipeline_runtime.monitoring.checks.measures import Measurement
 from pipeline_runtime.monitoring.checks.repeats import check_repeats
 from pipeline_runtime.monitoring.checks.volume import check_volume
 from pipeline_runtime.objectives import OBJECTIVES
@@ -49,14 +49,16 @@ def _soften(finding: Finding) -> Finding:
     return finding.model_copy(update={"level": "warn"})
 
 
-def findings(spec: Spec, name: str, readings: Iterable[Reading]) -> list[Finding]:
+def findings(spec: Spec, name: str, measurements: Iterable[Measurement]) -> list[Finding]:
     """Those of a column's readings that are past their thresholds."""
     found, subject = [], "The label" if name == spec.label.column else "Column"
-    for reading in readings:
-        warn, stop = spec.checks.limits(reading.check, name)
-        if level := reading.departure.level(warn, stop if reading.can_stop else math.inf):
-            message = f"{subject} {name} {reading.words}."
-            found.append(Finding(check=reading.check, column=name, level=level, message=message))
+    for measurement in measurements:
+        warn, stop = spec.checks.limits(measurement.check, name)
+        if level := measurement.departure.level(warn, stop if measurement.can_stop else math.inf):
+            message = f"{subject} {name} {measurement.words}."
+            found.append(
+                Finding(check=measurement.check, column=name, level=level, message=message)
+            )
     # One fault moves many figures. Its lesser effects would only bury it.
     return [each for each in found if each.level == "stop"] or found
 
@@ -65,7 +67,7 @@ def is_calendar(name: str) -> bool:
     return bool(_CALENDAR_NAME.search(name))
 
 
-def _of_input(spec: Spec, name: str, today: Day, earlier: Sequence[Day]) -> Iterable[Reading]:
+def _of_input(spec: Spec, name: str, today: Day, earlier: Sequence[Day]) -> Iterable[Measurement]:
     own = today.table.columns[name]
     past = {
         day.date: column
@@ -78,19 +80,19 @@ def _of_input(spec: Spec, name: str, today: Day, earlier: Sequence[Day]) -> Iter
     if is_date or spec.columns[name].type == "timestamp":
         return [_missing(own, past, today.date)]
     if daily.describes_the_day(past):
-        return daily.readings(own, past, today.date)
+        return daily.measurements(own, past, today.date)
     return of_rows(spec, name, own, past, today.date)
 
 
-def _missing(own: ColumnSummary, past: daily.Past, date: dt.date) -> Reading:
+def _missing(own: ColumnSummary, past: daily.Past, date: dt.date) -> Measurement:
     shares = {day: each.missing / each.rows for day, each in past.items()}
     share = own.missing / own.rows
-    return measures.share_reading("missing", "is missing in", share, own.rows, shares, date)
+    return measures.share_measurement("missing", "is missing in", share, own.rows, shares, date)
 
 
 def of_rows(
     spec: Spec, name: str, own: ColumnSummary, past: daily.Past, date: dt.date
-) -> Iterator[Reading]:
+) -> Iterator[Measurement]:
     """Of a column in which each row is an observation."""
     yield _missing(own, past, date)
     if spec.columns[name].type != "timestamp":
@@ -99,23 +101,25 @@ def of_rows(
 
 def _of_values(
     own: ColumnSummary, past: Mapping[dt.date, ColumnSummary], date: dt.date, *, is_label: bool
-) -> Iterator[Reading]:
+) -> Iterator[Measurement]:
     numbers = {day: e.numbers for day, e in past.items() if e.numbers and e.numbers.moments.count}
     tokens = {day: e.categories for day, e in past.items() if e.categories and e.categories.total}
     if own.numbers and own.numbers.moments.count and numbers:
         yield from measures.of_numbers(own.numbers, numbers, date)
     if own.categories and own.categories.total and tokens:
         balance: CheckName = "balance" if is_label else "shift"
-        for reading in measures.of_categories(own.categories, tokens, date, balance):
-            if not own.numbers or reading.check == "categories":  # the others are said above
-                yield reading
+        for measurement in measures.of_categories(own.categories, tokens, date, balance):
+            if not own.numbers or measurement.check == "categories":  # the others are said above
+                yield measurement
 
 
-def of_label(spec: Spec, today: Day, earlier: Sequence[Day]) -> Iterator[Reading]:
+def of_label(spec: Spec, today: Day, earlier: Sequence[Day]) -> Iterator[Measurement]:
     if today.counts.labelled:  # a day with no label at all reaches no split, and is warned of
         missing = {day.date: day.counts.unlabelled / day.counts.read for day in earlier}
         rows, share = today.counts.read, today.counts.unlabelled / today.counts.read
-        yield measures.share_reading("missing", "is missing in", share, rows, missing, today.date)
+        yield measures.share_measurement(
+            "missing", "is missing in", share, rows, missing, today.date
+        )
     own = today.table.label
     past = {day.date: day.table.label for day in earlier if day.table.label.rows}
     if not (own.rows and past):

@@ -16,7 +16,7 @@ from pipeline_runtime.artifacts.column_summaries import Categories, ColumnSummar
 from pipeline_runtime.artifacts.number_summaries import Numbers
 from pipeline_runtime.monitoring.checks import baseline, measures
 from pipeline_runtime.monitoring.checks.baseline import Departure
-from pipeline_runtime.monitoring.checks.measures import Reading, number
+from pipeline_runtime.monitoring.checks.measures import Measurement, number
 
 Past = Mapping[dt.date, ColumnSummary]
 
@@ -72,7 +72,7 @@ def _gap(shares: Any, usual: Any) -> Any:
     return np.maximum(shares - usual, 0).sum(-1)
 
 
-def _missing(own: ColumnSummary, past: Past, date: dt.date) -> Iterator[Reading]:
+def _missing(own: ColumnSummary, past: Past, date: dt.date) -> Iterator[Measurement]:
     """A gap in a column that never had one. The days just before may be the same outage."""
     shares = {day: each.missing / each.rows for day, each in past.items()}
     share, sound = own.missing / own.rows, dict(shares)
@@ -80,13 +80,15 @@ def _missing(own: ColumnSummary, past: Past, date: dt.date) -> Iterator[Reading]
         if shares[day] < share / 2:
             break
         del sound[day]
-    reading = measures.share_reading("missing", "is missing in", share, own.rows, shares, date)
+    measurement = measures.share_measurement(
+        "missing", "is missing in", share, own.rows, shares, date
+    )
     if max(sound.values(), default=1) < share / 2:
         is_known = share == 1 and date - min(sound) >= _WITHOUT_A_GAP
-        yield Reading("missing", reading.departure, reading.words, can_stop=is_known)
+        yield Measurement("missing", measurement.departure, measurement.words, can_stop=is_known)
 
 
-def _zeroed(own: Numbers, past: Mapping[dt.date, Numbers]) -> Iterator[Reading]:
+def _zeroed(own: Numbers, past: Mapping[dt.date, Numbers]) -> Iterator[Measurement]:
     """Exactly 0, in a fine reading that never was so, or came near it."""
     values = np.concatenate([each.sketch.values for each in past.values()])
     is_fine = len(np.unique(values)) >= _FINE * len(past)
@@ -97,10 +99,10 @@ def _zeroed(own: Numbers, past: Mapping[dt.date, Numbers]) -> Iterator[Reading]:
     always_differ = all(len(each.sketch.values) > 1 and not each.zeros for each in past.values())
     if own.zeros == own.moments.count and is_fine and (is_clear or always_differ):
         words = f"is 0 in all rows, against a usual {number(float(np.median(values)))}"
-        yield Reading("constant", Departure(0, 1, math.inf), words)
+        yield Measurement("constant", Departure(0, 1, math.inf), words)
 
 
-def _scale(own: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -> Iterator[Reading]:
+def _scale(own: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -> Iterator[Measurement]:
     means = np.array([each.moments.mean for each in past.values()])
     # The second from each end, so that one broken day hides no other.
     low, high = np.sort(means)[[1, -2]]
@@ -114,15 +116,17 @@ def _scale(own: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -> Iter
         yield from measures.of_scale(own, past, date, noise)
 
 
-def _zeroed_words(own: Categories, past: Past) -> Iterator[Reading]:
+def _zeroed_words(own: Categories, past: Past) -> Iterator[Measurement]:
     tokens = {
         token for each in past.values() if each.categories for token in each.categories.counts
     }
     if own.tokens == {"0"} and tokens and not any(token[:1].isdigit() for token in tokens):
-        yield Reading("constant", Departure(0, 1, math.inf), "is '0' in all rows, and never was")
+        yield Measurement(
+            "constant", Departure(0, 1, math.inf), "is '0' in all rows, and never was"
+        )
 
 
-def readings(own: ColumnSummary, past: Past, date: dt.date) -> Iterator[Reading]:
+def measurements(own: ColumnSummary, past: Past, date: dt.date) -> Iterator[Measurement]:
     yield from _missing(own, past, date)
     numbers = {day: e.numbers for day, e in past.items() if e.numbers and e.numbers.moments.count}
     if own.numbers and own.numbers.moments.count and len(numbers) >= _FEWEST_DAYS:

@@ -12,7 +12,7 @@ from pipeline_runtime.monitoring.checks.day import Day
 from pipeline_runtime.monitoring.checks.histograms import histogram
 from pipeline_runtime.objectives import OBJECTIVES
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.fingerprint import ArtifactRef
 from pipeline_runtime.store.store import Store
 
 
@@ -29,8 +29,8 @@ class Inspector:
             return None
         return Day.read(date, summary)
 
-    def commit(self, work: Work, date: dt.date) -> None:
-        draft = self._store.draft(CHECK, work)
+    def commit(self, ref: ArtifactRef, date: dt.date) -> None:
+        draft = self._store.draft(CHECK, ref)
         draft.commit([], self._inspect(draft.recipe, date))
 
     def _inspect(self, recipe: CheckRecipe, date: dt.date) -> Inspection:

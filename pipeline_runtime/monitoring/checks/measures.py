@@ -21,7 +21,7 @@ _FEWEST_EXPECTED = 20
 
 
 @dataclass(frozen=True)
-class Reading:
+class Measurement:
     """One figure against its past, and the words for it, should it be out of line."""
 
     check: CheckName
@@ -55,17 +55,17 @@ def _median(rows: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray(ranked[(len(rows) - 1) // 2] + ranked[len(rows) // 2]) / 2
 
 
-def share_reading(
+def share_measurement(
     check: CheckName, what: str, share: float, rows: int, past: baseline.Series, date: dt.date
-) -> Reading:
+) -> Measurement:
     departure = baseline.of_share(share, rows, past, date)
     words = f"{what} {percent(share)} of the rows, against a usual {percent(departure.usual)}"
-    return Reading(check, departure, words)
+    return Measurement(check, departure, words)
 
 
 def of_scale(
     today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date, noise: float = 0
-) -> Iterator[Reading]:
+) -> Iterator[Measurement]:
     """`noise` is the error of the day's logarithm, if that is more than its rows show."""
     own = today.sketch.magnitude
     sizes = {day: size[0] for day, each in past.items() if (size := each.sketch.magnitude)}
@@ -77,14 +77,16 @@ def of_scale(
             f"{'larger' if own[0] > moved.usual else 'smaller'} than usual: "
             f"typically {number(math.exp(own[0]), 4)}, against {number(math.exp(moved.usual), 4)}"
         )
-        yield Reading("scale", Departure(moved.usual, factor, moved.surprise), words)
+        yield Measurement("scale", Departure(moved.usual, factor, moved.surprise), words)
 
 
-def of_numbers(today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -> Iterator[Reading]:
+def of_numbers(
+    today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date
+) -> Iterator[Measurement]:
     sketch, rows = today.sketch, today.moments.count
     top = float(sketch.values[sketch.weights.argmax()])
     tops = {day: each.sketch.top_share for day, each in past.items()}
-    yield share_reading("constant", f"is {number(top)} in", sketch.top_share, rows, tops, date)
+    yield share_measurement("constant", f"is {number(top)} in", sketch.top_share, rows, tops, date)
 
     yield from of_scale(today, past, date)
 
@@ -104,7 +106,9 @@ def of_numbers(today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -
     steps = np.abs(np.diff(curves, axis=0)).max(axis=1)
     is_moving = len(steps) > 0 and _median(steps) > max(step / 2, 0.2)
     if not is_moving:
-        yield Reading("shift", baseline.of_figure(gap, 0.6 / math.sqrt(rows), gaps, date), words)
+        yield Measurement(
+            "shift", baseline.of_figure(gap, 0.6 / math.sqrt(rows), gaps, date), words
+        )
 
 
 def _share_of(tokens: Iterable[str], day: Categories) -> float:
@@ -117,7 +121,7 @@ def _pooled(token: str, days: Iterable[Categories]) -> int:
 
 def of_categories(
     today: Categories, past: Mapping[dt.date, Categories], date: dt.date, balance: CheckName
-) -> Iterator[Reading]:
+) -> Iterator[Measurement]:
     """`balance` is the check that a changed mix of known values falls under."""
     counts, days = collections.Counter(today.counts), list(past.values())
     total = sum(each.total for each in days)
@@ -126,7 +130,7 @@ def of_categories(
     # Rare tokens come in bursts, so a day may well have none. A flag that is never set is a fault.
     if top == "0" or _pooled(top, days) < _DOMINANT_SHARE * total:
         what = f"is {quoted(top)} in"
-        yield share_reading("constant", what, most / today.total, today.total, tops, date)
+        yield share_measurement("constant", what, most / today.total, today.total, tops, date)
 
     # Each earlier day is held against the days before it, as today is.
     known: set[str] = set()
@@ -138,7 +142,9 @@ def of_categories(
         known |= fresh
     if novelty and (new := [token for token, _ in counts.most_common() if token not in known]):
         what = f"has new values ({_listed(new)}) in"
-        yield share_reading("categories", what, _share_of(new, today), today.listed, novelty, date)
+        yield share_measurement(
+            "categories", what, _share_of(new, today), today.listed, novelty, date
+        )
 
     once_common = list(dict.fromkeys(chain.from_iterable(each.common for each in days)))
     held = np.array([list(map(each.counts.get, once_common, repeat(0))) for each in days])
@@ -152,7 +158,7 @@ def of_categories(
     if is_gone.any():
         lost, gone = float(middle[is_gone].sum()), [common[at] for at in np.flatnonzero(is_gone)]
         words = f"has lost {_listed(gone)}, usually {percent(min(lost, 1))} of the rows"
-        yield Reading("categories", Departure(0, lost, math.inf), words)
+        yield Measurement("categories", Departure(0, lost, math.inf), words)
 
     shares = np.vstack([table, own])
     *distances, distance = (
@@ -165,15 +171,17 @@ def of_categories(
     )
     noise = 0.5 * math.sqrt(len(common) / today.total)
     usual = dict(zip(past, distances, strict=True))
-    yield Reading(balance, baseline.of_figure(distance, noise, usual, date), words)
+    yield Measurement(balance, baseline.of_figure(distance, noise, usual, date), words)
 
 
-def of_positives(today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -> list[Reading]:
+def of_positives(
+    today: Numbers, past: Mapping[dt.date, Numbers], date: dt.date
+) -> list[Measurement]:
     """A binary label, whose numbers are 0 and 1."""
     rows = today.moments.count
     zeros = {day: each.zeros / each.moments.count for day, each in past.items()}
     ones = {day: 1 - share for day, share in zeros.items()}
     return [
-        share_reading("balance", "is negative in", today.zeros / rows, rows, zeros, date),
-        share_reading("balance", "is positive in", 1 - today.zeros / rows, rows, ones, date),
+        share_measurement("balance", "is negative in", today.zeros / rows, rows, zeros, date),
+        share_measurement("balance", "is positive in", 1 - today.zeros / rows, rows, ones, date),
     ]

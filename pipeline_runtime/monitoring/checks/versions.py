@@ -17,7 +17,7 @@ from pipeline_runtime.artifacts.summary import SUMMARY, SummaryArtifact
 from pipeline_runtime.monitoring.checks import compare
 from pipeline_runtime.monitoring.checks.baseline import Departure
 from pipeline_runtime.monitoring.checks.day import Day
-from pipeline_runtime.monitoring.checks.measures import Reading, number
+from pipeline_runtime.monitoring.checks.measures import Measurement, number
 from pipeline_runtime.planning.ingests import Ingest
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.store.store import Store
@@ -70,17 +70,17 @@ def _volume(spec: Spec, rows: int, before: int) -> Iterator[Finding]:
 
 def _readings(
     spec: Spec, name: str, new: Day, old: Day, own: ColumnSummary, before: ColumnSummary
-) -> Iterator[Reading]:
+) -> Iterator[Measurement]:
     if name == spec.label.column:
         every = compare.of_label(spec, new, [old])
     else:
         every = compare.of_rows(spec, name, own, {old.date: before}, new.date)
     has_grown = own.rows > before.rows and _holds_all_of(own, before)
-    for reading in every:
+    for measurement in every:
         # New rows bring new ids and later months, and the newest may have no label yet.
         is_expected = has_grown or compare.is_calendar(name)
-        if not is_expected or (reading.check == "missing" and name != spec.label.column):
-            yield reading
+        if not is_expected or (measurement.check == "missing" and name != spec.label.column):
+            yield measurement
     if has_grown and own.numbers and before.numbers and spec.columns[name].type != "timestamp":
         yield from _scale_of_added(own.numbers, before.numbers)
 
@@ -106,7 +106,7 @@ def _holds_all_of(own: ColumnSummary, before: ColumnSummary) -> bool:
     return bool(np.minimum(new, old).sum() >= _KEPT * old.sum())
 
 
-def _scale_of_added(own: Numbers, before: Numbers) -> Iterator[Reading]:
+def _scale_of_added(own: Numbers, before: Numbers) -> Iterator[Measurement]:
     """The rows that were added may be in another unit than those that stayed."""
     whole, old = own.sketch.magnitude, before.sketch.magnitude
     rows, kept = own.moments.count - own.zeros, before.moments.count - before.zeros
@@ -122,4 +122,4 @@ def _scale_of_added(own: Numbers, before: Numbers) -> Iterator[Reading]:
     # A counter's new values are e times its old ones, and more as the export grows.
     size = factor / (math.e * rows / kept) if added > old[0] else factor
     error = old[1] * math.sqrt(kept / (rows - kept) + 1)
-    yield Reading("scale", Departure(old[0], size, math.log(factor) / error), words)
+    yield Measurement("scale", Departure(old[0], size, math.log(factor) / error), words)

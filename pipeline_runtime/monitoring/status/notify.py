@@ -18,7 +18,7 @@ from pipeline_runtime.secrets import redact
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document
-from pipeline_runtime.store.fingerprint import Work, digest
+from pipeline_runtime.store.fingerprint import ArtifactRef, digest
 from pipeline_runtime.store.leases import Lease
 from pipeline_runtime.store.store import Store
 
@@ -64,13 +64,13 @@ def send(spec: Spec, store: Store, alerts: Iterable[Alert], warn: Callable[[str]
 
 
 def _send_once(spec: Spec, store: Store, alert: Alert, url: str) -> str | None:
-    work = Work(kind="notified", fingerprint=digest([alert.key, url])[:32], recipe={})
-    receipt = store.path(work.kind, f"{work.fingerprint}.json")
+    ref = ArtifactRef(kind="notified", fingerprint=digest([alert.key, url])[:32], recipe={})
+    receipt = store.path(ref.kind, f"{ref.fingerprint}.json")
     if files.exists(receipt):
         return None
     # The receipt comes last, so a run that is killed here repeats the message and does not lose it.
     with Lease(store) as lease:
-        if not lease.claim(work) or files.exists(receipt):
+        if not lease.claim(ref) or files.exists(receipt):
             return None
         fault = _deliver(spec, store, alert, url)
         if fault is None:

@@ -4,14 +4,14 @@ from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.runner.processes.job import Job
 from pipeline_runtime.runner.run import Run
 from pipeline_runtime.runner.steps.step import Step
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.fingerprint import ArtifactRef
 
 
 class Analyze(Job[None]):
     child = "beam"
     function = "beam_jobs.analyze.job:analyze"
 
-    work: Work
+    ref: ArtifactRef
 
 
 class CheckUserFunction(Job[None]):
@@ -26,9 +26,9 @@ def check_user_function(run: Run) -> None:
 
 
 def analyze(run: Run) -> None:
-    work = run.plan.transform
-    run.outcomes += run.ensure([work], lambda _: run.call(Analyze(work=work)))
-    facts = run.store.get(TRANSFORM, work.fingerprint).facts
+    ref = run.plan.transform
+    run.outcomes += run.ensure([ref], lambda _: run.call(Analyze(ref=ref)))
+    facts = run.store.get(TRANSFORM, ref.fingerprint).facts
     for note in facts.notes:
         run.reporter.info(note)
     for warning in facts.warnings:

@@ -18,14 +18,14 @@ from pipeline_runtime.runner.run import Run
 from pipeline_runtime.runner.steps import ingest
 from pipeline_runtime.runner.steps.step import Step
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.fingerprint import ArtifactRef
 
 _SHOWN = 8
 _FEW_DAYS = 16  # which take less time to check than a child takes to start
 
 
 class DayToCheck(NamedTuple):
-    work: Work
+    ref: ArtifactRef
     date: dt.date
 
 
@@ -39,8 +39,8 @@ class InspectDays(Job[None]):
 def check(run: Run) -> None:
     inspect_days(run)
     own = run.plan.own_check
-    run.facts = CheckFacts(check=own.work.fingerprint if own else None)
-    findings = run.store.get(CHECK, own.work.fingerprint).facts.findings if own else ()
+    run.facts = CheckFacts(check=own.ref.fingerprint if own else None)
+    findings = run.store.get(CHECK, own.ref.fingerprint).facts.findings if own else ()
     if own and not own.day.partition.date:
         findings = (*findings, *since_the_live_model(run, own.day))
     run.facts = run.facts.model_copy(update={"override": hold_own_day(run, findings)})
@@ -62,14 +62,14 @@ def since_the_live_model(run: Run, source: Ingest) -> list[Finding]:
 def inspect_days(run: Run) -> None:
     ingest.complete(run)
     plan, store = run.plan, run.store
-    dates = {each.work.fingerprint: each.day.partition.date or plan.date for each in plan.checks}
+    dates = {each.ref.fingerprint: each.day.partition.date or plan.date for each in plan.checks}
     # A day that is only compared with may be one that ingest refuses.
     outcomes, _ = ingest.produce(run, plan.baseline if _lacks_baseline(run) else [])
     if read := sum(each.action == "ran" for each in outcomes):
         run.reporter.info(f"Days before the window that were read for the checks: {read}.")
 
-    def make(works: list[Work]) -> None:
-        days = [DayToCheck(work, dates[work.fingerprint]) for work in works]
+    def make(refs: list[ArtifactRef]) -> None:
+        days = [DayToCheck(ref, dates[ref.fingerprint]) for ref in refs]
         if len(days) > _FEW_DAYS:
             run.call(InspectDays(days=days))
             return
@@ -81,14 +81,14 @@ def inspect_days(run: Run) -> None:
         for day in days:
             inspector.commit(*day)
 
-    outcomes = run.ensure([each.work for each in plan.checks], make)
+    outcomes = run.ensure([each.ref for each in plan.checks], make)
     run.outcomes += sorted(outcomes, key=lambda each: each.action != "ran")[:1]
     run.plan_again()
 
 
 def _lacks_baseline(run: Run) -> bool:
-    works = [each.work for each in run.plan.checks] + [e.summary for e, _ in run.plan.excluded]
-    return not all(map(run.store.has, works))
+    refs = [each.ref for each in run.plan.checks] + [e.summary for e, _ in run.plan.excluded]
+    return not all(map(run.store.has, refs))
 
 
 def hold_own_day(run: Run, findings: Sequence[Finding]) -> Override | None:

@@ -14,51 +14,51 @@ from pipeline_runtime.runner.processes.job import Job
 from pipeline_runtime.runner.run import Run
 from pipeline_runtime.runner.steps import check, ingest, tables
 from pipeline_runtime.runner.steps.step import Step
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.fingerprint import ArtifactRef
 
 
 class MakeStates(Job[None]):
     child = "ingest"
     function = "beam_jobs.enrich.states:make_states"
 
-    works: list[Work]
+    refs: list[ArtifactRef]
 
 
 class Enrich(Job[None]):
     child = "ingest"
     function = "beam_jobs.enrich.rows:enrich_rows"
 
-    works: list[Work]
+    refs: list[ArtifactRef]
 
 
 class MakeLookups(Job[None]):
     child = "ingest"
     function = "beam_jobs.enrich.lookups:make_lookups"
 
-    work: Work
+    ref: ArtifactRef
 
 
 class ProfileTables(Job[None]):
     child = "ingest"
     function = "beam_jobs.enrich.profiles:profile_tables"
-    works: list[Work]
+    refs: list[ArtifactRef]
 
 
 def profile_tables(run: Run) -> None:
-    run.ensure(run.plan.profiles, lambda some: run.call(ProfileTables(works=some)))
+    run.ensure(run.plan.profiles, lambda some: run.call(ProfileTables(refs=some)))
     run.plan_again()
     ingest.complete(run)  # a snapshot that failed is replaced by an older one
 
 
 def make_columns(run: Run) -> None:
     plan = run.plan
-    works = [each.enriched for each in plan.enriched if each.enriched]
-    run.ensure(plan.states, lambda some: run.call(MakeStates(works=some)))
-    run.outcomes += run.ensure(works, lambda some: run.call(Enrich(works=some)))
+    refs = [each.enriched for each in plan.enriched if each.enriched]
+    run.ensure(plan.states, lambda some: run.call(MakeStates(refs=some)))
+    run.outcomes += run.ensure(refs, lambda some: run.call(Enrich(refs=some)))
     ingest.produce(run, plan.enriched)
     if plan.lookups:
-        job = MakeLookups(work=plan.lookups)
-        run.outcomes += run.ensure([job.work], lambda _: run.call(job))
+        job = MakeLookups(ref=plan.lookups)
+        run.outcomes += run.ensure([job.ref], lambda _: run.call(job))
     if plan.timeline and not run.store.has(plan.timeline):
         run.store.draft(TIMELINE, plan.timeline).commit([], Frozen())
     run.plan_again()

@@ -10,12 +10,12 @@ from pipeline_runtime.artifacts.run_record import Outcome
 from pipeline_runtime.artifacts.summary import REJECTS, SUMMARY, SummaryArtifact, SummaryFacts
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.planning import reasons
-from pipeline_runtime.planning.ingests import Ingest, Typed
+from pipeline_runtime.planning.ingests import Ingest, PlannedRows
 from pipeline_runtime.planning.plan import Plan
 from pipeline_runtime.runner.processes.job import Job
 from pipeline_runtime.runner.run import Run
 from pipeline_runtime.runner.steps.step import Step
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.fingerprint import ArtifactRef
 
 _REJECTS_SHOWN = 5
 
@@ -26,7 +26,7 @@ class ReadRows(Job[dict[str, str]]):
     child = "ingest"
     function = "beam_jobs.ingest.read:read_rows"
 
-    works: list[Work]
+    refs: list[ArtifactRef]
     partitions: list[Partition]
 
 
@@ -34,16 +34,16 @@ class Summarize(Job[None]):
     child = "ingest"
     function = "beam_jobs.ingest.summarize:summarize"
 
-    works: list[Work]
+    refs: list[ArtifactRef]
 
 
-def _planned(plan: Plan) -> list[Typed]:
+def _planned(plan: Plan) -> list[PlannedRows]:
     return [*plan.ingests, *plan.tables]
 
 
 def pending(run: Run) -> list[str]:
     """The keys of the partitions that are still to be ingested."""
-    return [each.key for each in _planned(run.plan) if not all(map(run.store.has, each.works))]
+    return [each.key for each in _planned(run.plan) if not all(map(run.store.has, each.refs))]
 
 
 def ingest(run: Run) -> None:
@@ -60,7 +60,7 @@ def complete(run: Run) -> None:
     hold_to_limit(run, _planned(run.plan))
 
 
-def _ingest(run: Run, chosen: Sequence[Typed]) -> None:
+def _ingest(run: Run, chosen: Sequence[PlannedRows]) -> None:
     _warn_of_new_key(run, run.plan.enriched or [e for e in chosen if isinstance(e, Ingest)])
     outcomes, refused = produce(run, chosen)
     run.outcomes += [
@@ -78,10 +78,10 @@ def _ingest(run: Run, chosen: Sequence[Typed]) -> None:
 
 
 def _warn_of_new_key(run: Run, ingests: Sequence[Ingest]) -> None:
-    for work in (each.summary for each in ingests if not run.store.has(each.summary)):
-        last = reasons.last_recipe(run.store, work)
+    for ref in (each.summary for each in ingests if not run.store.has(each.summary)):
+        last = reasons.last_recipe(run.store, ref)
         before = SUMMARY.recipe.model_validate(last).split.key if last else ()
-        after = SUMMARY.recipe_of(work).split.key
+        after = SUMMARY.recipe_of(ref).split.key
         if before and after and before != after:
             run.reporter.warn(
                 f"The split key has changed from {', '.join(before)} to {', '.join(after)}, so "
@@ -96,39 +96,39 @@ def _described(summary: SummaryArtifact) -> list[int]:
     return [sizes.get(each.parts, 0) for each in summary.facts.row_files]
 
 
-def _drop_misaligned(run: Run, read: set[str | None], ingests: Sequence[Typed]) -> None:
+def _drop_misaligned(run: Run, read: set[str | None], ingests: Sequence[PlannedRows]) -> None:
     """A summary describes the files of its rows, which another release may cut differently."""
     for each in (*ingests, *run.plan.enriched) if read else ():
         if isinstance(each, Ingest) and each.key in read:
             summary = run.store.find(SUMMARY, each.summary.fingerprint)
             rows = run.store.find(ROWS, each.rows.fingerprint)
             if summary and rows and _described(summary) != [f.rows for f in rows.facts.row_files]:
-                for work in each.works[1:]:
-                    run.store.discard(work.kind, work.fingerprint)
+                for ref in each.refs[1:]:
+                    run.store.discard(ref.kind, ref.fingerprint)
 
 
-def produce(run: Run, ingests: Sequence[Typed]) -> tuple[list[Outcome], dict[str, str]]:
+def produce(run: Run, ingests: Sequence[PlannedRows]) -> tuple[list[Outcome], dict[str, str]]:
     """Make what the store lacks. Returns an outcome per partition, and why any was refused."""
     by_key = {each.key: each for each in ingests}
     refused: dict[str, str] = {}
 
-    def read(works: list[Work]) -> None:
-        partitions = [by_key[str(work.partition)].partition for work in works]
-        refused.update(run.call(ReadRows(works=works, partitions=partitions)))
+    def read(refs: list[ArtifactRef]) -> None:
+        partitions = [by_key[str(ref.partition)].partition for ref in refs]
+        refused.update(run.call(ReadRows(refs=refs, partitions=partitions)))
 
     outcomes = {o.partition: o for o in run.ensure([each.rows for each in ingests], read)}
     _drop_misaligned(run, {key for key, each in outcomes.items() if each.action == "ran"}, ingests)
     summaries = [
         each.summary for each in ingests if isinstance(each, Ingest) and each.key not in refused
     ]
-    for second in run.ensure(summaries, lambda works: run.call(Summarize(works=works))):
+    for second in run.ensure(summaries, lambda refs: run.call(Summarize(refs=refs))):
         if second.action == "ran":
             seconds = round(outcomes[second.partition].seconds + second.seconds, 3)
             outcomes[second.partition] = second.model_copy(update={"seconds": seconds})
     return list(outcomes.values()), refused
 
 
-class _Reading(NamedTuple):
+class _ReadResult(NamedTuple):
     """How the reading of a partition went."""
 
     read: int
@@ -137,7 +137,7 @@ class _Reading(NamedTuple):
     warnings: Sequence[str]
 
 
-def _reading(run: Run, each: Typed) -> _Reading:
+def _read_result(run: Run, each: PlannedRows) -> _ReadResult:
     facts: SummaryFacts | RowsFacts
     if isinstance(each, Ingest):
         summary = run.store.get(SUMMARY, each.summary.fingerprint)
@@ -151,13 +151,15 @@ def _reading(run: Run, each: Typed) -> _Reading:
     for reject in facts.first_rejects[:_REJECTS_SHOWN]:
         column = f", column {reject.column}" if reject.column else ""
         lines.append(f"  {reject.file}, line {reject.line}{column}: {reject.reason}")
-    return _Reading(read, rejected, "\n".join([*lines, f"  All of them: {path}"]), facts.warnings)
+    return _ReadResult(
+        read, rejected, "\n".join([*lines, f"  All of them: {path}"]), facts.warnings
+    )
 
 
-def hold_to_limit(run: Run, ingests: Sequence[Typed]) -> None:
+def hold_to_limit(run: Run, ingests: Sequence[PlannedRows]) -> None:
     """Stop the run if a partition has too many rejected rows, however long ago it was read."""
     for each in ingests:
-        found, table = _reading(run, each), each.partition.table
+        found, table = _read_result(run, each), each.partition.table
         allowed = (run.spec.tables[table] if table else run.spec).source.allowed_rejects(found.read)
         if found.rejected > allowed:
             key = f"tables.{table}.source" if table else "source"
@@ -168,7 +170,7 @@ def hold_to_limit(run: Run, ingests: Sequence[Typed]) -> None:
             )
 
 
-def _tell(run: Run, ingests: Sequence[Typed], fresh: set[str | None]) -> None:
+def _tell(run: Run, ingests: Sequence[PlannedRows], fresh: set[str | None]) -> None:
     """Pass on what ingest noticed, once for all the partitions that it concerns."""
     concerned: dict[str, list[str]] = {}
     rejected = []
@@ -179,7 +181,7 @@ def _tell(run: Run, ingests: Sequence[Typed], fresh: set[str | None]) -> None:
                 concerned.setdefault(note, []).append(each.key)
         if each.key not in fresh:
             continue
-        found = _reading(run, each)
+        found = _read_result(run, each)
         for warning in found.warnings:
             concerned.setdefault(warning, []).append(each.key)
         if count := found.rejected:
@@ -202,5 +204,5 @@ STEP = Step(
     "there are none.",
     ingest,
     ReadRows,
-    makes=lambda plan: [each.works for each in _planned(plan)],
+    makes=lambda plan: [each.refs for each in _planned(plan)],
 )

@@ -93,13 +93,13 @@ def _refresh(
         with maker(last.live.model) as run:
             _require_servable(run)
             assert run.plan.lookups
-            work = plan_export(last.live.model, run.plan.lookups)
-            if served and work.fingerprint == served.fingerprint:
+            ref = plan_export(last.live.model, run.plan.lookups)
+            if served and ref.fingerprint == served.fingerprint:
                 break
-            verify.make_export(run, work)
+            verify.make_export(run, ref)
             reason = f"The lookups of {date}."
             change = releases.following(last, "refresh", last.live, actor=actor, reason=reason)
-            if serving_folder.switch(store, change, reporter.warn, work.fingerprint):
+            if serving_folder.switch(store, change, reporter.warn, ref.fingerprint):
                 reporter.info(
                     f"The live model, {short(last.live.model)}, has the lookups of {date}."
                 )

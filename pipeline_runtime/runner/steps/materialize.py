@@ -12,7 +12,7 @@ from pipeline_runtime.runner.run import Run
 from pipeline_runtime.runner.steps.step import Step
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.split import SPLITS, SplitName
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.fingerprint import ArtifactRef
 from pipeline_runtime.store.store import Store
 
 
@@ -20,13 +20,13 @@ class Materialize(Job[None]):
     child = "beam"
     function = "beam_jobs.materialize.job:materialize"
 
-    works: list[Work]
+    refs: list[ArtifactRef]
 
 
 def materialize(run: Run) -> None:
     spec, store, plan = run.spec, run.store, run.plan
     records = [member.records for member in plan.members]
-    run.outcomes += run.ensure(records, lambda works: run.call(Materialize(works=works)))
+    run.outcomes += run.ensure(records, lambda refs: run.call(Materialize(refs=refs)))
     if not store.has(plan.dataset):
         store.draft(DATASET, plan.dataset).commit([], _describe(spec, store, plan))
     catalog.record_dataset(spec, store, plan.date, plan.dataset.fingerprint)

@@ -19,20 +19,20 @@ from pipeline_runtime.registry import (
     releases,
     serving_folder,
 )
-from pipeline_runtime.registry.entries import Entry, PublishFacts, Rule, Verdict, short
+from pipeline_runtime.registry.entries import PublishFacts, RegisteredModel, Rule, Verdict, short
 from pipeline_runtime.registry.releases import Change, Release
 from pipeline_runtime.runner.processes.job import Job
 from pipeline_runtime.runner.run import Run
 from pipeline_runtime.runner.steps import lookups
 from pipeline_runtime.runner.steps.step import Step
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.fingerprint import ArtifactRef
 
 
 class Judge(Job[None]):
     child = "verify"
     function = "training.evaluation.judge:judge"
 
-    work: Work
+    ref: ArtifactRef
     run: str
     live_columns: dict[str, str]  # each partition's `enriched`, by the live model's own rules
 
@@ -67,7 +67,7 @@ class _Publisher:
         lineage.record(run.spec, store, run.plan)
         if entries.find(store, self._model):
             return
-        entry = Entry(
+        entry = RegisteredModel(
             model=self._model,
             date=run.plan.date,
             label=run.spec.label,
@@ -211,18 +211,18 @@ class _Publisher:
 
     def _judge(self, live: ModelArtifact | None) -> tuple[str, Judgement]:
         run = self._run
-        work = plan_judgement(self._store.get(MODEL, self._model), live, run.spec.gate)
+        ref = plan_judgement(self._store.get(MODEL, self._model), live, run.spec.gate)
 
-        def score(_: list[Work]) -> None:
+        def score(_: list[ArtifactRef]) -> None:
             with lookups.columns_of(live.fingerprint if live else self._model, run) as maker:
                 made = maker.plan.enriched_by_partition
-                run.call(Judge(work=work, run=run.record.id, live_columns=made))
+                run.call(Judge(ref=ref, run=run.record.id, live_columns=made))
 
-        self.worked |= run.ensure([work], score)[0].action == "ran"
-        judgement = self._store.get(JUDGEMENT, work.fingerprint).facts
+        self.worked |= run.ensure([ref], score)[0].action == "ran"
+        judgement = self._store.get(JUDGEMENT, ref.fingerprint).facts
         for note in judgement.notes:
             run.reporter.warn(note)
-        return work.fingerprint, judgement
+        return ref.fingerprint, judgement
 
 
 def _since(last: Change) -> str:

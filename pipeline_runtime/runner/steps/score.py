@@ -17,8 +17,8 @@ from pipeline_runtime.runner.run import Run
 from pipeline_runtime.runner.steps.step import Step
 from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.sources.discovery import patterns
-from pipeline_runtime.sources.discovery.digest_cache import Memo
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.sources.discovery.source_cache import SourceCache
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.spec.score import Score, format_of, laid_out_as
 from pipeline_runtime.spec.source import NOT_PARSING
 from pipeline_runtime.store import files
@@ -57,8 +57,10 @@ class _Receipt(Frozen):
 def _rows_to_score(run: Run, asked: Score) -> Partition | None:
     spec, date = run.spec, run.options.date
     source = laid_out_as(asked.source, spec.source)
-    reading = Reading.of(spec, sorted(set(spec.columns).intersection(spec.input_columns)))
-    connector = connect(reading.model_copy(update={"source": source}), Memo(run.store, True))
+    read_options = ReadOptions.of(spec, sorted(set(spec.columns).intersection(spec.input_columns)))
+    connector = connect(
+        read_options.model_copy(update={"source": source}), SourceCache(run.store, True)
+    )
     if found := connector.partitions([date]):
         return found[date]
     lack = f"No rows to score for {date}: {connector.lacks(date)}."

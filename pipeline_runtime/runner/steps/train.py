@@ -6,21 +6,21 @@ from pipeline_runtime.runner.processes.job import Job
 from pipeline_runtime.runner.processes.tf_config import require_chief
 from pipeline_runtime.runner.run import Run
 from pipeline_runtime.runner.steps.step import Step
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.fingerprint import ArtifactRef
 
 
 class Train(Job[None]):
     child = "train"
     function = "training.job:train"
 
-    work: Work
+    ref: ArtifactRef
     date: dt.date
 
 
 def train(run: Run) -> None:
     require_chief()
-    job = Train(work=run.plan.model, date=run.plan.date)
-    run.outcomes += run.ensure([job.work], lambda _: run.call(job))
+    job = Train(ref=run.plan.model, date=run.plan.date)
+    run.outcomes += run.ensure([job.ref], lambda _: run.call(job))
 
 
 STEP = Step(

@@ -4,14 +4,14 @@ from pipeline_runtime.artifacts.run_record import Outcome
 from pipeline_runtime.runner.processes.job import Job
 from pipeline_runtime.runner.run import Run
 from pipeline_runtime.runner.steps.step import Step
-from pipeline_runtime.store.fingerprint import Work
+from pipeline_runtime.store.fingerprint import ArtifactRef
 
 
 class Verify(Job[None]):
     child = "verify"
     function = "training.verify.verification:verify"
 
-    work: Work
+    ref: ArtifactRef
     enriched: tuple[str, ...] = ()  # where the spec makes columns, rows are drawn from these
 
 
@@ -21,7 +21,7 @@ class MakeExport(Job[None]):
     child = "verify"
     function = "training.verify.export_verification:make_export"
 
-    work: Work
+    ref: ArtifactRef
     enriched: tuple[str, ...]
 
 
@@ -31,13 +31,13 @@ def _drawn(run: Run) -> tuple[str, ...]:
     return tuple(dict.fromkeys(each.enriched.fingerprint for each in ends if each.enriched))
 
 
-def make_export(run: Run, work: Work) -> list[Outcome]:
-    return run.ensure([work], lambda _: run.call(MakeExport(work=work, enriched=_drawn(run))))
+def make_export(run: Run, ref: ArtifactRef) -> list[Outcome]:
+    return run.ensure([ref], lambda _: run.call(MakeExport(ref=ref, enriched=_drawn(run))))
 
 
 def verify(run: Run) -> None:
-    job = Verify(work=run.plan.verification, enriched=_drawn(run))
-    run.outcomes += run.ensure([job.work], lambda _: run.call(job))
+    job = Verify(ref=run.plan.verification, enriched=_drawn(run))
+    run.outcomes += run.ensure([job.ref], lambda _: run.call(job))
     if run.plan.export:
         run.outcomes += make_export(run, run.plan.export)
 

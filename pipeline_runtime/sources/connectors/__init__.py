@@ -12,8 +12,8 @@ from typing import Literal
 
 from pipeline_runtime.artifacts.partitions import UNDATED, InputFile, Partition
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.sources.discovery.digest_cache import Memo
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.sources.discovery.source_cache import SourceCache
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.spec.source import FILES
 
 Day = dt.date | None  # None stands for all of an undated source
@@ -23,8 +23,12 @@ State = Literal["unchanged", "rewritten", "gone", "added", "unknown"]
 class Connector(ABC):
     """Finds a source's partitions. It looks at each day once, so keep one for one run."""
 
-    def __init__(self, reading: Reading, memo: Memo) -> None:
-        self.reading, self.source, self.memo = reading, reading.source, memo
+    def __init__(self, read_options: ReadOptions, source_cache: SourceCache) -> None:
+        self.read_options, self.source, self.source_cache = (
+            read_options,
+            read_options.source,
+            source_cache,
+        )
         self._known: dict[Day, Partition | None] = {}
 
     def partitions(self, days: Sequence[dt.date]) -> dict[dt.date, Partition]:
@@ -88,9 +92,9 @@ def partition_of(day: Day, inputs: Sequence[InputFile], notes: Sequence[str] = (
     return Partition(key=str(day or UNDATED), date=day, files=tuple(inputs), notes=tuple(notes))
 
 
-def connect(reading: Reading, memo: Memo | None = None) -> Connector:
-    kind = reading.source.kind
-    name = "dated_files" if kind == FILES and reading.source.date_column else kind
+def connect(read_options: ReadOptions, source_cache: SourceCache | None = None) -> Connector:
+    kind = read_options.source.kind
+    name = "dated_files" if kind == FILES and read_options.source.date_column else kind
     module = importlib.import_module(f"{__name__}.{name}")
-    connector: Connector = module.CONNECTOR(reading, memo or Memo())
+    connector: Connector = module.CONNECTOR(read_options, source_cache or SourceCache())
     return connector

@@ -13,47 +13,49 @@ from pipeline_runtime.sources.connectors import Connector, Day, partition_of
 from pipeline_runtime.sources.connectors.files import Files
 from pipeline_runtime.sources.discovery import day_index, other_days, patterns
 from pipeline_runtime.sources.discovery.day_index import Index
-from pipeline_runtime.sources.discovery.digest_cache import Memo
+from pipeline_runtime.sources.discovery.source_cache import SourceCache
 from pipeline_runtime.sources.formats import readers
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.store.fingerprint import digest, settings
 
 
 class DatedFiles(Connector):
-    def __init__(self, reading: Reading, memo: Memo) -> None:
-        super().__init__(reading, memo)
+    def __init__(self, read_options: ReadOptions, source_cache: SourceCache) -> None:
+        super().__init__(read_options, source_cache)
         # The path may have a date of its own, as a file for each month does.
-        self._files = Files(reading.with_source(date_column=None), memo)
+        self._files = Files(read_options.with_source(date_column=None), source_cache)
         self._index = functools.cache(self._recalled_index)
         self._listed: dict[str, Partition | None] = {}  # by pattern and marker
 
     def _recalled_index(self, file: InputFile, kind: str, images: str) -> Index:
-        key = digest([file.digest, images, settings(self.reading), ROWS.algorithm])
-        if known := self.memo.recall(["days", file.path]).get(key):
+        key = digest([file.digest, images, settings(self.read_options), ROWS.algorithm])
+        if known := self.source_cache.recall(["days", file.path]).get(key):
             return Index.model_validate(known)
-        index = day_index.build(self.reading, file, kind)
-        self.memo.keep(["days", file.path], {key: index.model_dump(mode="json")})
+        index = day_index.build(self.read_options, file, kind)
+        self.source_cache.keep(["days", file.path], {key: index.model_dump(mode="json")})
         return index
 
     def _indexes(self, whole: Partition) -> list[tuple[InputFile, Index]]:
         images = digest([f.digest for f in whole.files if f.name.startswith("image:")])
         return [
             (f, self._index(f, kind, images))
-            for f, kind in readers.of_files(self.reading, whole.files)
+            for f, kind in readers.of_files(self.read_options, whole.files)
         ]
 
     def _notes(self, file: InputFile, index: Index) -> Iterator[str]:
         if index.dayless:
             read = index.dayless + sum(entry.rows for entry in index.by_day.values())
             yield days.dayless_note(
-                self.reading, file.name, index.dayless, read, index.first_dayless
+                self.read_options, file.name, index.dayless, read, index.first_dayless
             )
 
     def _whole(self, day: dt.date) -> Partition | None:
         """The files whose path is for this day."""
         key = f"{self._files.location(day)} {patterns.fill(self.source.ready_marker or '', day)}"
         if key not in self._listed:
-            self._listed[key] = Files(self._files.reading, self.memo).partitions([day]).get(day)
+            self._listed[key] = (
+                Files(self._files.read_options, self.source_cache).partitions([day]).get(day)
+            )
         return self._listed[key]
 
     def find(self, days: Sequence[Day]) -> list[Partition | None]:

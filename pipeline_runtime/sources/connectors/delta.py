@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.sources.connectors.snapshots import Condition, Snapshot, Table
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 
 
 def _literal(value: Any) -> str:
@@ -29,11 +29,11 @@ def _predicate(where: Sequence[Condition]) -> str | None:
 class DeltaSnapshot(Snapshot):
     title = "Delta"
 
-    def __init__(self, reading: Reading, pin: str = "") -> None:
+    def __init__(self, read_options: ReadOptions, pin: str = "") -> None:
         from deltalake import DeltaTable
         from deltalake.exceptions import TableNotFoundError
 
-        path = str(reading.source.path)
+        path = str(read_options.source.path)
         # The other readers take an endpoint without TLS at its word, and so should this one.
         is_plain = os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://")
         options = {"allow_http": "true"} if is_plain and path.startswith("s3") else None

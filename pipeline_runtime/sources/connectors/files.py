@@ -10,11 +10,11 @@ from pipeline_runtime.artifacts.partitions import InputFile, Partition
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.sources.connectors import Connector, Day, State, partition_of
 from pipeline_runtime.sources.discovery import not_data, patterns
-from pipeline_runtime.sources.discovery.digest_cache import Memo, has_changed
 from pipeline_runtime.sources.discovery.patterns import Matches
+from pipeline_runtime.sources.discovery.source_cache import SourceCache, has_changed
 from pipeline_runtime.sources.parsing import names
 from pipeline_runtime.spec.dates import DATE_FIELD
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.store import files
 
 _HOURS = 24
@@ -27,8 +27,8 @@ def state_of(file: InputFile) -> State:
 
 
 class Files(Connector):
-    def __init__(self, reading: Reading, memo: Memo) -> None:
-        super().__init__(reading, memo)
+    def __init__(self, read_options: ReadOptions, source_cache: SourceCache) -> None:
+        super().__init__(read_options, source_cache)
         self._path, self._not_tables = self.source.path or "", set[str]()
         self._marker_day: Day = None  # an undated source may have a dated marker
 
@@ -43,7 +43,7 @@ class Files(Connector):
         return tried[0]
 
     def _match(self, pattern: str, day: Day) -> Matches:
-        each = patterns.match(pattern, keep_sidecars=self.reading.has_images)
+        each = patterns.match(pattern, keep_sidecars=self.read_options.has_images)
         if not self.source.ready_marker:
             return each
         name = patterns.fill(self.source.ready_marker, day)
@@ -97,17 +97,17 @@ class Files(Connector):
         matches = self._matches(day or self._marker_day)
         if not matches.found or self._lack(matches, day or self._marker_day):
             return None
-        found = self.memo.identify(matches.pattern, self._named(matches))
-        if self.reading.has_images:
+        found = self.source_cache.identify(matches.pattern, self._named(matches))
+        if self.read_options.has_images:
             from pipeline_runtime.sources.formats.images import referenced_files  # loads Arrow
 
-            paths = sorted(set(referenced_files(self.reading, found)))
+            paths = sorted(set(referenced_files(self.read_options, found)))
             named = {
                 f"image:{os.path.relpath(path, matches.root)}": files.stat(path)
                 for path in paths
                 if files.exists(path)
             }
-            found += self.memo.identify(f"image:{matches.pattern}", named)
+            found += self.source_cache.identify(f"image:{matches.pattern}", named)
         return partition_of(day, found, self._notes(matches))
 
     def _notes(self, matches: Matches) -> list[str]:
@@ -115,7 +115,7 @@ class Files(Connector):
         absent = ", ".join(f"{hour:02}" for hour in range(_HOURS) if hours and hour not in hours)
         return matches.notes + [f"These hours have no files: {absent}."] * bool(absent)
 
-    def _named(self, matches: Matches) -> dict[str, files.Entry]:
+    def _named(self, matches: Matches) -> dict[str, files.FileInfo]:
         """Names enter the fingerprint, so they include each folder that gives a column its value.
 
         A folder that holds the date is left out: the partition's key says the same.
@@ -124,7 +124,7 @@ class Files(Connector):
         for form, part in zip(written, range(len(folders)), strict=False):
             key = names.folder_values(f"{folders[part]}/")
             is_date = self.source.is_dated and (DATE_FIELD.search(form) or "%" in form)
-            if key and not is_date and names.candidates(self.reading.columns, list(key)):
+            if key and not is_date and names.candidates(self.read_options.columns, list(key)):
                 folders = folders[:part]
                 break
         return {entry.path[len("/".join(folders)) :].lstrip("/"): entry for entry in matches.found}

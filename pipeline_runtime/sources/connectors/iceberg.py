@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.sources.connectors.snapshots import Condition, Snapshot, Table
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.store import files
 
 # Files are opened through fsspec, so that they get the endpoint and credentials that all others do.
@@ -40,24 +40,25 @@ def _newest_metadata(path: str) -> str:
     return files.join(folder, newest[0])
 
 
-def _from_catalog(reading: Reading) -> Any:
+def _from_catalog(read_options: ReadOptions) -> Any:
     from pyiceberg.catalog import load_catalog
     from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
 
-    given = reading.source.catalog
+    given = read_options.source.catalog
     keys = {k: v.get_secret_value() for k, v in given.items()} if isinstance(given, dict) else {}
     name = given if isinstance(given, str) else keys.pop("name", None)
     if (uri := keys.get("uri", "")).startswith("sqlite:///"):
-        path = os.path.join(reading.folder, uri.removeprefix("sqlite:///"))
+        path = os.path.join(read_options.folder, uri.removeprefix("sqlite:///"))
         if not os.path.isfile(path):
             raise SpecError(f"There is no catalog at {path}. Check `source.catalog`.")
         keys["uri"] = f"sqlite:///{path}"
     keys = {**_THROUGH_FSSPEC, "init_catalog_tables": "false", **keys}
     try:
-        return load_catalog(name, **keys).load_table(reading.source.table)
+        return load_catalog(name, **keys).load_table(read_options.source.table)
     except (NoSuchTableError, NoSuchNamespaceError):
         raise SpecError(
-            f"The catalog has no table {reading.source.table}. Check `source.table`, and `name` "
+            f"The catalog has no table {read_options.source.table}. Check `source.table`, "
+            "and `name` "
             "under `source.catalog`."
         ) from None
 
@@ -78,16 +79,16 @@ def _expression(where: Sequence[Condition]) -> Any:
 class IcebergSnapshot(Snapshot):
     title = "Iceberg"
 
-    def __init__(self, reading: Reading, pin: str = "") -> None:
+    def __init__(self, read_options: ReadOptions, pin: str = "") -> None:
         from pyiceberg.table import StaticTable
 
         # A metadata file never changes, and fixes the schema as well as the snapshot.
-        if reading.source.table:
-            self._table = _from_catalog(reading)
+        if read_options.source.table:
+            self._table = _from_catalog(read_options)
             if pin not in ("", self._table.metadata_location):
                 self._table = StaticTable.from_metadata(pin, self._table.io.properties)
         else:
-            path = pin or _newest_metadata(str(reading.source.path))
+            path = pin or _newest_metadata(str(read_options.source.path))
             self._table = StaticTable.from_metadata(path, _THROUGH_FSSPEC)
         self.pin, self.schema = self._table.metadata_location, self._table.schema().as_arrow()
 

@@ -26,9 +26,9 @@ from pipeline_runtime.sources.connectors import Connector, Day, partition_of
 from pipeline_runtime.sources.formats import columnar
 from pipeline_runtime.sources.parsing.conventions import Conventions
 from pipeline_runtime.sources.parsing.outcome import whole
-from pipeline_runtime.sources.pieces import Raw, Span, numbered
+from pipeline_runtime.sources.pieces import RawBatch, Span, numbered
 from pipeline_runtime.spec.dates import day_bounds
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.store.fingerprint import digest
 
 # A column, an operator (>=, <, <= or IS NULL) and a value. A row must meet all of a list of them.
@@ -48,7 +48,7 @@ class Snapshot:
     schema: pa.Schema
 
     @abstractmethod
-    def __init__(self, reading: Reading, pin: str = "") -> None:
+    def __init__(self, read_options: ReadOptions, pin: str = "") -> None:
         """The latest version, unless `pin` is given."""
 
     @abstractmethod
@@ -60,16 +60,18 @@ class Snapshot:
 
     @classmethod
     @contextlib.contextmanager
-    def opened(cls, reading: Reading, pin: str = "", kept: Self | None = None) -> Iterator[Self]:
+    def opened(
+        cls, read_options: ReadOptions, pin: str = "", kept: Self | None = None
+    ) -> Iterator[Self]:
         """Gives the library's errors, which have no common class, as ours."""
         try:
-            yield kept or cls(reading, pin)
+            yield kept or cls(read_options, pin)
         except HeadraceError:
             raise
         except ModuleNotFoundError as error:
             raise SpecError(
                 f"Can't open {cls.title} tables ({error}). Install Headrace's "
-                f"`{reading.source.kind}` extra."
+                f"`{read_options.source.kind}` extra."
             ) from None
         except Exception as error:
             cause = redact(f"{type(error).__name__}: {error}".strip().split("\n")[0])[:400]
@@ -84,15 +86,19 @@ class Snapshot:
             ) from None
 
 
-def table_file(reading: Reading, rows: Selection, size: int = 0, digest: str = "") -> InputFile:
+def table_file(
+    read_options: ReadOptions, rows: Selection, size: int = 0, digest: str = ""
+) -> InputFile:
     """What stands for a day's rows where other sources have a file."""
-    path = f"{reading.source.kind}:{rows.day or UNDATED}"
+    path = f"{read_options.source.kind}:{rows.day or UNDATED}"
     name = f"table on {rows.day}" if rows.day else "table"
     return InputFile(path=path, name=name, size=size, digest=digest, selection=rows)
 
 
-def _scan(table: Snapshot, reading: Reading, where: Sequence[Condition]) -> Iterator[Raw]:
-    paths = columnar.locate(reading, table.schema, table_file(reading, Selection()))
+def _scan(
+    table: Snapshot, read_options: ReadOptions, where: Sequence[Condition]
+) -> Iterator[RawBatch]:
+    paths = columnar.locate(read_options, table.schema, table_file(read_options, Selection()))
     batches = table.scan(list(dict.fromkeys(path[0] for path in paths.values())), where)
     return columnar.raws(_gathered(batches), paths, _SORTED_AT_ONCE)
 
@@ -111,22 +117,22 @@ def _gathered(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         yield pa.concat_batches(held)
 
 
-def _date_field(table: Snapshot, reading: Reading) -> Any:
-    alone, file = days.dates_alone(reading), table_file(reading, Selection())
+def _date_field(table: Snapshot, read_options: ReadOptions) -> Any:
+    alone, file = days.dates_alone(read_options), table_file(read_options, Selection())
     (path,) = columnar.locate(alone, table.schema, file).values()
     if path[1:]:
         raise SpecError("A table's `source.date_column` can't be inside a struct. Name another.")
     return table.schema.field(path[0])
 
 
-def _where(table: Snapshot, reading: Reading, rows: Selection) -> list[Condition]:
+def _where(table: Snapshot, read_options: ReadOptions, rows: Selection) -> list[Condition]:
     """Narrows a scan to about the day's rows, so that the library can skip most files."""
     if not rows.day:
         return []
-    field = _date_field(table, reading)
+    field = _date_field(table, read_options)
     if rows.values:
         return [(field.name, ">=", rows.values[0]), (field.name, "<=", rows.values[1])]
-    bounds: Any = day_bounds(rows.day, reading.timezone)
+    bounds: Any = day_bounds(rows.day, read_options.timezone)
     if pa.types.is_date(field.type):
         bounds = [each.date() for each in bounds]
     elif field.type.tz:
@@ -136,19 +142,19 @@ def _where(table: Snapshot, reading: Reading, rows: Selection) -> list[Condition
     return [(field.name, ">=", bounds[0]), (field.name, "<", bounds[1])]
 
 
-def _days_of(table: Snapshot, reading: Reading) -> Any:
+def _days_of(table: Snapshot, read_options: ReadOptions) -> Any:
     """A function that gives the days of a Raw's rows."""
-    alone, file = days.dates_alone(reading), table_file(reading, Selection())
+    alone, file = days.dates_alone(read_options), table_file(read_options, Selection())
     conventions = Conventions(alone, lambda as_text: _scan(table, as_text, []))
-    return lambda raw: days.days_of(reading, conventions, raw, file)[0]
+    return lambda raw: days.days_of(read_options, conventions, raw, file)[0]
 
 
-def _rows(table: Snapshot, reading: Reading, rows: Selection) -> Iterator[Raw]:
+def _rows(table: Snapshot, read_options: ReadOptions, rows: Selection) -> Iterator[RawBatch]:
     if not rows.day:
-        yield from _scan(table, reading, [])
+        yield from _scan(table, read_options, [])
         return
-    days_of = _days_of(table, reading)
-    for raw in _scan(table, days.with_dates(reading), _where(table, reading, rows)):
+    days_of = _days_of(table, read_options)
+    for raw in _scan(table, days.with_dates(read_options), _where(table, read_options, rows)):
         if (kept := days_of(raw) == rows.day.toordinal()).any():
             yield days.rows_where(raw, kept)
 
@@ -157,7 +163,7 @@ class _Tally:
     def __init__(self, columns: Sequence[str]) -> None:
         self._columns, self.rows, self._sums = columns, 0, np.zeros(2, np.uint64)
 
-    def add(self, raw: Raw) -> Any:
+    def add(self, raw: RawBatch) -> Any:
         hashes = days.row_hashes(raw.columns[name] for name in self._columns)
         self.rows += len(hashes)
         self._sums += np.array([hashes.sum(), (hashes * (hashes >> np.uint64(31))).sum()])
@@ -175,7 +181,7 @@ class Table(Connector):
     @contextlib.contextmanager
     def _table(self) -> Iterator[Snapshot]:
         """The first snapshot that this connector saw, so that all its days are of one version."""
-        with self.library.opened(self.reading, kept=self._pinned) as self._pinned:
+        with self.library.opened(self.read_options, kept=self._pinned) as self._pinned:
             yield self._pinned
 
     def _topic(self, *parts: object) -> list[object]:
@@ -189,7 +195,7 @@ class Table(Connector):
 
     def _key(self, table: Snapshot, where: Sequence[Condition]) -> str:
         """Equal keys mean equal rows, without reading any."""
-        settings = self.reading.model_dump(mode="json", exclude_defaults=True)
+        settings = self.read_options.model_dump(mode="json", exclude_defaults=True)
         return digest([sorted(table.files(where)), str(table.schema), repr(where), settings])
 
     @functools.cached_property
@@ -197,13 +203,13 @@ class Table(Connector):
         """From one pass over the date column: the least and greatest value of each day."""
         with self._table() as table:
             key, name = self._key(table, []), str(self.source.date_column)
-            if known := self.memo.recall(self._topic("days")).get(key):
+            if known := self.source_cache.recall(self._topic("days")).get(key):
                 return dict(known)
             found: dict[str, Any] = {"days": {}, "read": 0, "dayless": 0}
-            days_of = _days_of(table, self.reading)
-            for raw in _scan(table, days.dates_alone(self.reading), []):
+            days_of = _days_of(table, self.read_options)
+            for raw in _scan(table, days.dates_alone(self.read_options), []):
                 values, counts = whole(raw.columns[name]).value_counts().flatten()
-                ordinals = days_of(Raw({name: values}, numbered(1, len(values))))
+                ordinals = days_of(RawBatch({name: values}, numbered(1, len(values))))
                 found["read"] += len(raw.lines)
                 found["dayless"] += int(counts.to_numpy()[ordinals == 0].sum())
                 values = values.cast(pa.string()) if pa.types.is_temporal(values.type) else values
@@ -212,18 +218,20 @@ class Table(Connector):
                     day = str(dt.date.fromordinal(row["day"]))
                     seen = [*row["value_min_max"].values(), *found["days"].get(day, ())]
                     found["days"][day] = [min(seen), max(seen)]
-        self.memo.keep(self._topic("days"), {key: found})
+        self.source_cache.keep(self._topic("days"), {key: found})
         return found
 
     def _is_typed(self, table: Snapshot) -> bool:
         """Whether the library itself can compare the date column with a day."""
-        kind = _date_field(table, self.reading).type
+        kind = _date_field(table, self.read_options).type
         if pa.types.is_temporal(kind) or pa.types.is_integer(kind) or "string" in str(kind):
             return bool(pa.types.is_temporal(kind))
         raise SpecError(f"`source.date_column` is stored as {kind}. Name a date or a timestamp.")
 
     def _selection(self, table: Snapshot, day: Day) -> Selection | None:
-        rows = Selection(day=day, snapshot=table.pin, columns=tuple(sorted(self.reading.wanted)))
+        rows = Selection(
+            day=day, snapshot=table.pin, columns=tuple(sorted(self.read_options.wanted))
+        )
         if not day or self._is_typed(table):
             return rows
         values = self._survey["days"].get(str(day))
@@ -233,37 +241,39 @@ class Table(Connector):
         if not self.source.is_dated:
             return []
         if self._is_typed(table):
-            where = [((name := _date_field(table, self.reading).name), "IS NULL", None)]
+            where = [((name := _date_field(table, self.read_options).name), "IS NULL", None)]
             if not any(batch.num_rows for batch in table.scan([name], where)):
                 return []
         count, read = self._survey["dayless"], self._survey["read"]
-        return [days.dayless_note(self.reading, "the table", count, read, "")] if count else []
+        return [days.dayless_note(self.read_options, "the table", count, read, "")] if count else []
 
     def find(self, days: Sequence[Day]) -> list[Partition | None]:
         with self._table() as table:
-            notes, known = self._notes(table), self.memo.recall(self._topic())
+            notes, known = self._notes(table), self.source_cache.recall(self._topic())
             found, before = list[Partition | None](), dict(known)
             for day in days:
                 if not (rows := self._selection(table, day)):
                     found.append(None)
                     continue
-                key = self._key(table, _where(table, self.reading, rows))
+                key = self._key(table, _where(table, self.read_options, rows))
                 if known.get(str(day), [None])[0] != key:
                     tally = _Tally(rows.columns)
-                    for raw in _rows(table, self.reading, rows):
+                    for raw in _rows(table, self.read_options, rows):
                         tally.add(raw)
                     known[str(day)] = [key, tally.rows, tally.digest]
                 _, count, own = known[str(day)]
-                file = table_file(self.reading, rows, count * len(rows.columns) * _CELL_BYTES, own)
+                file = table_file(
+                    self.read_options, rows, count * len(rows.columns) * _CELL_BYTES, own
+                )
                 found.append(partition_of(day, [file], notes) if count else None)
         if known != before:
-            self.memo.keep(self._topic(), known)
+            self.source_cache.keep(self._topic(), known)
         return found
 
     def lacks(self, day: dt.date) -> str | None:
         with self._table() as table:
             rows = self._selection(table, self.own(day))
-            if rows and any(len(raw.lines) for raw in _rows(table, self.reading, rows)):
+            if rows and any(len(raw.lines) for raw in _rows(table, self.read_options, rows)):
                 return None
         return f"the table has no rows{f' for {day}' * self.source.is_dated}"
 
@@ -272,27 +282,27 @@ class Table(Connector):
             day = max(map(dt.date.fromisoformat, self._survey["days"]), default=dt.date.today())
         with self._table() as table:
             rows = self._selection(table, self.own(day))
-            found = [table_file(self.reading, rows)] if rows else []
+            found = [table_file(self.read_options, rows)] if rows else []
             return partition_of(self.own(day), found, self._notes(table))
 
     @classmethod
-    def column_names(cls, reading: Reading, span: Span) -> list[str]:
-        with cls.library.opened(reading) as table:
+    def column_names(cls, read_options: ReadOptions, span: Span) -> list[str]:
+        with cls.library.opened(read_options) as table:
             return columnar.column_names(table.schema)
 
     @classmethod
-    def read(cls, reading: Reading, span: Span) -> Iterator[Raw]:
+    def read(cls, read_options: ReadOptions, span: Span) -> Iterator[RawBatch]:
         """A file that has no digest is only glanced at, so its rows come in any order."""
         file, rows = span.file, span.file.selection or Selection()
-        with cls.library.opened(reading, rows.snapshot) as table:
-            first, wanted = 1, tuple(dict.fromkeys((*reading.wanted, *rows.columns)))
-            raws = _rows(table, reading.model_copy(update={"wanted": wanted}), rows)
+        with cls.library.opened(read_options, rows.snapshot) as table:
+            first, wanted = 1, tuple(dict.fromkeys((*read_options.wanted, *rows.columns)))
+            raws = _rows(table, read_options.model_copy(update={"wanted": wanted}), rows)
             for raw in _in_order(raws, file) if file.digest else raws:
                 yield replace(raw, lines=numbered(first, len(raw.lines)))
                 first += len(raw.lines)
 
 
-def _in_order(raws: Iterator[Raw], file: InputFile) -> Iterator[Raw]:
+def _in_order(raws: Iterator[RawBatch], file: InputFile) -> Iterator[RawBatch]:
     """Sorted by hash. A day too large for memory is first spread over files, by ranges of it."""
     assert file.selection
     tally, count = (
@@ -322,4 +332,4 @@ def _in_order(raws: Iterator[Raw], file: InputFile) -> Iterator[Raw]:
             for at in range(0, len(order), step):
                 part = rows.take(order[at : at + step]).drop_columns(_HASH)
                 columns = dict(zip(part.column_names, map(whole, part.columns), strict=True))
-                yield Raw(columns, numbered(1, part.num_rows))
+                yield RawBatch(columns, numbered(1, part.num_rows))

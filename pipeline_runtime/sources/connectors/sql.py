@@ -18,10 +18,10 @@ from pipeline_runtime.secrets import redact
 from pipeline_runtime.sources.connectors import Connector, Day, partition_of
 from pipeline_runtime.sources.parsing import names
 from pipeline_runtime.sources.parsing.arrow_types import from_python
-from pipeline_runtime.sources.pieces import Raw, Span, numbered
+from pipeline_runtime.sources.pieces import RawBatch, Span, numbered
 from pipeline_runtime.spec.date_formats import EPOCHS, PER_SECOND
 from pipeline_runtime.spec.dates import day_before, day_bounds
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 
 _PREFIX = "sql:"
 _FIRST_FETCH, _MOST_ROWS = 200, 50_000
@@ -40,10 +40,10 @@ def query_file(day: dt.date | None, size: int = 0, digest: str = "") -> InputFil
     return InputFile(path=f"{_PREFIX}{day or UNDATED}", name=name, size=size, digest=digest)
 
 
-def _engine(reading: Reading) -> sa.Engine:
-    assert reading.source.url
+def _engine(read_options: ReadOptions) -> sa.Engine:
+    assert read_options.source.url
     text = re.sub(
-        r"^postgres(ql)?://", "postgresql+psycopg://", reading.source.url.get_secret_value()
+        r"^postgres(ql)?://", "postgresql+psycopg://", read_options.source.url.get_secret_value()
     )
     try:
         url = sa.make_url(text)
@@ -54,7 +54,7 @@ def _engine(reading: Reading) -> sa.Engine:
         ) from None
     options: dict[str, Any] = {}
     if url.get_backend_name() == "sqlite":
-        path = os.path.join(reading.folder, os.path.expanduser(url.database or ""))
+        path = os.path.join(read_options.folder, os.path.expanduser(url.database or ""))
         if not os.path.isfile(path):
             raise SpecError(f"There is no SQLite database at {path}. Check `source.url`.")
         options["creator"] = lambda: _sqlite(path)
@@ -75,48 +75,50 @@ def _sqlite(path: str) -> sqlite3.Connection:
     return connection
 
 
-def _bounds(reading: Reading, day: dt.date, days: int, dialect: str) -> list[Any]:
-    bounds = [day_bounds(day + dt.timedelta(n), reading.timezone)[0] for n in (0, days)]
-    if unit := EPOCHS.get(reading.source.date_format or ""):
+def _bounds(read_options: ReadOptions, day: dt.date, days: int, dialect: str) -> list[Any]:
+    bounds = [day_bounds(day + dt.timedelta(n), read_options.timezone)[0] for n in (0, days)]
+    if unit := EPOCHS.get(read_options.source.date_format or ""):
         return [int(each.timestamp()) * PER_SECOND[unit] for each in bounds]
     if dialect == "sqlite":  # a bare date sorts before that day's times, with a T or a space
         return [each.date().isoformat() for each in bounds]
     return [each if dialect == "postgresql" else each.replace(tzinfo=None) for each in bounds]
 
 
-def _explained(error: Exception, reading: Reading) -> str:
-    assert reading.source.url
+def _explained(error: Exception, read_options: ReadOptions) -> str:
+    assert read_options.source.url
     text = str(getattr(error, "orig", None) or error).strip().split("\n")[0]
-    password = sa.make_url(reading.source.url.get_secret_value()).password
+    password = sa.make_url(read_options.source.url.get_secret_value()).password
     return redact(text.replace(password, "***") if password else text)
 
 
 @contextlib.contextmanager
-def _result(reading: Reading, file: InputFile, days: int = 1) -> Iterator[sa.CursorResult[Any]]:
-    engine, key = _engine(reading), file.path.removeprefix(_PREFIX)
-    query = _OTHER_COLON.sub(r"\\:", (reading.source.query or "").strip().rstrip(";"))
+def _result(
+    read_options: ReadOptions, file: InputFile, days: int = 1
+) -> Iterator[sa.CursorResult[Any]]:
+    engine, key = _engine(read_options), file.path.removeprefix(_PREFIX)
+    query = _OTHER_COLON.sub(r"\\:", (read_options.source.query or "").strip().rstrip(";"))
     parameters = {}
     if key != UNDATED:
-        bounds = _bounds(reading, dt.date.fromisoformat(key), days, engine.name)
+        bounds = _bounds(read_options, dt.date.fromisoformat(key), days, engine.name)
         parameters = dict(zip(("start", "end"), bounds, strict=True))
         query = re.sub(rf"{_BOUND.pattern}(?=::)", r"(:\1)", query)
     try:
         connection = engine.connect()
     except sa.exc.SQLAlchemyError as error:
         raise HeadraceError(
-            f"Can't connect to the database: {_explained(error, reading)}. Check `source.url`."
+            f"Can't connect to the database: {_explained(error, read_options)}. Check `source.url`."
         ) from None
     try:
         with connection:
             if engine.name == "postgresql":
                 connection.execute(sa.text("SET TRANSACTION READ ONLY"))
                 zone = sa.text("SELECT set_config('TimeZone', :zone, true)")
-                connection.execute(zone, {"zone": reading.timezone})
+                connection.execute(zone, {"zone": read_options.timezone})
             streamed = connection.execution_options(stream_results=True)
             with streamed.execute(sa.text(query), parameters) as result:
                 yield result
     except sa.exc.SQLAlchemyError as error:
-        cause = _explained(error, reading)
+        cause = _explained(error, read_options)
         lost = getattr(error, "connection_invalidated", False) or "is locked" in cause
         # SQLite, and MySQL's drivers, also call a mistake in the query an operational error.
         code = next(iter(getattr(getattr(error, "orig", None), "args", ())), None)
@@ -143,9 +145,11 @@ class _Tally:
         return hashlib.sha256(f"{self.rows} {self._sum}".encode()).hexdigest()
 
 
-def _fetched(reading: Reading, span: Span, tally: _Tally) -> Iterator[dict[str, tuple[Any, ...]]]:
-    with _result(reading, span.file) as result:
-        places = names.locate(reading, list(result.keys()), span.file)
+def _fetched(
+    read_options: ReadOptions, span: Span, tally: _Tally
+) -> Iterator[dict[str, tuple[Any, ...]]]:
+    with _result(read_options, span.file) as result:
+        places = names.locate(read_options, list(result.keys()), span.file)
         count = _FIRST_FETCH
         while rows := result.fetchmany(count):
             every = list(zip(*rows, strict=True))
@@ -162,20 +166,20 @@ class Query(Connector):
 
     def _partition(self, day: Day) -> Partition | None:
         tally = _Tally()
-        for _ in _fetched(self.reading, Span(query_file(day)), tally):
+        for _ in _fetched(self.read_options, Span(query_file(day)), tally):
             pass
         found = query_file(day, tally.size, tally.digest)
         return partition_of(day, [found]) if tally.rows else None
 
     def _has_rows(self, first: Day, days: int = 1) -> bool:
-        with _result(self.reading, query_file(first), days) as result:
+        with _result(self.read_options, query_file(first), days) as result:
             return result.fetchone() is not None
 
     def lacks(self, day: dt.date) -> str | None:
         return None if self._has_rows(self.own(day)) else "the query gives no rows"
 
     def peek(self, day: Day) -> Partition:
-        day = self.own(day or day_before(dt.datetime.now(dt.UTC), self.reading.timezone))
+        day = self.own(day or day_before(dt.datetime.now(dt.UTC), self.read_options.timezone))
         return partition_of(day, [query_file(day)])
 
     def require_separate_days(self, days: Sequence[dt.date]) -> None:
@@ -196,18 +200,20 @@ class Query(Connector):
 CONNECTOR = Query
 
 
-def column_names(reading: Reading, span: Span) -> list[str]:
-    with _result(reading, span.file) as result:
+def column_names(read_options: ReadOptions, span: Span) -> list[str]:
+    with _result(read_options, span.file) as result:
         return list(result.keys())
 
 
-def read(reading: Reading, span: Span) -> Iterator[Raw]:
+def read(read_options: ReadOptions, span: Span) -> Iterator[RawBatch]:
     tally, first = _Tally(), 1
-    for columns in _fetched(reading, span, tally):
-        arrays = {name: from_python(each, reading.source.decimal) for name, each in columns.items()}
-        yield Raw(arrays, numbered(first, tally.rows + 1 - first))
+    for columns in _fetched(read_options, span, tally):
+        arrays = {
+            name: from_python(each, read_options.source.decimal) for name, each in columns.items()
+        }
+        yield RawBatch(arrays, numbered(first, tally.rows + 1 - first))
         first = tally.rows + 1
-    is_whole = set(reading.wanted) == set(reading.columns)
+    is_whole = set(read_options.wanted) == set(read_options.columns)
     if span.file.digest and is_whole and tally.digest != span.file.digest:
         raise HeadraceError(
             f"The rows of the {span.file.name} changed while the run was reading them. Run again "

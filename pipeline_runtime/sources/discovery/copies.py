@@ -4,22 +4,22 @@ from collections.abc import Sequence
 
 from pipeline_runtime.artifacts.partitions import InputFile, Partition
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 
 Copy = tuple[Partition, InputFile]
 _SHOWN = 3
 _GLANCE_BYTES = 1 << 16
 
 
-def _has_rows(reading: Reading, file: InputFile) -> bool:
+def _has_rows(read_options: ReadOptions, file: InputFile) -> bool:
     """Files that hold only a header or a schema are all alike, and do no harm."""
     # Planning need not load Arrow unless there are copies.
     from pipeline_runtime.sources.formats import readers
     from pipeline_runtime.sources.pieces import Span
 
     try:
-        for each, kind in readers.of_files(reading, [file]):
-            raws = readers.module(kind).read(reading, Span(each, chunk_bytes=_GLANCE_BYTES))
+        for each, kind in readers.of_files(read_options, [file]):
+            raws = readers.module(kind).read(read_options, Span(each, chunk_bytes=_GLANCE_BYTES))
             return any(len(raw.lines) for raw in raws)
     except DataError:  # ingest will say what is wrong
         pass
@@ -37,7 +37,7 @@ def _message(copies: Sequence[Copy], others: int) -> str:
     )
 
 
-def with_warnings(reading: Reading, partitions: Sequence[Partition]) -> list[Partition]:
+def with_warnings(read_options: ReadOptions, partitions: Sequence[Partition]) -> list[Partition]:
     """The same partitions, with a note on each that has a copy in it."""
     alike: dict[object, list[Copy]] = {}
     for partition in partitions:
@@ -50,7 +50,7 @@ def with_warnings(reading: Reading, partitions: Sequence[Partition]) -> list[Par
     sets.sort(key=lambda copies: max(partition.key for partition, _ in copies), reverse=True)
     told = 0
     for at, copies in enumerate(sets):
-        if told < _SHOWN and _has_rows(reading, copies[0][1]):
+        if told < _SHOWN and _has_rows(read_options, copies[0][1]):
             told += 1
             message = _message(copies, len(sets) - at - 1 if told == _SHOWN else 0)
             for key in {partition.key for partition, _ in copies}:

@@ -13,14 +13,14 @@ from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.sources import days
 from pipeline_runtime.sources.formats import readers
 from pipeline_runtime.sources.pieces import Span
-from pipeline_runtime.sources.reading import conventions_of, typed_parts
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.sources.reader import conventions_of, typed_parts
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.store.fingerprint import digest
 
 _ROWS_AT_AN_END = 4  # so many are alike in two files only if they were exported twice
 
 
-class Entry(Frozen):
+class DayRows(Frozen):
     digest: str  # of the rows with their lines, since both are stored
     rows: int
     first: int
@@ -30,7 +30,7 @@ class Entry(Frozen):
 
 
 class Index(Frozen):
-    by_day: dict[dt.date, Entry]
+    by_day: dict[dt.date, DayRows]
     dayless: int = 0
     first_dayless: str = ""
 
@@ -63,9 +63,9 @@ class _Tally:
             -_ROWS_AT_AN_END:
         ]
 
-    def entry(self) -> Entry:
+    def entry(self) -> DayRows:
         both = hashlib.sha256(self.accepted.digest() + self.rejected.digest()).hexdigest()
-        return Entry(
+        return DayRows(
             digest=both,
             rows=self.rows,
             first=self.first,
@@ -84,13 +84,13 @@ def _groups(ordinals: days.Ordinals) -> list[tuple[int, Any]]:
     ]
 
 
-def build(reading: Reading, file: InputFile, kind: str) -> Index:
+def build(read_options: ReadOptions, file: InputFile, kind: str) -> Index:
     tallies: dict[int, _Tally] = {}
     dayless, first = 0, ""
-    of_dates = conventions_of(days.dates_alone(reading), file, kind)
-    of_rows = conventions_of(reading, file, kind)
-    for raw in readers.module(kind).read(days.with_dates(reading), Span(file)):
-        ordinals, dates = days.days_of(reading, of_dates, raw, file)
+    of_dates = conventions_of(days.dates_alone(read_options), file, kind)
+    of_rows = conventions_of(read_options, file, kind)
+    for raw in readers.module(kind).read(days.with_dates(read_options), Span(file)):
+        ordinals, dates = days.days_of(read_options, of_dates, raw, file)
         dayless += len(dates.rejects)
         for reject in () if first else dates.rejects[:1]:
             first = f" (line {reject['line']}: {reject['reason'].split(' is not allowed')[0]})"
@@ -98,7 +98,7 @@ def build(reading: Reading, file: InputFile, kind: str) -> Index:
             tally = tallies.setdefault(day, _Tally(int(raw.lines[at[0]])))
             tally.last, tally.rows = int(raw.lines[at[-1]]), tally.rows + len(at)
         day_at = ordinals[ordinals > 0], raw.lines[ordinals > 0]
-        for batch in typed_parts(reading, of_rows, days.rows_where(raw, ordinals > 0), file):
+        for batch in typed_parts(read_options, of_rows, days.rows_where(raw, ordinals > 0), file):
             columns = [batch.table[name] for name in sorted(batch.table.column_names)]
             hashes = np.column_stack([days.row_hashes(columns), batch.lines.astype(np.uint64)])
             for day, at in _groups(day_at[0][np.searchsorted(day_at[1], batch.lines)]):

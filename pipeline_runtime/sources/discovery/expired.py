@@ -14,9 +14,9 @@ from pipeline_runtime.artifacts.partitions import InputFile, Partition, StoredRo
 from pipeline_runtime.artifacts.rows import ROWS, RowsArtifact, plan_rows
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.planning import reasons
-from pipeline_runtime.sources.discovery.digest_cache import Memo
+from pipeline_runtime.sources.discovery.source_cache import SourceCache
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.store.documents import as_json
 
 # Other changes of type need the raw text: an int has lost the zeros that a string would keep.
@@ -27,25 +27,29 @@ _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 class ExpiredDays:
     """Of the spec's source, or of one of its dated tables."""
 
-    def __init__(self, spec: Spec, table: str | None, memo: Memo) -> None:
-        self._reading, self._table, self._memo = Reading.of_partition(spec, table), table, memo
+    def __init__(self, spec: Spec, table: str | None, source_cache: SourceCache) -> None:
+        self._read_options, self._table, self._source_cache = (
+            ReadOptions.of_partition(spec, table),
+            table,
+            source_cache,
+        )
 
     def remember(self, found: dict[dt.date, Partition]) -> None:
         """A file may be rewritten, and only its last version may stand in for it."""
         for day, partition in found.items():
-            if self._memo.recall(topic := self._topic(day)) != as_json(partition):
-                self._memo.keep(topic, as_json(partition))
+            if self._source_cache.recall(topic := self._topic(day)) != as_json(partition):
+                self._source_cache.keep(topic, as_json(partition))
 
     def among(self, days: Iterable[dt.date]) -> dict[dt.date, Partition]:
         """Those of these days without raw data whose rows the store holds."""
-        wanted = (day for day in days if day not in self._reading.source.exclude)
+        wanted = (day for day in days if day not in self._read_options.source.exclude)
         return {day: found for day in wanted if (found := self._expired(day))}
 
     def stand_in(self, partition: Partition, key: str | None = None) -> Partition | None:
         """A partition whose files have gone, as it is read from the store, under any key."""
-        store = self._memo.store
+        store = self._source_cache.store
         renamed = partition.model_copy(update={"key": key or partition.key})
-        if store and store.has(plan_rows(self._reading, renamed)):
+        if store and store.has(plan_rows(self._read_options, renamed)):
             return renamed
         if not (store and (rows := self._nearest(partition))):
             return None
@@ -70,14 +74,14 @@ class ExpiredDays:
 
     def require(self, partition: Partition, columns: Iterable[str], user: str, fix: str) -> None:
         """Refuse a day that lacks one of the columns which `user` needs."""
-        accepted = self._reading.source.missing_in_expired_days
+        accepted = self._read_options.source.missing_in_expired_days
         lacking = sorted(set(partition.lacking).intersection(columns).difference(accepted))
         if not lacking:
             return
         key = f"tables.{self._table}.source" if self._table else "source"
-        name, wanted = lacking[0], self._reading.columns[lacking[0]].type
-        assert partition.stored and self._memo.store
-        was = self._memo.store.get(ROWS, partition.stored.rows).recipe.columns.get(name)
+        name, wanted = lacking[0], self._read_options.columns[lacking[0]].type
+        assert partition.stored and self._source_cache.store
+        was = self._source_cache.store.get(ROWS, partition.stored.rows).recipe.columns.get(name)
         how = f"with {name!r} as {was['type']}, not {wanted}" if was else f"without {name!r}"
         raise DataError(
             f"The raw data of {partition.key} has expired, and its rows were stored {how}. "
@@ -89,16 +93,17 @@ class ExpiredDays:
         return ["partition", self._table, str(day)]
 
     def _last_seen(self, day: dt.date) -> Partition:
-        if known := self._memo.recall(self._topic(day)):
+        if known := self._source_cache.recall(self._topic(day)):
             return Partition.model_validate(known)
         key = f"{self._table}/{day}" if self._table else str(day)
         return Partition(key=key, date=day, table=self._table, files=())
 
     def _expired(self, day: dt.date) -> Partition | None:
-        store, seen = self._memo.store, self._last_seen(day)
+        store, seen = self._source_cache.store, self._last_seen(day)
         # Most absent days never had data, and are not worth a look at every manifest.
         if not (
-            store and (seen.files or reasons.last_recipe(store, plan_rows(self._reading, seen)))
+            store
+            and (seen.files or reasons.last_recipe(store, plan_rows(self._read_options, seen)))
         ):
             return None
         return self.stand_in(seen) or self.stand_in(self._last_read(seen))
@@ -118,7 +123,7 @@ class ExpiredDays:
     def _read_from_raw(self) -> dict[str, list[RowsArtifact]]:
         """By the partition's key."""
         found: dict[str, list[RowsArtifact]] = {}
-        for rows in self._memo.store.artifacts(ROWS) if self._memo.store else ():
+        for rows in self._source_cache.store.artifacts(ROWS) if self._source_cache.store else ():
             table = rows.recipe.partition.rpartition("/")[0] or None
             if table == self._table and not rows.recipe.stored:
                 found.setdefault(rows.recipe.partition, []).append(rows)
@@ -126,7 +131,7 @@ class ExpiredDays:
 
     def _nearest(self, partition: Partition) -> RowsArtifact | None:
         """Of the readings of these very files, the one that is most like today's."""
-        today = ROWS.recipe_of(plan_rows(self._reading, partition))
+        today = ROWS.recipe_of(plan_rows(self._read_options, partition))
 
         def nearness(rows: RowsArtifact) -> tuple[Any, ...]:
             return (
@@ -137,14 +142,14 @@ class ExpiredDays:
                 rows.manifest.created,
             )
 
-        readings = self._read_from_raw.get(partition.key, [])
-        of_these = (rows for rows in readings if rows.recipe.files == today.files)
+        stored = self._read_from_raw.get(partition.key, [])
+        of_these = (rows for rows in stored if rows.recipe.files == today.files)
         return max(of_these, key=nearness, default=None)
 
     def _lacking(self, rows: RowsArtifact) -> tuple[str, ...]:
         stored = {name: column["type"] for name, column in rows.recipe.columns.items()}
         return tuple(
             name
-            for name, column in sorted(self._reading.columns.items())
+            for name, column in sorted(self._read_options.columns.items())
             if stored.get(name) != column.type and (stored.get(name), column.type) not in _WIDENINGS
         )

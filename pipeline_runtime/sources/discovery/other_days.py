@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.sources.discovery.day_index import Entry, Index
+from pipeline_runtime.sources.discovery.day_index import DayRows, Index
 
 Indexes = Sequence[tuple[InputFile, Index]]
 
 _NEARLY_ALL = 0.9  # of a day's rows: a second export of it, in which some may have changed
 
 
-def _entries(indexes: Indexes, day: dt.date) -> list[Entry]:
+def _entries(indexes: Indexes, day: dt.date) -> list[DayRows]:
     return [index.by_day[day] for _, index in indexes if day in index.by_day]
 
 
@@ -20,7 +20,7 @@ def _rows(indexes: Indexes, days: Sequence[dt.date]) -> int:
     return sum(entry.rows for day in days for entry in _entries(indexes, day))
 
 
-def _share_an_end(one: Entry, other: Entry) -> bool:
+def _share_an_end(one: DayRows, other: DayRows) -> bool:
     firsts = list(zip(one.first_rows, other.first_rows, strict=False))
     lasts = list(zip(one.last_rows[::-1], other.last_rows[::-1], strict=False))
     return any(pairs and all(a == b for a, b in pairs) for pairs in (firsts, lasts))

@@ -15,12 +15,12 @@ from pipeline_runtime.planning.days import (
 )
 from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.sources.discovery import copies, patterns
-from pipeline_runtime.sources.discovery.digest_cache import Memo
 from pipeline_runtime.sources.discovery.expired import ExpiredDays
+from pipeline_runtime.sources.discovery.source_cache import SourceCache
 from pipeline_runtime.sources.discovery.tables import TableFinder
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.dates import DATE_FIELD, day_before
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.store.store import Store
 
 
@@ -28,10 +28,10 @@ class Finder:
     """Lists partitions, each once. With `remember`, digests are kept in the store for next time."""
 
     def __init__(self, spec: Spec, store: Store, *, remember: bool = True) -> None:
-        self._spec, self._memo = spec, Memo(store, remember)
-        self._source = connect(Reading.of(spec), self._memo)
-        self._expired = ExpiredDays(spec, None, self._memo)
-        self._tables = [TableFinder(spec, name, self._memo) for name in spec.tables]
+        self._spec, self._source_cache = spec, SourceCache(store, remember)
+        self._source = connect(ReadOptions.of(spec), self._source_cache)
+        self._expired = ExpiredDays(spec, None, self._source_cache)
+        self._tables = [TableFinder(spec, name, self._source_cache) for name in spec.tables]
 
     def partitions(self, date: dt.date, *, is_backfill: bool = False) -> list[Partition]:
         """All that a run for `date` may read: days in order, splits by path, then tables."""
@@ -49,7 +49,7 @@ class Finder:
         if spec.source.is_dated and (spec.refit_every > 1 or spec.history):
             self._expired.remember(found)
             found = dict(sorted((found | self._expired_days(date, found)).items()))
-        own = copies.with_warnings(self._source.reading, [*found.values(), *held_out])
+        own = copies.with_warnings(self._source.read_options, [*found.values(), *held_out])
         if spec.time and not spec.source.is_dated:
             own = [self._with_newest_day(each) for each in own]
         tables = (table.partitions(date, is_backfill=is_backfill) for table in self._tables)
@@ -60,7 +60,7 @@ class Finder:
             row_days,  # parsing a DAG loads no Arrow
         )
 
-        return row_days(self._spec, partition, self._memo)
+        return row_days(self._spec, partition, self._source_cache)
 
     def _with_newest_day(self, partition: Partition) -> Partition:
         newest = max(self._row_days(partition), default=None)
@@ -136,7 +136,7 @@ class Finder:
         for name, part in self._spec.split.holdouts.items():
             if part.path:
                 path = patterns.fill(part.path, date)
-                source = connect(Reading.of(self._spec).at(path), self._memo)
+                source = connect(ReadOptions.of(self._spec).at(path), self._source_cache)
                 if not (found := source.partitions([date])):
                     kind = DataError if DATE_FIELD.search(part.path) else SpecError
                     lack = str(source.lacks(date)).removeprefix("nothing")

@@ -97,7 +97,7 @@ def _is_object(path: str) -> bool:
 class Matches:
     pattern: str
     root: str
-    found: list[files.Entry]
+    found: list[files.FileInfo]
     skipped: dict[str, str]  # by path: why, or "" for what is too usual to mention
 
     @property

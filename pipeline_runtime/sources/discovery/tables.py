@@ -10,22 +10,22 @@ from pipeline_runtime.planning import point_in_time
 from pipeline_runtime.planning.days import days_used, first_row_day, window_days
 from pipeline_runtime.planning.point_in_time import ONE_DAY
 from pipeline_runtime.sources.connectors import connect
-from pipeline_runtime.sources.discovery.digest_cache import Memo
 from pipeline_runtime.sources.discovery.expired import ExpiredDays
+from pipeline_runtime.sources.discovery.source_cache import SourceCache
 from pipeline_runtime.sources.discovery.table_versions import FIRST, TableVersions
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.dates import days_between
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 
 _DAYS_AT_ONCE = 7  # of the search for an old snapshot
 
 
 class TableFinder:
-    def __init__(self, spec: Spec, name: str, memo: Memo) -> None:
-        self._spec, self._name, self._memo = spec, name, memo
+    def __init__(self, spec: Spec, name: str, source_cache: SourceCache) -> None:
+        self._spec, self._name, self._source_cache = spec, name, source_cache
         self._join = spec.enrichment.tables[name]
-        self.connector = connect(Reading.of_partition(spec, name), memo)
-        self._expired = ExpiredDays(spec, name, memo)
+        self.connector = connect(ReadOptions.of_partition(spec, name), source_cache)
+        self._expired = ExpiredDays(spec, name, source_cache)
 
     def partitions(self, date: dt.date, *, is_backfill: bool = False) -> list[Partition]:
         spec = self._spec
@@ -37,9 +37,9 @@ class TableFinder:
         self, found: list[Partition], first: dt.date, last: dt.date, *, is_backfill: bool
     ) -> list[Partition]:
         """For an undated table, also the earlier versions that the rows of these days saw."""
-        if self._join.is_dated or not self._memo.store:
+        if self._join.is_dated or not self._source_cache.store:
             return found
-        versions = TableVersions(self._spec, self._name, self._memo.store)
+        versions = TableVersions(self._spec, self._name, self._source_cache.store)
         found = versions.partitions(
             found[0], self._expired, self._first_row_day(first), last, is_backfill=is_backfill
         )
@@ -146,8 +146,8 @@ class TableFinder:
 
     def only_copies(self, first: dt.date | None) -> list[str]:
         """The stored rows that the rows from this day on will need, once raw data has expired."""
-        if not self._join.is_dated and self._memo.store:
-            versions = TableVersions(self._spec, self._name, self._memo.store)
+        if not self._join.is_dated and self._source_cache.store:
+            versions = TableVersions(self._spec, self._name, self._source_cache.store)
             recorded = versions.recorded(self._first_row_day(first)).values()
             return [rows for each in recorded if (rows := self._expired.rows_of(each.partition))]
         if first is None:

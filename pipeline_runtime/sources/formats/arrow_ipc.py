@@ -6,8 +6,8 @@ from typing import Any
 import pyarrow as pa
 
 from pipeline_runtime.sources.formats import columnar
-from pipeline_runtime.sources.pieces import Raw, Span
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.sources.pieces import RawBatch, Span
+from pipeline_runtime.spec.read_options import ReadOptions
 
 
 def _batches(data: Any) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
@@ -27,13 +27,13 @@ def _checked(batch: pa.RecordBatch, paths: dict[str, columnar.Path]) -> pa.Recor
     return batch
 
 
-def column_names(reading: Reading, span: Span) -> list[str]:
+def column_names(read_options: ReadOptions, span: Span) -> list[str]:
     with columnar.opened(span.file, "Arrow IPC") as data:
         return columnar.column_names(_batches(data)[0])
 
 
-def read(reading: Reading, span: Span) -> Iterator[Raw]:
+def read(read_options: ReadOptions, span: Span) -> Iterator[RawBatch]:
     with columnar.opened(span.file, "Arrow IPC") as data:
         schema, batches = _batches(data)
-        paths = columnar.locate(reading, schema, span.file)
+        paths = columnar.locate(read_options, schema, span.file)
         yield from columnar.raws((_checked(b, paths) for b in batches), paths, span.chunk_bytes)

@@ -11,8 +11,8 @@ from pipeline_runtime.sources.formats import columnar
 from pipeline_runtime.sources.formats.columnar import Path
 from pipeline_runtime.sources.parsing import names
 from pipeline_runtime.sources.parsing.arrow_types import from_python
-from pipeline_runtime.sources.pieces import Raw, Span, numbered
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.sources.pieces import RawBatch, Span, numbered
+from pipeline_runtime.spec.read_options import ReadOptions
 
 _FIRST_ROWS, _MOST_ROWS = 200, 20_000
 
@@ -40,23 +40,23 @@ def _cells(records: list[Any], path: Path) -> list[Any]:
     return records
 
 
-def column_names(reading: Reading, span: Span) -> list[str]:
+def column_names(read_options: ReadOptions, span: Span) -> list[str]:
     with columnar.opened(span.file, "Avro", Exception) as data:
         return [".".join(path) for path in _paths(fastavro.reader(data).writer_schema, {})]
 
 
-def read(reading: Reading, span: Span) -> Iterator[Raw]:
+def read(read_options: ReadOptions, span: Span) -> Iterator[RawBatch]:
     # Each codec, and each logical type, raises errors of its own.
     with columnar.opened(span.file, "Avro", Exception) as data:
         records, first, count = fastavro.reader(data), 1, _FIRST_ROWS
         paths = list(_paths(records.writer_schema, {}))
-        places = names.locate(reading, [".".join(path) for path in paths], span.file)
+        places = names.locate(read_options, [".".join(path) for path in paths], span.file)
         while rows := list(islice(records, count)):
             columns = {
-                name: from_python(_cells(rows, paths[at]), reading.source.decimal)
+                name: from_python(_cells(rows, paths[at]), read_options.source.decimal)
                 for name, at in places.items()
             }
-            yield Raw(columns, numbered(first, len(rows)))
+            yield RawBatch(columns, numbered(first, len(rows)))
             size = max(1, sum(column.nbytes for column in columns.values()))
             first += len(rows)
             count = max(1, min(span.chunk_bytes // 4 * len(rows) // size, _MOST_ROWS))

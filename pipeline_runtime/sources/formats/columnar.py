@@ -11,8 +11,8 @@ from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources.parsing import names
 from pipeline_runtime.sources.parsing.arrow_types import plain
-from pipeline_runtime.sources.pieces import Raw, numbered
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.sources.pieces import RawBatch, numbered
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.store import files
 
 Path = tuple[str, ...]
@@ -56,9 +56,9 @@ def column_names(schema: pa.Schema) -> list[str]:
     return [".".join(path) for path, field in _paths(schema) if not _is_struct(field)]
 
 
-def locate(reading: Reading, schema: pa.Schema, file: InputFile) -> dict[str, Path]:
+def locate(read_options: ReadOptions, schema: pa.Schema, file: InputFile) -> dict[str, Path]:
     paths = [path for path, _ in _paths(schema)]
-    places = names.locate(reading, [".".join(path) for path in paths], file)
+    places = names.locate(read_options, [".".join(path) for path in paths], file)
     return {name: paths[at] for name, at in places.items()}
 
 
@@ -74,7 +74,9 @@ def rows_at_once(paths: dict[str, Path]) -> int:
     return max(1, MOST_CELLS // max(len(paths), 16))
 
 
-def raws(batches: Iterable[pa.RecordBatch], paths: dict[str, Path], size: int) -> Iterator[Raw]:
+def raws(
+    batches: Iterable[pa.RecordBatch], paths: dict[str, Path], size: int
+) -> Iterator[RawBatch]:
     """The batches' rows in order, about `size` bytes at a time."""
     first = 1
     for batch in batches:
@@ -82,5 +84,5 @@ def raws(batches: Iterable[pa.RecordBatch], paths: dict[str, Path], size: int) -
         for at in range(0, batch.num_rows, step):
             part = batch.slice(at, step)
             columns = {name: column(part, path) for name, path in paths.items()}
-            yield Raw(columns, numbered(first + at, part.num_rows))
+            yield RawBatch(columns, numbered(first + at, part.num_rows))
         first += batch.num_rows

@@ -19,8 +19,8 @@ from pipeline_runtime.sources.formats import columnar, table_rows, workbook_xml
 from pipeline_runtime.sources.formats.workbook_xml import Place
 from pipeline_runtime.sources.parsing import names
 from pipeline_runtime.sources.parsing.arrow_types import as_text, from_python
-from pipeline_runtime.sources.pieces import Raw, Span
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.sources.pieces import RawBatch, Span
+from pipeline_runtime.spec.read_options import ReadOptions
 
 Row = tuple[int, list[Any]]
 _EXTENT = re.compile(rb'<(?:\w+:)?dimension ref="\w+:([A-Z]{1,3})(\d+)"')
@@ -45,11 +45,11 @@ def _hold_to_limits(data: bytes, file: InputFile) -> None:
 
 
 @contextlib.contextmanager
-def _sheets(reading: Reading, file: InputFile) -> Iterator[tuple[bytes, dict[str, Any]]]:
+def _sheets(read_options: ReadOptions, file: InputFile) -> Iterator[tuple[bytes, dict[str, Any]]]:
     """The file, and the sheets that may hold the rows: the one that the spec names, or all."""
     with columnar.opened(file, "a workbook", Exception) as stream:
         _hold_to_limits(data := stream.read(), file)
-        book, wanted = CalamineWorkbook.from_filelike(io.BytesIO(data)), reading.source.sheet
+        book, wanted = CalamineWorkbook.from_filelike(io.BytesIO(data)), read_options.source.sheet
         chosen = [
             each.name
             for each in book.sheets_metadata
@@ -90,23 +90,28 @@ def _first_rows(sheet: Any) -> list[Row]:
     return list(islice(filled, limits.TITLE_LINES + 1))
 
 
-def first_rows(reading: Reading, span: Span) -> dict[str, list[list[str]]]:
+def first_rows(read_options: ReadOptions, span: Span) -> dict[str, list[list[str]]]:
     """Of each sheet, for whoever must find the header without knowing the columns."""
-    with _sheets(reading, span.file) as (_, sheets):
+    with _sheets(read_options, span.file) as (_, sheets):
         return {name: [row for _, row in _first_rows(sheet)] for name, sheet in sheets.items()}
 
 
-def _header(reading: Reading, sheets: dict[str, Any], file: InputFile) -> tuple[str, int] | None:
+def _header(
+    read_options: ReadOptions, sheets: dict[str, Any], file: InputFile
+) -> tuple[str, int] | None:
     """The sheet and the first row that name the most columns. None if all sheets are empty."""
-    needed = set(reading.wanted) - {*names.from_path(reading, file), *reading.optional}
+    needed = set(read_options.wanted) - {
+        *names.from_path(read_options, file),
+        *read_options.optional,
+    }
     best: dict[str, tuple[int, int]] = {}
     for name, sheet in sheets.items():
         if rows := _first_rows(sheet):
             best[name] = max(
-                (len(needed.intersection(names.candidates(reading.columns, cells))), -line)
+                (len(needed.intersection(names.candidates(read_options.columns, cells))), -line)
                 for line, cells in rows
             )
-    fitting = [n for n in best if best[n][0] == len(needed) or not reading.source.header]
+    fitting = [n for n in best if best[n][0] == len(needed) or not read_options.source.header]
     if len(fitting) > 1:
         raise DataError(
             f"{file.name}: the sheets {fitting[0]!r} and {fitting[1]!r} could both hold the rows. "
@@ -122,22 +127,24 @@ def _text(cell: Any, is_number: bool, decimal_mark: str | None) -> bytes | None:
     return text + b"e0" if text and is_number and type(cell) is float and b"e" not in text else text
 
 
-def _column(cells: list[Any], reading: Reading, name: str) -> Any:
-    kinds, kind = set(map(type, cells)) - {type(None)}, reading.columns[name].type
+def _column(cells: list[Any], read_options: ReadOptions, name: str) -> Any:
+    kinds, kind = set(map(type, cells)) - {type(None)}, read_options.columns[name].type
     if kinds == {int, float} and kind != "string":
         return pa.array([None if cell is None else float(cell) for cell in cells], pa.float64())
     if len(kinds) == 1 and kind != "string":
         return from_python(cells, None)
-    decimal = reading.of_column(name).source.decimal
+    decimal = read_options.of_column(name).source.decimal
     texts = [_text(cell, kind in ("int", "float"), decimal) for cell in cells]
     return pa.array(texts, pa.binary()).cast(pa.string())
 
 
-def _raw(rows: list[Row], places: dict[str, int], reading: Reading) -> Raw:
-    columns = {n: _column([row[at] for _, row in rows], reading, n) for n, at in places.items()}
+def _raw(rows: list[Row], places: dict[str, int], read_options: ReadOptions) -> RawBatch:
+    columns = {
+        n: _column([row[at] for _, row in rows], read_options, n) for n, at in places.items()
+    }
     lines = np.array([line for line, _ in rows], np.int64)
     # Numbers that were typed as text may have decimal commas.
-    return Raw(columns, lines, dots="likely", has_lookalikes=True)
+    return RawBatch(columns, lines, dots="likely", has_lookalikes=True)
 
 
 class _AsShown:
@@ -179,23 +186,26 @@ def _refuse_uncalculated(
         )
 
 
-def read(reading: Reading, span: Span) -> Iterator[Raw]:
-    with _sheets(reading, span.file) as (data, sheets):
-        if not (found := _header(reading, sheets, span.file)):
+def read(read_options: ReadOptions, span: Span) -> Iterator[RawBatch]:
+    with _sheets(read_options, span.file) as (data, sheets):
+        if not (found := _header(read_options, sheets, span.file)):
             return
-        sheet, line = sheets[found[0]], found[1] * reading.source.header
-        rows, where = _rows(sheet, reading.source.trim), f", sheet {found[0]!r}, row {line or 1}"
+        sheet, line = sheets[found[0]], found[1] * read_options.source.header
+        rows, where = (
+            _rows(sheet, read_options.source.trim),
+            f", sheet {found[0]!r}, row {line or 1}",
+        )
         above = list(islice(rows, line))
         header = above.pop()[1] if line else None
-        listed = list(reading.columns)[: sheet.width] if header is None else _texts(header)
+        listed = list(read_options.columns)[: sheet.width] if header is None else _texts(header)
         hint = " If the sheet has no header, set `source.header: false`; see also `source.sheet`."
-        places = names.locate(reading, listed, span.file, where, hint)
+        places = names.locate(read_options, listed, span.file, where, hint)
         details = workbook_xml.details(data, found[0])
         names_at = {at + sheet.start[1]: name for name, at in places.items()}
         _refuse_uncalculated(
             details.uncalculated, names_at, line, f"{span.file.name}, sheet {found[0]!r}"
         )
-        texts = {at for at, name in names_at.items() if reading.columns[name].type == "string"}
+        texts = {at for at, name in names_at.items() if read_options.columns[name].type == "string"}
         codes = {place: each for place, each in details.code_formats.items() if place[1] in texts}
         rows = map(_AsShown(sheet, line, codes), rows)
         rejects: list[tuple[int, str | None, str]] = [
@@ -204,12 +214,12 @@ def read(reading: Reading, span: Span) -> Iterator[Raw]:
             if table_rows.is_like_a_row(_texts(cells), len(listed))
         ]
         # Whoever asks for some columns only (predict) owes an answer for every row.
-        keep_empty = len(reading.wanted) < len(reading.columns)
+        keep_empty = len(read_options.wanted) < len(read_options.columns)
         body = (row for row in rows if row[1] != header and (keep_empty or not _is_empty(row[1])))
         size = max(1, min(_CELLS_AT_ONCE, span.chunk_bytes // 8) // sheet.width)
         held = list(islice(body, size))
         while held:
-            raw, (last, cells) = _raw(held, places, reading), held[-1]
+            raw, (last, cells) = _raw(held, places, read_options), held[-1]
             raw.rejects, rejects = rejects, []
             if not (held := list(islice(body, size))) and table_rows.is_totals(_texts(cells), last):
                 raw.rejects.append((last, None, table_rows.TOTALS))

@@ -14,8 +14,8 @@ from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.sources import limits
 from pipeline_runtime.sources.formats import readers
 from pipeline_runtime.sources.parsing import names
-from pipeline_runtime.sources.pieces import PIECE_BYTES, Raw, Span, numbered
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.sources.pieces import PIECE_BYTES, RawBatch, Span, numbered
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.store import files
 
 _DECODABLE = ("JPEG", "PNG", "GIF", "BMP", "WEBP")  # by TensorFlow, in training and in the export
@@ -40,16 +40,16 @@ def among(found: Sequence[InputFile]) -> list[InputFile]:
     return [file for file in found if len(found) == 1 or is_image(file)]
 
 
-def read(reading: Reading, span: Span) -> Iterator[Raw]:
+def read(read_options: ReadOptions, span: Span) -> Iterator[RawBatch]:
     """One row: the image, its folder's name as the label, and its own name as `file`."""
     file, cells = span.file, {}
     folder = os.path.basename(os.path.dirname(file.name)) or None
-    for name in reading.wanted:
-        if reading.columns[name].type == "image":
+    for name in read_options.wanted:
+        if read_options.columns[name].type == "image":
             cells[name] = file.path
-        elif name in names.from_path(reading, file):
+        elif name in names.from_path(read_options, file):
             continue
-        elif name in (reading.label, *_OWN_COLUMNS):
+        elif name in (read_options.label, *_OWN_COLUMNS):
             cells[name] = file.name if name == "file" else folder  # type: ignore[assignment]
         else:
             raise SpecError(
@@ -57,7 +57,7 @@ def read(reading: Reading, span: Span) -> Iterator[Raw]:
                 "For other columns, make the source a table with a column of paths."
             )
     columns = {name: pa.array([cell], pa.string()) for name, cell in cells.items()}
-    yield Raw(columns, numbered(1, 1), nulls_marked=True)
+    yield RawBatch(columns, numbered(1, 1), nulls_marked=True)
 
 
 def _check(data: bytes) -> None:
@@ -90,7 +90,7 @@ def _check(data: bytes) -> None:
         raise _BadImage(f"is cut off or damaged ({error})") from None
 
 
-def _located(cell: str, reading: Reading, table: InputFile) -> str | None:
+def _located(cell: str, read_options: ReadOptions, table: InputFile) -> str | None:
     """The file that a cell names, from the table's folder or else from the spec's."""
     if "\0" in cell:
         return None
@@ -98,7 +98,7 @@ def _located(cell: str, reading: Reading, table: InputFile) -> str | None:
         # Data must not be able to send requests to hosts of its own choosing.
         same_store = cell.split("/")[:3] == table.path.split("/")[:3]
         return cell if same_store and files.exists(cell) else None
-    for folder in filter(None, (os.path.dirname(table.path), reading.folder)):
+    for folder in filter(None, (os.path.dirname(table.path), read_options.folder)):
         for name in dict.fromkeys((cell, cell.replace("\\", "/"))):
             if not files.is_local(folder):
                 if files.exists(path := files.join(folder, name.removeprefix("./"))):
@@ -108,8 +108,8 @@ def _located(cell: str, reading: Reading, table: InputFile) -> str | None:
     return None
 
 
-def _fetch(cell: str, reading: Reading, table: InputFile) -> bytes:
-    if not (path := _located(cell, reading, table)):
+def _fetch(cell: str, read_options: ReadOptions, table: InputFile) -> bytes:
+    if not (path := _located(cell, read_options, table)):
         raise _BadImage("was not found; a path starts at the table's folder or the spec's")
     with files.open_read(path) as file:
         if file.seek(0, os.SEEK_END) > limits.RECORD_BYTES:
@@ -118,7 +118,7 @@ def _fetch(cell: str, reading: Reading, table: InputFile) -> bytes:
         return file.read()
 
 
-def _cells(reading: Reading, raw: Raw, name: str, file: InputFile) -> list[Any]:
+def _cells(read_options: ReadOptions, raw: RawBatch, name: str, file: InputFile) -> list[Any]:
     """Each row's path as text, its image as bytes, or None."""
     column = raw.columns.get(name, pa.nulls(len(raw.lines)))
     kind = column.type
@@ -133,16 +133,16 @@ def _cells(reading: Reading, raw: Raw, name: str, file: InputFile) -> list[Any]:
     if "binary" in str(kind) and not raw.nulls_marked:
         return [cell or None for cell in cells]
     paths = (os.fsdecode(cell or b"") for cell in cells)
-    return [None if path in ("", *reading.source.null_values) else path for path in paths]
+    return [None if path in ("", *read_options.source.null_values) else path for path in paths]
 
 
-def _image_columns(reading: Reading) -> list[str]:
-    return [name for name in reading.wanted if reading.columns[name].type == "image"]
+def _image_columns(read_options: ReadOptions) -> list[str]:
+    return [name for name in read_options.wanted if read_options.columns[name].type == "image"]
 
 
-def load(reading: Reading, raw: Raw, file: InputFile) -> Iterator[Raw]:
+def load(read_options: ReadOptions, raw: RawBatch, file: InputFile) -> Iterator[RawBatch]:
     """The same rows with their images' bytes, in parts of about PIECE_BYTES."""
-    cells = {name: _cells(reading, raw, name, file) for name in _image_columns(reading)}
+    cells = {name: _cells(read_options, raw, name, file) for name in _image_columns(read_options)}
     rejects, start = sorted(raw.rejects, key=lambda reject: reject[0]), 0
     while True:
         loaded: dict[str, list[bytes | None]] = {name: [] for name in cells}
@@ -151,7 +151,7 @@ def load(reading: Reading, raw: Raw, file: InputFile) -> Iterator[Raw]:
             for name, column in cells.items():
                 cell, data = column[end], None
                 try:
-                    data = _fetch(cell, reading, file) if isinstance(cell, str) else cell
+                    data = _fetch(cell, read_options, file) if isinstance(cell, str) else cell
                     if data is not None:
                         _check(data)
                 except _BadImage as error:
@@ -173,12 +173,12 @@ def load(reading: Reading, raw: Raw, file: InputFile) -> Iterator[Raw]:
         start = end
 
 
-def referenced_files(reading: Reading, found: Sequence[InputFile]) -> Iterable[str]:
+def referenced_files(read_options: ReadOptions, found: Sequence[InputFile]) -> Iterable[str]:
     """The files that the tables' image columns point to. A folder of images has none."""
-    reading = reading.model_copy(update={"wanted": tuple(_image_columns(reading))})
-    for file, kind in readers.of_files(reading, found):
-        for raw in () if kind == "images" else readers.module(kind).read(reading, Span(file)):
-            for name in reading.wanted:
-                for cell in set(_cells(reading, raw, name, file)):
-                    if isinstance(cell, str) and (path := _located(cell, reading, file)):
+    read_options = read_options.model_copy(update={"wanted": tuple(_image_columns(read_options))})
+    for file, kind in readers.of_files(read_options, found):
+        for raw in () if kind == "images" else readers.module(kind).read(read_options, Span(file)):
+            for name in read_options.wanted:
+                for cell in set(_cells(read_options, raw, name, file)):
+                    if isinstance(cell, str) and (path := _located(cell, read_options, file)):
                         yield path

@@ -14,8 +14,8 @@ from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.sources.formats import columnar
 from pipeline_runtime.sources.formats.columnar import Path
 from pipeline_runtime.sources.parsing.outcome import mask, whole
-from pipeline_runtime.sources.pieces import Raw, Span, numbered
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.sources.pieces import RawBatch, Span, numbered
+from pipeline_runtime.spec.read_options import ReadOptions
 
 _MOST_PARTS = 8  # each part of a row group must decode the rows before it
 
@@ -32,7 +32,7 @@ def _opened(file: InputFile, int96_unit: str = "us") -> Iterator[pq.ParquetFile]
         )
 
 
-def column_names(reading: Reading, span: Span) -> list[str]:
+def column_names(read_options: ReadOptions, span: Span) -> list[str]:
     with _opened(span.file) as parquet:
         return columnar.column_names(parquet.schema_arrow)
 
@@ -46,7 +46,7 @@ def _groups(parquet: pq.ParquetFile) -> Iterator[tuple[int, int, int]]:
         start += group.num_rows
 
 
-def cut(reading: Reading, whole_file: Span) -> list[Span]:
+def cut(read_options: ReadOptions, whole_file: Span) -> list[Span]:
     with _opened(whole_file.file) as parquet:
         groups = list(_groups(parquet))
     edges, held, target = [0], 0, whole_file.chunk_bytes
@@ -101,17 +101,17 @@ def _stored_as(parquet: pq.ParquetFile, paths: dict[str, Path], kind: str) -> li
     return [name for name, path in paths.items() if ".".join(path) in found]
 
 
-def read(reading: Reading, span: Span) -> Iterator[Raw]:
+def read(read_options: ReadOptions, span: Span) -> Iterator[RawBatch]:
     with _opened(span.file) as parquet, contextlib.ExitStack() as stack:
-        paths = columnar.locate(reading, parquet.schema_arrow, span.file)
-        has_times = any(reading.columns[name].type == "timestamp" for name in paths)
+        paths = columnar.locate(read_options, parquet.schema_arrow, span.file)
+        has_times = any(read_options.columns[name].type == "timestamp" for name in paths)
         old = _stored_as(parquet, paths, "INT96") if has_times else []
         if old:
             coarse = _batches(stack.enter_context(_opened(span.file, "s")), paths, span)
         has_intervals = pa.binary(12) in parquet.schema_arrow.types
         intervals = _stored_as(parquet, paths, "INTERVAL") if has_intervals else []
         for first, count, columns in _batches(parquet, paths, span):
-            raw = Raw(columns, numbered(first + 1, count))
+            raw = RawBatch(columns, numbered(first + 1, count))
             if old:
                 seconds = next(coarse)[2]
                 columns.update({name: _instants(columns[name], seconds[name]) for name in old})
@@ -119,7 +119,7 @@ def read(reading: Reading, span: Span) -> Iterator[Raw]:
             yield raw
 
 
-def _durations(raw: Raw, name: str) -> Any:
+def _durations(raw: RawBatch, name: str) -> Any:
     """Arrow gives an INTERVAL, as DuckDB writes it, as bytes: months, days and milliseconds."""
     values = whole(raw.columns[name])
     parts = np.frombuffer(values.buffers()[1], "<u4", 3 * len(values), 12 * values.offset)

@@ -7,7 +7,7 @@ from typing import Any
 
 from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.sources.formats import streams
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.spec.source import FILES
 from pipeline_runtime.store import files
 
@@ -61,12 +61,12 @@ def guess(file: InputFile) -> str:
     return named or by_contents(file) or "csv"
 
 
-def of_files(reading: Reading, found: Sequence[InputFile]) -> list[tuple[InputFile, str]]:
+def of_files(read_options: ReadOptions, found: Sequence[InputFile]) -> list[tuple[InputFile, str]]:
     """The files that hold rows, each with its format."""
-    source = reading.source
+    source = read_options.source
     found = [file for file in found if not file.name.startswith("image:")]
     declared = source.format if source.kind == FILES else source.kind
-    if declared is None and reading.has_images:
+    if declared is None and read_options.has_images:
         named = [by_name(file.path) for file in found]
         if "images" in named and set(named) <= {"images", None}:
             declared = "images"

@@ -30,7 +30,7 @@ from pipeline_runtime.sources.parsing.outcome import (
 from pipeline_runtime.sources.pieces import Dots
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.date_formats import NUMBERED
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 
 _ELEMENTS = {
     "int": pa.int64(),
@@ -64,14 +64,14 @@ def _cast(text: Any, kind: Any) -> Any:
 
 @dataclass(frozen=True)
 class Converter:
-    reading: Reading
+    read_options: ReadOptions
     conventions: Conventions
     name: str
     dots: Dots = "decimal"
     nulls_marked: bool = False
 
     def convert(self, values: Any) -> Converted:
-        column = self.reading.columns[self.name]
+        column = self.read_options.columns[self.name]
         if arrow_types.is_opaque(values.type):
             raise Unsupported
         if values.null_count == len(values):
@@ -87,7 +87,7 @@ class Converter:
             text = self._text(split.values)
             separator = functools.partial(self.conventions.separator, self.name)
             split = _then(text, lists.from_text(text.values, column.element, separator))
-        items = Converter(self.reading, self.conventions, self.name)
+        items = Converter(self.read_options, self.conventions, self.name)
 
         def convert_items(values: Any) -> Converted:
             found = items.scalars(values, column.element)
@@ -104,17 +104,21 @@ class Converter:
         return result
 
     def _unmarked(self, values: Any) -> Any:
-        source = self.reading.source
+        source = self.read_options.source
         if not markers.have_digits(source.null_values):
             return values
-        return markers.without(values, source.null_values, source.decimal, self.reading.timezone)
+        return markers.without(
+            values, source.null_values, source.decimal, self.read_options.timezone
+        )
 
     def _scalars(self, values: Any, kind: str) -> Converted:
         found = values.type
         if values.null_count == len(values):
             return Converted(pa.nulls(len(values), _ELEMENTS[kind]))
         if pa.types.is_decimal(found):
-            exact = Converter(self.reading.with_source(decimal="."), self.conventions, self.name)
+            exact = Converter(
+                self.read_options.with_source(decimal="."), self.conventions, self.name
+            )
             return exact.scalars(values.cast(pa.string()), kind)
         if pa.types.is_integer(found) or pa.types.is_floating(found) or found == pa.bool_():
             return self._from_numbers(
@@ -127,7 +131,7 @@ class Converter:
                 return Converted(pc.replace_substring_regex(values.cast(pa.string()), r"\.0+$", ""))
         if pa.types.is_timestamp(found) or pa.types.is_date(found):
             if kind == "timestamp":
-                return times.from_times(values, self.reading.timezone)
+                return times.from_times(values, self.read_options.timezone)
             if kind == "string" and pa.types.is_date(found):
                 return Converted(values.cast(pa.string()))
         text = self._text(values)
@@ -137,11 +141,15 @@ class Converter:
 
     def _respelled(self, text: Any) -> Any:
         """pandas writes a column of whole numbers as floats on a day when one is missing."""
-        if (trained := self.reading.spellings) is not None:
+        if (trained := self.read_options.spellings) is not None:
             return spellings.respelled(text, trained[self.name]) if self.name in trained else text
-        column = self.reading.columns[self.name]
+        column = self.read_options.columns[self.name]
         is_listed_so = any("." in each for each in column.values or ())
-        if not self.reading.source.trim or is_listed_so or not spellings.has_whole_floats(text):
+        if (
+            not self.read_options.source.trim
+            or is_listed_so
+            or not spellings.has_whole_floats(text)
+        ):
             return text
         return (
             spellings.as_ints(text) if self.conventions.writes_ints_as_floats(self.name) else text
@@ -158,7 +166,7 @@ class Converter:
             raise Unsupported
         if self.nulls_marked:
             return text
-        nulls = ["", *self.reading.source.null_values]
+        nulls = ["", *self.read_options.source.null_values]
         return text._replace(values=strings.without(text.values, nulls))
 
     def _from_numbers(self, values: Any, kind: str) -> Converted:
@@ -170,10 +178,10 @@ class Converter:
         if values.type == pa.int64():
             values = numbers.ints_from_ints(values).values
         if kind == "float":
-            if values.type == pa.float32() and not self.reading.columns[self.name].vector_size:
+            if values.type == pa.float32() and not self.read_options.columns[self.name].vector_size:
                 values = numbers.widened(values)
             return numbers.finite(values.cast(pa.float64(), safe=False))
-        if kind == "timestamp" and self.reading.source.date_format in NUMBERED:
+        if kind == "timestamp" and self.read_options.source.date_format in NUMBERED:
             return self._numbered_times(values.cast("float64" if is_float else "int64", False))
         if kind == "string" and is_float:
             # Whole numbers are ids that a null once turned into floats. Others have no one text.
@@ -185,7 +193,9 @@ class Converter:
         return Converted(text) if kind == "string" else self._from_text(text, kind)
 
     def _from_text(self, text: Any, kind: str) -> Converted:
-        if kind in ("bool", "timestamp") and markers.have_digits(self.reading.source.null_values):
+        if kind in ("bool", "timestamp") and markers.have_digits(
+            self.read_options.source.null_values
+        ):
             is_number = matches(text := whole(text), r"-?\d{1,18}(\.\d+)?")
             left = self._unmarked(only(text, is_number).cast(pa.float64()))
             text = only(text, ~is_number | mask(left.is_valid()))
@@ -198,7 +208,7 @@ class Converter:
         return _then(parsed, finish(self._unmarked(parsed.values)))
 
     def _numbers(self, text: Any, kind: str) -> Converted:
-        declared = self.reading.source.decimal
+        declared = self.read_options.source.decimal
         if kind == "int" or declared == "." or (declared is None and self.dots == "decimal"):
             wide = pa.int64() if kind == "int" else pa.float64()
             if (clean := _cast(strings.without(text, strings.NOT_AVAILABLE), wide)) is not None:
@@ -215,24 +225,24 @@ class Converter:
         return by_distinct(text, parsed)
 
     def _numbered_times(self, counts: Any) -> Converted:
-        date_format = str(self.reading.source.date_format)
-        return times.from_numbers(self._unmarked(counts), date_format, self.reading.timezone)
+        date_format = str(self.read_options.source.date_format)
+        return times.from_numbers(self._unmarked(counts), date_format, self.read_options.timezone)
 
     def _times(self, text: Any) -> Converted:
-        date_format, timezone = self.reading.source.date_format, self.reading.timezone
+        date_format, timezone = self.read_options.source.date_format, self.read_options.timezone
         if date_format is None and (clean := times.from_iso(text, timezone)):
             return clean
         day_first = functools.partial(self.conventions.day_first, self.name)
 
         def spelled(distinct: Any) -> Converted:
-            return times.from_text(distinct, self.reading.source, timezone, day_first)
+            return times.from_text(distinct, self.read_options.source, timezone, day_first)
 
         if date_format not in NUMBERED:
             return by_distinct(text, spelled)
         if (counts := _cast(text, pa.int64())) is not None:
             return self._numbered_times(counts)
         text = whole(strings.stripped(text))
-        if self.dots == "unsure" or self.reading.source.decimal == ",":
+        if self.dots == "unsure" or self.read_options.source.decimal == ",":
             text = pc.replace_substring_regex(text, r"^(\d{4,}),(\d+)$", r"\1.\2")
         is_int = matches(text, r"-?(\d{1,18}|[1-8]\d{18})|" + numbers.HEX)
         is_float = ~is_int & matches(text, r"-?\d+(\.\d*)?([eE][+-]?\d+)?")

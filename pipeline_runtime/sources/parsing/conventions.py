@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from pipeline_runtime.sources.parsing import numbers, spellings, strings, times
 from pipeline_runtime.sources.parsing.outcome import Ambiguous, Mask, first, mask, matches, whole
 from pipeline_runtime.sources.parsing.printed_lists import PRINTED
-from pipeline_runtime.sources.pieces import Dots, Raw
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.sources.pieces import Dots, RawBatch
+from pipeline_runtime.spec.read_options import ReadOptions
 
 T = TypeVar("T")
 Votes = dict[T, int]
@@ -79,8 +79,10 @@ def winner(votes: Votes[T], lead: int = 1) -> T | None:
 
 
 class Conventions:
-    def __init__(self, reading: Reading, scan: Callable[[Reading], Iterator[Raw]]) -> None:
-        self._reading, self._scan = reading, scan
+    def __init__(
+        self, read_options: ReadOptions, scan: Callable[[ReadOptions], Iterator[RawBatch]]
+    ) -> None:
+        self._read_options, self._scan = read_options, scan
         self._votes: dict[str, dict[str, Votes[Any]]] = {}
 
     def _first_votes(
@@ -89,7 +91,7 @@ class Conventions:
         """Each column's votes in the first chunk where any of them has some."""
         if topic not in self._votes:
             found: dict[str, Votes[T]] = {}
-            for raw in self._scan(self._reading.as_text(columns)):
+            for raw in self._scan(self._read_options.as_text(columns)):
                 texts = {name: _text(raw.columns.get(name)) for name in columns}
                 votes = {name: count(name, text) for name, text in texts.items() if len(text)}
                 if found := {name: each for name, each in votes.items() if any(each.values())}:
@@ -101,7 +103,9 @@ class Conventions:
         self, name: str, kinds: tuple[str, ...], count: Callable[[str, Any], Votes[T]], lead: int
     ) -> T | None:
         """The column's own verdict, or else the one that its like agree on."""
-        alike = [c for c in self._reading.wanted if self._reading.columns[c].type in kinds]
+        alike = [
+            c for c in self._read_options.wanted if self._read_options.columns[c].type in kinds
+        ]
         votes = self._first_votes(kinds[0], alike, count)
         if name in votes:
             return winner(votes[name], lead)
@@ -112,7 +116,7 @@ class Conventions:
         return winner(own.get(name, {}), lead)
 
     def decimal_mark(self, name: str, dots: Dots, text: Any) -> str:
-        if declared := self._reading.of_column(name).source.decimal:
+        if declared := self._read_options.of_column(name).source.decimal:
             return declared
         _, comma, both = _marks(text)
         doubtful = both if dots == "unsure" else both & matches(text, ".*,.*")
@@ -120,7 +124,7 @@ class Conventions:
             return "."
 
         def count(column: str, values: Any) -> Votes[str]:
-            return mark_votes(values, self._reading.columns[column].type == "int", dots)
+            return mark_votes(values, self._read_options.columns[column].type == "int", dots)
 
         mark = self._verdict(name, ("float", "int"), count, 1)
         if mark == "." or (mark and dots != "decimal"):
@@ -136,7 +140,7 @@ class Conventions:
         )
 
     def day_first(self, name: str, text: Any) -> bool:
-        order = times.declared_order(self._reading.of_column(name).source.date_format)
+        order = times.declared_order(self._read_options.of_column(name).source.date_format)
         if order is None:
             order = self._verdict(name, ("timestamp",), lambda _, values: order_votes(values), 9)
         if order is not None:
@@ -172,7 +176,7 @@ class Conventions:
         return bool(winner(self._first_votes(f"code {name}", [name], count).get(name, {})))
 
     def separator(self, name: str, text: Any) -> str:
-        column = self._reading.columns[name]
+        column = self._read_options.columns[name]
         if column.separator:
             return column.separator
         if not matches(text, r"(?s).*[|;,\t\x02 ].*").any():

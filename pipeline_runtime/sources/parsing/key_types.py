@@ -10,7 +10,7 @@ from pipeline_runtime.sources.formats.json_lines import reader as json_lines
 from pipeline_runtime.sources.parsing import names
 from pipeline_runtime.sources.pieces import Span
 from pipeline_runtime.spec.columns import Column
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 
 _GLANCE_BYTES = 64 << 10
 
@@ -24,22 +24,22 @@ def _type(found: pa.DataType) -> str:
 
 
 def with_key_types(
-    reading: Reading, found: Sequence[InputFile], declared: Collection[str]
-) -> Reading:
+    read_options: ReadOptions, found: Sequence[InputFile], declared: Collection[str]
+) -> ReadOptions:
     """From the first rows of the first file. In CSV every id is text, and keeps its zeros."""
-    keys = [key for key in reading.keys if key not in declared]
-    file, kind = next(iter(readers.of_files(reading, found) if keys else ()), (None, ""))
+    keys = [key for key in read_options.keys if key not in declared]
+    file, kind = next(iter(readers.of_files(read_options, found) if keys else ()), (None, ""))
     if file is None or kind in ("csv", "images"):
-        return reading
+        return read_options
     span = Span(file, chunk_bytes=_GLANCE_BYTES)
     if kind == "jsonl":
-        seen = json_lines.examples(reading, span)
+        seen = json_lines.examples(read_options, span)
         values = list(seen.values())
         places = names.candidates(keys, list(seen))
         whole = [k for k, (at, *_) in places.items() if type(values[at]) is int]
         types = {k: "int" for k in whole if abs(values[places[k][0]]) < 2**63}
     else:
-        raw = next(iter(readers.module(kind).read(reading, span)), None)
+        raw = next(iter(readers.module(kind).read(read_options, span)), None)
         types = {k: _type(raw.columns[k].type) for k in keys if raw and k in raw.columns}
-    columns = reading.columns | {key: Column(type=each) for key, each in types.items()}
-    return reading.model_copy(update={"columns": columns})
+    columns = read_options.columns | {key: Column(type=each) for key, each in types.items()}
+    return read_options.model_copy(update={"columns": columns})

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources import limits
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 
 _SHOWN = 12
 _SPACING = re.compile(r"[\s_\-\ufeff\u200b]+")
@@ -55,10 +55,12 @@ def folder_values(path: str) -> dict[str, str | None]:
     }
 
 
-def from_path(reading: Reading, file: InputFile) -> dict[str, str | None]:
+def from_path(read_options: ReadOptions, file: InputFile) -> dict[str, str | None]:
     values = folder_values(file.path)
     keys = list(values)
-    return {name: values[keys[at[-1]]] for name, at in candidates(reading.wanted, keys).items()}
+    return {
+        name: values[keys[at[-1]]] for name, at in candidates(read_options.wanted, keys).items()
+    }
 
 
 def hold_to_limit(count: int, file: InputFile) -> None:
@@ -70,13 +72,17 @@ def hold_to_limit(count: int, file: InputFile) -> None:
 
 
 def locate(
-    reading: Reading, found: Sequence[str], file: InputFile, place: str = "", hint: str = ""
+    read_options: ReadOptions,
+    found: Sequence[str],
+    file: InputFile,
+    place: str = "",
+    hint: str = "",
 ) -> dict[str, int]:
     """The position of each wanted column. Those that the file's path gives may be absent."""
     hold_to_limit(len(found), file)
-    places = candidates(reading.columns, found)
-    absent = [name for name in reading.wanted if name not in (*places, *reading.optional)]
-    if absent := [name for name in absent if name not in from_path(reading, file)]:
+    places = candidates(read_options.columns, found)
+    absent = [name for name in read_options.wanted if name not in (*places, *read_options.optional)]
+    if absent := [name for name in absent if name not in from_path(read_options, file)]:
         taken = {at for each in places.values() for at in each}
         spare = [name[:60] for at, name in enumerate(found) if at not in taken]
         near = difflib.get_close_matches(absent[0], spare, 1)
@@ -87,21 +93,21 @@ def locate(
             + f"The file has {shown}{', ...' if len(found) > _SHOWN else ''}. "
             f"Fix the file or `columns`.{hint}"
         )
-    for name in reading.wanted:
+    for name in read_options.wanted:
         if len(places.get(name, ())) > 1:
             first, second = (at + 1 for at in places[name][:2])
             raise DataError(
                 f"{file.name}{place}: columns {first} and {second} are both called {name!r}. "
                 "Rename one in the file."
             )
-    return {name: places[name][0] for name in reading.wanted if name in places}
+    return {name: places[name][0] for name in read_options.wanted if name in places}
 
 
-def suspects(reading: Reading, seen: Iterable[str]) -> list[str]:
+def suspects(read_options: ReadOptions, seen: Iterable[str]) -> list[str]:
     """For formats with no header: the absent columns that look renamed, not just missing."""
     keys = list(seen)
-    places = candidates(reading.columns, keys)
-    absent = [name for name in reading.wanted if name not in (*places, *reading.optional)]
+    places = candidates(read_options.columns, keys)
+    absent = [name for name in read_options.wanted if name not in (*places, *read_options.optional)]
     taken = {at for each in places.values() for at in each}
     spare = {plain(key): key for at, key in enumerate(keys) if at not in taken}
     if not places:
@@ -116,7 +122,7 @@ def suspects(reading: Reading, seen: Iterable[str]) -> list[str]:
 
 
 def refuse_absent(
-    reading: Reading, absent: Sequence[str], found: Sequence[str], file: InputFile
+    read_options: ReadOptions, absent: Sequence[str], found: Sequence[str], file: InputFile
 ) -> None:
     if absent:
-        locate(reading.model_copy(update={"wanted": tuple(absent)}), found, file)
+        locate(read_options.model_copy(update={"wanted": tuple(absent)}), found, file)

@@ -17,7 +17,7 @@ from pipeline_runtime.artifacts.tfrecords.schema import MISSING_INT
 from pipeline_runtime.sources.formats.json_lines.reader import Number
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.date_formats import NUMBERED
-from pipeline_runtime.spec.read_options import Reading, Spelling
+from pipeline_runtime.spec.read_options import ReadOptions, Spelling
 
 # By column. Missing is None, and a time is microseconds since 1970.
 Values = dict[str, list[Any]]
@@ -106,8 +106,8 @@ def _strings(nulls: set[str], spelling: Spelling | None) -> Take:
     return take
 
 
-def _times(reading: Reading, nulls: set[str], avoided: _Markers) -> Take:
-    date_format, zone = reading.source.date_format, ZoneInfo(reading.timezone)
+def _times(read_options: ReadOptions, nulls: set[str], avoided: _Markers) -> Take:
+    date_format, zone = read_options.source.date_format, ZoneInfo(read_options.timezone)
     if date_format not in (None, *NUMBERED) or avoided.has_dates:
         return _never
     per_unit = _PER_UNIT.get(date_format or "")
@@ -126,9 +126,12 @@ def _times(reading: Reading, nulls: set[str], avoided: _Markers) -> Take:
     return take
 
 
-def _element(reading: Reading, name: str) -> Take:
-    column, spelling = reading.columns[name], (reading.spellings or {}).get(name)
-    nulls, avoided = {"", *reading.source.null_values}, _Markers(reading.source.null_values)
+def _element(read_options: ReadOptions, name: str) -> Take:
+    column, spelling = read_options.columns[name], (read_options.spellings or {}).get(name)
+    nulls, avoided = (
+        {"", *read_options.source.null_values},
+        _Markers(read_options.source.null_values),
+    )
     kind, has_bounds = column.element, column.min is not None or column.max is not None
     if column.values is not None:
         if kind != "string":
@@ -138,15 +141,15 @@ def _element(reading: Reading, name: str) -> Take:
     if kind in ("int", "float"):
         return _numbers(column, avoided)
     if kind == "timestamp" and not has_bounds:
-        return _times(reading, nulls, avoided)
+        return _times(read_options, nulls, avoided)
     if kind == "bool" and not (nulls & {"true", "false"} or 0 in avoided or 1 in avoided):
         return _bool
     return _strings(nulls, spelling) if kind == "string" else _never
 
 
-def _taker(reading: Reading, name: str) -> Take:
-    column = reading.columns[name]
-    element, size = _element(reading, name), column.vector_size
+def _taker(read_options: ReadOptions, name: str) -> Take:
+    column = read_options.columns[name]
+    element, size = _element(read_options, name), column.vector_size
 
     def items(value: Any) -> Any:
         fits = type(value) is list and (len(value) == size if size else len(value) <= _MOST_ITEMS)
@@ -159,8 +162,10 @@ def _taker(reading: Reading, name: str) -> Take:
 
 
 class PlainReader:
-    def __init__(self, reading: Reading) -> None:
-        self._takers = {name: _taker(reading.of_column(name), name) for name in reading.wanted}
+    def __init__(self, read_options: ReadOptions) -> None:
+        self._takers = {
+            name: _taker(read_options.of_column(name), name) for name in read_options.wanted
+        }
 
     def read(self, rows: Sequence[Mapping[str, Any]]) -> Values | None:
         """None if the rows must go through the parser."""

@@ -14,8 +14,8 @@ from pipeline_runtime.sources.parsing.arrow_types import type_name
 from pipeline_runtime.sources.parsing.columns import Converter
 from pipeline_runtime.sources.parsing.conventions import Conventions
 from pipeline_runtime.sources.parsing.outcome import Ambiguous, Converted, Unsupported, mask, whole
-from pipeline_runtime.sources.pieces import Batch, Raw
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.sources.pieces import Batch, RawBatch
+from pipeline_runtime.spec.read_options import ReadOptions
 
 _SHOWN = 60
 
@@ -39,15 +39,15 @@ def _short(value: Any) -> str:
     return text if len(text) <= _SHOWN else text[:_SHOWN] + "..."
 
 
-def _converted(converter: Converter, values: Any, raw: Raw, file: InputFile) -> Converted:
+def _converted(converter: Converter, values: Any, raw: RawBatch, file: InputFile) -> Converted:
     name = converter.name
     try:
-        as_cells = name in converter.reading.as_cells and not raw.nulls_marked
-        given = cells.as_cells(converter.reading, values) if as_cells else values
+        as_cells = name in converter.read_options.as_cells and not raw.nulls_marked
+        given = cells.as_cells(converter.read_options, values) if as_cells else values
         result = converter.convert(given)
         if (
             (raw.has_lookalikes or as_cells)
-            and converter.reading.source.trim
+            and converter.read_options.source.trim
             and result.values.type == pa.string()
         ):
             text, _, warnings = strings.composed(result.values)
@@ -63,44 +63,49 @@ def _converted(converter: Converter, values: Any, raw: Raw, file: InputFile) -> 
     except Unsupported:
         raise DataError(
             f"{file.name}: column {name!r} is stored as {type_name(values.type)}, which can't be "
-            f"read as {converter.reading.columns[name].type}. Change its type under `columns`, or "
-            "leave it out. Maps and lists of lists are not supported; name a struct's field as "
-            "`a.b`."
+            f"read as {converter.read_options.columns[name].type}. Change its type under "
+            "`columns`, or leave it out. Maps and lists of lists are not supported; name a "
+            "struct's field as `a.b`."
         ) from None
 
 
-def typed(reading: Reading, conventions: Conventions, raw: Raw, file: InputFile) -> Batch:
+def typed(
+    read_options: ReadOptions, conventions: Conventions, raw: RawBatch, file: InputFile
+) -> Batch:
     count = len(raw.lines)
     rejects, warnings = list(raw.rejects), list(raw.warnings)
     # A format may reject a row and still deliver it.
     kept = ~np.isin(raw.lines, [each[0] for each in rejects]) if rejects else np.ones(count, bool)
     columns = []
-    for name in reading.wanted:
+    for name in read_options.wanted:
         values = raw.columns.get(name)
         if values is None:
-            text = names.from_path(reading, file).get(name)
+            text = names.from_path(read_options, file).get(name)
             values = pa.repeat(pa.scalar(text or None, pa.string()), count)
         converter = Converter(
-            reading.of_column(name), conventions, name, raw.dots, raw.nulls_marked
+            read_options.of_column(name), conventions, name, raw.dots, raw.nulls_marked
         )
         result = _converted(converter, values, raw, file)
-        for rows, why in (*result.faults, *rules.faults(converter.reading, name, result.values)):
+        for rows, why in (
+            *result.faults,
+            *rules.faults(converter.read_options, name, result.values),
+        ):
             if len(at := np.flatnonzero(rows & kept)):
                 kept[at] = False
                 pairs = zip(raw.lines[at].tolist(), _shown(values.take(at)), strict=True)
                 rejects += [(line, name, f"{value} {why}") for line, value in pairs]
         warnings += [f"Column {name!r} {warning}" for warning in result.warnings]
         columns.append(result.values)
-    table, lines = pa.table(columns, names=list(reading.wanted)), raw.lines
+    table, lines = pa.table(columns, names=list(read_options.wanted)), raw.lines
     by_line = {line: (column, why) for line, column, why in reversed(rejects)}
     listed = [
         {"file": file.name, "line": line, "column": column, "reason": why}
         for line, (column, why) in sorted(by_line.items())
     ]
     keys = {}
-    if listed and reading.keys:  # a line that could not be cut into cells has none
+    if listed and read_options.keys:  # a line that could not be cut into cells has none
         places = pc.index_in(pa.array(sorted(by_line), pa.int64()), pa.array(lines))
-        keys = {name: whole(table[name].take(places)) for name in reading.keys}
+        keys = {name: whole(table[name].take(places)) for name in read_options.keys}
     if not kept.all():
         table, lines = table.filter(kept), lines[kept]
     return Batch(file.name, table, lines, listed, warnings, keys)

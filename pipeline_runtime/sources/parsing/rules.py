@@ -12,17 +12,17 @@ from pipeline_runtime.sources.parsing.columns import Converter
 from pipeline_runtime.sources.parsing.conventions import Conventions
 from pipeline_runtime.sources.parsing.lists import lengths_of
 from pipeline_runtime.sources.parsing.outcome import Ambiguous, Fault, mask, whole
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 
 
-def _typed(reading: Reading, name: str, key: str, texts: Sequence[str]) -> Any:
+def _typed(read_options: ReadOptions, name: str, key: str, texts: Sequence[str]) -> Any:
     """A rule's values, read as the column's own cells are. A spec's decimal mark is the point."""
-    reading = reading.with_source(decimal=".", null_values=())
-    reading = reading.model_copy(update={"spellings": {}})
+    read_options = read_options.with_source(decimal=".", null_values=())
+    read_options = read_options.model_copy(update={"spellings": {}})
     converter = Converter(
-        reading, Conventions(reading, lambda _: iter(())), name, nulls_marked=True
+        read_options, Conventions(read_options, lambda _: iter(())), name, nulls_marked=True
     )
-    kind = reading.columns[name].element
+    kind = read_options.columns[name].element
     try:
         values = converter.scalars(pa.array(texts, pa.string()), kind).values
     except Ambiguous:
@@ -30,12 +30,12 @@ def _typed(reading: Reading, name: str, key: str, texts: Sequence[str]) -> Any:
     if values.null_count:
         bad = texts[int(mask(values.is_null()).argmax())]
         raise SpecError(f"`columns.{name}.{key}`: {bad!r} is not a valid {kind}. Fix the rule.")
-    return whole(values.cast(pa.float32()) if reading.columns[name].vector_size else values)
+    return whole(values.cast(pa.float32()) if read_options.columns[name].vector_size else values)
 
 
-def faults(reading: Reading, name: str, values: Any) -> list[Fault]:
+def faults(read_options: ReadOptions, name: str, values: Any) -> list[Fault]:
     """In a list or a vector, every item must meet the rules."""
-    column = reading.columns[name]
+    column = read_options.columns[name]
     found = (
         [(mask(values.is_null()), "is not allowed, as the column is `required`")]
         if column.required
@@ -52,10 +52,10 @@ def faults(reading: Reading, name: str, values: Any) -> list[Fault]:
         ("max", column.max, pc.greater, "above"),
     ):
         if bound is not None:
-            limit = _typed(reading, name, key, [bound])[0]
+            limit = _typed(read_options, name, key, [bound])[0]
             broken.append((mask(beyond(items, limit)), f"is {word} the column's `{key}`, {bound}"))
     if column.values is not None:
-        allowed = mask(pc.is_in(items, _typed(reading, name, "values", column.values)))
+        allowed = mask(pc.is_in(items, _typed(read_options, name, "values", column.values)))
         broken.append((~allowed & mask(items.is_valid()), "is not among the column's `values`"))
     if not is_list:
         return found + broken

@@ -4,9 +4,9 @@ import pytest
 
 from pipeline_runtime.cli.app import build_app
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.sources.reading import read_file
+from pipeline_runtime.sources.reader import read_file
 from pipeline_runtime.spec import load_spec
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 
 PLACES = {
     "cp1253": ["Αθήνα κέντρο", "Θεσσαλονίκη", "Ηράκλειο Κρήτης"],
@@ -25,7 +25,7 @@ def init(folder, places, encoding, *flags, label="y"):
     spec = folder / "a.yaml"
     arguments = ["init", str(data), "--label", label, "-o", str(spec), *flags]
     build_app()(arguments, standalone_mode=False)
-    (batch,) = read_file(Reading.of(load_spec(spec)), data)
+    (batch,) = read_file(ReadOptions.of(load_spec(spec)), data)
     assert batch.table["place"].to_pylist()[: len(places)] == places
     return spec.read_text(encoding="utf-8")
 

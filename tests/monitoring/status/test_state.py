@@ -105,9 +105,9 @@ def test_a_publish_ends_a_decline_only_if_it_wins_the_loss_back(spec, new_loss, 
     days.write(store, monitored(LAST, 0.1).model_copy(update={"model": old, "decline": decline}))
     losses = {"candidate": {"log_loss": new_loss}, "live": {"log_loss": 0.55}}
     both = Comparison(rows=900, candidate_loss=new_loss, live_loss=0.55, error=0.01, **losses)
-    work = JUDGEMENT.work(JudgementRecipe(model=new, live=old, slices=()))
-    store.draft(JUDGEMENT, work).commit([], Judgement(constant={"log_loss": 0.6}, comparison=both))
-    verdict = Verdict(status="published", reason="", judgement=work.fingerprint, against=old)
+    ref = JUDGEMENT.ref(JudgementRecipe(model=new, live=old, slices=()))
+    store.draft(JUDGEMENT, ref).commit([], Judgement(constant={"log_loss": 0.6}, comparison=both))
+    verdict = Verdict(status="published", reason="", judgement=ref.fingerprint, against=old)
     record_verdict(store, new, verdict)
     titles = [each.title for each in state(spec).attention()]
     assert titles == [f"Model {old[:12]} was degraded, since {LAST}"] * is_open

@@ -43,8 +43,8 @@ def test_a_summary_of_rows_that_were_cut_otherwise_is_made_again(spec, run_pipel
     store = load_spec(spec).open_store()
     (summary,) = store.artifacts(SUMMARY)
     store.discard(SUMMARY.name, summary.fingerprint)
-    work = SUMMARY.work(summary.recipe, summary.manifest.partition)
-    (file,), draft = summary.facts.row_files, store.draft(SUMMARY, work)
+    ref = SUMMARY.ref(summary.recipe, summary.manifest.partition)
+    (file,), draft = summary.facts.row_files, store.draft(SUMMARY, ref)
     other = summary.facts.model_copy(update={"row_files": (file,) * count})
     draft.commit([draft.write(file.parts, bytes(150))], other)
     for kind in ("rows", "records", "dataset"):

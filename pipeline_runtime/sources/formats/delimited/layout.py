@@ -17,7 +17,7 @@ from pipeline_runtime.sources.formats.text import (
 )
 from pipeline_runtime.sources.parsing import names
 from pipeline_runtime.sources.pieces import Dots
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 
 DELIMITERS = (",", ";", "\t", "|", "\x01", " ")
 _LINE = re.compile(rb"[^\r\n]+")
@@ -100,25 +100,30 @@ def _dots(delimiter: str, head: bytes, start: int) -> Dots:
     return "likely" if has_commas else "decimal"
 
 
-def find(reading: Reading, text: TextFile) -> Layout | None:
+def find(read_options: ReadOptions, text: TextFile) -> Layout | None:
     """None for a file with nothing in it."""
     head = whole_lines(text)
     if not head.strip(b" \t\r\n\x1a"):
         return None
     if head.startswith((b"\xd0\xcf\x11\xe0", b"%PDF")):
         raise DataError(f"{text.file.name}: {streams.DOCUMENT}")
-    return (_with_header if reading.source.header else _without_header)(reading, text, head)
+    return (_with_header if read_options.source.header else _without_header)(
+        read_options, text, head
+    )
 
 
-def _header(reading: Reading, text: TextFile, head: bytes) -> tuple[Record, str]:
+def _header(read_options: ReadOptions, text: TextFile, head: bytes) -> tuple[Record, str]:
     """The first line that names every wanted column, or else the one that names most."""
-    needed = set(reading.wanted) - {*names.from_path(reading, text.file), *reading.optional}
-    choices = delimiters(reading.source.delimiter, head)
+    needed = set(read_options.wanted) - {
+        *names.from_path(read_options, text.file),
+        *read_options.optional,
+    }
+    choices = delimiters(read_options.source.delimiter, head)
     best: tuple[tuple[int, int], Record, str] | None = None
     for start in line_starts(head):
         for delimiter in choices:
             record = record_at(text, head, start, delimiter)
-            found = needed.intersection(names.candidates(reading.columns, record.cells))
+            found = needed.intersection(names.candidates(read_options.columns, record.cells))
             if found == needed and (len(needed) > 1 or len(record.cells) > 1):
                 if delimiter != " " or _next_is_as_wide(text, head, record, delimiter):
                     return record, delimiter
@@ -136,12 +141,12 @@ def _next_is_as_wide(text: TextFile, head: bytes, record: Record, delimiter: str
     return start is None or len(record_at(text, head, start, delimiter).cells) == len(record.cells)
 
 
-def _with_header(reading: Reading, text: TextFile, head: bytes) -> Layout:
-    record, delimiter = _header(reading, text, head)
+def _with_header(read_options: ReadOptions, text: TextFile, head: bytes) -> Layout:
+    record, delimiter = _header(read_options, text, head)
     line = count_lines(head[: record.start]) + 1
     is_garbled = any("\ufffd" in cell for cell in record.cells)
     hint = f" The header is not valid text. {ENCODING_FIX}" if is_garbled else _HINT
-    places = names.locate(reading, record.cells, text.file, f", line {line}", hint)
+    places = names.locate(read_options, record.cells, text.file, f", line {line}", hint)
     width = len(record.cells)
     rows_above = tuple(
         count_lines(head[:above]) + 1
@@ -163,25 +168,27 @@ def _with_header(reading: Reading, text: TextFile, head: bytes) -> Layout:
     )
 
 
-def _without_header(reading: Reading, text: TextFile, head: bytes) -> Layout:
+def _without_header(read_options: ReadOptions, text: TextFile, head: bytes) -> Layout:
     """The file holds every declared column, or just the wanted ones, in the declared order."""
-    in_path = names.from_path(reading, text.file)
-    every = list(reading.columns)
+    in_path = names.from_path(read_options, text.file)
+    every = list(read_options.columns)
     orders = [every, [name for name in every if name not in in_path]]
-    orders.append([name for name in orders[1] if name in reading.wanted])
-    orders.append([name for name in orders[2] if name not in reading.optional])
-    if len(every) - len(reading.wanted) > 1:
-        orders.append([name for name in every if name != reading.label])
-    if reading.source.escape == "backslash":
+    orders.append([name for name in orders[1] if name in read_options.wanted])
+    orders.append([name for name in orders[2] if name not in read_options.optional])
+    if len(every) - len(read_options.wanted) > 1:
+        orders.append([name for name in every if name != read_options.label])
+    if read_options.source.escape == "backslash":
         head = re.sub(rb'(?s)\\.|"', b"_", head)
     starts = list(islice(line_starts(head), 20))
     best, seen = (0, ",", every), 0
-    for delimiter in delimiters(reading.source.delimiter, head):
+    for delimiter in delimiters(read_options.source.delimiter, head):
         rows = [record_at(text, head, start, delimiter).cells for start in starts]
         seen = seen or len(rows[-1])
         for order in orders:
             fit = sum(len(row) >= len(order) and not any(row[len(order) :]) for row in rows)
-            if fit > best[0] and (len(order) > 1 or delimiter == "," or reading.source.delimiter):
+            if fit > best[0] and (
+                len(order) > 1 or delimiter == "," or read_options.source.delimiter
+            ):
                 best = fit, delimiter, order
         if best[0] * 2 > len(rows) and len(best[2]) > 1:
             break
@@ -192,5 +199,5 @@ def _without_header(reading: Reading, text: TextFile, head: bytes) -> Layout:
             f"{len(every)}. With `source.header: false` it must list every column, in order; "
             "see also `source.delimiter`."
         )
-    places = {name: at for at, name in enumerate(order) if name in reading.wanted}
+    places = {name: at for at, name in enumerate(order) if name in read_options.wanted}
     return Layout(delimiter, len(order), places, _dots(delimiter, head, 0))

@@ -18,8 +18,8 @@ from pipeline_runtime.sources.formats.delimited.quotes import QUOTE, SPACE, Quot
 from pipeline_runtime.sources.formats.delimited.tidying import tidy
 from pipeline_runtime.sources.formats.text import CR, TextFile, count_lines, last_line_end
 from pipeline_runtime.sources.parsing.strings import has_lookalikes, is_utf8, without
-from pipeline_runtime.sources.pieces import Raw, Span, numbered
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.sources.pieces import RawBatch, Span, numbered
+from pipeline_runtime.spec.read_options import ReadOptions
 
 _ARROW_READ = 1 << 20
 _DIRECT = {"int": pa.int64(), "float": pa.float64(), "bool": pa.bool_()}
@@ -28,17 +28,17 @@ _NO_BREAK_SPACE = "\xa0"
 
 
 class _Parser:
-    def __init__(self, reading: Reading, text: TextFile, layout: layouts.Layout) -> None:
-        source = reading.source
-        self._reading, self._text, self._layout = reading, text, layout
+    def __init__(self, read_options: ReadOptions, text: TextFile, layout: layouts.Layout) -> None:
+        source = read_options.source
+        self._read_options, self._text, self._layout = read_options, text, layout
         is_padded = source.trim and layout.delimiter != " " and source.escape != "backslash"
         self.quoting = Quoting(ord(layout.delimiter), is_padded)
         self._escape = source.escape
         self._keys = {name: str(at) for name, at in layout.places.items()}
         # Arrow takes one list of nulls and one decimal mark for all columns.
-        self._is_uniform = not reading.own_keys
+        self._is_uniform = not read_options.own_keys
         self._nulls = ["", *source.null_values] if self._is_uniform else [""]
-        kinds = {key: reading.columns[name].type for name, key in self._keys.items()}
+        kinds = {key: read_options.columns[name].type for name, key in self._keys.items()}
         is_plain = self._is_uniform and (source.decimal is not None or layout.dots == "decimal")
         self._direct = {
             key: _DIRECT[kind] for key, kind in kinds.items() if kind in _DIRECT and is_plain
@@ -50,7 +50,7 @@ class _Parser:
         return replace(span, start=self._layout.start, line=self._layout.line)
 
     def _has_escapes(self, data: bytes) -> bool:
-        place = (self._text.file, self._reading.source.encoding, self._layout.start)
+        place = (self._text.file, self._read_options.source.encoding, self._layout.start)
         is_possible = b"\\" in data and b'"' in data and (b"\\\\" in data or b'\\"' in data)
         return is_possible and not self._escape and backslashes.are_used(*place, self.quoting)
 
@@ -77,7 +77,7 @@ class _Parser:
                 null_values=self._nulls,
                 strings_can_be_null=True,
                 check_utf8=False,
-                decimal_point=self._reading.source.decimal or ".",
+                decimal_point=self._read_options.source.decimal or ".",
             ),
         )
 
@@ -113,7 +113,7 @@ class _Parser:
         first = table.column(0).cast(pa.binary())
         return self._layout.header in data or pc.any(pc.is_in(first, names)).as_py()
 
-    def parse(self, data: bytes, line: int) -> Raw:
+    def parse(self, data: bytes, line: int) -> RawBatch:
         if has_escaped_quotes := self._has_escapes(data):
             data = backslashes.doubled(data, self.quoting.delimiter)
         is_ascii = data.isascii()
@@ -124,19 +124,19 @@ class _Parser:
         elif not (self._escape or has_escaped_quotes) and b"\\" in data:
             escapes.refuse_if_doubtful(data, self._layout.delimiter, self._text.file.name, line)
         text = pa.string() if is_ascii or is_utf8(data) else pa.binary()
-        trims = self._reading.source.trim and _has_padding(data, self.quoting, is_ascii)
+        trims = self._read_options.source.trim and _has_padding(data, self.quoting, is_ascii)
         count = count_lines(data) + (not data.endswith((b"\n", b"\r")))
-        raw = Raw({}, numbered(line, count), [], [], self._layout.dots, self._is_uniform)
+        raw = RawBatch({}, numbered(line, count), [], [], self._layout.dots, self._is_uniform)
         raw.has_lookalikes = not is_ascii and has_lookalikes(data)
         table = self._table(data, text)
         if table is None or not self._is_tidy(data, table, count, trims):
             # Whoever asks for some columns only (predict) owes an answer for every row.
-            keep_empty = len(self._reading.wanted) < len(self._reading.columns)
+            keep_empty = len(self._read_options.wanted) < len(self._read_options.columns)
             name = self._text.file.name
             tidied = tidy(data, line, self._layout, self.quoting, name, keep_empty)
             raw.lines, raw.rejects = tidied.lines, tidied.rejects
             if raw.rejects and not self._escape:
-                escapes.refuse_if_used(self._text, self._reading.source.encoding, self._layout)
+                escapes.refuse_if_used(self._text, self._read_options.source.encoding, self._layout)
             if table is None or tidied.data != data:
                 table = self._table(b"\n" + tidied.data, text)
             if table is None or table.num_rows != len(raw.lines):
@@ -151,7 +151,7 @@ class _Parser:
             raw.columns[name] = escapes.unescaped(column) if is_escaped else column
         return raw
 
-    def ends_with_totals(self, data: bytes, raw: Raw) -> bool:
+    def ends_with_totals(self, data: bytes, raw: RawBatch) -> bool:
         mark = self._layout.delimiter.encode()
         tail = data[-_TAIL_BYTES:].rstrip(b"\r\n " + mark)
         cells = tail[last_line_end(tail) :].decode(errors="replace").split(self._layout.delimiter)
@@ -216,21 +216,21 @@ def _has_empty_row(table: pa.Table, may_be_spaces: bool) -> bool:
     return True
 
 
-def _open(reading: Reading, span: Span) -> tuple[TextFile, _Parser | None]:
-    text = TextFile(span.file, reading.source.encoding)
-    layout = layouts.find(reading, text)
-    return text, _Parser(reading, text, layout) if layout else None
+def _open(read_options: ReadOptions, span: Span) -> tuple[TextFile, _Parser | None]:
+    text = TextFile(span.file, read_options.source.encoding)
+    layout = layouts.find(read_options, text)
+    return text, _Parser(read_options, text, layout) if layout else None
 
 
-def cut(reading: Reading, whole: Span) -> list[Span]:
-    text, parser = _open(reading, whole)
+def cut(read_options: ReadOptions, whole: Span) -> list[Span]:
+    text, parser = _open(read_options, whole)
     if parser is None or not text.can_be_cut:
         return [whole]
     return text.spans(parser.body(whole), parser.last_end)
 
 
-def read(reading: Reading, span: Span) -> Iterator[Raw]:
-    text, parser = _open(reading, span)
+def read(read_options: ReadOptions, span: Span) -> Iterator[RawBatch]:
+    text, parser = _open(read_options, span)
     if parser is not None:
         chunks = text.chunks(parser.body(span), parser.last_end)
         held = None

@@ -13,7 +13,7 @@ from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.sources import limits
 from pipeline_runtime.sources.parsing import names
 from pipeline_runtime.spec.columns import Column
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.spec.read_options import ReadOptions
 
 Path = tuple[str, ...]
 _BROKEN = re.compile("[\ud800-\udfff]")
@@ -61,20 +61,20 @@ def _kind(example: Any, column: Column) -> Any:
     return pa.list_(kind) if is_list else kind
 
 
-def find(reading: Reading, seen: dict[Path, Any], file: InputFile) -> dict[str, Field]:
+def find(read_options: ReadOptions, seen: dict[Path, Any], file: InputFile) -> dict[str, Field]:
     """A key may be absent from these records and come later, so every wanted column is sought."""
     names.hold_to_limit(len(seen), file)
     paths = list(seen)
-    places = names.candidates(reading.columns, [".".join(path) for path in paths])
-    in_path, fields = names.from_path(reading, file), {}
-    for name in reading.wanted:
+    places = names.candidates(read_options.columns, [".".join(path) for path in paths])
+    in_path, fields = names.from_path(read_options, file), {}
+    for name in read_options.wanted:
         found = [paths[at] for at in places.get(name, ())]
         if found or name not in in_path:
             nested = tuple(name.split("."))
             is_flat = found and nested[:1] in seen  # `a` and `a.b` are keys side by side
             every = tuple(dict.fromkeys([*found, (name,), *([] if is_flat else [nested])]))
             example = seen[found[0]] if found else None
-            fields[name] = Field(every, _kind(example, reading.columns[name]))
+            fields[name] = Field(every, _kind(example, read_options.columns[name]))
     return fields
 
 

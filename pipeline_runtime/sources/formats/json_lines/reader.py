@@ -17,8 +17,8 @@ from pipeline_runtime.sources.formats.text import CR, HEAD_BYTES, LF, TextFile, 
 from pipeline_runtime.sources.parsing import names
 from pipeline_runtime.sources.parsing.outcome import whole
 from pipeline_runtime.sources.parsing.strings import has_lookalikes
-from pipeline_runtime.sources.pieces import Dots, Raw, Span
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.sources.pieces import Dots, RawBatch, Span
+from pipeline_runtime.spec.read_options import ReadOptions
 
 _SAMPLED_LINES = 200
 _FEW_LINES = 10  # with so few and none of our keys, the rows must be wrapped in something
@@ -77,11 +77,13 @@ def _object_lines(data: bytes) -> Any:
 
 
 class _Parser:
-    def __init__(self, reading: Reading, found: dict[str, fields.Field], dots: Dots) -> None:
-        self._reading, self._fields, self._dots = reading, found, dots
+    def __init__(
+        self, read_options: ReadOptions, found: dict[str, fields.Field], dots: Dots
+    ) -> None:
+        self._read_options, self._fields, self._dots = read_options, found, dots
         self._schema = fields.schema(found.values())
 
-    def parse(self, data: bytes, line: int) -> Iterator[Raw]:
+    def parse(self, data: bytes, line: int) -> Iterator[RawBatch]:
         data = data if data.endswith((b"\n", b"\r")) else data + b"\n"
         if raw := self._with_arrow(data, line):
             yield raw
@@ -95,7 +97,7 @@ class _Parser:
                 yield self._with_arrow(part, line) or self._with_python(part, line)
                 start, line = end, line + len(part.splitlines())
 
-    def _with_arrow(self, data: bytes, line: int) -> Raw | None:
+    def _with_arrow(self, data: bytes, line: int) -> RawBatch | None:
         if not self._schema or not data.endswith(b"\n") or (at := _object_lines(data)) is None:
             return None
         try:
@@ -114,12 +116,12 @@ class _Parser:
                 for column, path in zip(each, field.paths, strict=True)
             ]
             columns[name] = pc.coalesce(*each) if len(each) > 1 else each[0]
-            if self._reading.columns[name].element == "int" and _is_rounded(columns[name]):
+            if self._read_options.columns[name].element == "int" and _is_rounded(columns[name]):
                 return None
-        return Raw(columns, at + line, dots=self._dots) if len(at) == table.num_rows else None
+        return RawBatch(columns, at + line, dots=self._dots) if len(at) == table.num_rows else None
 
-    def _with_python(self, data: bytes, first: int) -> Raw:
-        raw = Raw({}, np.empty(0, np.int64), dots=self._dots)
+    def _with_python(self, data: bytes, first: int) -> RawBatch:
+        raw = RawBatch({}, np.empty(0, np.int64), dots=self._dots)
         records, lines = [], []
         for line, text in enumerate(data.splitlines(), first):
             if not (text := text.removeprefix(b"\xef\xbb\xbf").strip(b" \t\x1a\x1e")):
@@ -150,13 +152,13 @@ class _Parser:
                     cells.append(None)
                     raw.rejects.append((line, name, str(error)))
             raw.columns[name] = pa.array(cells, pa.binary())
-            if self._reading.columns[name].type == "image":  # paths, not the images' own bytes
+            if self._read_options.columns[name].type == "image":  # paths, not the images' own bytes
                 raw.columns[name] = raw.columns[name].view(pa.string())
         return raw
 
     def _cell(self, name: str, value: Any) -> bytes | None:
         """The value as text, which every type can be read from."""
-        column = self._reading.columns[name]
+        column = self._read_options.columns[name]
         fits = isinstance(value, list) and column.element != column.type
         if fits and not any(isinstance(item, list | dict) for item in value):
             value = json.dumps([self._text(item, name) for item in value])
@@ -168,11 +170,11 @@ class _Parser:
         return None if text is None else text.encode("utf-8", "surrogatepass")
 
     def _text(self, value: Any, name: str) -> str | None:
-        kind = self._reading.columns[name].element
+        kind = self._read_options.columns[name].element
         if isinstance(value, bool):
             return str(int(value)) if kind in ("int", "float") else str(value).lower()
         if isinstance(value, Number) and kind in ("int", "float") and "." in value:
-            if self._reading.of_column(name).source.decimal == ",":
+            if self._read_options.of_column(name).source.decimal == ",":
                 return value.replace(".", ",")
             # An exponent keeps 1.234 from being taken for thousands.
             return value if self._dots == "decimal" or "e" in value.lower() else f"{value}e0"
@@ -213,23 +215,23 @@ def _first_lines(text: TextFile, most: int = _SAMPLED_LINES) -> list[bytes]:
     return [line for line in data.splitlines()[:most] if not excess(line)]
 
 
-def examples(reading: Reading, span: Span) -> dict[str, Any]:
-    lines = _first_lines(TextFile(span.file, reading.source.encoding), HEAD_BYTES)
+def examples(read_options: ReadOptions, span: Span) -> dict[str, Any]:
+    lines = _first_lines(TextFile(span.file, read_options.source.encoding), HEAD_BYTES)
     found = fields.examples(lines)
     parents = {path[:at] for path in found for at in range(1, len(path))}
     return {".".join(path): value for path, value in found.items() if path not in parents}
 
 
-def column_names(reading: Reading, span: Span) -> list[str]:
-    return list(examples(reading, span))
+def column_names(read_options: ReadOptions, span: Span) -> list[str]:
+    return list(examples(read_options, span))
 
 
-def list_names(reading: Reading, span: Span) -> list[str]:
-    return [name for name, value in examples(reading, span).items() if isinstance(value, list)]
+def list_names(read_options: ReadOptions, span: Span) -> list[str]:
+    return [name for name, value in examples(read_options, span).items() if isinstance(value, list)]
 
 
-def _refuse_renamed(reading: Reading, text: TextFile, seen: list[str]) -> None:
-    absent = set(names.suspects(reading, seen)) - set(names.from_path(reading, text.file))
+def _refuse_renamed(read_options: ReadOptions, text: TextFile, seen: list[str]) -> None:
+    absent = set(names.suspects(read_options, seen)) - set(names.from_path(read_options, text.file))
     for data, _ in _chunks(text, Span(text.file)) if absent else ():
         for name in list(absent):
             leaf = name.rsplit(".", 1)[-1]
@@ -240,27 +242,27 @@ def _refuse_renamed(reading: Reading, text: TextFile, seen: list[str]) -> None:
                 absent.remove(name)
         if not absent:
             return
-    names.refuse_absent(reading, sorted(absent), seen, text.file)
+    names.refuse_absent(read_options, sorted(absent), seen, text.file)
 
 
-def cut(reading: Reading, whole_file: Span) -> list[Span]:
-    text = TextFile(whole_file.file, reading.source.encoding)
+def cut(read_options: ReadOptions, whole_file: Span) -> list[Span]:
+    text = TextFile(whole_file.file, read_options.source.encoding)
     head = text.head()
     if not text.can_be_cut or documents.is_document(head) or concatenated.is_concatenated(head):
         return [whole_file]
     return text.spans(whole_file, last_line_end)
 
 
-def read(reading: Reading, span: Span) -> Iterator[Raw]:
-    text = TextFile(span.file, reading.source.encoding)
+def read(read_options: ReadOptions, span: Span) -> Iterator[RawBatch]:
+    text = TextFile(span.file, read_options.source.encoding)
     lines = _first_lines(text)
     seen = fields.examples(lines)
     keys = [".".join(path) for path in seen]
-    if keys and len(lines) < _FEW_LINES and not names.candidates(reading.columns, keys):
-        names.locate(reading, keys, span.file, hint=" Each row must be an object of its own.")
+    if keys and len(lines) < _FEW_LINES and not names.candidates(read_options.columns, keys):
+        names.locate(read_options, keys, span.file, hint=" Each row must be an object of its own.")
     if span.start == 0:
-        _refuse_renamed(reading, text, keys)
-    parser = _Parser(reading, fields.find(reading, seen, span.file), _dots(lines))
+        _refuse_renamed(read_options, text, keys)
+    parser = _Parser(read_options, fields.find(read_options, seen, span.file), _dots(lines))
     for data, line in _chunks(text, span):
         is_odd = _has_lookalikes(data)
         for raw in parser.parse(data, line):
@@ -268,10 +270,12 @@ def read(reading: Reading, span: Span) -> Iterator[Raw]:
             yield raw
 
 
-def read_lines(reading: Reading, data: bytes, file: InputFile) -> Iterator[Raw]:
+def read_lines(read_options: ReadOptions, data: bytes, file: InputFile) -> Iterator[RawBatch]:
     """Lines that are in memory, in UTF-8."""
     lines = [line for line in data.split(b"\n", _SAMPLED_LINES)[:-1] if not excess(line)]
-    parser = _Parser(reading, fields.find(reading, fields.examples(lines), file), _dots(lines))
+    parser = _Parser(
+        read_options, fields.find(read_options, fields.examples(lines), file), _dots(lines)
+    )
     is_odd = _has_lookalikes(data)
     for raw in parser.parse(data, 1):
         raw.has_lookalikes = is_odd

@@ -14,8 +14,8 @@ from pipeline_runtime.sources.formats import streams
 from pipeline_runtime.sources.formats.tfrecord.examples import Examples
 from pipeline_runtime.sources.parsing import names
 from pipeline_runtime.sources.parsing.lists import lengths_of, sole_items
-from pipeline_runtime.sources.pieces import Raw, Span, numbered
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.sources.pieces import RawBatch, Span, numbered
+from pipeline_runtime.spec.read_options import ReadOptions
 
 _HEADER, _FOOTER = struct.Struct("<QI"), struct.Struct("<I")
 _CHUNK_BYTES = 4 << 20  # decoding takes several times a chunk's size
@@ -63,26 +63,26 @@ def _chunks(span: Span) -> Iterator[tuple[Examples, int]]:
         raise refuse(0, "the file is cut off")
 
 
-def column_names(reading: Reading, span: Span) -> list[str]:
+def column_names(read_options: ReadOptions, span: Span) -> list[str]:
     return next((sorted(examples.keys) for examples, _ in _chunks(span)), [])
 
 
-def _single(lists: Any, name: str, raw: Raw) -> Any:
+def _single(lists: Any, name: str, raw: RawBatch) -> Any:
     lengths = lengths_of(lists)
     for line, length in zip(raw.lines[lengths > 1].tolist(), lengths[lengths > 1], strict=True):
         raw.rejects.append((line, name, f"it has {length} values; declare the column a list"))
     return sole_items(lists)
 
 
-def read(reading: Reading, span: Span) -> Iterator[Raw]:
-    in_path, seen = names.from_path(reading, span.file), set()
+def read(read_options: ReadOptions, span: Span) -> Iterator[RawBatch]:
+    in_path, seen = names.from_path(read_options, span.file), set()
     for examples, number in _chunks(span):
         names.hold_to_limit(len(examples.keys), span.file)
         seen.update(examples.keys)
-        places = names.candidates(reading.columns, examples.keys)
-        raw = Raw({}, numbered(number, examples.count))
-        for name in reading.wanted:
-            column = reading.columns[name]
+        places = names.candidates(read_options.columns, examples.keys)
+        raw = RawBatch({}, numbered(number, examples.count))
+        for name in read_options.wanted:
+            column = read_options.columns[name]
             if name in places:
                 lists = examples.column(places[name][0])
                 is_single = column.type == column.element
@@ -92,4 +92,4 @@ def read(reading: Reading, span: Span) -> Iterator[Raw]:
         damaged = raw.lines[examples.damaged].tolist()
         raw.rejects[:0] = [(line, None, "the record is not a tf.train.Example") for line in damaged]
         yield raw
-    names.refuse_absent(reading, names.suspects(reading, seen), sorted(seen), span.file)
+    names.refuse_absent(read_options, names.suspects(read_options, seen), sorted(seen), span.file)

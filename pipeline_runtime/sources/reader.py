@@ -17,12 +17,12 @@ from pipeline_runtime.sources.discovery import not_data, patterns
 from pipeline_runtime.sources.formats import readers
 from pipeline_runtime.sources.parsing.conventions import Conventions
 from pipeline_runtime.sources.parsing.rows import typed
-from pipeline_runtime.sources.pieces import PIECE_BYTES, Batch, Piece, Raw, Span
-from pipeline_runtime.spec.read_options import Reading
+from pipeline_runtime.sources.pieces import PIECE_BYTES, Batch, Piece, RawBatch, Span
+from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.spec.source import FILES
 from pipeline_runtime.store import files
 
-__all__ = ["PIECE_BYTES", "Batch", "Piece", "Reading", "cut", "read", "read_file"]
+__all__ = ["PIECE_BYTES", "Batch", "Piece", "ReadOptions", "cut", "read", "read_file"]
 
 _EVIDENCE_BYTES = 1 << 20
 _FILES_PER_PIECE = 2000
@@ -31,15 +31,17 @@ _SMALL = 16  # a file shares a piece with its neighbours if this many of it woul
 _IMAGE_TO_ROW = 256  # an image is at least so many times larger than the row that names it
 
 
-def cut(reading: Reading, partition: Partition, piece_bytes: int = PIECE_BYTES) -> list[Piece]:
+def cut(
+    read_options: ReadOptions, partition: Partition, piece_bytes: int = PIECE_BYTES
+) -> list[Piece]:
     """The partition's pieces, in order. They depend on the data alone, never on the workers."""
     if partition.stored:
         size = sum(file.size for file in partition.files)
         return [Piece(format="arrow", files=(), size=size, stored=partition.stored)]
-    piece_bytes *= min(max(len(reading.wanted) // _COLUMNS_PER_PIECE, 1), 3)
+    piece_bytes *= min(max(len(read_options.wanted) // _COLUMNS_PER_PIECE, 1), 3)
     pieces: list[Piece] = []
     group: list[InputFile] = []
-    grouped, room, is_files = "", 0, reading.source.kind == FILES
+    grouped, room, is_files = "", 0, read_options.source.kind == FILES
 
     def close_group() -> None:
         if group:
@@ -47,8 +49,8 @@ def cut(reading: Reading, partition: Partition, piece_bytes: int = PIECE_BYTES) 
             pieces.append(Piece(format=grouped, files=tuple(group), size=total))
             group.clear()
 
-    for file, kind in readers.of_files(reading, partition.files):
-        points_to_images = reading.has_images and kind in ("csv", "jsonl")
+    for file, kind in readers.of_files(read_options, partition.files):
+        points_to_images = read_options.has_images and kind in ("csv", "jsonl")
         size = max(1, piece_bytes // _IMAGE_TO_ROW) if points_to_images else piece_bytes
         is_small = kind == "images" or (is_files and file.size * _SMALL <= size)
         if not is_small or kind != grouped or room < file.size or len(group) == _FILES_PER_PIECE:
@@ -60,7 +62,7 @@ def cut(reading: Reading, partition: Partition, piece_bytes: int = PIECE_BYTES) 
             continue
         spans = [Span(file, chunk_bytes=size)]
         if file.size > size and hasattr(readers.module(kind), "cut"):
-            spans = readers.module(kind).cut(reading, spans[0])
+            spans = readers.module(kind).cut(read_options, spans[0])
         first, last = (file.selection and file.selection.lines) or (0, math.inf)
         for span, following in zip_longest(spans, spans[1:]):
             if span.line > last or (following and following.line <= first):
@@ -72,65 +74,65 @@ def cut(reading: Reading, partition: Partition, piece_bytes: int = PIECE_BYTES) 
     return pieces
 
 
-def conventions_of(reading: Reading, file: InputFile, kind: str) -> Conventions:
-    def scan(as_text: Reading) -> Iterator[Raw]:
+def conventions_of(read_options: ReadOptions, file: InputFile, kind: str) -> Conventions:
+    def scan(as_text: ReadOptions) -> Iterator[RawBatch]:
         return readers.module(kind).read(as_text, Span(file, chunk_bytes=_EVIDENCE_BYTES))
 
-    return Conventions(reading, scan)
+    return Conventions(read_options, scan)
 
 
 @functools.lru_cache(16)
-def _shared_conventions(reading: str, file: InputFile, kind: str) -> Conventions:
+def _shared_conventions(read_options: str, file: InputFile, kind: str) -> Conventions:
     """A worker consults a large file once, however many of its pieces it reads."""
-    return conventions_of(Reading.model_validate_json(reading), file, kind)
+    return conventions_of(ReadOptions.model_validate_json(read_options), file, kind)
 
 
-def _conventions(reading: Reading, span: Span, kind: str) -> Conventions:
+def _conventions(read_options: ReadOptions, span: Span, kind: str) -> Conventions:
     if span.end is None:
-        return conventions_of(reading, span.file, kind)
-    return _shared_conventions(reading.model_dump_json(), span.file, kind)
+        return conventions_of(read_options, span.file, kind)
+    return _shared_conventions(read_options.model_dump_json(), span.file, kind)
 
 
-def _raws(reading: Reading, span: Span, kind: str) -> Iterator[Raw]:
+def _raws(read_options: ReadOptions, span: Span, kind: str) -> Iterator[RawBatch]:
     """The span's rows, or those of them that are of the day that the file stands for."""
     rows = span.file.selection
     if not (rows and rows.day and rows.lines):
-        yield from readers.module(kind).read(reading, span)
+        yield from readers.module(kind).read(read_options, span)
         return
     own = [day.toordinal() for day in (rows.day, *rows.other_days)]
-    conventions = _conventions(days.dates_alone(reading), span, kind)
-    for raw in readers.module(kind).read(days.with_dates(reading), span):
+    conventions = _conventions(days.dates_alone(read_options), span, kind)
+    for raw in readers.module(kind).read(days.with_dates(read_options), span):
         if len(raw.lines) and raw.lines[0] > rows.lines[1]:
             return
-        ordinals, _ = days.days_of(reading, conventions, raw, span.file)
+        ordinals, _ = days.days_of(read_options, conventions, raw, span.file)
         yield days.rows_where(raw, np.isin(ordinals, own))
 
 
 def typed_parts(
-    reading: Reading, conventions: Conventions, raw: Raw, file: InputFile
+    read_options: ReadOptions, conventions: Conventions, raw: RawBatch, file: InputFile
 ) -> Iterator[Batch]:
-    has_images = any(reading.columns[name].type == "image" for name in reading.wanted)
-    for part in readers.module("images").load(reading, raw, file) if has_images else [raw]:
-        batch = typed(reading, conventions, part, file)
+    has_images = any(read_options.columns[name].type == "image" for name in read_options.wanted)
+    for part in readers.module("images").load(read_options, raw, file) if has_images else [raw]:
+        batch = typed(read_options, conventions, part, file)
         if len(batch.lines) or batch.rejects:
             yield batch
 
 
-def read_span(reading: Reading, span: Span, kind: str) -> Iterator[Batch]:
-    conventions = _conventions(reading, span, kind)
-    for raw in _raws(reading, span, kind):
-        yield from typed_parts(reading, conventions, raw, span.file)
+def read_span(read_options: ReadOptions, span: Span, kind: str) -> Iterator[Batch]:
+    conventions = _conventions(read_options, span, kind)
+    for raw in _raws(read_options, span, kind):
+        yield from typed_parts(read_options, conventions, raw, span.file)
 
 
-def read(reading: Reading, piece: Piece) -> Iterator[Batch]:
+def read(read_options: ReadOptions, piece: Piece) -> Iterator[Batch]:
     """The piece's rows, in the source's order. No batch has rows of two files."""
     if piece.stored:
-        yield from stored_rows.read(reading, piece.stored)
+        yield from stored_rows.read(read_options, piece.stored)
     for file in piece.files:
         span = Span(file, piece.start, piece.end, piece.line)
         if piece.end is not None and piece.format != "parquet":
             span = replace(span, chunk_bytes=max(PIECE_BYTES, piece.end - piece.start))
-        yield from read_span(reading, span, piece.format)
+        yield from read_span(read_options, span, piece.format)
 
 
 def input_files(path: str) -> list[InputFile]:
@@ -153,22 +155,22 @@ def input_files(path: str) -> list[InputFile]:
     ]
 
 
-def for_files(reading: Reading, found: Sequence[InputFile]) -> Reading:
+def for_files(read_options: ReadOptions, found: Sequence[InputFile]) -> ReadOptions:
     """The reading of files that need not have the format of the spec's source."""
-    source, named = reading.source, {readers.by_name(file.path) for file in found} - {None}
+    source, named = read_options.source, {readers.by_name(file.path) for file in found} - {None}
     if source.kind == FILES and (not named or source.format in named):
-        return reading
-    return reading.at(found[0].path, format=None)
+        return read_options
+    return read_options.at(found[0].path, format=None)
 
 
 def read_file(
-    reading: Reading, path: str | os.PathLike[str], chunk_bytes: int = PIECE_BYTES
+    read_options: ReadOptions, path: str | os.PathLike[str], chunk_bytes: int = PIECE_BYTES
 ) -> Iterator[Batch]:
     """Read a file, or a folder of them, in any format."""
     found = input_files(os.fspath(path))
     notes = patterns.match(files.resolve(os.fspath(path), os.getcwd())).notes
-    reading = for_files(reading, found)
-    for file, kind in readers.of_files(reading, found):
-        for batch in read_span(reading, Span(file, chunk_bytes=chunk_bytes), kind):
+    read_options = for_files(read_options, found)
+    for file, kind in readers.of_files(read_options, found):
+        for batch in read_span(read_options, Span(file, chunk_bytes=chunk_bytes), kind):
             yield replace(batch, warnings=[*notes, *batch.warnings])
             notes = []
