@@ -28,7 +28,7 @@ _CLASSES = {
     "portable": "apache_beam.runners.portability.portable_runner.PortableRunner",
 }
 _FN_RUNNER_LOG = "apache_beam.runners.portability.fn_api_runner.fn_runner"
-_ALIASES = {"direct": "embedded", "fnapi": "embedded"}
+_ALIASES = {"direct": "embedded"}
 _SWITCHED = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _LONGEST_JOB_NAME = 63
 

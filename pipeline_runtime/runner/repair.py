@@ -86,14 +86,10 @@ def _repair_data(run: Run) -> None:
     refs = list({w.fingerprint: w for w in plan.refs if w.kind not in _SERVED}.values())
     with ThreadPoolExecutor(8) as threads:
         found = list(threads.map(functools.partial(_damage, store), refs))
-    # A summary describes the files of its rows, which another release may cut differently.
-    summaries: dict[str, list[ArtifactRef]] = {}
-    for each in (*plan.ingests, *plan.baseline, *plan.enriched):
-        summaries.setdefault(each.rows.fingerprint, []).extend(each.refs[1:])
     for ref, damage in zip(refs, found, strict=True):
         if damage:
             _require_raw_data(run, ref, damage)
-            _discard(run, ref, damage, summaries.get(ref.fingerprint, ()))
+            _discard(run, ref, damage)
     # A dataset lists the files of one attempt at its records.
     if dataset := store.find(DATASET, plan.dataset.fingerprint):
         records = (store.find(RECORDS, member.records.fingerprint) for member in plan.members)

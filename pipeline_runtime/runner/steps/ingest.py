@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.rows import ROWS, RowsFacts
 from pipeline_runtime.artifacts.run_record import Outcome
-from pipeline_runtime.artifacts.summary import REJECTS, SUMMARY, SummaryArtifact, SummaryFacts
+from pipeline_runtime.artifacts.summary import REJECTS, SUMMARY, SummaryFacts
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.planning import reasons
 from pipeline_runtime.planning.ingests import Ingest, PlannedRows
@@ -90,23 +90,6 @@ def _warn_of_new_key(run: Run, ingests: Sequence[Ingest]) -> None:
             )
 
 
-def _described(summary: SummaryArtifact) -> list[int]:
-    """How many rows each file had, of which the summary holds a byte for each."""
-    sizes = {file.name: file.size for file in summary.manifest.files}
-    return [sizes.get(each.parts, 0) for each in summary.facts.row_files]
-
-
-def _drop_misaligned(run: Run, read: set[str | None], ingests: Sequence[PlannedRows]) -> None:
-    """A summary describes the files of its rows, which another release may cut differently."""
-    for each in (*ingests, *run.plan.enriched) if read else ():
-        if isinstance(each, Ingest) and each.key in read:
-            summary = run.store.find(SUMMARY, each.summary.fingerprint)
-            rows = run.store.find(ROWS, each.rows.fingerprint)
-            if summary and rows and _described(summary) != [f.rows for f in rows.facts.row_files]:
-                for ref in each.refs[1:]:
-                    run.store.discard(ref.kind, ref.fingerprint)
-
-
 def produce(run: Run, ingests: Sequence[PlannedRows]) -> tuple[list[Outcome], dict[str, str]]:
     """Make what the store lacks. Returns an outcome per partition, and why any was refused."""
     by_key = {each.key: each for each in ingests}
@@ -117,7 +100,6 @@ def produce(run: Run, ingests: Sequence[PlannedRows]) -> tuple[list[Outcome], di
         refused.update(run.call(ReadRows(refs=refs, partitions=partitions)))
 
     outcomes = {o.partition: o for o in run.ensure([each.rows for each in ingests], read)}
-    _drop_misaligned(run, {key for key, each in outcomes.items() if each.action == "ran"}, ingests)
     summaries = [
         each.summary for each in ingests if isinstance(each, Ingest) and each.key not in refused
     ]
