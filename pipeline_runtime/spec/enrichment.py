@@ -14,7 +14,7 @@ from typing import Literal, Self
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.durations import Duration
 from pipeline_runtime.spec.expressions.tree import Expression
-from pipeline_runtime.spec.history import OF_LABEL, History
+from pipeline_runtime.spec.history import OF_LABEL, STATISTIC_TYPES, History
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.spec.tables import Join
 
@@ -84,9 +84,9 @@ class Enrichment(Frozen):
             of = own[history.of].type if own and history.of else types.get(history.of or "")
             of = "float" if self.is_of_target(history) else of
             for column, (statistic, _) in history.outputs(name).items():
-                kinds = {"count": "int", "days_since": "int", "min": of, "max": of, "last": of}
+                kind = STATISTIC_TYPES[statistic].gives or of or "float"
                 reads = tuple(self.keys_of(history).values())
-                yield column, Made(kinds.get(statistic) or "float", "history", name, reads)
+                yield column, Made(kind, "history", name, reads)
         for name, text in self.derive.items():
             expression = parse_expression(text, types, self.timezone)
             yield name, Made(expression.root.type, "derive", name, expression.columns)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from pipeline_runtime.spec.columns import SCALARS
 from pipeline_runtime.spec.enrichment import Enrichment
 from pipeline_runtime.spec.faults import KeyFault
-from pipeline_runtime.spec.history import History
+from pipeline_runtime.spec.history import STATISTIC_TYPES, History
 from pipeline_runtime.spec.tables import Join
 
 if TYPE_CHECKING:
@@ -19,9 +19,6 @@ if TYPE_CHECKING:
 Where = tuple[str, ...]
 
 _KEY_TYPES = ("string", "int", "bool", "timestamp")
-_NUMBERS = ("int", "float", "bool")
-_ORDERED = ("int", "float", "timestamp")
-_TAKES = dict.fromkeys(("sum", "mean", "std"), _NUMBERS) | {"min": _ORDERED, "max": _ORDERED}
 _MEANING = {"column", "task", "positive", "negative", "above", "delay", "table", "within", "absent"}
 
 
@@ -194,7 +191,7 @@ def _check_history(
             raise KeyFault((*where, "of"), f"a {spec.label.task} label is no number to sum up")
     elif history.of:
         for statistic in history.stats:
-            _require(own, history.of, (*where, "of"), _TAKES.get(statistic, SCALARS))
+            _require(own, history.of, (*where, "of"), STATISTIC_TYPES[statistic].takes)
 
 
 def _check_names(rules: Enrichment) -> None:

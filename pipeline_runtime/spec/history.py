@@ -1,14 +1,35 @@
 """`history`: statistics of a key's rows on the days before a row's own."""
 
 import datetime as dt
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec.columns import SCALARS
 from pipeline_runtime.spec.durations import Duration
 
 Statistic = Literal["count", "sum", "mean", "std", "min", "max", "last", "days_since"]
+_NUMBERS = ("int", "float", "bool")
+_ORDERED = ("int", "float", "timestamp")
+
+
+class StatisticTypes(NamedTuple):
+    takes: tuple[str, ...]  # the types of `of`
+    gives: str | None  # None for the type of `of`
+    needs_values: bool = True  # or else rows can be counted, without `of`
+
+
+STATISTIC_TYPES: dict[Statistic, StatisticTypes] = {
+    "count": StatisticTypes(SCALARS, "int", needs_values=False),
+    "sum": StatisticTypes(_NUMBERS, "float"),
+    "mean": StatisticTypes(_NUMBERS, "float"),
+    "std": StatisticTypes(_NUMBERS, "float"),
+    "min": StatisticTypes(_ORDERED, None),
+    "max": StatisticTypes(_ORDERED, None),
+    "last": StatisticTypes(SCALARS, None),
+    "days_since": StatisticTypes(SCALARS, "int", needs_values=False),
+}
 OF_LABEL = "label"
 MOST_DAYS = 3660
 
@@ -39,7 +60,8 @@ class History(Frozen):
     def _keys_fit(self) -> Self:
         if not (self.by or self.table):
             raise ValueError("give `by`: the columns whose history this is")
-        if self.of is None and (needy := set(self.stats) - {"count", "days_since"}):
+        needy = [name for name in self.stats if STATISTIC_TYPES[name].needs_values]
+        if self.of is None and needy:
             raise ValueError(f"`{min(needy)}` needs `of`: a column, or `label`")
         if self.smoothing and "mean" not in self.stats:
             raise ValueError("`smoothing` applies to `mean`, which is not in `stats`")

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline_runtime.artifacts.row_files import column, filtered, plain
+from pipeline_runtime.features.history.statistics import STATISTICS, KeyDays
 from pipeline_runtime.features.joins.joiner import Joiner
 from pipeline_runtime.features.joins.table_times import complete_at
 from pipeline_runtime.features.keys import (
@@ -109,8 +110,12 @@ def state_of(history: History, found: pa.Table) -> pa.Table:
         hash_keys(found, keys)[0],
         *(column(found, n).to_numpy() for n in (DAY, TIME)),
     )
-    by = [times] * ("last" in history.stats) + [days] * bool(len(days) and np.ptp(days))
-    order = np.lexsort([*by, hashes])
+    statistics, by = [STATISTICS[name] for name in history.stats], [hashes]
+    if len(days) and np.ptp(days):
+        by.insert(0, days)
+    if any(each.needs_time_order for each in statistics):
+        by.insert(0, times)
+    order = np.lexsort(by)
     hashes, days = hashes[order], days[order]
     is_first = np.ones(len(order), bool)
     is_first[1:] = (hashes[1:] != hashes[:-1]) | (days[1:] != days[:-1])
@@ -118,18 +123,7 @@ def state_of(history: History, found: pa.Table) -> pa.Table:
     counts = np.diff(starts, append=len(order))
     state = {name: plain(column(found, name).take(order[starts])) for name in keys}
     state |= {"hash": hashes[starts], "day": days[starts].astype(np.int32), "count": counts}
-    wanted = set(history.stats)
-    if wanted & {"sum", "mean", "std"}:
-        values = column(found, VALUE).cast(pa.float64(), safe=False).to_numpy()[order]
-        state["sum"] = np.add.reduceat(values, starts)
-        if "std" in wanted:
-            gaps = values - np.repeat(state["sum"] / counts, counts)
-            state["squares"] = np.add.reduceat(np.square(gaps), starts)
-    for name, extreme in (("min", np.minimum), ("max", np.maximum)):
-        if name in wanted:
-            array = column(found, VALUE)
-            state[name] = pa.array(extreme.reduceat(array.to_numpy()[order], starts), array.type)
-    if "last" in wanted:
-        last = order[starts + counts - 1]
-        state |= {"last": plain(column(found, VALUE).take(last)), "time": times[last]}
+    values = column(found, VALUE) if history.of else pa.nulls(len(order))
+    for add_columns in dict.fromkeys(each.state for each in statistics):
+        state |= add_columns(KeyDays(values, times, order, starts, counts))
     return pa.table(state)
