@@ -23,7 +23,7 @@ demo: setup
 	$(BIN)/headrace demo
 
 test: setup
-	$(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder
+	$(BIN)/pytest -q -n 2 --dist loadgroup --no-loadscope-reorder --durations=15
 
 quick: setup
 	$(BIN)/pytest -q -m "not slow"
