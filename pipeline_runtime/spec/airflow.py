@@ -8,15 +8,23 @@ _YEAR_HOURS = 366 * 24
 
 
 class Airflow(Frozen):
-    wait_hours: float = Field(6, ge=0, le=_YEAR_HOURS)  # for the day's data, from the run's start
+    wait_hours: float = Field(6, ge=0, le=_YEAR_HOURS)
+    """How long to wait for the day's data, from the run's start."""
     poll_seconds: float = Field(120, gt=0, le=86_400)
+    """The pause between looks for it."""
     retries: NonNegativeInt = 2
-    retry_seconds: float = Field(60, ge=0, le=86_400)  # the first pause; each later one doubles
-    timeout_hours: float = Field(12, gt=0, le=_YEAR_HOURS)  # for one try of one task
+    """Further tries of a task."""
+    retry_seconds: float = Field(60, ge=0, le=86_400)
+    """The first pause before a retry. Each later one doubles."""
+    timeout_hours: float = Field(12, gt=0, le=_YEAR_HOURS)
+    """The limit for one try of one task."""
     # Each task pays for its own imports, so many pending partitions share a few tasks.
     ingest_tasks: int = Field(4, ge=1, le=1024)
+    """The most ingest tasks in a run."""
     train_queue: str | None = Field(None, min_length=1)
+    """The queue of the `train` task, for GPU workers."""
     train_pool: str | None = Field(None, min_length=1)
+    """The pool of the `train` task."""
 
     @property
     def warning(self) -> str | None:

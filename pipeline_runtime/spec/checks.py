@@ -42,6 +42,7 @@ class Switchable(Frozen):
     """A section that `off` turns off."""
 
     enabled: bool = True
+    """False is the same as writing `off` for the section."""
 
     @model_validator(mode="before")
     @classmethod
@@ -53,7 +54,9 @@ class Limit(Switchable):
     """How large a change warns, and how large a change stops the run."""
 
     warn: NonNegativeFloat | Literal["off"] | None = None
+    """The change that warns, or `off`."""
     stop: NonNegativeFloat | Literal["off"] | None = None
+    """The change that stops the run, or `off`."""
 
     @field_validator("warn", "stop", mode="before")
     @classmethod
@@ -70,20 +73,32 @@ class Limit(Switchable):
 
 class ColumnChecks(Switchable):
     missing: Limit = Limit()
+    """The rise in missing values."""
     scale: Limit = Limit()
+    """The factor by which a number's typical size has changed."""
     shift: Limit = Limit()
+    """The share of rows that has moved."""
     constant: Limit = Limit()
+    """The rise in the commonest value's share."""
     categories: Limit = Limit()
+    """The share of new or vanished values."""
     balance: Limit = Limit()
+    """The change in the label's classes."""
 
 
 class Checks(ColumnChecks):
     days: NonNegativeInt | None = Field(None, le=366)
-    failed_days: Literal["exclude", "keep", "stop"] = "exclude"  # earlier days of the window
+    """Earlier days to compare with. By default `window` minus 1, kept within 14 to 27."""
+    failed_days: Literal["exclude", "keep", "stop"] = "exclude"
+    """What happens to earlier days that fail."""
     volume: Limit = Limit()
+    """The share of the usual rows that is lost."""
     repeat: Limit = Limit()
+    """The share of rows that were delivered before."""
     match: Limit = Limit()
+    """The fall in the share of rows that a join matches."""
     columns: dict[str, ColumnChecks] = Field(default_factory=dict)
+    """Thresholds for single columns, or `off`."""
 
     def baseline_days(self, window: int) -> int:
         """How many days before the run's own it is compared with."""

@@ -15,12 +15,18 @@ _VECTOR = re.compile(r"vector<([1-9]\d*)>")
 
 class Column(Frozen):
     type: str
+    """`int`, `float`, `bool`, `string`, `timestamp`, `list<T>`, `vector<N>` or `image`."""
     # Bounds and values stay text here, and are read as the column's own cells are.
     min: str | None = None
+    """The least number or time allowed, in a list for each item."""
     max: str | None = None
+    """The greatest number or time allowed."""
     values: tuple[str, ...] | None = None
+    """The only values allowed."""
     required: bool = False
-    separator: str | None = Field(default=None, min_length=1)  # between a list's items, in text
+    """Whether a missing value rejects the row."""
+    separator: str | None = Field(default=None, min_length=1)
+    """What stands between a list's items in text. By default it is detected."""
 
     @model_validator(mode="before")
     @classmethod

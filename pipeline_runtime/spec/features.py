@@ -43,6 +43,7 @@ class Op(Frozen):
 
 class ColumnOp(Op):
     column: str | None = None
+    """The column to read. By default, the feature's name."""
 
     def columns_of(self, name: str) -> tuple[str, ...]:
         return (self.column or name,)
@@ -53,7 +54,9 @@ class ListOp(ColumnOp):
 
     takes_lists = True
     max_length: ListLength = 50
+    """The length to which a list is cut or padded."""
     keep: Literal["last", "first"] = "last"
+    """Which end of a longer list is kept."""
 
 
 class Scale(ListOp):
@@ -61,6 +64,7 @@ class Scale(ListOp):
     takes_vectors = True
     needs = ("numbers",)
     op: Literal["identity", "zscore", "minmax", "log"]
+    """Scales a number."""
 
 
 class Quantiles(ListOp):
@@ -68,8 +72,11 @@ class Quantiles(ListOp):
     needs = ("numbers",)
     is_ordered = True
     op: Literal["quantiles"]
+    """Gives a number's quantile bucket."""
     buckets: int = Field(32, ge=2, le=1000)
+    """The most buckets."""
     one_hot: bool = False
+    """Feed the id as it is, without an embedding."""
 
 
 class Vocabulary(ListOp):
@@ -77,10 +84,15 @@ class Vocabulary(ListOp):
     needs = ("categories", "vocabularies")
     is_by_value = True
     op: Literal["vocabulary"]
+    """Numbers tokens by falling count."""
     min_count: PositiveInt = 1
+    """Rarer tokens count as unseen."""
     top_k: PositiveInt | None = None
+    """The most tokens to keep."""
     oov_buckets: Buckets = 1
+    """The number of ids for unseen tokens."""
     one_hot: bool = False
+    """Feed the id as it is, without an embedding."""
 
 
 class Hash(ListOp):
@@ -88,17 +100,24 @@ class Hash(ListOp):
     needs = ("categories",)
     is_by_value = True
     op: Literal["hash"]
+    """Hashes a token."""
     buckets: Buckets = 10_000
+    """The number of hashes."""
     one_hot: bool = False
+    """Feed the id as it is, without an embedding."""
 
 
 class Cross(Op):
     takes = _TOKENS
     needs = ("categories",)
     op: Literal["cross"]
+    """Hashes several columns together."""
     columns: tuple[str, ...] = Field(min_length=2)
+    """The columns to cross."""
     buckets: Buckets = 10_000
+    """The number of hashes."""
     one_hot: bool = False
+    """Feed the id as it is, without an embedding."""
 
     def columns_of(self, name: str) -> tuple[str, ...]:
         return self.columns
@@ -108,8 +127,11 @@ class Calendar(ColumnOp):
     takes = ("timestamp",)
     is_ordered = True
     op: Literal["calendar"]
+    """Takes one part of a time."""
     part: Literal["minute", "hour", "weekday", "day", "day_of_year", "month", "elapsed"]
+    """`elapsed` is a number, and the others are ids."""
     one_hot: bool = False
+    """Feed the id as it is, without an embedding."""
 
     def statistics(self) -> tuple[Statistic, ...]:
         return ("numbers",) if self.part == "elapsed" else ()
@@ -125,18 +147,26 @@ class Text(ColumnOp):
     takes = ("string",)
     suits_trees = False
     op: Literal["text"]
+    """Hashes words, pairs of words and pieces of words."""
     buckets: int = Field(2**18, ge=1, le=2**26)
+    """The number of hashes."""
     max_words: int = Field(400, ge=1, le=100_000)
+    """Later words are left out."""
     pairs: bool = True
+    """Whether to give pairs of words."""
     pieces: bool = True
+    """Whether to give pieces of words, which make records far larger."""
 
 
 class Image(ColumnOp):
     takes = ("image",)
     suits_trees = False
     op: Literal["image"]
-    size: tuple[ImageSide, ImageSide] = (96, 96)  # height, width
+    """Decodes and resizes an image."""
+    size: tuple[ImageSide, ImageSide] = (96, 96)
+    """The height and width."""
     method: Literal["bilinear", "nearest", "bicubic", "area", "lanczos3"] = "bilinear"
+    """How it is resized."""
 
 
 Feature = Annotated[
@@ -152,4 +182,6 @@ class Preprocessing(UserFunction):
     """A user's TFT function. It is given `columns`: by default all but the label and weight."""
 
     function: str = "preprocess"
+    """The function's name."""
     columns: tuple[str, ...] | None = Field(None, min_length=1)
+    """Its inputs. By default, all but the label and the weight."""

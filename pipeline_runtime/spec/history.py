@@ -35,12 +35,18 @@ MOST_DAYS = 3660
 
 
 class History(Frozen):
-    by: tuple[str, ...] = ()  # with `from`, the table's key by default
-    of: str | None = None  # without it, rows are counted
+    by: tuple[str, ...] = ()
+    """The key: columns of the source, or joined ones. With `from`, that table's key."""
+    of: str | None = None
+    """A column, or `label`. Without it, rows are counted."""
     stats: tuple[Statistic, ...] = Field(min_length=1)
+    """The statistics to make."""
     over: tuple[Duration, ...] = Field(min_length=1)
+    """Spans in whole days. `7d` is the seven days before the row's own."""
     smoothing: float = Field(default=0, ge=0, allow_inf_nan=False)
+    """Pulls a mean toward that of all keys, as if the key had this many more rows."""
     table: str | None = Field(default=None, alias="from")
+    """Take the rows of this entry of `tables`."""
 
     @field_validator("by", "stats", "over", mode="before")
     @classmethod

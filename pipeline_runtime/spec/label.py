@@ -45,7 +45,9 @@ class Target(Frozen):
     """What the threshold must give on the validation rows."""
 
     precision: float | None = Field(None, gt=0, le=1)
+    """Take the most recall at this precision."""
     recall: float | None = Field(None, gt=0, le=1)
+    """Take the highest threshold with this recall."""
 
     @model_validator(mode="after")
     def _one(self) -> Self:
@@ -56,16 +58,27 @@ class Target(Frozen):
 
 class Label(Frozen):
     column: str
+    """The label's column. With `from` it is the table's, and may be left out."""
     task: Task
+    """The kind of prediction."""
     positive: tuple[str, ...] | None = Field(None, min_length=1)
+    """The values that are 1."""
     negative: tuple[str, ...] | None = Field(None, min_length=1)
+    """The values that are 0. A value in neither list rejects its row."""
     above: float | None = None
-    weight: str | None = None  # a column of example weights
+    """A number above this is 1."""
+    weight: str | None = None
+    """A column of row weights. A missing or negative one rejects its row."""
     threshold: Annotated[float, Field(gt=0, lt=1)] | Literal["f1"] | Target | None = None
-    delay: Duration = dt.timedelta()  # from the end of a row's day until its label is known
+    """Where a probability becomes a 1: a number, `f1` or a target."""
+    delay: Duration = dt.timedelta()
+    """From the end of a row's day until its label is known."""
     table: str | None = Field(default=None, alias="from")
+    """The entry of `tables` that holds the labels."""
     within: Duration | None = None
-    absent: str | None = None  # the label of a row that has none in the table
+    """How long after a row its label's event may come."""
+    absent: str | None = None
+    """The label of a row that has none in the table."""
 
     @property
     def table_column(self) -> str | None:
@@ -114,3 +127,4 @@ class Sample(Frozen):
     """`sample`: the share of negative training rows to keep. Their weight makes up for the rest."""
 
     negatives: float = Field(default=1, gt=0, le=1)
+    """The share of negative training rows to keep."""

@@ -12,14 +12,22 @@ from pipeline_runtime.spec.paths import SpecPath
 class Model(Frozen):
     """A size that is left out is chosen from the number of training rows."""
 
-    kind: Literal["mlp", "dcn", "cnn", "trees"] | None = None  # cnn with an image, else mlp
+    kind: Literal["mlp", "dcn", "cnn", "trees"] | None = None
+    """By default `cnn` with an image, and otherwise `mlp`."""
     file: SpecPath | None = None
+    """A Python file with your own Keras model."""
     function: str = "build"
+    """The function there that builds it."""
     hidden: tuple[LayerWidth, ...] | None = Field(None, max_length=100)
+    """The widths of a network's layers."""
     embedding_size: EmbeddingSize | None = None
+    """The width of every id's embedding."""
     ensemble: Members | None = None
+    """The number of members, for `mlp` and `trees`."""
     dropout: float | None = Field(None, ge=0, lt=1)
-    leaves: int | None = Field(None, ge=2, le=256)  # of a tree
+    """A network's dropout rate."""
+    leaves: int | None = Field(None, ge=2, le=256)
+    """The most leaves of a tree."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

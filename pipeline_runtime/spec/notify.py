@@ -11,8 +11,10 @@ Event = Literal["failed", "held", "stale", "degraded", "published"]
 
 
 class Notify(Frozen):
-    urls: tuple[SecretStr, ...] = ()  # Apprise's
+    urls: tuple[SecretStr, ...] = ()
+    """Apprise URLs. An empty one is passed over."""
     when: tuple[Event, ...] = ("failed", "held", "stale", "degraded")
+    """The events to send."""
 
     @field_validator("urls", "when", mode="before")
     @classmethod

@@ -21,4 +21,5 @@ class UserFunction(Frozen):
     """A function in one of the user's Python files."""
 
     file: SpecPath
+    """Your Python file."""
     function: str

@@ -43,37 +43,69 @@ _EVENTS_MISSING = 0.8
 
 class Spec(Frozen):
     version: Literal["1"] = "1"
+    """The spec's format."""
     name: str
+    """Names the pipeline's folder in the store, and its DAG."""
     store: SpecPath = Field("headrace-store", validate_default=True)
-    store_access: str = Field("source", min_length=1)  # or `umask`, or a group that shares it
+    """A path or URI. `--store`, then `HEADRACE_STORE`, override it."""
+    store_access: str = Field("source", min_length=1)
+    """Who can read the store: `source`, `umask` or a Unix group."""
     schedule: str | None = None
+    """A cron line, or a preset such as `@daily`."""
     timezone: str = "UTC"
+    """Of the schedule, days, calendar parts and times with no offset."""
     source: Source
+    """Where the raw rows are."""
     columns: dict[str, Column] = Field(min_length=1)
+    """Each raw column's type, or its type and rules."""
     time: str | None = None
+    """The column that says when a row happened."""
     horizon: Duration = dt.timedelta(days=1)
+    """How far past its history a model may be asked. Only `1d` is accepted."""
     where: str | None = None
+    """A SQL condition that rows must meet."""
     tables: dict[str, Table] = Field(default_factory=dict)
+    """Other sources to join."""
     history: dict[str, History] = Field(default_factory=dict)
+    """Rolling statistics of earlier rows."""
     derive: dict[str, str] = Field(default_factory=dict)
+    """New columns, as SQL expressions."""
     window: int = Field(1, ge=1, le=36_500)
+    """How many days a run reads, ending with its date."""
     refit_every: PositiveInt = 1
+    """Days between fits of the transform."""
     split: Split = Split()
+    """Which rows are held out."""
     features: dict[str, Feature] = Field(default_factory=dict)
+    """What the model sees. Give this, `preprocessing` or both."""
     preprocessing: Preprocessing | None = None
+    """Your own TensorFlow Transform function."""
     label: Label
+    """What the model predicts."""
     sample: Sample = Sample()
+    """Downsampling of training rows."""
     records: Records = Records()
+    """How TFRecords are laid out."""
     model: Model = Model()
+    """Trees, a network or your own model."""
     training: Training = Training()
+    """How the model is fitted."""
     checks: Checks = Checks()
+    """When data stops a run, or `off`."""
     gate: Gate = Gate()
+    """What a model must show to go live, or `off`."""
     keys: Keys = ()
+    """Columns to copy beside scores."""
     score: Score | None = None
+    """Rows to score every night."""
     notify: Notify = Notify()
+    """Who is told of alerts."""
     beam: Beam = Beam()
+    """Where Beam jobs run."""
     interpreters: Interpreters = Interpreters()
+    """The Python for each kind of step."""
     airflow: Airflow = Airflow()
+    """The DAG's settings."""
 
     _text: str = PrivateAttr("")
     _path: str = PrivateAttr("")

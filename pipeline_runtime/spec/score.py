@@ -44,7 +44,9 @@ Keys = Annotated[
 
 class Score(Frozen):
     source: Source
+    """The rows to score."""
     output: SpecPath
+    """A folder, or a `.csv`, `.jsonl` or `.parquet` file. It may hold `{date}`."""
 
     @model_validator(mode="after")
     def _keeps_its_input(self) -> Self:

@@ -35,28 +35,51 @@ FILES = "files"
 
 class Source(Frozen):
     path: SpecPath | None = None
+    """A file, folder or pattern, local or a URI. `{date}` makes each day a partition."""
     format: Literal[FileFormat, Kind] | None = None
+    """Found by name, then by contents. `delta` and `iceberg` must be given."""
     url: SecretStr | None = None
+    """A SQLAlchemy URL, in place of `path`."""
     query: str | None = None
-    catalog: str | dict[str, SecretStr] | None = None  # Iceberg's: a name, or its properties
+    """The SQL to run. `:start` and `:end` bound the day."""
+    catalog: str | dict[str, SecretStr] | None = None
+    """An Iceberg catalog's properties, or its name in `.pyiceberg.yaml`."""
     table: str | None = None
+    """The table's name in that catalog."""
     date_column: str | None = None
+    """The column that gives each row its day."""
     other_days: Literal["keep", "skip"] | None = None
+    """What to do with rows of days that a dated path is not for."""
     sheet: str | None = None
+    """A workbook's sheet. By default, the visible one that has the columns."""
     header: bool = True
+    """If false, `columns` lists every column in order."""
     delimiter: str | None = None
+    """One ASCII character, or `tab`. By default it is detected."""
     escape: Literal["backslash", "none"] | None = None
+    """Whether a backslash escapes the next character."""
     encoding: str | None = None
+    """A Python codec. UTF-8 by default. A byte order mark overrides it."""
     decimal: Literal[".", ","] | None = None
+    """The decimal mark. By default it is detected."""
     date_format: str | None = None
-    latest_year: int | None = Field(default=None, ge=100, le=9999)  # that two digits can stand for
+    """As in `%d/%m/%Y`, or `epoch_s`, `epoch_ms`, `epoch_us`, `epoch_ns`, `epoch` or `excel`."""
+    latest_year: int | None = Field(default=None, ge=100, le=9999)
+    """The latest year that two digits can stand for."""
     null_values: tuple[str, ...] = ("NULL", "\\N")
+    """Text that means missing, in every column. Numbers and ISO dates match by value."""
     trim: bool = True
+    """Strip spaces from CSV cells, join accents (NFC), and read the code `10115.0` as `10115`."""
     ready_marker: str | None = None
+    """A file, such as `_SUCCESS`, without which a day is not read."""
     missing_days: Literal["fail", "skip"] = "fail"
+    """Whether a window may have days without data."""
     exclude: tuple[dt.date, ...] = ()
+    """Days to leave out for good."""
     missing_in_expired_days: tuple[str, ...] = ()
+    """Columns that days whose raw files have expired may lack."""
     max_rejected: NonNegativeFloat | None = None
+    """A count or share per partition. By default the larger of 5 and 0.1%, and under half."""
 
     @field_validator("delimiter")
     @classmethod

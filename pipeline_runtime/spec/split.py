@@ -14,11 +14,17 @@ SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 
 class Holdout(Frozen):
     fraction: float | None = Field(None, ge=0, lt=1)
+    """A share of the rows, by a hash of `split.key`. 0 does without the split."""
     days: PositiveInt | None = None
+    """The window's last days that have labelled rows."""
     path: SpecPath | None = None
+    """Files that are held out, and never trained on."""
     column: str | None = None
+    """The timestamp that `from` and `latest` go by."""
     start: dt.datetime | None = Field(None, alias="from")
-    latest: float | None = Field(None, gt=0, lt=1)  # a share of the rows, by the time in `column`
+    """Rows from this time on. A row without the time is rejected."""
+    latest: float | None = Field(None, gt=0, lt=1)
+    """The latest share of an undated source. Equal times stay together."""
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:
@@ -34,8 +40,11 @@ class Holdout(Frozen):
 
 class Split(Frozen):
     validation: Holdout = Holdout(fraction=0.1)
+    """The rows for early stopping and thresholds."""
     test: Holdout = Holdout(fraction=0.1)
+    """The rows for the metrics and the gate."""
     key: tuple[str, ...] | None = Field(None, min_length=1)
+    """The columns that fractions hash. By default, all but the label."""
 
     @model_validator(mode="after")
     def _leaves_training_rows(self) -> Self:

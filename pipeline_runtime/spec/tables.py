@@ -14,12 +14,19 @@ from pipeline_runtime.spec.source import Source
 
 class _Matching(Frozen):
     columns: dict[str, Column] = Field(min_length=1)
-    key: dict[str, str] = Field(min_length=1)  # its column: ours
+    """The table's columns. It holds no images."""
+    key: dict[str, str] = Field(min_length=1)
+    """The columns to match, or `{its: ours}`. They have one type, which is not `float`."""
     time: str | None = None
-    delay: Duration = dt.timedelta()  # from a row's time until it is known
+    """Its timestamp column. The newest row that was known is taken."""
+    delay: Duration = dt.timedelta()
+    """How long after its `time` a row is known."""
     max_age: Duration | None = None
+    """An older row is no match. It counts from the table's `time` to ours."""
     serve: Literal["lookup", "request"] = "lookup"
-    dates_known: Literal["end", "start"] = "end"  # of its day, for a `time` that is a date
+    """Whether the export holds the table, or callers send its columns."""
+    dates_known: Literal["end", "start"] = "end"
+    """When in its day a `time` that is only a date is known."""
 
 
 class Join(_Matching):
@@ -41,9 +48,11 @@ class Join(_Matching):
 
 class Table(_Matching):
     source: Source
-    # Whether a change to an undated table is news, which older rows must not see.
+    """Where the table's rows are."""
     changes: Literal["news", "corrections"] = "news"
-    checks: Checks | None = None  # by default, the spec's own
+    """Whether old rows see a change to an undated table. They see only `corrections`."""
+    checks: Checks | None = None
+    """Its own checks, in place of the spec's."""
 
     @field_validator("key", mode="before")
     @classmethod

@@ -31,37 +31,61 @@ class Augment(Frozen):
     """Random changes to training images. The numbers are the largest change either way."""
 
     flip: bool = False
+    """Mirror images at random."""
     brightness: float = Field(default=0, ge=0, le=1)
+    """The largest change of brightness, either way."""
     contrast: float = Field(default=0, ge=0, le=1)
+    """The largest change of contrast, either way."""
 
 
 class Training(Frozen):
     # The model chooses those of these four that are left out.
     epochs: PositiveInt | None = None
-    batch_size: PositiveInt | None = None  # over all devices and workers
+    """The most passes over the rows, or rounds of boosting."""
+    batch_size: PositiveInt | None = None
+    """Rows in a step, over all devices and workers."""
     learning_rate: _Positive | None = None
+    """The peak of the schedule."""
     patience: PositiveInt | None = None
+    """Stop after this many epochs with no better validation loss."""
 
     seed: int = Field(default=0, ge=0, lt=2**31)
+    """Decides the first weights, the order of rows, dropout, masking and augmentation."""
     warm_start: bool = False
+    """Start from the newest good model of an earlier date. Backfills ignore it."""
     final_fit: bool = False
+    """Go on to train on the held-out rows, and serve that model."""
     class_weights: Literal["balanced"] | dict[str, _Weight] | None = None
+    """`balanced`, or weights by class. A class that is left out has 1."""
     feature_masking: _Rate | dict[str, _Rate] = 0.0
+    """The share of training rows in which a feature is hidden, or shares by name."""
     augment: Augment = Augment()
+    """Random changes to training images."""
 
     # Its pools are under 32 MB, above which the allocator maps fresh pages for each one.
     shuffle_mb: _Positive = 90
+    """Memory for the row shuffle."""
     drop_remainder: bool = False
+    """Leave out a training epoch's last, short batch."""
     cache: Literal["auto", "none", "memory", "disk"] = "auto"
+    """`auto` keeps training rows in memory if they fit in `shuffle_mb`."""
     cache_dir: SpecPath | None = None
+    """For the disk cache and copies of remote shards. By default, the temporary folder."""
     cache_mb: _Positive = 8192
+    """The limit on copies of remote shards. Allow for at least four."""
     data_service: str | None = None
+    """A tf.data dispatcher, as in `grpc://HOST:5050`."""
 
     device: Literal["auto", "cpu", "gpu"] = "auto"
+    """With `gpu`, a run fails where there is none."""
     precision: Literal["float32", "mixed_float16", "mixed_bfloat16"] = "float32"
+    """Of training. The export and its metrics are always float32."""
     xla: bool = False
+    """Compile the forward and backward pass with XLA."""
     deterministic: bool = False
+    """Use only kernels that give the same result each time. It is slower on a GPU."""
     checkpoint_seconds: float = Field(60, ge=0)
+    """Time between checkpoints. 0 writes one after every step."""
 
     @field_validator("class_weights", "feature_masking", mode="wrap")
     @classmethod
