@@ -24,6 +24,10 @@ from training.scoring.scorer import Scorer, read_options_for, source_days
 _DONE = "_SUCCESS"
 
 
+class PieceScored(Scored):
+    warnings: tuple[str, ...]
+
+
 def score_piece(
     model: str,
     read_options: ReadOptions,
@@ -32,14 +36,15 @@ def score_piece(
     store: Store,
     days: Mapping[str, dt.date],
     path: str,
-) -> Iterator[Result]:
+) -> Iterator[Result[PieceScored]]:
     stamp = files.stat(files.join(model, "saved_model.pb")).stamp
     scorer = Scorer(
         load_once(f"{model} {stamp}", lambda: open_export(model)), read_options, named, store, days
     )
     with files.open_write(path) as file:
         write_parquet(scorer.tables(read(read_options, piece)), file)
-    yield path, {"scored": scorer.scored, "rejected": scorer.rejected, "warnings": scorer.warnings}
+    warnings = tuple(scorer.warnings)
+    yield path, PieceScored(scored=scorer.scored, rejected=scorer.rejected, warnings=warnings)
 
 
 def predict(context: JobContext, job: PredictOnBeam) -> Scored:
@@ -58,8 +63,10 @@ def predict(context: JobContext, job: PredictOnBeam) -> Scored:
             score_piece, model, read_options, piece, named, context.store, days, part
         )
         tasks.append(Task(function, piece.size, loads_much=True))
-    results = run_tasks(context, "score", tasks).values()
-    for warning in sorted({warning for each in results for warning in each["warnings"]}):
+    results = run_tasks(context, "score", tasks, returns=PieceScored).values()
+    for warning in sorted({warning for each in results for warning in each.warnings}):
         context.reporter.warn(warning)
     files.write_bytes(files.join(output, _DONE), b"")
-    return Scored(**{name: sum(each[name] for each in results) for name in Scored.model_fields})
+    return Scored(
+        scored=sum(each.scored for each in results), rejected=sum(each.rejected for each in results)
+    )

@@ -24,6 +24,7 @@ from pipeline_runtime.artifacts.row_hashes import hash_values
 from pipeline_runtime.artifacts.summary import SummaryArtifact
 from pipeline_runtime.artifacts.transform import VocabularyFile
 from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.spec.features import Vocabulary
 from pipeline_runtime.store import files
@@ -39,6 +40,16 @@ class _Wanted:
 
     features: Mapping[str, Vocabulary]
     folder: str
+
+
+class BucketResult(Frozen):
+    path: str  # of the tokens that are left
+    total: int  # of all its counts, rare tokens included
+
+
+class ColumnResult(Frozen):
+    features: dict[str, VocabularyFile]
+    total: int
 
 
 def _summed(tables: Sequence[pa.Table]) -> pa.Table:
@@ -59,7 +70,7 @@ def _spill(folder: str, tables: Sequence[pa.Table]) -> str:
 
 def _count(
     name: str, sources: Sequence[tuple[str, int]], buckets: int, folder: str
-) -> Iterator[Result]:
+) -> Iterator[Result[str]]:
     table = _summed([token_counts.read(*source) for source in sources])
     parts = [table]
     if buckets > 1:
@@ -75,7 +86,9 @@ def _ranked(table: pa.Table, top_k: int | None) -> pa.Table:
     return table.take(pc.sort_indices(table, _RANKING)[:top_k])
 
 
-def _cut(wanted: Mapping[str, _Wanted], key: str, spills: list[Any]) -> Iterator[Result]:
+def _cut(
+    wanted: Mapping[str, _Wanted], key: str, spills: list[str]
+) -> Iterator[Result[BucketResult]]:
     bucket, name = key.split("/", 1)
     ops = wanted[name].features.values()
     table = _summed([token_counts.read(path, int(bucket)) for path in spills])
@@ -83,7 +96,7 @@ def _cut(wanted: Mapping[str, _Wanted], key: str, spills: list[Any]) -> Iterator
     table = table.filter(pc.greater_equal(table["count"], min(op.min_count for op in ops)))
     if all(op.top_k for op in ops):
         table = _ranked(table, max(op.top_k or 0 for op in ops))
-    yield name, {"path": _spill(wanted[name].folder, [table]), "total": total}
+    yield name, BucketResult(path=_spill(wanted[name].folder, [table]), total=total)
 
 
 def _encode(tokens: pa.Array) -> tuple[str, Any]:
@@ -96,8 +109,11 @@ def _encode(tokens: pa.Array) -> tuple[str, Any]:
     return ".tfrecord.gz", gzip.compress(frame(tokens.cast(pa.binary()).to_pylist()), mtime=0)
 
 
-def _rank(wanted: Mapping[str, _Wanted], name: str, buckets: list[Any]) -> Iterator[Result]:
-    ranked = _ranked(pa.concat_tables(token_counts.read(each["path"], 0) for each in buckets), None)
+def _rank(
+    wanted: Mapping[str, _Wanted], name: str, values: list[Any]
+) -> Iterator[Result[ColumnResult]]:
+    buckets = [BucketResult.model_validate(each) for each in values]
+    ranked = _ranked(pa.concat_tables(token_counts.read(each.path, 0) for each in buckets), None)
     written = {}
     for feature, op in wanted[name].features.items():
         kept = ranked.filter(pc.greater_equal(ranked["count"], op.min_count))[: op.top_k]
@@ -105,8 +121,8 @@ def _rank(wanted: Mapping[str, _Wanted], name: str, buckets: list[Any]) -> Itera
             suffix, data = _encode(column(kept, "token"))
             path = files.join(wanted[name].folder, unique("vocabulary") + suffix)
             files.write_bytes(path, data, sync=False)
-            written[feature] = [path, kept.num_rows]
-    yield name, {"features": written, "total": sum(each["total"] for each in buckets)}
+            written[feature] = VocabularyFile(path, kept.num_rows)
+    yield name, ColumnResult(features=written, total=sum(each.total for each in buckets))
 
 
 def _sources(
@@ -150,13 +166,14 @@ def build_vocabularies(
             for sources, entries in groups
         ]
     merges = (functools.partial(_cut, wanted), functools.partial(_rank, wanted))
-    results = run_tasks(context, "count", tasks, *merges)
+    results = run_tasks(context, "count", tasks, *merges, returns=ColumnResult)
     found: dict[str, VocabularyFile] = {}
     for name in wanted:
-        if (counted := results.get(name, {}).get("total")) != totals[name]:
+        counted = results[name].total if name in results else None
+        if counted != totals[name]:
             raise HeadraceError(
                 f"Column {name} has {totals[name]:,} training values, but the runner counted "
                 f"{counted}. Nothing was committed; run again."
             )
-        found |= {key: VocabularyFile(*each) for key, each in results[name]["features"].items()}
+        found |= results[name].features
     return found

@@ -20,6 +20,7 @@ from pipeline_runtime.errors import DataError
 from pipeline_runtime.features.history.windows import Windows
 from pipeline_runtime.features.keys import day_number
 from pipeline_runtime.features.stored import joiner_for, read_states
+from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.planning.point_in_time import ONE_DAY
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.steps.enrich import MakeLookups
@@ -29,6 +30,12 @@ from pipeline_runtime.store.store import OutputFolder, Store, StoredFile
 _ENTRIES_PER_TASK = 2_500_000
 
 
+class ShareResult(Frozen):
+    keys: int
+    file: StoredFile | None  # None without keys
+    default: StoredFile | None  # what an unknown key gets. Only the first share writes it
+
+
 def _write_share(
     store: Store,
     recipe: LookupsRecipe,
@@ -36,7 +43,7 @@ def _write_share(
     share: int,
     shares: int,
     output_folder: OutputFolder,
-) -> Iterator[Result]:
+) -> Iterator[Result[ShareResult]]:
     """A history's keys are shared out by their hash."""
     tomorrow = recipe.day and recipe.day + ONE_DAY
     if lookup.name in recipe.rules.tables:
@@ -55,10 +62,8 @@ def _write_share(
     stored = {
         kind: write_table(output_folder, f"{unique(kind)}.arrow", t) for kind, t in tables.items()
     }
-    yield (
-        f"{lookup.name}/{share}",
-        {"count": keys, **{k: f.model_dump() for k, f in stored.items()}},
-    )
+    result = ShareResult(keys=keys, file=stored.get("keys"), default=stored.get("default"))
+    yield f"{lookup.name}/{share}", result
 
 
 def make_lookups(context: JobContext, job: MakeLookups) -> None:
@@ -72,12 +77,14 @@ def make_lookups(context: JobContext, job: MakeLookups) -> None:
         tasks += [
             Task(functools.partial(write, n, shares, draft.output_folder)) for n in range(shares)
         ]
-    results, found, stored = run_tasks(context, "lookups", tasks), {}, []
+    results = run_tasks(context, "lookups", tasks, returns=ShareResult)
+    found, stored = {}, []
     for name, shares in counts.items():
         own = [results[f"{name}/{share}"] for share in range(shares)]
-        files = [StoredFile(**each["keys"]) for each in own if each["count"]]
-        stored += [*files, default := StoredFile(**own[0]["default"])]
-        keys = sum(each["count"] for each in own)
+        files, default = [each.file for each in own if each.file], own[0].default
+        assert default
+        stored += [*files, default]
+        keys = sum(each.keys for each in own)
         found[name] = LookupFiles(
             keys=keys, files=tuple(f.name for f in files), default=default.name
         )

@@ -22,7 +22,6 @@ from pipeline_runtime.features.keys import NO_DAY, day_of, hash_keys, local_days
 from pipeline_runtime.features.stored import typed_rows
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.steps.enrich import ProfileTables
-from pipeline_runtime.store.documents import as_json
 from pipeline_runtime.store.store import Store
 
 
@@ -54,11 +53,11 @@ def _matched(store: Store, recipe: ProfileRecipe, table: pa.Table) -> int | None
     return sum(int((np.isin(hashes, keys) & whole).sum()) for hashes, whole in asked)
 
 
-def _profile(store: Store, recipe: ProfileRecipe, key: str) -> Iterator[Result]:
+def _profile(store: Store, recipe: ProfileRecipe, key: str) -> Iterator[Result[TableProfile]]:
     join, parts = recipe.join, [plain_table(each) for each in typed_rows(store, recipe.rows)]
     asked = store.get(ROWS, recipe.source_rows).facts.typed if recipe.source_rows else 0
     if not parts:
-        yield key, as_json(TableProfile(rows=0, columns={}, source_rows=asked))
+        yield key, TableProfile(rows=0, columns={}, source_rows=asked)
         return
     table, by_day = pa.concat_tables(parts), {}
     if join.time and not join.is_dated:
@@ -73,12 +72,12 @@ def _profile(store: Store, recipe: ProfileRecipe, key: str) -> Iterator[Result]:
         matched=_matched(store, recipe, table),
         rows_by_day=by_day,
     )
-    yield key, as_json(profile)
+    yield key, profile
 
 
 def profile_tables(context: JobContext, job: ProfileTables) -> None:
     store = context.store
     drafts = {ref.fingerprint: store.draft(TABLE_PROFILE, ref) for ref in job.refs}
     tasks = [Task(functools.partial(_profile, store, d.recipe, key)) for key, d in drafts.items()]
-    for key, found in run_tasks(context, "profile", tasks).items():
-        drafts[key].commit([], TableProfile.model_validate(found))
+    for key, profile in run_tasks(context, "profile", tasks, returns=TableProfile).items():
+        drafts[key].commit([], profile)

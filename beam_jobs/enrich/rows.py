@@ -17,14 +17,16 @@ from pipeline_runtime.artifacts.rows import ROWS
 from pipeline_runtime.features.enrich import Rows, enrich
 from pipeline_runtime.features.keys import NO_DAY, day_number, day_of, row_days
 from pipeline_runtime.features.stored import joiner_for, read_states
+from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.objectives.labels import Mask, mask
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.steps.enrich import Enrich
 from pipeline_runtime.spec.expressions.evaluate import evaluate
 from pipeline_runtime.store.store import OutputFolder, Store, StoredFile
 
-# Neighbouring days share a task, and so the merging of their history, within these.
-_MOST_ROWS, _FEWEST_ROWS = 1_500_000, 200_000
+# Neighbouring days share a task, so that their history is merged once.
+_ROWS_PER_TASK = 1_500_000  # on average
+_FEWEST_ROWS = 200_000  # that are worth a second task
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,17 @@ class _File:
     output_folder: OutputFolder
 
 
-def _label_counts(recipe: EnrichedRecipe, table: pa.Table, kept: Mask) -> list[tuple[int, ...]]:
+class FileResult(Frozen):
+    file: StoredFile
+    rows: int  # that `where` keeps
+    matched: dict[str, int]  # by table
+    newest: dict[str, dt.date]  # by table
+    labels: list[tuple[int, int, int]]  # see `_label_counts`
+
+
+def _label_counts(
+    recipe: EnrichedRecipe, table: pa.Table, kept: Mask
+) -> list[tuple[int, int, int]]:
     """Each day's number, its rows, and how many of them have a label."""
     rules = recipe.rules
     if not (
@@ -55,7 +67,7 @@ def _label_counts(recipe: EnrichedRecipe, table: pa.Table, kept: Mask) -> list[t
     return list(zip(distinct.tolist(), rows.tolist(), labelled.tolist(), strict=True))
 
 
-def _enrich_files(store: Store, files: Sequence[_File]) -> Iterator[Result]:
+def _enrich_files(store: Store, files: Sequence[_File]) -> Iterator[Result[FileResult]]:
     recipes = [file.recipe for file in files]
     rules = recipes[0].rules
     states = {
@@ -76,20 +88,20 @@ def _enrich_files(store: Store, files: Sequence[_File]) -> Iterator[Result]:
         }
         stored = write_table(file.output_folder, f"{unique('columns')}.arrow", pa.table(coded))
         kept = mask(evaluate(rules.filter, table)) if rules.filter else np.ones(file.rows, bool)
-        found = {
-            "file": stored.model_dump(),
-            "rows": int(kept.sum()),
-            "matched": {name: int((each.found & kept).sum()) for name, each in matches.items()},
-            "newest": {name: str(each.newest) for name, each in matches.items() if each.newest},
-            "labels": _label_counts(file.recipe, table, kept),
-        }
-        yield file.key, found
+        result = FileResult(
+            file=stored,
+            rows=int(kept.sum()),
+            matched={name: int((each.found & kept).sum()) for name, each in matches.items()},
+            newest={name: each.newest for name, each in matches.items() if each.newest},
+            labels=_label_counts(file.recipe, table, kept),
+        )
+        yield file.key, result
 
 
 def _shared(files: Sequence[_File]) -> list[list[_File]]:
-    """In even shares. Two at least, unless they would be small."""
+    """An even number of tasks with about equal rows, or one task if the rows are few."""
     total = sum(file.rows for file in files)
-    count = max(1, min(2, total // _FEWEST_ROWS), 2 * math.ceil(total / _MOST_ROWS / 2 - 0.5))
+    count = max(1, min(2, total // _FEWEST_ROWS), 2 * math.ceil(total / _ROWS_PER_TASK / 2 - 0.5))
     shares: list[list[_File]] = [[] for _ in range(count)]
     placed = 0
     for file in files:
@@ -118,22 +130,22 @@ def enrich_rows(context: JobContext, job: Enrich) -> None:
         Task(functools.partial(_enrich_files, store, share), sum(file.rows for file in share))
         for share in _shared([file for _, files in planned for file in files])
     ]
-    results = run_tasks(context, "enrich", tasks)
+    results = run_tasks(context, "enrich", tasks, returns=FileResult)
     for draft, files in planned:
-        found = [results[file.key] for file in files]
+        own = [results[file.key] for file in files]
         matched = collections.Counter(dict.fromkeys(draft.recipe.rules.joined, 0))
-        for each in found:
-            matched.update(each["matched"])
-        newest = sorted((day, name) for each in found for name, day in each["newest"].items())
+        for each in own:
+            matched.update(each.matched)
+        newest = sorted((day, name) for each in own for name, day in each.newest.items())
         labels: dict[dt.date, LabelCount] = {}
-        for number, count, labelled in (day for each in found for day in each["labels"]):
+        for number, count, labelled in (day for each in own for day in each.labels):
             before = labels.get(day_of(number), LabelCount(0, 0))
             labels[day_of(number)] = LabelCount(before.rows + count, before.labelled + labelled)
         facts = EnrichedFacts(
             labels=labels,
-            row_files=tuple(each["file"]["name"] for each in found),
-            rows=sum(each["rows"] for each in found),
+            row_files=tuple(each.file.name for each in own),
+            rows=sum(each.rows for each in own),
             matched=dict(matched),
-            newest={name: dt.date.fromisoformat(day) for day, name in newest},
+            newest={name: day for day, name in newest},
         )
-        draft.commit([StoredFile(**each["file"]) for each in found], facts)
+        draft.commit([each.file for each in own], facts)

@@ -11,6 +11,7 @@ from pipeline_runtime.artifacts.row_files import read_table, write_table
 from pipeline_runtime.artifacts.rows import ROWS, RowFile
 from pipeline_runtime.features.history.states import events, state_of
 from pipeline_runtime.features.stored import joiner_for
+from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.steps.enrich import MakeStates
 from pipeline_runtime.store.store import OutputFolder, Store, StoredFile
@@ -18,14 +19,19 @@ from pipeline_runtime.store.store import OutputFolder, Store, StoredFile
 _ROWS_PER_TASK = 2_000_000
 
 
+class StateResult(Frozen):
+    file: StoredFile
+    entries: int
+
+
 def _write_state(
     store: Store, recipe: StateRecipe, paths: Sequence[str], output_folder: OutputFolder, key: str
-) -> Iterator[Result]:
+) -> Iterator[Result[StateResult]]:
     joiner = joiner_for(store, recipe)
     found = [events(joiner, recipe.history, read_table(path), recipe.day) for path in paths]
     state = state_of(recipe.history, pa.concat_tables(found))
     stored = write_table(output_folder, f"{unique('state')}.arrow", state)
-    yield key, {"file": stored.model_dump(), "entries": state.num_rows}
+    yield key, StateResult(file=stored, entries=state.num_rows)
 
 
 def _runs(files: Sequence[RowFile]) -> list[list[RowFile]]:
@@ -50,9 +56,7 @@ def make_states(context: JobContext, job: MakeStates) -> None:
             )
             tasks.append(Task(write, sum(file.rows for file in files)))
         planned.append((draft, keys))
-    results = run_tasks(context, "history", tasks)
+    results = run_tasks(context, "history", tasks, returns=StateResult)
     for draft, keys in planned:
-        entries = sum(results[key]["entries"] for key in keys)
-        draft.commit(
-            [StoredFile(**results[key]["file"]) for key in keys], StateFacts(entries=entries)
-        )
+        entries = sum(results[key].entries for key in keys)
+        draft.commit([results[key].file for key in keys], StateFacts(entries=entries))

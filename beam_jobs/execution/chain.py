@@ -17,19 +17,21 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
 import apache_beam as beam
+from pydantic import TypeAdapter
 
 from beam_jobs.execution.allocator import reuse_freed_memory
 from beam_jobs.execution.forks import Forked
 from beam_jobs.execution.runners import Runner
 from pipeline_runtime.errors import HeadraceError, error_for
+from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.runner.processes.cancellation import cancellable
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.store import files
 
-# A key, and a JSON value.
-Result = tuple[str, Any]
-Merge = Callable[[str, list[Any]], Iterable[Result]]
 T = TypeVar("T")
+# A key and a value. The value travels as JSON, and may hold `Frozen` types.
+Result = tuple[str, T]
+Merge = Callable[[str, list[Any]], Iterable[Result[Any]]]
 _POLL_SECONDS = 0.5
 _COMMITS_AT_ONCE = 8
 _TASKS_PER_WORKER = 4
@@ -39,7 +41,7 @@ _TASKS_PER_WORKER = 4
 class Task:
     """`work` must pickle, and may be run twice. `cost` is in any unit."""
 
-    work: Callable[[], Iterable[Result]]
+    work: Callable[[], Iterable[Result[Any]]]
     cost: float = 1.0
     loads_much: bool = False  # so that one copy should serve all the threads of a machine
 
@@ -93,28 +95,35 @@ def _keeping_errors(folder: str) -> Iterator[None]:
         raise
 
 
-def _work(lane: _Local | bytes, folder: str) -> Iterator[Result]:
+def _encoded(order: object, value: object) -> str:
+    def fields(model: Frozen) -> dict[str, Any]:
+        return model.model_dump(mode="json")
+
+    return json.dumps([order, value], default=fields)
+
+
+def _work(lane: _Local | bytes, folder: str) -> Iterator[Result[str]]:
     reuse_freed_memory()
     for number, task in pickle.loads(lane) if isinstance(lane, bytes) else lane.value:
         with _keeping_errors(folder):
             results = list((task.work if task.loads_much else Forked(task.work))())
         files.write_bytes(files.join(folder, "done", str(number)), b"", sync=False)
-        yield from ((key, json.dumps([number, value])) for key, value in results)
+        yield from ((key, _encoded(number, value)) for key, value in results)
 
 
 def _merge(
     group: tuple[str, Iterable[str]], given: Merge | _Local, folder: str
-) -> Iterator[Result]:
+) -> Iterator[Result[str]]:
     key, texts = group
     merge = given.value if isinstance(given, _Local) else given
     # In the order of the tasks, whichever finished first, so that sums of floats never vary.
     numbered = sorted((json.loads(text) for text in texts), key=lambda pair: pair[0])
     with _keeping_errors(folder):
         results = list(merge(key, [value for _, value in numbered]))
-    yield from ((name, json.dumps([[key], value])) for name, value in results)
+    yield from ((name, _encoded([key], value)) for name, value in results)
 
 
-def _write_receipt(result: Result, folder: str) -> None:
+def _write_receipt(result: Result[str], folder: str) -> None:
     key, text = result
     name = uuid.uuid5(uuid.NAMESPACE_OID, key).hex
     body = json.dumps([key, text]).encode()
@@ -197,8 +206,8 @@ def _run(runner: Runner, pipeline: beam.Pipeline) -> None:
 
 
 def run_tasks(
-    context: JobContext, name: str, tasks: Sequence[Task], *merges: Merge
-) -> dict[str, Any]:
+    context: JobContext, name: str, tasks: Sequence[Task], *merges: Merge, returns: type[T]
+) -> dict[str, T]:
     """Run the tasks, then each merge over the values of each key. Returns the last results."""
     runner = Runner.of(context)
     if not tasks:
@@ -218,7 +227,8 @@ def run_tasks(
             )
         with ThreadPoolExecutor(1 if files.is_local(folder) else 16) as pool:
             receipts = map(json.loads, pool.map(files.read_bytes, _listed(folder, "results")))
-            return {key: json.loads(text)[1] for key, text in receipts}
+            parse = TypeAdapter(returns).validate_python
+            return {key: parse(json.loads(text)[1]) for key, text in receipts}
 
 
 def commit_each(commit: Callable[[T], None], drafts: Iterable[T]) -> None:

@@ -12,16 +12,38 @@ from beam_jobs.execution.chain import Result, Task, are_enough, commit_each, run
 from beam_jobs.execution.forks import spread
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.row_files import FILE, LINE, column, write_table
-from pipeline_runtime.artifacts.rows import FIRST_REJECTS, ROWS, RowFile, RowsFacts, RowsRecipe
+from pipeline_runtime.artifacts.rows import (
+    FIRST_REJECTS,
+    ROWS,
+    RejectedRow,
+    RowFile,
+    RowsFacts,
+    RowsRecipe,
+)
 from pipeline_runtime.errors import DataError
+from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.steps.ingest import ReadRows
 from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.sources.reader import PIECE_BYTES, Batch, Piece, ReadOptions, cut, read
 from pipeline_runtime.store.store import Draft, OutputFolder, StoredFile
 
-_REJECT_BYTES = 300
-_SMALL_BYTES, _FEW_FILES = 8 * PIECE_BYTES, 1000  # of a partition that may be one task
+_REJECT_BYTES = 300  # about what a rejected row takes in memory
+# A partition within both limits may be one task, which the worker cuts into pieces.
+_SMALL_BYTES = 8 * PIECE_BYTES
+_FEW_FILES = 1000
+
+
+class PieceResult(Frozen):
+    """What was stored of one piece, or else why its partition is refused."""
+
+    files: tuple[StoredFile, ...] = ()
+    row_files: tuple[RowFile, ...] = ()
+    reject_files: tuple[str, ...] = ()
+    rejected: int = 0
+    first_rejects: tuple[RejectedRow, ...] = ()
+    warnings: tuple[str, ...] = ()
+    refusal: str | None = None
 
 
 def reject_lines(rejects: Sequence[Mapping[str, Any]]) -> bytes:
@@ -53,29 +75,34 @@ def _joined(batches: Sequence[Batch]) -> pa.Table:
 
 def _store_piece(
     read_options: ReadOptions, piece: Piece, output_folder: OutputFolder, place: int
-) -> dict[str, Any]:
-    stem = unique(str(place))
-    found: dict[str, Any] = {"rejected": 0}
-    found |= {name: [] for name in ("files", "row_files", "rejects", "first_rejects", "warnings")}
+) -> PieceResult:
+    stem, rejected = unique(str(place)), 0
+    files, row_files, reject_files = [], [], []
+    first_rejects: list[RejectedRow] = []
+    warnings: list[str] = []
     try:
         for number, batches in enumerate(_gathered(read(read_options, piece))):
-            found["warnings"] += dict.fromkeys(w for batch in batches for w in batch.warnings)
+            warnings += dict.fromkeys(w for batch in batches for w in batch.warnings)
             if any(len(batch.lines) for batch in batches):
                 table = _joined(batches)
-                stored = write_table(output_folder, f"{stem}-{number}.arrow", table)
-                found["files"].append(stored.model_dump())
-                found["row_files"].append(
-                    RowFile(name=stored.name, rows=table.num_rows).model_dump()
-                )
+                files.append(write_table(output_folder, f"{stem}-{number}.arrow", table))
+                row_files.append(RowFile(name=files[-1].name, rows=table.num_rows))
             if rejects := [reject for batch in batches for reject in batch.rejects]:
-                stored = output_folder.write(f"{stem}-{number}.jsonl", reject_lines(rejects))
-                found["files"].append(stored.model_dump())
-                found["rejects"].append(stored.name)
-                found["rejected"] += len(rejects)
-                found["first_rejects"] = [*found["first_rejects"], *rejects][:FIRST_REJECTS]
+                files.append(output_folder.write(f"{stem}-{number}.jsonl", reject_lines(rejects)))
+                reject_files.append(files[-1].name)
+                rejected += len(rejects)
+                room = FIRST_REJECTS - len(first_rejects)
+                first_rejects += map(RejectedRow.model_validate, rejects[:room])
     except DataError as error:
-        return {"refused": str(error)}
-    return found
+        return PieceResult(refusal=str(error))
+    return PieceResult(
+        files=tuple(files),
+        row_files=tuple(row_files),
+        reject_files=tuple(reject_files),
+        rejected=rejected,
+        first_rejects=tuple(first_rejects),
+        warnings=tuple(warnings),
+    )
 
 
 def _cut(read_options: ReadOptions, partition: Partition) -> Sequence[Piece] | str:
@@ -88,16 +115,16 @@ def _cut(read_options: ReadOptions, partition: Partition) -> Sequence[Piece] | s
 
 def read_piece(
     read_options: ReadOptions, piece: Piece, output_folder: OutputFolder, key: str, place: int
-) -> Iterator[Result]:
+) -> Iterator[Result[list[PieceResult]]]:
     yield key, [_store_piece(read_options, piece, output_folder, place)]
 
 
 def read_partition(
     read_options: ReadOptions, partition: Partition, output_folder: OutputFolder
-) -> Iterator[Result]:
+) -> Iterator[Result[list[PieceResult]]]:
     """The same pieces as tasks of their own would read, cut by the worker and not the driver."""
     if isinstance(pieces := _cut(read_options, partition), str):
-        yield partition.key, [{"refused": pieces}]
+        yield partition.key, [PieceResult(refusal=pieces)]
     else:
         yield (
             partition.key,
@@ -105,18 +132,15 @@ def read_partition(
         )
 
 
-def _commit(draft: Draft[RowsRecipe, RowsFacts], pieces: Sequence[dict[str, Any]]) -> None:
-    def gathered(name: str) -> list[Any]:
-        return [each for piece in pieces for each in piece[name]]
-
+def _commit(draft: Draft[RowsRecipe, RowsFacts], pieces: Sequence[PieceResult]) -> None:
     facts = RowsFacts(
-        row_files=tuple(gathered("row_files")),
-        rejected=sum(piece["rejected"] for piece in pieces),
-        rejects=tuple(gathered("rejects")),
-        first_rejects=tuple(gathered("first_rejects")[:FIRST_REJECTS]),
-        warnings=tuple(dict.fromkeys(gathered("warnings"))),
+        row_files=tuple(file for piece in pieces for file in piece.row_files),
+        rejected=sum(piece.rejected for piece in pieces),
+        rejects=tuple(name for piece in pieces for name in piece.reject_files),
+        first_rejects=tuple(row for piece in pieces for row in piece.first_rejects)[:FIRST_REJECTS],
+        warnings=tuple(dict.fromkeys(warning for piece in pieces for warning in piece.warnings)),
     )
-    draft.commit([StoredFile(**each) for each in gathered("files")], facts)
+    draft.commit([file for piece in pieces for file in piece.files], facts)
 
 
 def _require_unchanged(read_options: ReadOptions, partition: Partition) -> None:
@@ -177,18 +201,19 @@ def read_rows(context: JobContext, job: ReadRows) -> dict[str, str]:
             own[key] = Task(part, piece.size)
         planned.append((partition, draft, list(own)))
         tasks |= own
-    results, accepted = run_tasks(context, "read", list(tasks.values())), []
+    results = run_tasks(context, "read", list(tasks.values()), returns=list[PieceResult])
+    accepted = []
     for partition, draft, keys in planned:
-        found = [piece for key in keys for piece in results[key]]
+        piece_results = [piece for key in keys for piece in results[key]]
         try:
             _require_unchanged(read_options_by_table[partition.table], partition)
-            for each in found:
-                if "refused" in each:
-                    raise DataError(each["refused"])
+            for each in piece_results:
+                if each.refusal is not None:
+                    raise DataError(each.refusal)
         except DataError as error:
             refused[partition.key] = f"Partition {partition.key}: {error}"
             draft.discard()
         else:
-            accepted.append((draft, found))
+            accepted.append((draft, piece_results))
     commit_each(lambda each: _commit(*each), accepted)
     return refused

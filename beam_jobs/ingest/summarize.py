@@ -1,6 +1,7 @@
 """`rows` artifacts to `summary` artifacts: each row's part, statistics and token counts."""
 
 import collections
+import datetime as dt
 import functools
 import json
 import os
@@ -16,11 +17,13 @@ from beam_jobs.ingest import token_counts
 from beam_jobs.ingest.read import reject_lines
 from pipeline_runtime.artifacts.column_summaries import FILE, TableSummary
 from pipeline_runtime.artifacts.row_files import PARTS, SAMPLED_OUT, column, read_rows, row_paths
-from pipeline_runtime.artifacts.rows import FIRST_REJECTS, ROWS, RowsArtifact
+from pipeline_runtime.artifacts.rows import FIRST_REJECTS, ROWS, RejectedRow, RowsArtifact
 from pipeline_runtime.artifacts.summary import (
     REJECTS,
     SUMMARY,
+    FileSummary,
     RowCounts,
+    RowSplit,
     SummaryFacts,
     SummaryRecipe,
 )
@@ -35,6 +38,7 @@ from pipeline_runtime.features.summaries.row_sample import (
     by_file,
     twin_files,
 )
+from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.steps.ingest import Summarize
 from pipeline_runtime.spec.dates import day_bounds
@@ -57,7 +61,38 @@ class _Place(NamedTuple):
     first_file: str  # of typed rows. It stands for all in the search for groups
 
 
-def _off_days(table: pa.Table, recipe: SummaryRecipe) -> tuple[list[str], bool]:
+class FileResult(Frozen):
+    """What a task found in one file of typed rows. It is small enough to pass through Beam."""
+
+    summary: FileSummary
+    files: tuple[StoredFile, ...]
+    counts: dict[str, int]  # the rows in each part
+    token_entries: list[int]  # for each vocabulary
+    late_days: list[dt.date]
+    has_early_rows: bool
+    split: RowSplit
+    grouped_by: str | None
+    details_path: str = ""  # where its `FileDetails` wait, if another task merges them
+
+
+class FileDetails(NamedTuple):
+    """The bulky rest, as JSON values. Between tasks it passes through the store."""
+
+    parts: dict[str, Any]  # each part's TableSummary
+    rejects: list[dict[str, Any]]
+    sample: Any  # a RowSample, or None
+    source_samples: list[tuple[str, Any]]  # a RowSample for each of the source's files
+
+
+class PartitionResult(Frozen):
+    files: tuple[StoredFile, ...]  # those that merging wrote
+    file_results: tuple[FileResult, ...]
+    first_rejects: tuple[RejectedRow, ...]
+    twin_files: tuple[str, str] | None
+    warnings: tuple[str, ...]
+
+
+def _off_days(table: pa.Table, recipe: SummaryRecipe) -> tuple[list[dt.date], bool]:
     """The earlier days that rows' times are of, and whether any is of a later day."""
     rules = recipe.rules
     if not (rules and rules.time and recipe.day):
@@ -66,13 +101,13 @@ def _off_days(table: pa.Table, recipe: SummaryRecipe) -> tuple[list[str], bool]:
     start, end = (pa.scalar(each, times.type) for each in day_bounds(recipe.day, rules.timezone))
     late = row_days(rules, table.select([rules.time]).filter(pc.less(times, start)), recipe.day)
     is_early = pc.any(pc.greater_equal(times, end)).as_py()
-    return [str(day_of(day)) for day in np.unique(late) if day < own], bool(is_early)
+    return [day_of(day) for day in np.unique(late) if day < own], bool(is_early)
 
 
 def _describe_file(
     paths: Sequence[str], recipe: SummaryRecipe, place: _Place
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A small description of a file, and a large one. A second try writes the same bytes."""
+) -> tuple[FileResult, FileDetails]:
+    """A second try writes the same bytes."""
     table, stem = read_rows(paths), os.path.basename(paths[0]).removesuffix(".arrow")
     split, output_folder = split_for(table, recipe), place.output_folder
     parts, rejects = assign_parts(table, recipe.model_copy(update={"split": split}))
@@ -80,48 +115,56 @@ def _describe_file(
     late, early = _off_days(table, recipe)
     # The checks must not wait for labels that come late.
     awaits_labels = recipe.label is None or recipe.label.delay
-    wanted = range(len(SPLITS) + bool(awaits_labels))
+    wanted = range(len(SPLITS) + 1 if awaits_labels else len(SPLITS))
+    # Rows that were sampled out still count in the statistics of training, which is part 0.
     summaries, counted = describe_parts(table, recipe, parts * (parts != SAMPLED_OUT), wanted)
     described = {PARTS[part]: each.to_json(whole=True) for part, each in summaries.items()}
     tokens = [pa.record_batch(list(each), schema=token_counts.SCHEMA) for each in counted]
     stored = [output_folder.write(f"{stem}.parts", parts)]
     if tokens:
         stored.append(output_folder.write(f"{stem}.tokens", token_counts.encode(tokens)))
-    facts = {
-        "parts": stored[0].name,
-        "tokens": stored[1].name if tokens else None,
-        "counts": [counts[name] for name in SPLITS],
-        "sampled_out": counts["sampled_out"],
-    }
-    entries = [each.num_rows for each in tokens]
-    written = [each.model_dump() for each in stored]
-    small: dict[str, Any] = {"counts": counts, "files": written, "facts": facts, "entries": entries}
-    small |= {"late": late, "early": early, "split": split.model_dump_json()}
-    if paths[0] == place.first_file:
-        small["grouped_by"] = torn_groups(table, split, recipe.label)
-    large: dict[str, Any] = {"parts": described, "rejects": rejects}
+    result = FileResult(
+        summary=FileSummary(
+            parts=stored[0].name,
+            tokens=stored[1].name if tokens else None,
+            counts=tuple(counts[name] for name in SPLITS),
+            sampled_out=counts["sampled_out"],
+        ),
+        files=tuple(stored),
+        counts=counts,
+        token_entries=[each.num_rows for each in tokens],
+        late_days=late,
+        has_early_rows=early,
+        split=split,
+        grouped_by=torn_groups(table, split, recipe.label)
+        if paths[0] == place.first_file
+        else None,
+    )
+    sample, source_samples = None, []
     if recipe.dating is not None and table.num_rows:
-        large["sample"] = RowSample.of(table, recipe.dating).to_json()
+        sample = RowSample.of(table, recipe.dating).to_json()
     if recipe.compares_files:
-        large["files"] = [(name, sample.to_json()) for name, sample in by_file(table)]
-    return small, large
+        source_samples = [(name, each.to_json()) for name, each in by_file(table)]
+    return result, FileDetails(described, rejects, sample, source_samples)
 
 
 def summarize_partition(
     each_file: Sequence[Sequence[str]], recipe: SummaryRecipe, place: _Place, key: str
-) -> Iterator[Result]:
-    described = [_describe_file(paths, recipe, place) for paths in each_file]
-    yield key, _write_summary(place, [small for small, _ in described], (d[1] for d in described))
+) -> Iterator[Result[PartitionResult]]:
+    results, details = zip(
+        *(_describe_file(paths, recipe, place) for paths in each_file), strict=True
+    )
+    yield key, _write_summary(place, results, details)
 
 
 def summarize_file(
     paths: Sequence[str], recipe: SummaryRecipe, place: _Place, key: str, spill: str
-) -> Iterator[Result]:
-    """For `merge_files`, which finds the large description below `spill`."""
-    small, large = _describe_file(paths, recipe, place)
-    spilled = files.join(spill, key, f"{os.path.basename(paths[0])}.json")
-    files.write_bytes(spilled, json.dumps(large).encode(), sync=False)
-    yield key, small | {"spilled": spilled}
+) -> Iterator[Result[FileResult]]:
+    """For `merge_files`, which finds the file's details below `spill`."""
+    result, details = _describe_file(paths, recipe, place)
+    path = files.join(spill, key, f"{os.path.basename(paths[0])}.json")
+    files.write_bytes(path, json.dumps(details).encode(), sync=False)
+    yield key, result.model_copy(update={"details_path": path})
 
 
 def _warnings(parts: Sequence[TableSummary]) -> list[str]:
@@ -130,12 +173,17 @@ def _warnings(parts: Sequence[TableSummary]) -> list[str]:
     return [f"column {name} is wholly missing." for name in empty]
 
 
-def merge_files(places: Mapping[str, _Place], key: str, results: list[Any]) -> Iterator[Result]:
-    spills = (json.loads(files.read_bytes(each["spilled"])) for each in results)
-    yield key, _write_summary(places[key], results, spills)
+def merge_files(
+    places: Mapping[str, _Place], key: str, values: list[Any]
+) -> Iterator[Result[PartitionResult]]:
+    results = [FileResult.model_validate(each) for each in values]
+    details = (FileDetails(*json.loads(files.read_bytes(each.details_path))) for each in results)
+    yield key, _write_summary(places[key], results, details)
 
 
-def _write_summary(place: _Place, results: list[Any], spills: Iterable[Any]) -> dict[str, Any]:
+def _write_summary(
+    place: _Place, results: Sequence[FileResult], details: Iterable[FileDetails]
+) -> PartitionResult:
     """Write a partition's summary and rejects, holding few of its files' at a time."""
     output_folder, earlier_rejects, _ = place
     merged: dict[str, list[TableSummary]] = {}
@@ -145,14 +193,14 @@ def _write_summary(place: _Place, results: list[Any], spills: Iterable[Any]) -> 
     with output_folder.open(REJECTS) as rejects:
         for path in earlier_rejects:
             rejects.write(files.read_bytes(path))
-        for spilled in spills:
-            rejects.write(reject_lines(spilled["rejects"]))
-            first_rejects += spilled["rejects"][: FIRST_REJECTS - len(first_rejects)]
-            for name, body in spilled.get("files", ()):
+        for file in details:
+            rejects.write(reject_lines(file.rejects))
+            first_rejects += file.rejects[: FIRST_REJECTS - len(first_rejects)]
+            for name, body in file.source_samples:
                 pieces.setdefault(name, []).append(RowSample.from_json(body))
-            if "sample" in spilled:
-                samples = [RowSample.merge([*samples, RowSample.from_json(spilled["sample"])])]
-            for name, body in spilled["parts"].items():
+            if file.sample is not None:
+                samples = [RowSample.merge([*samples, RowSample.from_json(file.sample)])]
+            for name, body in file.parts.items():
                 waiting = merged.setdefault(name, [])
                 waiting.append(TableSummary.from_json(body))
                 if len(waiting) == _MERGED_AT_ONCE:
@@ -166,47 +214,48 @@ def _write_summary(place: _Place, results: list[Any], spills: Iterable[Any]) -> 
     sampled = [
         output_folder.write(SAMPLE_FILE, encode_document(e.to_json(), indent=None)) for e in samples
     ]
-    written = [each.model_dump() for each in (summary, rejects.stored, *sampled)]
-    splits = collections.Counter[str]()  # a small last file may have chosen otherwise
-    for result in results:
-        splits[result["split"]] += sum(result["counts"].values())
-    entries = [result["entries"] for result in results if result["entries"]]
-    return {
-        "files": [*written, *(file for result in results for file in result["files"])],
-        "counts": {name: sum(result["counts"][name] for result in results) for name in PARTS},
-        "row_files": [result["facts"] for result in results],
-        "entries": [sum(each) for each in zip(*entries, strict=True)],
-        "first_rejects": first_rejects,
-        "grouped_by": next(filter(None, (each.get("grouped_by") for each in results)), None),
-        "twin_files": twin_files(pieces),
-        "split": json.loads(splits.most_common(1)[0][0]) if splits else None,
-        "warnings": _warnings(list(whole.values())) + [_EARLY] * any(r["early"] for r in results),
-        "late_days": sorted({day for result in results for day in result["late"]}),
-    }
+    warnings = _warnings(list(whole.values()))
+    if any(result.has_early_rows for result in results):
+        warnings.append(_EARLY)
+    return PartitionResult(
+        files=(summary, rejects.stored, *sampled),
+        file_results=tuple(results),
+        first_rejects=tuple(map(RejectedRow.model_validate, first_rejects)),
+        twin_files=twin_files(pieces),
+        warnings=tuple(warnings),
+    )
 
 
 def _commit(
-    draft: Draft[SummaryRecipe, SummaryFacts], rows: RowsArtifact, found: dict[str, Any]
+    draft: Draft[SummaryRecipe, SummaryFacts], rows: RowsArtifact, partition: PartitionResult
 ) -> None:
-    typed = rows.facts.typed
-    if (seen := sum(found["counts"].values())) != typed:
+    results, typed = partition.file_results, rows.facts.typed
+    counts = {name: sum(result.counts[name] for result in results) for name in PARTS}
+    if (seen := sum(counts.values())) != typed:
         raise HeadraceError(
             f"Partition {draft.ref.partition} has {typed:,} typed rows, but the runner "
             f"summarised {seen:,}. Nothing was committed; run again."
         )
-    counts = found["counts"] | {"rejected": found["counts"]["rejected"] + rows.facts.rejected}
+    counts["rejected"] += rows.facts.rejected
+    # The split of most rows is recorded, since a small last file may have settled on another.
+    splits = collections.Counter[RowSplit]()
+    for result in results:
+        splits[result.split] += sum(result.counts.values())
+    entries = zip(
+        *(result.token_entries for result in results if result.token_entries), strict=True
+    )
     facts = SummaryFacts(
         counts=RowCounts(read=sum(counts.values()), **counts),
-        first_rejects=(*rows.facts.first_rejects, *found["first_rejects"])[:FIRST_REJECTS],
-        warnings=(*rows.facts.warnings, *found["warnings"]),
-        row_files=found["row_files"],
-        late_days=found["late_days"],
-        split=found["split"],
-        twin_files=found["twin_files"],
-        grouped_by=found["grouped_by"],
-        token_entries=dict(zip(draft.recipe.vocabularies, found["entries"], strict=False)),
+        first_rejects=(*rows.facts.first_rejects, *partition.first_rejects)[:FIRST_REJECTS],
+        warnings=(*rows.facts.warnings, *partition.warnings),
+        row_files=tuple(result.summary for result in results),
+        late_days=tuple(sorted({day for result in results for day in result.late_days})),
+        split=splits.most_common(1)[0][0] if splits else None,
+        twin_files=partition.twin_files,
+        grouped_by=next((result.grouped_by for result in results if result.grouped_by), None),
+        token_entries=dict(zip(draft.recipe.vocabularies, map(sum, entries), strict=False)),
     )
-    draft.commit([StoredFile(**each) for each in found["files"]], facts)
+    draft.commit([*partition.files, *(file for each in results for file in each.files)], facts)
 
 
 def summarize(context: JobContext, job: Summarize) -> None:
@@ -236,8 +285,8 @@ def summarize(context: JobContext, job: Summarize) -> None:
             elif each_file:
                 function = functools.partial(summarize_partition, each_file, *about)
                 tasks.append(Task(function, typed[key].facts.typed))
-        merges = [functools.partial(merge_files, places)] * must_merge
-        results = run_tasks(context, "summarize", tasks, *merges)
+        merges = [functools.partial(merge_files, places)] if must_merge else []
+        results = run_tasks(context, "summarize", tasks, *merges, returns=PartitionResult)
     # These have no typed rows, or `_commit` will notice their loss.
     results |= {key: _write_summary(places[key], [], []) for key in drafts.keys() - results.keys()}
     commit_each(lambda key: _commit(drafts[key], typed[key], results[key]), drafts)

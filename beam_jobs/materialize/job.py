@@ -3,12 +3,11 @@
 import functools
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from beam_jobs.execution.chain import Task, commit_each, run_tasks
 from beam_jobs.materialize import shard_plan
-from beam_jobs.materialize.shard_writer import Placed, ShardJob, write_shards
-from pipeline_runtime.artifacts.records import RECORDS, RecordsFacts, RecordsRecipe, ShardFile
+from beam_jobs.materialize.shard_writer import Placed, ShardJob, ShardResult, write_shards
+from pipeline_runtime.artifacts.records import RECORDS, RecordsFacts, RecordsRecipe
 from pipeline_runtime.artifacts.summary import SUMMARY, SummaryArtifact
 from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo
 from pipeline_runtime.artifacts.transform import TRANSFORM
@@ -16,10 +15,11 @@ from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.steps.materialize import Materialize
 from pipeline_runtime.spec.split import SPLITS
-from pipeline_runtime.store.store import Draft, StoredFile
+from pipeline_runtime.store.store import Draft
 
 # Shards share a task, and so a call to the graph, while they stay within these.
-_SHARED_ROWS, _SHARED_BYTES = 8192, 4 << 20
+_SHARED_ROWS = 8192
+_SHARED_BYTES = 4 << 20
 _MANY_TASKS = 4  # fewer would leave workers idle
 _HELD_BYTES = 256 << 20  # of rows and features, in a task of several shards
 _ROWS_PER_CHUNK = 1000  # what opening a chunk costs, in rows
@@ -29,9 +29,9 @@ _LARGE_GRAPH_BYTES = 64 << 20  # with its vocabularies, which take ten times tha
 def _commit(
     draft: Draft[RecordsRecipe, RecordsFacts],
     summary: SummaryArtifact,
-    written: Sequence[dict[str, Any]],
+    written: Sequence[ShardResult],
 ) -> None:
-    shards = tuple(ShardFile(**each["shard"]) for each in written)
+    shards = tuple(each.shard for each in written)
     counts = summary.facts.counts
     if not draft.recipe.is_sampled:
         counts = counts.model_copy(update={"train": counts.train + counts.sampled_out})
@@ -42,7 +42,7 @@ def _commit(
                 f"Partition {draft.ref.partition} has {wanted:,} {part} "
                 f"rows, but the runner wrote {found:,}. Nothing was committed; run again."
             )
-    stored = [StoredFile(**file) for each in written for file in each["files"]]
+    stored = [file for each in written for file in each.files]
     draft.commit(stored, RecordsFacts(shards=shards))
 
 
@@ -109,7 +109,7 @@ def materialize(context: JobContext, job: Materialize) -> None:
         )
         for group in _grouped(units)
     ]
-    results = run_tasks(context, "write", tasks)
+    results = run_tasks(context, "write", tasks, returns=ShardResult)
     written = [
         (draft, summary, [results[shard.key] for shard in shards if shard.key in results])
         for draft, summary, shards in planned

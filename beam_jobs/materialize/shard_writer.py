@@ -18,14 +18,16 @@ from beam_jobs.execution.chain import Result, unique
 from beam_jobs.execution.graph_cache import load_once
 from beam_jobs.materialize.chunks import Transformed, Transformer
 from beam_jobs.materialize.shard_plan import ShardPlan
+from pipeline_runtime.artifacts.records import ShardFile
 from pipeline_runtime.artifacts.row_files import plain_table, write_table
 from pipeline_runtime.artifacts.tfrecords.row_layout import varint_widths
 from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.features.transform.graph import Transform
+from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.spec.records import Records
-from pipeline_runtime.store.store import OutputFolder, Store
+from pipeline_runtime.store.store import OutputFolder, Store, StoredFile
 
 _SUFFIXES = {"none": ".tfrecord", "gzip": ".tfrecord.gz", "zlib": ".tfrecord.zz"}
 _WINDOW_BITS = {"gzip": 31, "zlib": 15}
@@ -46,6 +48,11 @@ class ShardJob:
     label: Label
     records: Records
     negatives: float  # the share that a sampled chunk holds
+
+
+class ShardResult(Frozen):
+    shard: ShardFile
+    files: tuple[StoredFile, ...]  # the records and their probe
 
 
 def _ordered(shard: ShardPlan, transformed: Iterator[Transformed]) -> Iterator[Transformed]:
@@ -87,7 +94,7 @@ def _write(
     output_folder: OutputFolder,
     shard: ShardPlan,
     lots: Iterable[Transformed],
-) -> dict[str, Any]:
+) -> ShardResult:
     stem, compression = unique(shard.name), records.compression
     deflate = compression != "none" and zlib.compressobj(1, wbits=_WINDOW_BITS[compression])
     rows, probes = 0, []
@@ -100,8 +107,8 @@ def _write(
         if deflate:
             file.write(deflate.flush())
     stored = write_table(output_folder, f"{stem}.probe", pa.concat_tables(probes))
-    facts = {"name": file.stored.name, "part": shard.part, "rows": rows, "probe": stored.name}
-    return {"shard": facts, "files": [file.stored.model_dump(), stored.model_dump()]}
+    facts = ShardFile(name=file.stored.name, part=shard.part, rows=rows, probe=stored.name)
+    return ShardResult(shard=facts, files=(file.stored, stored))
 
 
 @contextlib.contextmanager
@@ -111,7 +118,7 @@ def _open_transform(job: ShardJob) -> Iterator[Transform]:
         yield Transform(folder, artifact.facts.record_schema)
 
 
-def write_shards(job: ShardJob, shards: Sequence[Placed]) -> Iterator[Result]:
+def write_shards(job: ShardJob, shards: Sequence[Placed]) -> Iterator[Result[ShardResult]]:
     transform = load_once(job.folder, lambda: _open_transform(job))
     transformer = Transformer(transform, job.label, job.records.layout, job.negatives)
     transformed = transformer([chunk for _, shard in shards for chunk in shard.chunks])

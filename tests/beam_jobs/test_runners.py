@@ -55,7 +55,7 @@ def test_a_tasks_own_error_reaches_the_user(tmp_path):
     from beam_jobs.execution.chain import Task, run_tasks
 
     with pytest.raises(DataError, match=r"^no good$"):
-        run_tasks(context_for(tmp_path), "work", [Task(refuse), Task(list)])
+        run_tasks(context_for(tmp_path), "work", [Task(refuse), Task(list)], returns=str)
 
 
 def test_a_runner_that_drops_work_is_caught(tmp_path, monkeypatch):
@@ -64,7 +64,9 @@ def test_a_runner_that_drops_work_is_caught(tmp_path, monkeypatch):
     lanes = chain._lanes
     monkeypatch.setattr(chain, "_lanes", lambda *given: lanes(*given)[1:])
     with pytest.raises(HeadraceError, match="only 1 of 2 `work` tasks"):
-        chain.run_tasks(context_for(tmp_path, beam={"workers": 2}), "work", [chain.Task(list)] * 2)
+        chain.run_tasks(
+            context_for(tmp_path, beam={"workers": 2}), "work", [chain.Task(list)] * 2, returns=str
+        )
 
 
 def test_flags_override_the_spec_and_our_package_is_shipped(tmp_path):
