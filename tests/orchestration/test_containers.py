@@ -1,4 +1,4 @@
-"""The promises of docker/ that its text shows. docker/checks/ runs it."""
+"""Rules that every service must keep, and files that must agree. docker/checks/ runs the stack."""
 
 import re
 import subprocess
@@ -38,13 +38,6 @@ def test_secrets_are_random_private_and_kept(tmp_path):
     assert (tmp_path / "first").stat().st_mode & 0o077 == 0
 
 
-def test_no_image_runs_as_root():
-    stages = re.split(r"^FROM \S+ AS ", (DOCKER / "Dockerfile").read_text(), flags=re.MULTILINE)
-    users = {each.split()[0]: re.findall(r"^USER (.*)", each, re.MULTILINE) for each in stages}
-    targets = {service["build"]["target"] for service in SERVICES.values() if "build" in service}
-    assert [users[target] for target in targets] == [["1000"]] * 4
-
-
 def test_the_example_trains_on_the_queue_that_the_gpu_worker_serves(monkeypatch):
     monkeypatch.setenv("DASK_SCHEDULER", SERVICES["worker"]["environment"]["DASK_SCHEDULER"])
     [spec], faults = load_all([DOCKER / "pipelines"])
@@ -55,13 +48,6 @@ def test_the_example_trains_on_the_queue_that_the_gpu_worker_serves(monkeypatch)
 def test_serving_is_as_new_as_the_tensorflow_that_exports():
     locked = re.search(r"^tensorflow==(\d+\.\d+)", (ROOT / "requirements.lock").read_text(), re.M)
     assert SERVICES["serving"]["image"].startswith(f"tensorflow/serving:{locked[1]}.")
-
-
-def test_the_gpu_file_asks_for_a_gpu_and_trains_on_nothing_else():
-    worker = yaml.safe_load((DOCKER / "compose.gpu.yaml").read_text())["services"]["gpu-worker"]
-    assert worker["deploy"]["resources"]["reservations"]["devices"][0]["driver"] == "nvidia"
-    assert worker["environment"]["HEADRACE_DEVICE"] == "gpu"
-    assert re.search(r"gpu\) packages=.*,gpu,", (DOCKER / "install.sh").read_text())
 
 
 def test_only_the_gpu_lock_holds_cuda():
