@@ -20,7 +20,7 @@ from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import DamagedDocument
 from pipeline_runtime.store.fingerprint import ArtifactRef
 from pipeline_runtime.store.integrity import Fault, faults
-from pipeline_runtime.store.store import MANIFEST, Artifact, Store
+from pipeline_runtime.store.store import Artifact, Store
 
 # Reading a whole window would undo the gain of reusing it. Any write moves a file's change time.
 _ALWAYS_READ_BYTES = 4 << 20
@@ -35,9 +35,9 @@ def repair(run: Run) -> None:
                 _repair_model(run)
             return
         except DamagedDocument as error:
-            *_, kind, fingerprint, name = error.path.split("/")
-            if name != MANIFEST:
+            if error.artifact is None:
                 raise
+            kind, fingerprint = error.artifact
             run.store.discard(kind, fingerprint)
             run.reporter.warn(f"{error.path} is damaged, so its {kind} artifact is made again.")
         finally:

@@ -18,6 +18,8 @@ D = TypeVar("D", bound=Frozen)
 
 
 class DamagedDocument(HeadraceError):
+    artifact: tuple[str, str] | None = None  # if it is a manifest: the kind and the fingerprint
+
     def __init__(self, path: str) -> None:
         super().__init__(
             f"{path} is damaged. Restore it from a backup, or delete it, then run again."

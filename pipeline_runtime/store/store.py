@@ -21,7 +21,7 @@ from zlib_ng import zlib_ng
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.store import disk, files, remote
-from pipeline_runtime.store.documents import as_json, encode_document, read_as
+from pipeline_runtime.store.documents import DamagedDocument, as_json, encode_document, read_as
 from pipeline_runtime.store.fingerprint import ArtifactRef, F, Kind, R
 
 MANIFEST = "manifest.json"
@@ -174,7 +174,7 @@ class Draft(OutputFolder, Generic[R, F]):
         files.sync(self.path(file.name) for file in manifest.files)
         if not files.create(files.join(self.home, MANIFEST), encode_document(manifest)):
             self.discard()
-        artifact = _open(self.kind, self.home)
+        artifact = _open(self.kind, self.ref.fingerprint, self.home)
         if artifact is None:
             raise HeadraceError(f"{self.home} was removed while it was written. Run again.")
         return artifact
@@ -183,8 +183,12 @@ class Draft(OutputFolder, Generic[R, F]):
         files.remove(self.folder)
 
 
-def _open(kind: Kind[R, F], home: str) -> Artifact[R, F] | None:
-    manifest = read_as(Manifest, files.join(home, MANIFEST))
+def _open(kind: Kind[R, F], fingerprint: str, home: str) -> Artifact[R, F] | None:
+    try:
+        manifest = read_as(Manifest, files.join(home, MANIFEST))
+    except DamagedDocument as error:
+        error.artifact = (kind.name, fingerprint)
+        raise
     return Artifact(kind, manifest, files.join(home, manifest.attempt)) if manifest else None
 
 
@@ -202,7 +206,7 @@ class Store:
         return files.join(self.root, *parts)
 
     def find(self, kind: Kind[R, F], fingerprint: str | None) -> Artifact[R, F] | None:
-        return _open(kind, self.path(kind.name, fingerprint)) if fingerprint else None
+        return _open(kind, fingerprint, self.path(kind.name, fingerprint)) if fingerprint else None
 
     def has(self, ref: ArtifactRef) -> bool:
         return files.exists(self.path(ref.kind, ref.fingerprint, MANIFEST))
