@@ -20,7 +20,8 @@ _INSTALL = "Install Headrace's `gpu` extra (in a checkout, `make setup GPU=1`)"
 # tsl::internal::DsoLoader::TryDlopenCUDALibraries(), which decides whether GPUs are registered.
 _TENSORFLOWS_CHECK = "_ZN3tsl8internal9DsoLoader22TryDlopenCUDALibrariesEv"
 _STATUS_OK = 1
-_NVIDIA_PCI_VENDOR, _DISPLAY_PCI_CLASS = "0x10de", "0x03"
+_NVIDIA_PCI_VENDOR = "0x10de"
+_DISPLAY_PCI_CLASS = "0x03"
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,8 @@ from pipeline_runtime.artifacts.tfrecords.row_layout import (
 
 _BATCH_BYTES = 1 << 20  # stays in the CPU's cache
 # Outside these bounds, tables cost more than a call to the CRC library per record.
-_MOST_TABLES, _FEWEST_ROWS = 2048, 2048
+_MOST_TABLES = 2048
+_FEWEST_ROWS = 2048
 
 
 @functools.lru_cache(maxsize=16)

@@ -6,7 +6,8 @@ from typing import Any
 
 import google_crc32c
 
-HEADER_BYTES, FOOTER_BYTES = 12, 4
+HEADER_BYTES = 12  # a record's length, and the checksum of that
+FOOTER_BYTES = 4  # the checksum of its data
 
 
 def masked(crc: Any) -> Any:

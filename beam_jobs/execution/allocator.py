@@ -9,7 +9,9 @@ import os
 import sys
 
 _DASK_DEFAULT = "65536"
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# The numbers of mallopt's parameters, from glibc's malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 _LARGEST_REUSED = 32 << 20  # where glibc's own threshold ends up, when it is left alone
 
 

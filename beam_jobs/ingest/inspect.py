@@ -13,7 +13,8 @@ from pipeline_runtime.spec import Spec
 from pipeline_runtime.store.store import Store
 
 # A stretch first reads the summaries of the days before it, so it should not be short.
-_FEWEST_DAYS, _MOST_DAYS = 8, 100
+_FEWEST_DAYS = 8
+_MOST_DAYS = 100
 
 
 def _inspect(spec: Spec, store: Store, days: Sequence[DayToCheck]) -> Iterator[None]:

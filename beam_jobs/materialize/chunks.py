@@ -17,7 +17,9 @@ from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
 from pipeline_runtime.spec.split import SPLITS
 
 # Files that give fewer than _LONE_ROWS share a call to the graph, up to these.
-_LONE_ROWS, _CALL_ROWS, _CALL_BYTES = 2048, 8192, 32 << 20
+_LONE_ROWS = 2048
+_CALL_ROWS = 8192
+_CALL_BYTES = 32 << 20
 _WEIGHT = "__weight__"
 
 Transformed = tuple[pa.Table, pa.Table]  # raw rows, and their features

@@ -18,7 +18,8 @@ _CHUNKS_PER_SHARD = 4
 _TYPICAL_LIST = 16
 _CALL_VALUES = 16_000_000  # of features, from one call to the graph
 # Rows that would fit one shard are still cut into a few, to be written and read in parallel.
-_FEWEST_SHARDS, _SMALLEST_SHARD_ROWS = 4, 40_000
+_FEWEST_SHARDS = 4
+_SMALLEST_SHARD_ROWS = 40_000
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,8 @@ def _deal(
 ) -> list[list[Chunk]]:
     """Training shards each draw on the whole partition; the others keep the source's order."""
     held = [
-        each.counts[SPLITS.index(part)] + each.sampled_out * (part == "train" and not is_sampled)
+        each.counts[SPLITS.index(part)]
+        + (each.sampled_out if part == "train" and not is_sampled else 0)
         for each in summary.facts.row_files
     ]
     if not (total := sum(held)):

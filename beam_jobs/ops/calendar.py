@@ -18,7 +18,8 @@ _DAY = 86_400
 _LARGEST_ID = {"minute": 60, "hour": 24, "weekday": 7, "day": 31, "day_of_year": 366, "month": 12}
 # The calendar repeats every 400 years. These are the days since 1970 on which its months start.
 _MONTHS = np.arange("1970-01", "2370-02", dtype="datetime64[M]").astype("datetime64[D]").astype(int)
-_RULES_FROM, _RULES_TO = -25_567, 47_482  # 1900 and 2100, in days since 1970
+_RULES_FROM = -25_567  # the year 1900, in days since 1970
+_RULES_TO = 47_482  # the year 2100
 
 
 @functools.cache

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 _LAST_FOLDED = 0x1FBFF  # later characters are rare ideographs, which have no case or width
 _MOST_LETTERS = 3  # that one character becomes, as the ligature ffi does
-_GREEK, _KANA = range(0x370, 0x400), range(0x3040, 0x3100)
+_GREEK = range(0x370, 0x400)
+_KANA = range(0x3040, 0x3100)
 # Turkish capitals are I for the dotless i and a dotted I for i, so all four are one letter.
 _TURKISH = {"\u0130": "i", "\u0131": "i"}
 

@@ -6,6 +6,8 @@ from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.split import SplitName
 
 UNDATED = "all"
+# Starts the name of an image that a table refers to. Names are in fingerprints, so it must stay.
+IMAGE_PREFIX = "image:"
 
 
 class Selection(Frozen):
@@ -13,10 +15,10 @@ class Selection(Frozen):
 
     day: dt.date | None = None
     lines: tuple[int, int] | None = None  # in a file: the first and the last that are of the day
-    other_days: tuple[dt.date, ...] = ()  # whose rows are in the file, and count as this day's
+    other_days: tuple[dt.date, ...] = ()  # days whose rows in the file count as this day's
     file_digest: str = ""
     snapshot: str = ""  # of a table
-    columns: tuple[str, ...] = ()  # the table's, that the input's digest covers
+    columns: tuple[str, ...] = ()  # the columns of a table that the input's digest covers
     values: tuple[str, str] | tuple[int, int] | None = None  # the day's bounds in its date column
 
 
@@ -29,6 +31,11 @@ class InputFile(Frozen):
     digest: str  # of the contents
     stamp: str = ""  # `files.FileInfo.stamp` when the digest was taken
     selection: Selection | None = None
+
+    @property
+    def is_referenced_image(self) -> bool:
+        """Whether it is an image that a table's cell names, and so holds no rows itself."""
+        return self.name.startswith(IMAGE_PREFIX)
 
 
 class StoredRows(Frozen):
@@ -57,7 +64,7 @@ class Partition(Frozen):
     files: tuple[InputFile, ...]
     notes: tuple[str, ...] = ()  # warnings from finding it, such as of files that were skipped
     stored: StoredRows | None = None  # what is read in place of `files`
-    version: Version | None = None  # an earlier one's key ends in `@DIGEST`
+    version: Version | None = None  # of an undated table. An earlier one has `@DIGEST` in `key`
     newest_day: dt.date | None = None  # of the rows of an undated source with `time`
 
     @property

@@ -19,9 +19,14 @@ from pipeline_runtime.spec.split import SPLITS, SplitName
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import OutputFolder, Store, StoredFile
 
-FILE, LINE = "__file__", "__line__"
+FILE = "__file__"  # the column that names each row's source file
+LINE = "__line__"  # and its line there
 # A row's part is its split's index in SPLITS, or one of these.
-UNLABELLED, REJECTED, FILTERED, SAMPLED_OUT, IMMATURE = 3, 4, 5, 6, 7
+UNLABELLED = 3
+REJECTED = 4
+FILTERED = 5
+SAMPLED_OUT = 6
+IMMATURE = 7
 PARTS = (*SPLITS, "unlabelled", "rejected", "filtered", "sampled_out", "immature")
 _WRITE_BYTES = 1 << 20
 _FEW_ROWS = 10_000

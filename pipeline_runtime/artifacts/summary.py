@@ -35,25 +35,27 @@ class RowSplit(Frozen):
     """How a partition's rows fall into parts. A day's role is not here: it moves every night."""
 
     key: tuple[str, ...] = ()
-    is_default: bool = False  # the key, which then only keeps copies of a row together
+    is_default: bool = False  # the spec gave no key, so `key` only keeps copies of a row together
     validation: RowRule = RowRule()
     test: RowRule = RowRule()
-    whole: SplitName | None = None  # every row, for a split given by a path
+    whole: SplitName | None = None  # if the spec gives a split a path, all its rows go there
 
 
 class SummaryRecipe(Recipe):
     rows: str = Field(title="its typed rows")
     enriched: str | None = Field(default=None, title="its made columns")
-    # With made columns, of an undated source: the summary that its next version is compared with.
+    # Set for an undated source with made columns. It names the summary without those columns,
+    # which the source's next version is compared with.
     checked: str | None = Field(default=None, title="what the checks need")
-    # Where rows could repeat another partition's: the columns that may only date the delivery.
+    # Set where rows could repeat another partition's. These columns may hold only the date of
+    # delivery, so a second delivery of the same rows may differ in them.
     dating: tuple[str, ...] | None = Field(default=None, title="what the checks need")
-    # Of an undated source's files, in whose history a second copy of one would count.
+    # Whether to look for two files with the same rows, which a history would count twice.
     compares_files: bool = Field(default=False, title="what the checks need")
     label: Label | None = Field(title="label.{}")  # None before it has been found in its table
     rules: Enrichment | None = Field(default=None, title="`{}`")  # for `where` and `time`
     day: dt.date | None = None  # given where a row's time must be near it
-    # Of an undated source that has later rows, which are immature.
+    # For an undated source: the last day whose labels are complete. Later rows are immature.
     labelled_until: dt.date | None = Field(default=None, title="the date")
     negatives: float = Field(default=1, title="sample.negatives")
     split: RowSplit = Field(title="split.{}")
@@ -87,7 +89,9 @@ class RowCounts(Frozen):
         """The counts of a partition that has this role. A held-out one is held out whole."""
         if role == "train":
             return self
-        parts = [*SPLITS, "sampled_out", *["unlabelled"] * (role == "immature")]
+        parts = [*SPLITS, "sampled_out"]
+        if role == "immature":
+            parts.append("unlabelled")
         whole = sum(getattr(self, part) for part in parts)
         return self.model_copy(update={**dict.fromkeys(parts, 0), role: whole})
 

@@ -36,7 +36,8 @@ def plan(
     for role, keys in (roles | {"immature": immature}).items():
         if keys and loaded.source.is_dated:
             print(
-                f"  {role:<12}{keys[0]}" + (f" to {keys[-1]} ({len(keys)} days)" * (len(keys) > 1))
+                f"  {role:<12}{keys[0]}"
+                + (f" to {keys[-1]} ({len(keys)} days)" if len(keys) > 1 else "")
             )
     for day in excluded:
         print(f"  excluded    {day.date}: {day.reason}")

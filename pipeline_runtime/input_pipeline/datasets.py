@@ -35,7 +35,9 @@ _POOLS = 3  # one being dealt, one being filled, and the chunks that it is fille
 # CPU's cache is dealt more slowly, and the rows were already shuffled when they were written.
 _LEAST_ROW_BYTES = 480
 _AHEAD_BYTES = 8 * _MB
-_SAMPLE_ROWS, _SAMPLE_BYTES = 20_000, 64 * _MB
+# The limits of the sample of training rows, which is held in memory.
+_SAMPLE_ROWS = 20_000
+_SAMPLE_BYTES = 64 * _MB
 
 
 class Feed:

@@ -29,7 +29,8 @@ Tensors = dict[str, tf.Tensor]
 
 CHUNK_BYTES = 2 << 20
 _MAX_RECORDS = 2048
-_RECORDS, _WORDS = "records", "words"
+_RECORDS = "records"
+_WORDS = "words"
 
 # For functions that build pipelines. None needs AutoGraph, which takes seconds to find that out.
 plain_graph = tf.autograph.experimental.do_not_convert

@@ -10,7 +10,8 @@ from pipeline_runtime.artifacts.tfrecords.block_layout import Group
 from pipeline_runtime.artifacts.tfrecords.row_layout import INTS, Layout, template_of
 
 Tensors = dict[str, tf.Tensor]
-_MORE, _BITS = 0x80, 0x7F  # of a varint's byte
+_MORE = 0x80  # the bit of a varint's byte that says another follows
+_BITS = 0x7F  # the bits of that byte that hold the value
 # Reading by position costs time for each byte, and the parser mostly for each key.
 _MOST_BYTES_PER_KEY = 8
 _WORD = 8  # bytes, which hold any id: the spec's limits keep those far below 2**56

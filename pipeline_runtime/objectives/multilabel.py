@@ -16,7 +16,8 @@ from pipeline_runtime.spec.label import Label
 if TYPE_CHECKING:
     from pipeline_runtime.artifacts.column_summaries import ColumnSummary
 
-_MOST_CLASSES, _CLASSES_SHOWN = 2000, 12  # every record holds a value for each class
+_MOST_CLASSES = 2000  # every record holds a value for each class
+_CLASSES_SHOWN = 12  # the weakest, in the report
 
 
 class Multilabel(Binary):

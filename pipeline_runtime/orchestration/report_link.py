@@ -8,7 +8,8 @@ from airflow.sdk.configuration import conf
 
 URL_PREFIX = "/headrace"
 # The task and the XCom key that give a report's place in the store.
-REPORT_TASK, REPORT_KEY = "report", "report"
+REPORT_TASK = "report"
+REPORT_KEY = "report"
 
 
 def _address(ti_key: Any, in_store: str) -> str:

@@ -14,7 +14,7 @@ def _changes(spec: Spec, store: Store, model: str, last: Change | None) -> list[
     live = entries.find(store, last.live.model) if last else None
     if live is None:
         return []
-    relabelled = ["`label` has changed."] * (live.label != spec.label)
+    relabelled = ["`label` has changed."] if live.label != spec.label else []
     return client_changes.between(store, live.model, model) + relabelled
 
 

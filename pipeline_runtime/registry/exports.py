@@ -22,7 +22,9 @@ from pipeline_runtime.store.documents import encode_document, read_cached, read_
 from pipeline_runtime.store.integrity import Fault, faults, good_copy
 from pipeline_runtime.store.store import Artifact, Store, StoredFile, checksum
 
-EXPORT, SERVING, MARK = "saved_model", "serving", "saved_model.pb"
+EXPORT = "saved_model"  # an artifact's subfolder
+SERVING = "serving"  # the store's folder of numbered versions
+MARK = "saved_model.pb"  # written last, so it marks a whole export
 CHECKSUMS = "assets.extra/checksums.json"
 
 Warn = Callable[[str], None]

@@ -9,7 +9,8 @@ import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-_GROUP, _OTHERS = stat.S_IRWXG, stat.S_IRWXO
+_GROUP = stat.S_IRWXG
+_OTHERS = stat.S_IRWXO
 # Linux's form of a default ACL: a version, then a tag, the rights and no id for each class of user.
 _ACL_VERSION = 2
 _ACL_TAGS_AND_SHIFTS = ((0x01, 6), (0x04, 3), (0x20, 0))

@@ -8,7 +8,9 @@ import pyarrow as pa
 from training.evaluation.scores import Scores
 
 # Each column costs a pass over the sample, so wide tables get fewer rows.
-_SCORED_ROWS, _FEWEST_ROWS, _MOST_ROWS = 20_000, 200, 2000
+_SCORED_ROWS = 20_000  # in all passes together
+_FEWEST_ROWS = 200  # in the sample
+_MOST_ROWS = 2000
 
 
 class Importance:

@@ -22,7 +22,9 @@ from training.evaluation.live_model import Rival
 
 MOST_REQUESTS = 10_000
 _MOST_FILES = 200
-_FEWEST_ROWS, _LEAST_SHARE = 3, 0.01  # less may be a few rows that were corrected later
+# Less may be a few rows that were corrected later.
+_FEWEST_ROWS = 3
+_LEAST_SHARE = 0.01
 _TOLERANCE = 1e-5
 _LONGEST_EXAMPLE = 60
 _SEPARATOR = "\x1f"

@@ -30,7 +30,8 @@ from pipeline_runtime.store.store import Artifact
 
 Tensors = dict[str, tf.Tensor]
 
-_SALT, _HASHES = "__salt__", "__hashes__"
+_SALT = "__salt__"
+_HASHES = "__hashes__"
 _EMPTY = "This copy of the model has no lookups. Use the path that `headrace models --json` gives."
 
 

@@ -22,7 +22,7 @@ _ANYWHERE = Source.model_construct(path="")
 def _is_delimited(source: Source, file_names: Iterable[str]) -> bool:
     if source.kind != FILES:
         return False
-    names = [name for name in file_names if not name.startswith("image:")] or [source.path or ""]
+    names = list(file_names) or [source.path or ""]
     found = {source.format or readers.by_name(name) or "csv" for name in names}
     return found <= {"csv", "excel"}
 

@@ -18,9 +18,9 @@ from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document, read_document
 
-_ROWS, _FEATURES, _INDEX = (
-    f"reference/{name}" for name in ("rows.arrow", "features.arrow", "reference.json")
-)
+_ROWS = "reference/rows.arrow"
+_FEATURES = "reference/features.arrow"
+_INDEX = "reference/reference.json"
 
 
 def _write(path: str, table: pa.Table) -> None:

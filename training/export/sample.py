@@ -19,7 +19,8 @@ from pipeline_runtime.store.store import Store
 from training.export.exported import Arrays, join_batches
 
 _POSITION = "__position__"
-_ROWS_PER_SHARD, _IMAGES_PER_SHARD = 96, 6
+_ROWS_PER_SHARD = 96
+_IMAGES_PER_SHARD = 6  # fewer, since images are large
 _SCORES_PER_SHARD = 100_000  # each row keeps one for every class
 # A shard is read from its start, so rows that lie deeper than this are too dear to reach.
 _DEEPEST = 50_000

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.model import ModelFacts, ModelRecipe
+from pipeline_runtime.artifacts.partitions import IMAGE_PREFIX
 from pipeline_runtime.artifacts.rows import ROWS
 from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.artifacts.transform import TRANSFORM
@@ -107,9 +108,10 @@ def _save(network: Network, transform: Transform, score: Any, folder: str) -> No
 
 
 def _raw_files(store: Store, dataset: Dataset) -> list[str]:
-    """The names of the files behind the newest partition."""
+    """The names of the files that hold the newest partition's rows."""
     found = (store.find(ROWS, each.rows) for each in dataset.partitions[-1:])
-    return [name for rows in found if rows for name in rows.recipe.files]
+    names = (name for rows in found if rows for name in rows.recipe.files)
+    return [name for name in names if not name.startswith(IMAGE_PREFIX)]
 
 
 def export_model(

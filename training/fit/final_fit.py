@@ -14,7 +14,8 @@ from training.fit.steps import Scorer
 from training.fit.thresholds import HELD_OUT
 from training.models import Network
 
-_SHARE_OF_EPOCHS, _SHARE_OF_RATE = 0.25, 0.25
+_SHARE_OF_EPOCHS = 0.25  # of those of the first fit
+_SHARE_OF_RATE = 0.25  # of its learning rate
 _WORSE = 1.25  # times the loss on rows that it has now seen: more than that is no chance
 
 

@@ -26,7 +26,8 @@ from training.fit.steps import Scorer, model_inputs
 from training.fit.thresholds import decide_and_measure
 from training.models import Network, build_network
 
-_HIGH_WAIT, _NOTABLE_SECONDS = 0.2, 10
+_HIGH_WAIT = 0.2  # the share of the steps' time spent waiting for input
+_NOTABLE_SECONDS = 10  # a shorter wait in all is not worth a word
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,9 @@ import tensorflow as tf
 from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo
 from training.models.axes import Part, whole
 
-_FIRST_WIDTH, _MOST_WIDTH, _LAST_SIDE = 16, 128, 6
+_FIRST_WIDTH = 16  # channels, which double with each block
+_MOST_WIDTH = 128
+_LAST_SIDE = 6  # blocks halve the image until its side is no longer
 
 
 class ImageTower(Part):

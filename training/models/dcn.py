@@ -6,7 +6,8 @@ from training.models.axes import Axis, Part, whole
 from training.models.defaults import Sizes
 from training.models.dense import Heads, Linear, Stack
 
-_CROSS_LAYERS, _RANK = 2, 64
+_CROSS_LAYERS = 2
+_RANK = 64  # of each cross layer's matrix, unless the spec gives one
 
 
 class Dcn(Part):

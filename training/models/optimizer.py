@@ -13,7 +13,9 @@ import tensorflow as tf
 from training.models.keras_internals import variable_index
 from training.models.sparse_sums import summed
 
-_BETA_1, _BETA_2, _EPSILON = 0.9, 0.99, 1e-8
+_BETA_1 = 0.9  # Adam's decay of the mean gradient
+_BETA_2 = 0.99  # and of its mean square
+_EPSILON = 1e-8
 
 
 class SparseAdamW(keras.optimizers.Optimizer):

@@ -11,7 +11,8 @@ from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo
 from training.models.axes import Axis, Part, Segment, length, whole
 
 _WIDEST = 32  # values for each token
-_DROPOUT, _GAIN = 0.2, 2.0
+_DROPOUT = 0.2
+_GAIN = 2.0
 
 
 class Text(Part):

@@ -13,7 +13,8 @@ from pipeline_runtime.sources.parsing.outcome import whole
 
 _NEEDS_ESCAPES = r"[^ !#-\[\]-~]"
 # A spreadsheet runs a cell that starts so. A signed number is harmless, and may be an id.
-_FORMULA, _NUMBER = r"^[\s]*[=+\-@]|^[\t\r]", r"^[+-]?\d+(\.\d+)?$"
+_FORMULA = r"^[\s]*[=+\-@]|^[\t\r]"
+_NUMBER = r"^[+-]?\d+(\.\d+)?$"
 _ANSWERS = ("prediction", "probability")
 
 

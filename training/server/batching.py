@@ -18,7 +18,8 @@ from training.server import metrics, protocol
 from training.server.request_log import RequestLog
 from training.server.versions import Follower, Version
 
-_BATCH_REQUESTS, _BATCH_BYTES = 256, 256 << 10
+_BATCH_REQUESTS = 256  # waiting requests share a batch, up to this many
+_BATCH_BYTES = 256 << 10  # and up to this size
 
 log = logging.getLogger("headrace")
 

@@ -15,7 +15,8 @@ from training.server import limits
 
 Json = dict[str, Any]
 
-_TEXT, _NUMBER = {"type": "string"}, {"type": "number"}
+_TEXT = {"type": "string"}
+_NUMBER = {"type": "number"}
 _ELEMENTS: dict[str, Json] = {
     "int": {"type": "integer", "format": "int64"},
     "float": _NUMBER,

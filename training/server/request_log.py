@@ -27,8 +27,9 @@ from training.server import metrics
 from training.server.versions import Version
 
 _EVERY_SECONDS = 60
-# Of requests' bodies, each with what an entry costs beside it.
-_FILE_BYTES, _MOST_BYTES, _ENTRY_BYTES = 8 << 20, 64 << 20, 2 << 10
+_FILE_BYTES = 8 << 20  # a file is written once this much waits
+_MOST_BYTES = 64 << 20  # that may wait to be written
+_ENTRY_BYTES = 2 << 10  # what an entry costs beside its request's body
 
 log = logging.getLogger("headrace")
 

@@ -23,7 +23,8 @@ from training.export.exported import open_export
 from training.scoring.absent_keys import AbsentKeys
 from training.server import descriptions, metrics
 
-_LOCAL_POLL_SECONDS, _REMOTE_POLL_SECONDS = 0.25, 2.0
+_LOCAL_POLL_SECONDS = 0.25
+_REMOTE_POLL_SECONDS = 2.0  # each poll is a request to the object store
 _LONGEST_WAIT_SECONDS = 60  # before a version that failed is tried again
 
 log = logging.getLogger("headrace")

@@ -22,7 +22,9 @@ MEMBERS: tuple[dict[str, Any], ...] = (
     | {"lambda_l2": 3},
 )
 _SHARED = {"bagging_fraction": 0.8, "bagging_freq": 1, "deterministic": True, "verbose": -1}
-_ROUNDS, _ROUNDS_UNCHECKED, _PATIENCE = 1000, 200, 40
+_ROUNDS = 1000  # at most, unless the spec gives `epochs`
+_ROUNDS_UNCHECKED = 200  # without validation rows, nothing stops it early
+_PATIENCE = 40  # rounds without a gain, before it stops
 _MOST_TREES = 4000  # of one member: scoring takes time for each
 
 

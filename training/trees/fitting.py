@@ -30,7 +30,9 @@ from training.trees.forest import Forest
 from training.trees.nodes import Booster
 from training.verify.verification import TOLERANCE
 
-_BATCH, _CHECKED_ROWS, _HISTORY_POINTS = 16_384, 512, 20
+_BATCH = 16_384  # rows read at once
+_CHECKED_ROWS = 512  # on which the exported forest is compared with LightGBM
+_HISTORY_POINTS = 20  # rounds whose losses are recorded
 
 
 class _Grower:

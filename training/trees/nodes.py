@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 # The bits of a split's `decision_type`.
-_CATEGORICAL, _MISSING_GOES_LEFT, _KNOWS_NAN = 1, 2, 8
+_CATEGORICAL = 1
+_MISSING_GOES_LEFT = 2
+_KNOWS_NAN = 8
 # A split of numbers reads one of three copies of the matrix, which differ in what stands for NaN.
 STAND_INS = (np.inf, -np.inf, 0.0)
 MOST_LEAVES = 256  # a leaf's number is one byte

@@ -13,7 +13,10 @@ from pipeline_runtime.artifacts.tfrecords.block_layout import record_fields
 from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.spec.pipeline import LABEL
 
-BYTES, FLOATS, INTS = 1, 2, 3  # the fields of tf.train.Feature
+# The fields of tf.train.Feature.
+BYTES = 1
+FLOATS = 2
+INTS = 3
 
 # For each key: its kind of list, and its payload's length.
 Layout = tuple[tuple[str, int, int], ...]

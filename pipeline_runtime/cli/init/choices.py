@@ -15,7 +15,8 @@ from pipeline_runtime.sources.parsing import lists
 _NEARLY_A_YEAR = 330
 _ROW_NUMBERS = {"rownames", "rowname", "row", "rowid", "rownum", "index", "number", "num"}
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{2}"
-_MOST_BYTES_FOR_TREES, _MOST_CLASSES_FOR_TREES = 256 << 20, 20
+_MOST_BYTES_FOR_TREES = 256 << 20  # trees hold all their rows in memory
+_MOST_CLASSES_FOR_TREES = 20  # each round grows a tree for each class
 
 
 class Choice(NamedTuple):
@@ -96,7 +97,9 @@ def features(name: str, column: TypedColumn, window: int, holds_ids: bool) -> di
         span = pc.max(values).as_py() - pc.min(values).as_py()
         parts = ["hour"] if _distinct(pc.hour(values)) > 1 else []
         parts += ["weekday"] + (["month"] if not window and span.days > 365 else [])
-        parts += ["day_of_year"] * (not window and span.days >= _NEARLY_A_YEAR) + ["elapsed"]
+        if not window and span.days >= _NEARLY_A_YEAR:
+            parts.append("day_of_year")
+        parts.append("elapsed")
         return {f"_{part}": Choice({"op": "calendar", "part": part}) for part in parts}
     if column.type.startswith("vector"):
         return {"": Choice({"op": "zscore"})}

@@ -265,7 +265,7 @@ class Chooser:
         if not matches(glance, r"-?\d+").all() and (
             found := self._tried(name, text, "timestamp", _STRAYS)
         ):
-            zeros = "zero dates are missing" * bool(matches(given, times.ZERO_DATE).any())
+            zeros = "zero dates are missing" if matches(given, times.ZERO_DATE).any() else ""
             return replace(found, note=found.note or zeros)
         truth = self._tried(name, text, "bool")
         if truth and len(pc.unique(truth.values.drop_null())) == 2:

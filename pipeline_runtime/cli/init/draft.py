@@ -125,7 +125,7 @@ def _image_folder(found: origin.Origin, held_out: dict[str, str]) -> list[str]:
         line("image", "image", depth=1),
         line("label", "string", f"the name of the file's folder: {len(classes)} classes", 1),
         *holdouts(held_out, {"fraction": 0.15}, {"fraction": 0.15}),
-        *[line("key", ["image"], FIXED_KEY, 1)] * (len(held_out) < 2),
+        *([line("key", ["image"], FIXED_KEY, 1)] if len(held_out) < 2 else []),
         "features:",
         line("image", {"op": "image", "size": [96, 96]}, "height and width, after resizing", 1),
         line("label", {"column": "label", "task": "multiclass"}),

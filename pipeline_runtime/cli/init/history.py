@@ -9,7 +9,9 @@ import pyarrow as pa
 from pipeline_runtime.cli.init.column_types import TypedColumn
 from pipeline_runtime.cli.init.writing import comment, flow
 
-_FEWEST_IDS, _FEWEST_DAYS, _MOST_SUGGESTED = 50, 3, 3
+_FEWEST_IDS = 50  # distinct values, for a column to count as an id
+_FEWEST_DAYS = 3  # in the sample, to see ids recur
+_MOST_SUGGESTED = 3  # ids that get a suggested history
 _RECURRING_SHARE = 0.2  # of the ids in the sample, which misses most of their rows
 
 

@@ -14,7 +14,9 @@ from pipeline_runtime.sources.reader import input_files
 from pipeline_runtime.spec.dates import DATE_FIELD
 from pipeline_runtime.store import files
 
-_YEAR, _MONTH, _DAY = r"(?<!\d)((?:19|20)\d\d)", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+_YEAR = r"(?<!\d)((?:19|20)\d\d)"
+_MONTH = r"(0[1-9]|1[0-2])"
+_DAY = r"(0[1-9]|[12]\d|3[01])"
 _GAP = r"([-_./]?|/\w+=)"
 # Each pattern's odd groups are the fields, in this order, and its even groups lie between them.
 _DATES = (

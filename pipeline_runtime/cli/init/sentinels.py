@@ -14,7 +14,8 @@ _TRIMMED = 0.01  # of the other values at each end, so that an outlier does not 
 _NEGATIVE = re.compile(r"-(9+(\.9+)?|[1-9]00+|7{3,}|8{3,}|32768|32767)")
 _POSITIVE = re.compile(r"99+(\.9+)?|32767|65535")
 # How far from the other values it must lie, in their own range. 999 is also a likely price.
-_NEGATIVE_GAP, _POSITIVE_GAP = 1.0, 3.0
+_NEGATIVE_GAP = 1.0
+_POSITIVE_GAP = 3.0
 
 
 def _text(value: float) -> str:

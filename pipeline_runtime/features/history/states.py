@@ -31,7 +31,9 @@ from pipeline_runtime.spec.enrichment import Enrichment
 from pipeline_runtime.spec.expressions.evaluate import evaluate
 from pipeline_runtime.spec.history import History
 
-VALUE, DAY, TIME = "__value__", "__day__", "__time__"
+VALUE = "__value__"
+DAY = "__day__"
+TIME = "__time__"
 
 
 def key_name(place: int) -> str:

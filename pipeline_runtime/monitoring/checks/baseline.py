@@ -12,7 +12,8 @@ from dataclasses import dataclass
 
 from pipeline_runtime.artifacts.check import Level
 
-WARN_SPREADS, STOP_SPREADS = 3.0, 4.0
+WARN_SPREADS = 3.0  # how surprising a change must be to warn
+STOP_SPREADS = 4.0  # and to stop the run
 # A share that reaches 100% is a break once this many rows were expected to lie outside it.
 _EXPECTED_OUTSIDE = 12
 _FEWEST_ROWS = 10

@@ -20,15 +20,27 @@ from pipeline_runtime.monitoring.checks.measures import Measurement, number
 
 Past = Mapping[dt.date, ColumnSummary]
 
-_FEW_VALUES = 12  # a day, as for some places. More vary enough to show their own spread
-_ROWS_PER_VALUE = 5  # fewer rows with a value are rows that happen to agree
-_JUMP = 0.1  # the share of the rows by which a day differs from the usual, beyond chance
-_JUMPY_DAYS = 0.25  # up to this share of the days may differ because they are broken
-_FEWEST_DAYS = 5  # that can show what is impossible
-_WITHOUT_A_GAP = dt.timedelta(days=13)  # a reading that calm days lack is there for a week by luck
-_FINE = 0.5  # values for each day. A discount or a count has fewer, and 0 may be one of them
-_CLEARANCE = 0.25  # between 0 and the nearest value, in the range that the values span
-_RANGES = 4.0  # how far a value must lie from the usual, in the range that the days span
+# A column that describes the day has at most this many values a day, such as one for each place.
+# With more, a day's own values show how much the column varies.
+_FEW_VALUES = 12
+# Each value must be shared by this many rows. Fewer rows may agree by chance.
+_ROWS_PER_VALUE = 5
+# A day is a jump if this share of its rows, beyond chance, differs from the usual mix of values.
+_JUMP = 0.1
+# More than this share of the days must be jumps. Fewer may simply be broken days.
+_JUMPY_DAYS = 0.25
+# With fewer earlier days, no number is called impossible.
+_FEWEST_DAYS = 5
+# A wholly missing column stops a run only if it was there for this long. A reading that calm days
+# lack may be there for a week by luck.
+_WITHOUT_A_GAP = dt.timedelta(days=13)
+# A fine reading has this many distinct values per earlier day. A discount or a count has fewer,
+# and 0 may well be one of them.
+_FINE = 0.5
+# 0 is impossible if the nearest value lies this far from it, as a share of the values' range.
+_CLEARANCE = 0.25
+# A day's mean is suspect once it lies this many ranges of the earlier means from their median.
+_RANGES = 4.0
 
 
 def _counts(column: ColumnSummary) -> Mapping[Any, int]:
@@ -51,7 +63,8 @@ def describes_the_day(past: Past) -> bool:
     days = {day: _counts(each) for day, each in past.items() if distinct(each)}
     rows = np.array([sum(each.values()) for each in days.values()])
     beside_top = rows - [max(each.values()) for each in days.values()]
-    if not np.median(beside_top):  # unless it is a rare flag, which is set a row at a time
+    # Most days have one value. So does a rare flag, but that differs in only a few rows at a time.
+    if not np.median(beside_top):
         return not beside_top.any() or np.median(beside_top[beside_top > 0]) >= _ROWS_PER_VALUE
     if np.median(rows / sizes) < _ROWS_PER_VALUE:
         return False
@@ -61,7 +74,7 @@ def describes_the_day(past: Past) -> bool:
     weekdays = np.array([day.weekday() for day in days])
     gaps = _gap(shares, np.median(shares, 0))
     is_jump = gaps > (limits := _JUMP + np.sqrt(sizes / rows))
-    for at in np.flatnonzero(is_jump):  # a weekend's mix is no jump
+    for at in np.flatnonzero(is_jump):  # a day that is like others of its weekday is no jump
         peers = (weekdays == weekdays[at]) & (np.arange(len(days)) != at)
         is_jump[at] = not peers.any() or _gap(shares[at], np.median(shares[peers], 0)) > limits[at]
     return bool(is_jump.mean() > _JUMPY_DAYS)
@@ -104,7 +117,7 @@ def _zeroed(own: Numbers, past: Mapping[dt.date, Numbers]) -> Iterator[Measureme
 
 def _scale(own: Numbers, past: Mapping[dt.date, Numbers], date: dt.date) -> Iterator[Measurement]:
     means = np.array([each.moments.mean for each in past.values()])
-    # The second from each end, so that one broken day hides no other.
+    # Leave out the lowest and the highest day, so that one broken day can't widen the range.
     low, high = np.sort(means)[[1, -2]]
     if abs(own.moments.mean - np.median(means)) <= _RANGES * (high - low):
         return

@@ -43,9 +43,11 @@ def require_one_class(spec: Spec, store: Store, plan: Plan) -> None:
     if len(classes) <= 1 and classes.isdisjoint(map(_class, label.positive)):
         return
     shown = ", ".join(f"{quoted(value)} ({counts[value]:,})" for value in values[:_SHOWN])
+    if len(values) > _SHOWN:
+        shown += ", and others"
     raise DataError(
         f"The label {label.column} has values that `label.positive` does not list, and that are "
-        f"not plainly one negative class: {shown}{', and others' * (len(values) > _SHOWN)}.\n"
+        f"not plainly one negative class: {shown}.\n"
         "List the negative ones in `label.negative`, and any other positive ones in "
         "`label.positive`. Leave rows that are neither out with `where`."
     )

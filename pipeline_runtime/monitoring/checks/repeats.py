@@ -17,8 +17,10 @@ from pipeline_runtime.monitoring.checks.day import Day
 from pipeline_runtime.monitoring.checks.measures import percent
 from pipeline_runtime.spec import Spec
 
-_USUAL_CHANGES = 12  # where so many rows usually differ, none differing is no chance
-_RARELY = 0.05  # the share of rows that may usually recur, for a rise in it to mean anything
+# If this many rows usually differ between two days, a day in which none does is a second delivery.
+_USUAL_CHANGES = 12
+# A rise in repeated rows means something only where less than this share usually repeats.
+_RARELY = 0.05
 _FEWEST_KINDS = 20
 
 

@@ -22,10 +22,13 @@ from pipeline_runtime.planning.ingests import Ingest
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.store.store import Store
 
-_KEPT = 0.9  # the share of the old values that must still be there, for an export to have grown
-_ADDED = 0.02  # the least share of new rows whose size can be told from the whole's
+# An export counts as the old one with rows added if this share of the old values is still there.
+_KEPT = 0.9
+# The size of the added rows' values is checked only if they are this share of all, and this many.
+_ADDED = 0.02
 _FEWEST_ADDED = 20
-_RANGES = 8  # of the old values, each of which must still have its rows
+# The old values are cut into this many ranges, to count how many of each range are still there.
+_RANGES = 8
 
 
 def _learned_version(store: Store, model: str) -> SummaryArtifact | None:

@@ -16,23 +16,27 @@ from pipeline_runtime.monitoring.checks.measures import percent
 from pipeline_runtime.monitoring.performance.days import ColumnDrift, Decline, MonitoredDay
 from pipeline_runtime.registry.gate import TITLES, figure
 
-WEEK, REFERENCE_DAYS = 7, 56
+WEEK = 7
+REFERENCE_DAYS = 56  # the earlier days that a day or a week is compared with
 # In standard deviations. Single days have heavy tails: a storm can cost a model all its skill.
-_DAY_LIMIT, _WEEK_LIMIT = 5.0, 3.5
+_DAY_LIMIT = 5.0
+_WEEK_LIMIT = 3.5
 # Until a few days have been seen, skill is taken to vary by this share of itself.
-_ASSUMED_SPREAD, _ASSUMED_DAYS = 0.2, 3
-_INFLATION = 2.0  # of the variance of a mean, since neighbouring days are alike
+_ASSUMED_SPREAD = 0.2
+_ASSUMED_DAYS = 3  # that assumption weighs as much as this many days
+# Neighbouring days are alike, so their mean has this many times the variance of independent days'.
+_INFLATION = 2.0
 _NOTABLE = 0.05  # a change of this share of the rows is worth naming
 _COLUMNS_NAMED = 3
-# A large loss needs less proof than a small one. It is looked for over this many days,
+# A large, lasting loss needs less proof than a small one. It is looked for over this many days.
 _LASTING_DAYS = 5
-# in which the median day has lost this share of the skill,
+# A loss is large if the median of those days has lost this share of the usual skill.
 _LARGE_LOSS = 0.4
-# by this many standard deviations, since skill on real data has its seasons,
+# It must also be this many standard deviations, since skill on real data varies with the seasons.
 _LASTING_LIMIT = 3.5
-# or by this many, if an input that matters has moved on every one of those days,
+# This many suffice if an input that matters has moved on every one of those days.
 _LASTING_LIMIT_WITH_CAUSE = 1.5
-# against the best fortnight of this many days. So a slide can't take its reference down with it.
+# The usual skill is the best fortnight's in this many days, so a slow decline can't lower it.
 MEMORY_DAYS = 84
 
 

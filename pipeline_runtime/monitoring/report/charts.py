@@ -13,7 +13,10 @@ from pipeline_runtime.monitoring.checks.measures import number
 
 Points = Sequence[tuple[float, float]]
 
-WIDTH, LEFT, RIGHT, TOP = 340, 44, 330, 8
+WIDTH = 340  # of a chart
+LEFT = 44  # where its plot begins
+RIGHT = 330  # where its plot ends
+TOP = 8
 _LABEL_ROOM = 44  # characters along the whole axis
 _TILTED_ROOM = 11
 _POINTS_LISTED = 40  # of one curve, in the table of its values
@@ -54,7 +57,7 @@ class Chart:
 
     @property
     def bottom(self) -> int:
-        return self.height - 20 - 16 * bool(self.x_title) - 26 * self.is_tilted
+        return self.height - 20 - (16 if self.x_title else 0) - (26 if self.is_tilted else 0)
 
 
 def compact(value: float) -> str:

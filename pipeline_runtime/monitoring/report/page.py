@@ -23,7 +23,9 @@ from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.gate import METRICS
 from pipeline_runtime.store.store import Store
 
-_REJECTS_SHOWN, _REJECTS_OF_ONE, _SLICES_SHOWN = 20, 10, 15
+_REJECTS_SHOWN = 20  # rejected rows on the page
+_REJECTS_OF_ONE = 10  # of those, from one partition
+_SLICES_SHOWN = 15  # of each column, besides those that miss a floor
 # Warnings whose subject has a part of the page to itself.
 _TOLD = re.compile(r"^Partition (?P<key>.*): .* rejected\.\n|; see the report\.$")
 

@@ -36,7 +36,7 @@ class DatedFiles(Connector):
         return index
 
     def _indexes(self, whole: Partition) -> list[tuple[InputFile, Index]]:
-        images = digest([f.digest for f in whole.files if f.name.startswith("image:")])
+        images = digest([f.digest for f in whole.files if f.is_referenced_image])
         return [
             (f, self._index(f, kind, images))
             for f, kind in readers.of_files(self.read_options, whole.files)

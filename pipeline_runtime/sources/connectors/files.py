@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from pipeline_runtime.artifacts.partitions import InputFile, Partition
+from pipeline_runtime.artifacts.partitions import IMAGE_PREFIX, InputFile, Partition
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.sources.connectors import Connector, Day, State, partition_of
 from pipeline_runtime.sources.discovery import not_data, patterns
@@ -103,17 +103,17 @@ class Files(Connector):
 
             paths = sorted(set(referenced_files(self.read_options, found)))
             named = {
-                f"image:{os.path.relpath(path, matches.root)}": files.stat(path)
+                f"{IMAGE_PREFIX}{os.path.relpath(path, matches.root)}": files.stat(path)
                 for path in paths
                 if files.exists(path)
             }
-            found += self.source_cache.identify(f"image:{matches.pattern}", named)
+            found += self.source_cache.identify(f"{IMAGE_PREFIX}{matches.pattern}", named)
         return partition_of(day, found, self._notes(matches))
 
     def _notes(self, matches: Matches) -> list[str]:
         hours = self._hours(matches)
         absent = ", ".join(f"{hour:02}" for hour in range(_HOURS) if hours and hour not in hours)
-        return matches.notes + [f"These hours have no files: {absent}."] * bool(absent)
+        return matches.notes + ([f"These hours have no files: {absent}."] if absent else [])
 
     def _named(self, matches: Matches) -> dict[str, files.FileInfo]:
         """Names enter the fingerprint, so they include each folder that gives a column its value.
@@ -149,7 +149,7 @@ class Files(Connector):
         owners: dict[str, dt.date] = {}
         for day, partition in self.partitions(days).items():
             for file in partition.files:
-                if not file.name.startswith("image:") and owners.setdefault(file.path, day) != day:
+                if not file.is_referenced_image and owners.setdefault(file.path, day) != day:
                     raise SpecError(f"{file.path} is in both {owners[file.path]} and {day}. {fix}")
 
     def location(self, day: Day) -> str | None:

@@ -275,7 +275,9 @@ class Table(Connector):
             rows = self._selection(table, self.own(day))
             if rows and any(len(raw.lines) for raw in _rows(table, self.read_options, rows)):
                 return None
-        return f"the table has no rows{f' for {day}' * self.source.is_dated}"
+        return (
+            f"the table has no rows for {day}" if self.source.is_dated else "the table has no rows"
+        )
 
     def peek(self, day: Day) -> Partition:
         if self.source.is_dated and not day:

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from pipeline_runtime.artifacts.partitions import UNDATED, InputFile, Partition
 from pipeline_runtime.errors import HeadraceError, SpecError
-from pipeline_runtime.secrets import redact
+from pipeline_runtime.secrets import MASK, redact
 from pipeline_runtime.sources.connectors import Connector, Day, partition_of
 from pipeline_runtime.sources.parsing import names
 from pipeline_runtime.sources.parsing.arrow_types import from_python
@@ -24,7 +24,8 @@ from pipeline_runtime.spec.dates import day_before, day_bounds
 from pipeline_runtime.spec.read_options import ReadOptions
 
 _PREFIX = "sql:"
-_FIRST_FETCH, _MOST_ROWS = 200, 50_000
+_FIRST_FETCH = 200  # rows. Their size then sets how many are fetched at once
+_MOST_ROWS = 50_000  # in one fetch
 _CONNECT_SECONDS = 15
 # SQLAlchemy would take the `:30` of '12:30 :x' for a parameter too.
 _OTHER_COLON = re.compile(r"(?<![:\w\\]):(?!(?:start|end)\b)(?=\w)")
@@ -88,7 +89,7 @@ def _explained(error: Exception, read_options: ReadOptions) -> str:
     assert read_options.source.url
     text = str(getattr(error, "orig", None) or error).strip().split("\n")[0]
     password = sa.make_url(read_options.source.url.get_secret_value()).password
-    return redact(text.replace(password, "***") if password else text)
+    return redact(text.replace(password, MASK) if password else text)
 
 
 @contextlib.contextmanager

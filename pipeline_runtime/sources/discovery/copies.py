@@ -29,8 +29,8 @@ def _has_rows(read_options: ReadOptions, file: InputFile) -> bool:
 def _message(copies: Sequence[Copy], others: int) -> str:
     is_one_day = len({partition.key for partition, _ in copies}) == 1
     shown = [file.name if is_one_day else f"{file.name} of {each.key}" for each, file in copies[:2]]
-    more = f" and {len(copies) - 2} more" * (len(copies) > 2)
-    rest = f" So are {others:,} more sets of files." * bool(others)
+    more = f" and {len(copies) - 2} more" if len(copies) > 2 else ""
+    rest = f" So are {others:,} more sets of files." if others else ""
     return (
         f"{' and '.join(shown)}{more} are identical, so their rows are read more than once.{rest} "
         "If that is a repeated delivery, remove the copy."
@@ -42,7 +42,7 @@ def with_warnings(read_options: ReadOptions, partitions: Sequence[Partition]) ->
     alike: dict[object, list[Copy]] = {}
     for partition in partitions:
         for file in partition.files:
-            if file.size and not file.name.startswith("image:"):
+            if file.size and not file.is_referenced_image:
                 alike.setdefault(file.digest, []).append((partition, file))
     sets = [each for each in alike.values() if len({file.path for _, file in each}) > 1]
     notes: dict[str, list[str]] = {}

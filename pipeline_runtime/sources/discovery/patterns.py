@@ -106,7 +106,7 @@ class Matches:
         for path, why in self.skipped.items():
             by_reason.setdefault(why, []).append(path[len(self.root) :].lstrip("/"))
         return [
-            f"Skipped {names[0]}{f' and {len(names) - 1} more' * (len(names) > 1)}: {why}."
+            f"Skipped {names[0]}{f' and {len(names) - 1} more' if len(names) > 1 else ''}: {why}."
             for why, names in by_reason.items()
             if why
         ]
@@ -121,7 +121,7 @@ class Matches:
             instead = (
                 f"The nearest that {'exist are' if near[1:] else 'exists is'} {', '.join(near)}"
             )
-        return f"matches {shown or self.pattern}{f'. {instead}' * bool(instead)}"
+        return f"matches {shown or self.pattern}" + (f". {instead}" if instead else "")
 
 
 def match(pattern: str, *, keep_sidecars: bool = False) -> Matches:

@@ -14,7 +14,8 @@ from pipeline_runtime.sources.parsing.arrow_types import from_python
 from pipeline_runtime.sources.pieces import RawBatch, Span, numbered
 from pipeline_runtime.spec.read_options import ReadOptions
 
-_FIRST_ROWS, _MOST_ROWS = 200, 20_000
+_FIRST_ROWS = 200  # their size then sets how many are read at once
+_MOST_ROWS = 20_000  # in one batch
 
 
 def _paths(schema: Any, known: dict[str, Any], parent: Path = ()) -> Iterator[Path]:

@@ -64,7 +64,7 @@ def guess(file: InputFile) -> str:
 def of_files(read_options: ReadOptions, found: Sequence[InputFile]) -> list[tuple[InputFile, str]]:
     """The files that hold rows, each with its format."""
     source = read_options.source
-    found = [file for file in found if not file.name.startswith("image:")]
+    found = [file for file in found if not file.is_referenced_image]
     declared = source.format if source.kind == FILES else source.kind
     if declared is None and read_options.has_images:
         named = [by_name(file.path) for file in found]

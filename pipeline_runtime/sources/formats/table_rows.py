@@ -6,7 +6,8 @@ from collections.abc import Sequence
 TOTALS = "the last row is a row of totals"
 ABOVE_HEADER = "the line is above the header, but looks like a row; move the header to the top"
 _TOTALS = re.compile(r'"?(?:(?:grand )?totals?|sum|summe|gesamt|totaal|totale):?"?', re.IGNORECASE)
-_WORD, _DIGIT = re.compile(r"[A-Za-z]{2}"), re.compile(r"\d")
+_WORD = re.compile(r"[A-Za-z]{2}")
+_DIGIT = re.compile(r"\d")
 
 
 def is_like_a_row(cells: Sequence[str], width: int) -> bool:

@@ -16,7 +16,8 @@ from pipeline_runtime.sources.formats import streams
 from pipeline_runtime.sources.parsing.strings import is_utf8
 from pipeline_runtime.sources.pieces import Span
 
-LF, CR = 10, 13
+LF = ord("\n")
+CR = ord("\r")
 HEAD_BYTES = 1 << 18
 # UTF-32's marks come first, since one of them begins with UTF-16's.
 _MARKS = {

@@ -13,7 +13,8 @@ from xml.etree import ElementTree
 
 Place = tuple[int, int]  # a row and a column, from 0
 
-_WORKBOOK, _STYLES = "xl/workbook.xml", "xl/styles.xml"
+_WORKBOOK = "xl/workbook.xml"
+_STYLES = "xl/styles.xml"
 _RELATIONS = "xl/_rels/workbook.xml.rels"
 _TO_RECALCULATE = re.compile(rb"""fullCalcOnLoad=["'](?:1|true)""")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")

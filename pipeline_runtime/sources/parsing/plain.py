@@ -32,7 +32,8 @@ _ISO = re.compile(
     r"(19[7-9]|2[01][0-9])[0-9]-[0-9]{2}-[0-9]{2}"
     r"([T ][0-2][0-9]:[0-5][0-9]:[0-5][0-9](\.[0-9]{1,6})?(Z|[+-][01][0-9]:[0-5][0-9])?)?"
 )
-_EPOCH, _MICROSECOND = dt.datetime(1970, 1, 1, tzinfo=dt.UTC), dt.timedelta(microseconds=1)
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+_MICROSECOND = dt.timedelta(microseconds=1)
 _PER_UNIT = {"epoch_s": 10**6, "epoch_ms": 10**3, "epoch_us": 1}
 
 

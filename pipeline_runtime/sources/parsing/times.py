@@ -32,7 +32,8 @@ from pipeline_runtime.spec.source import Source
 
 TIMESTAMP = pa.timestamp("us", "UTC")
 _NAIVE = pa.timestamp("us")
-_FIRST, _LAST = -62135596800 * 10**6, 253402300800 * 10**6 - 1  # the years 1 to 9999
+_FIRST = -62135596800 * 10**6  # the start of the year 1, in microseconds since 1970
+_LAST = 253402300800 * 10**6 - 1  # the end of the year 9999
 _OUT_OF_RANGE = (
     "is outside the years 1 to 9999; check `source.date_format`, where `epoch` takes any unit"
 )
@@ -51,7 +52,8 @@ _CLOCK = (
     r" ?(?P<p>[ap]\.?m\.?)? ?(?P<z>Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d(?::?\d\d)?)?(?: UTC)?)?"
 )
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
-_DAY, _NAME = r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<b>[a-z]{3,9})\.?"
+_DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th|\.)?"
+_NAME = r"(?P<b>[a-z]{3,9})\.?"
 # `one` and `two` are a day and a month, in an order that the file as a whole must settle.
 UNORDERED = r"(?P<one>\d\d?)(?P<mark>[-/.]) ?(?P<two>\d\d?)(?:[-/.] ?(?P<Y>\d{4})|[/.](?P<y>\d\d))"
 _SPELLINGS = (

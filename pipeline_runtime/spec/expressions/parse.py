@@ -15,8 +15,10 @@ from sqlglot import exp
 from pipeline_runtime.spec.expressions import casts, nodes, text_patterns, unread
 from pipeline_runtime.spec.expressions.tree import NULL, Expression, Node, choice, literal
 
-MOST_CHARACTERS, _MOST_DEPTH = 10_000, 200
-_NUMBERS, _SCALARS = ("int", "float"), ("int", "float", "bool", "string", "timestamp")
+MOST_CHARACTERS = 10_000
+_MOST_DEPTH = 200
+_NUMBERS = ("int", "float")
+_SCALARS = ("int", "float", "bool", "string", "timestamp")
 _TOO_DEEP = "the expression is nested too deeply. Split it up"
 _MOST_ROUNDED_PLACES = 300  # a float has no more
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
@@ -302,7 +304,8 @@ class _Parser:
     # Numbers
 
     def _arithmetic(self, e: Any) -> Node:
-        op, allowed = _ARITHMETIC[e.key], (*_NUMBERS, *["timestamp"] * (e.key == "sub"))
+        op = _ARITHMETIC[e.key]
+        allowed = (*_NUMBERS, "timestamp") if e.key == "sub" else _NUMBERS
         left, right = self.read(e.this, *allowed), self.read(e.expression)
         if left.type == "timestamp":
             between = Node(op, "int", tuple(self._alike([e.this, e.expression])))
@@ -435,7 +438,9 @@ class _Parser:
 
     def _contains(self, e: Any) -> Node:
         text = text_patterns.exactly(self._constant(e.expression, "string"))
-        pattern = f"(?s){'.*' * (e.key != 'startswith')}{text}{'.*' * (e.key != 'endswith')}"
+        before = "" if e.key == "startswith" else ".*"
+        after = "" if e.key == "endswith" else ".*"
+        pattern = f"(?s){before}{text}{after}"
         return Node("matches", "bool", (self.read(e.this, "string"),), pattern)
 
     _startswith = _endswith = _contains

@@ -9,9 +9,11 @@ from pipeline_runtime.sources.formats.delimited.quotes import Quoting
 from pipeline_runtime.sources.formats.text import TextFile
 from pipeline_runtime.sources.pieces import Span
 
-_DOUBLED, _ESCAPED = rb'"(?:[^"]++|"")*+"', rb'"(?:[^"\\]++|\\.)*+"'
+_DOUBLED = rb'"(?:[^"]++|"")*+"'  # a quoted cell whose own quotes are doubled
+_ESCAPED = rb'"(?:[^"\\]++|\\.)*+"'  # one whose own quotes follow a backslash
 _ESCAPE = re.compile(rb'\\([\\"])')
-_STEP, _LOOK_AHEAD = 1 << 20, 1 << 18
+_STEP = 1 << 20  # bytes read at once
+_LOOK_AHEAD = 1 << 18  # a cell open for longer was not just cut by a chunk's end
 
 
 def _may_have(data: bytes) -> bool:

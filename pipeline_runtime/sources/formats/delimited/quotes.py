@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from pipeline_runtime.sources.formats.text import CR, LF, last_line_end
 
-QUOTE, SPACE = 34, 32
+QUOTE = ord('"')
+SPACE = ord(" ")
 Offsets = NDArray[np.int64]
 Codes = NDArray[np.uint8]
 

@@ -19,7 +19,8 @@ from pipeline_runtime.sources.formats.delimited.quotes import (
 from pipeline_runtime.sources.formats.text import CR, LF, count_lines
 
 Mask = NDArray[np.bool_]
-_TAB, _END_OF_FILE = 9, 26
+_TAB = ord("\t")
+_END_OF_FILE = 26  # Ctrl-Z, with which DOS programs end a file
 _PART_BYTES = 1 << 20  # the working arrays are many times the size of the text
 
 

@@ -134,7 +134,8 @@ class _Parser:
                 ):
                     raise ValueError("the line is not a JSON object")
             except json.JSONDecodeError as error:
-                hint = "; give each object a line of its own" * (error.doc[error.pos :][:1] == "{")
+                has_another = error.doc.startswith("{", error.pos)
+                hint = "; give each object a line of its own" if has_another else ""
                 why = f"not valid JSON: {error.msg} at {error.pos + 1}{hint}"
                 raw.rejects.append((line, None, why))
             except ValueError as error:

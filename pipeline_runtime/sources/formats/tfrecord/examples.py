@@ -12,8 +12,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
-BYTES, FLOATS, INTS = 1, 2, 3  # the fields of a Feature
-_VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
+# The fields of a Feature.
+BYTES = 1
+FLOATS = 2
+INTS = 3
+# Protocol Buffers' wire types.
+_VARINT = 0
+_FIXED64 = 1
+_SIZED = 2
+_FIXED32 = 5
 _FEW = 8  # with fewer messages left than this, NumPy's overhead outweighs a Python loop
 
 

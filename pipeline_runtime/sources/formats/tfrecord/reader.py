@@ -17,7 +17,8 @@ from pipeline_runtime.sources.parsing.lists import lengths_of, sole_items
 from pipeline_runtime.sources.pieces import RawBatch, Span, numbered
 from pipeline_runtime.spec.read_options import ReadOptions
 
-_HEADER, _FOOTER = struct.Struct("<QI"), struct.Struct("<I")
+_HEADER = struct.Struct("<QI")  # a record's length, and the checksum of that
+_FOOTER = struct.Struct("<I")  # the checksum of its data
 _CHUNK_BYTES = 4 << 20  # decoding takes several times a chunk's size
 
 
