@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: setup demo test quick lint format lock
+.PHONY: setup demo test quick lint format reference lock
 
 setup: $(READY) $(if $(filter 1,$(GPU)),$(READY)-gpu)
 
@@ -37,6 +37,9 @@ lint: setup
 format: setup
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+reference: setup
+	$(BIN)/python -m docs.generator
 
 lock:
 	$(BIN)/uv pip compile pyproject.toml --extra all --group dev --universal --python-version 3.11 \

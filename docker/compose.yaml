@@ -1,5 +1,5 @@
 # Headrace on one host. First run make-env.sh, which writes the secrets; none has a default.
-# Add compose.gpu.yaml to give the training worker a GPU. See docs/containers.md.
+# Add compose.gpu.yaml to give the training worker a GPU. See docs/deployment.md.
 name: headrace
 
 x-s3: &s3

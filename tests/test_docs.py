@@ -13,7 +13,7 @@ from pipeline_runtime.spec import parse_spec
 from tests.support.pipelines import CLICKS
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 pytestmark = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 

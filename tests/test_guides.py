@@ -58,7 +58,7 @@ def test_the_tutorial_runs(tmp_path):
 
 
 def test_the_worked_op_gives_ranks(tmp_path):
-    (_, keys), (_, declared), (_, module), (_, table) = blocks("extending.md")
+    (_, keys), (_, declared), (_, module), (_, table) = blocks("architecture.md")[-4:]
     source = tmp_path / "source"
     for package in ("pipeline_runtime", "beam_jobs", "training"):
         shutil.copytree(ROOT / package, source / package)

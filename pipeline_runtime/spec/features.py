@@ -76,7 +76,7 @@ class Quantiles(ListOp):
     buckets: int = Field(32, ge=2, le=1000)
     """The most buckets."""
     one_hot: bool = False
-    """Feed the id as it is, without an embedding."""
+    """Feed the id as a one-hot vector, without an embedding."""
 
 
 class Vocabulary(ListOp):
@@ -92,7 +92,7 @@ class Vocabulary(ListOp):
     oov_buckets: Buckets = 1
     """The number of ids for unseen tokens."""
     one_hot: bool = False
-    """Feed the id as it is, without an embedding."""
+    """Feed the id as a one-hot vector, without an embedding."""
 
 
 class Hash(ListOp):
@@ -104,7 +104,7 @@ class Hash(ListOp):
     buckets: Buckets = 10_000
     """The number of hashes."""
     one_hot: bool = False
-    """Feed the id as it is, without an embedding."""
+    """Feed the id as a one-hot vector, without an embedding."""
 
 
 class Cross(Op):
@@ -117,7 +117,7 @@ class Cross(Op):
     buckets: Buckets = 10_000
     """The number of hashes."""
     one_hot: bool = False
-    """Feed the id as it is, without an embedding."""
+    """Feed the id as a one-hot vector, without an embedding."""
 
     def columns_of(self, name: str) -> tuple[str, ...]:
         return self.columns
@@ -131,7 +131,7 @@ class Calendar(ColumnOp):
     part: Literal["minute", "hour", "weekday", "day", "day_of_year", "month", "elapsed"]
     """`elapsed` is a number, and the others are ids."""
     one_hot: bool = False
-    """Feed the id as it is, without an embedding."""
+    """Feed the id as a one-hot vector, without an embedding."""
 
     def statistics(self) -> tuple[Statistic, ...]:
         return ("numbers",) if self.part == "elapsed" else ()

@@ -58,7 +58,8 @@ def test_the_model_in_the_docs_learns_and_a_wrong_width_is_refused(folder, run_p
     with pytest.raises(SpecError, match=r"gives outputs of shape \(None, 2\)"):
         run_model(folder, run_pipeline, code.replace("Dense(outputs)", "Dense(2)"))
 
-    snippet = re.search(r"```python\n(.*?)```", (DOCS / "serving.md").read_text(), re.S)[1]
+    page = (DOCS / "serving.md").read_text()
+    snippet = re.search(r"```python\n(import tensorflow.*?)```", page, re.S)[1]
     names = {}
     exec(snippet.replace("headrace-store/clicks/serving/1", result.model), names)
     assert names["answer"]["prediction"].numpy()[0] == 1

@@ -3,9 +3,14 @@
 import os
 import shlex
 import sys
+from importlib import resources
 from typing import Annotated
 
 import typer
+
+# A copy beside the spec works offline and on any machine. It is hidden, so no source reads it.
+_SCHEMA_COPY = ".headrace.schema.json"
+_SCHEMA_LINE = f"# yaml-language-server: $schema=./{_SCHEMA_COPY}\n"
 
 
 def init(
@@ -52,7 +57,9 @@ def init(
     if is_printed:
         sys.stdout.buffer.write(result.text.encode())
         return
-    files.write_bytes(os.path.abspath(target), result.text.encode())
+    schema = resources.files("pipeline_runtime.spec").joinpath("schema.json").read_bytes()
+    files.write_bytes(os.path.abspath(target), (_SCHEMA_LINE + result.text).encode())
+    files.write_bytes(os.path.join(os.path.dirname(os.path.abspath(target)), _SCHEMA_COPY), schema)
     spec, date = shlex.quote(target), f" --date {result.date}" if result.date else ""
     print(f"Wrote {target}. Read it, then:\n  headrace preview {spec}\n  headrace run {spec}{date}")
 
