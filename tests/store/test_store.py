@@ -84,7 +84,7 @@ def test_a_killed_runs_claim_is_free_at_once(tmp_path):
     code = (
         "import os; from pipeline_runtime.store import fingerprint, leases, store\n"
         f"lease = leases.Lease(store.Store({str(tmp_path)!r})).__enter__()\n"
-        f"assert lease.claim(fingerprint.Work(**{WORK.model_dump()!r})); "
+        f"assert lease.claim(fingerprint.ArtifactRef(**{WORK.model_dump()!r})); "
         "os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == -9
