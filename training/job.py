@@ -2,12 +2,10 @@
 
 import contextlib
 import os
-import platform
 import tempfile
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import keras
 import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
@@ -19,14 +17,12 @@ from pipeline_runtime.runner.processes.tf_config import require_chief
 from pipeline_runtime.runner.steps.train import Train
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import OutputFolder, StoredFile, checksum
-from pipeline_runtime.version import __version__
-from training.export.saved_model import export_model
+from training.export.saved_model import VERSIONS, export_model
 from training.fit import exact_labels
 from training.fit.checkpoints import Checkpoints
 from training.fit.cluster import open_cluster
 from training.fit.final_fit import final_fit
-from training.fit.session import fit
-from training.models import Network
+from training.models import Predictor, trainer_of
 
 _SCALARS = "tensorboard"
 
@@ -53,20 +49,16 @@ def _fit(
     warm_start: str | None,
     checkpoints: Checkpoints,
     on_epoch: Callable[[dict[str, Any]], None] = lambda entry: None,
-) -> tuple[Network, Network | None, dict[str, Any]]:
+) -> tuple[Predictor, Predictor | None, dict[str, Any]]:
     """The model that the facts are of, and the one that a final fit made of it."""
-    if context.spec.model.kind == "trees":
-        from training.trees.fitting import fit_trees
-
-        network, facts = fit_trees(context, data, on_epoch)
-    else:
-        network, facts = fit(context, data, warm_start, checkpoints, on_epoch)
-    if exact_labels.are_rounded(context, network):
-        facts["metrics"] = exact_labels.exact_metrics(context, network, data)
+    trainer = trainer_of(context.spec.model)
+    predictor, facts = trainer.fit(context, data, warm_start, checkpoints, on_epoch)
+    if exact_labels.are_rounded(context, predictor):
+        facts["metrics"] = exact_labels.exact_metrics(context, predictor, data)
     final = None
     if context.spec.training.final_fit:
-        final = final_fit(context, data, network, facts["training"]["best_epoch"])
-    return network, final, facts | {"final_fit": final is not None}
+        final = final_fit(context, data, predictor, facts["training"]["best_epoch"])
+    return predictor, final, facts | {"final_fit": final is not None}
 
 
 def train(context: JobContext, job: Train) -> None:
@@ -85,12 +77,13 @@ def train(context: JobContext, job: Train) -> None:
         os.mkdir(exported)
         try:
             with _scalars(logs) as write:
-                network, final, facts = _fit(context, data, warm_start, checkpoints, write)
+                predictor, final, facts = _fit(context, data, warm_start, checkpoints, write)
             context.reporter.progress(1, 1, "exporting")
             about = (data, draft, date, facts["metrics"])
-            export_model(context, final or network, *about, exported, cluster.name, bool(final))
+            export_model(context, final or predictor, *about, exported, cluster.name, bool(final))
             if final:
-                export_model(context, network, *about, os.path.join(exported, GATED), cluster.name)
+                gated = os.path.join(exported, GATED)
+                export_model(context, predictor, *about, gated, cluster.name)
             stored = draft.upload(logs, _SCALARS)
             for name in sorted(os.listdir(exported)):
                 stored += _upload(draft, os.path.join(exported, name), name)
@@ -99,13 +92,7 @@ def train(context: JobContext, job: Train) -> None:
             with contextlib.suppress(OSError):
                 draft.discard()
             raise
-    versions = {
-        "headrace": __version__,
-        "python": platform.python_version(),
-        "tensorflow": tf.__version__,
-        "keras": keras.__version__,
-    }
-    draft.commit(stored, ModelFacts(**facts, dataset=dataset, date=date, versions=versions))
+    draft.commit(stored, ModelFacts(**facts, dataset=dataset, date=date, versions=VERSIONS))
     checkpoints.remove()
 
 

@@ -16,17 +16,27 @@ _TOKENS = ("string", "int", "bool")
 # count of every training token. Its missing values are always counted.
 Statistic = Literal["numbers", "categories", "vocabularies"]
 
+# What an op gives. Models go by this, so a new op needs no change in them.
+FeatureKind = Literal[
+    "number",
+    "bucket",  # ids in order: near ids stand for near values
+    "calendar",  # ids in order, each shared by all the rows of an hour or a day
+    "token",  # ids from a vocabulary, which each fit may number differently
+    "hash",  # ids in no order, the same after every fit
+    "text",  # a list of the hashes of a text's words
+    "image",
+]
+
 
 class Op(Frozen):
     """What every op has. `takes` lists the element types that it accepts."""
 
     takes: ClassVar[tuple[str, ...]]
+    gives: ClassVar[FeatureKind] = "number"
     takes_lists: ClassVar[bool] = False
     takes_vectors: ClassVar[bool] = False
     needs: ClassVar[tuple[Statistic, ...]] = ()
     is_by_value: ClassVar[bool] = False  # equal strings give equal ids, so it may see each once
-    is_ordered: ClassVar[bool] = False  # near ids are alike, so trees split them as numbers
-    suits_trees: ClassVar[bool] = True
 
     @model_validator(mode="after")
     def _one_hot_is_narrow(self) -> Self:
@@ -70,7 +80,7 @@ class Scale(ListOp):
 class Quantiles(ListOp):
     takes = _NUMBERS
     needs = ("numbers",)
-    is_ordered = True
+    gives = "bucket"
     op: Literal["quantiles"]
     """Gives a number's quantile bucket."""
     buckets: int = Field(32, ge=2, le=1000)
@@ -83,6 +93,7 @@ class Vocabulary(ListOp):
     takes = _TOKENS
     needs = ("categories", "vocabularies")
     is_by_value = True
+    gives = "token"
     op: Literal["vocabulary"]
     """Numbers tokens by falling count."""
     min_count: PositiveInt = 1
@@ -99,6 +110,7 @@ class Hash(ListOp):
     takes = _TOKENS
     needs = ("categories",)
     is_by_value = True
+    gives = "hash"
     op: Literal["hash"]
     """Hashes a token."""
     buckets: Buckets = 10_000
@@ -110,6 +122,7 @@ class Hash(ListOp):
 class Cross(Op):
     takes = _TOKENS
     needs = ("categories",)
+    gives = "hash"
     op: Literal["cross"]
     """Hashes several columns together."""
     columns: tuple[str, ...] = Field(min_length=2)
@@ -125,7 +138,7 @@ class Cross(Op):
 
 class Calendar(ColumnOp):
     takes = ("timestamp",)
-    is_ordered = True
+    gives = "calendar"
     op: Literal["calendar"]
     """Takes one part of a time."""
     part: Literal["minute", "hour", "weekday", "day", "day_of_year", "month", "elapsed"]
@@ -145,7 +158,7 @@ class Calendar(ColumnOp):
 
 class Text(ColumnOp):
     takes = ("string",)
-    suits_trees = False
+    gives = "text"
     op: Literal["text"]
     """Hashes words, pairs of words and pieces of words."""
     buckets: int = Field(2**18, ge=1, le=2**26)
@@ -160,7 +173,7 @@ class Text(ColumnOp):
 
 class Image(ColumnOp):
     takes = ("image",)
-    suits_trees = False
+    gives = "image"
     op: Literal["image"]
     """Decodes and resizes an image."""
     size: tuple[ImageSide, ImageSide] = (96, 96)

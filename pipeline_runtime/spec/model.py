@@ -1,12 +1,54 @@
-"""`model`: which model is trained."""
+"""`model`: which model is trained, and the table of models."""
 
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self, get_args
 
 from pydantic import Field, model_validator
 
 from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec.features import FeatureKind
 from pipeline_runtime.spec.limits import EmbeddingSize, LayerWidth, Members
 from pipeline_runtime.spec.paths import SpecPath
+
+_NETWORK_KEYS = ("hidden", "embedding_size", "dropout")
+
+
+class ModelRules(NamedTuple):
+    """One kind of model. Code is given by name, so that reading a spec loads no framework."""
+
+    keys: tuple[str, ...]  # those of `model` that it takes
+    trainer: str = "training.fit.session"  # a module with `fit` and `refit`: see `Trainer`
+    body: str | None = None  # a built-in network's layers after the encoder
+    refused_training_keys: tuple[str, ...] = ()
+    features: tuple[FeatureKind, ...] = get_args(FeatureKind)
+    takes_lists: bool = True
+    refusal: str = ""  # the error for any other feature
+    is_boosted: bool = False  # its losses are by boosting round, and those of its first booster
+    needs_autograph: bool = False  # to trace Python that branches on tensors; it costs seconds
+
+
+MODELS = {
+    "mlp": ModelRules((*_NETWORK_KEYS, "ensemble"), body="training.models.mlp:Mlp"),
+    "dcn": ModelRules(_NETWORK_KEYS, body="training.models.dcn:Dcn"),
+    # The encoder gives every image a convolutional tower, so `cnn` only adds a small MLP.
+    "cnn": ModelRules(_NETWORK_KEYS, body="training.models.mlp:Mlp"),
+    "trees": ModelRules(
+        ("ensemble", "leaves"),
+        trainer="training.trees.fitting",
+        refused_training_keys=(
+            "warm_start",
+            "batch_size",
+            "feature_masking",
+            "data_service",
+            "precision",
+            "xla",
+        ),
+        features=("number", "bucket", "calendar", "token", "hash"),
+        takes_lists=False,
+        refusal="trees take no text, lists or images",
+        is_boosted=True,
+    ),
+    "custom": ModelRules((), needs_autograph=True),  # from `model.file`
+}
 
 
 class Model(Frozen):
@@ -29,6 +71,11 @@ class Model(Frozen):
     leaves: int | None = Field(None, ge=2, le=256)
     """The most leaves of a tree."""
 
+    @property
+    def rules(self) -> ModelRules:
+        """Without a `kind` those of `mlp`, since only the features tell it from `cnn`."""
+        return MODELS["custom" if self.file else self.kind or "mlp"]
+
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         built_in = sorted(self.model_dump(exclude_none=True, exclude={"file", "function"}))
@@ -36,11 +83,13 @@ class Model(Frozen):
             raise ValueError(f"`{built_in[0]}` is for built-in models; remove it, or `file`")
         if not self.file and "function" in self.model_fields_set:
             raise ValueError("`function` needs `file`")
-        if self.ensemble and self.kind in ("dcn", "cnn"):
-            raise ValueError("`ensemble` belongs to `kind: mlp` and `kind: trees`")
-        if self.leaves and self.kind != "trees":
-            raise ValueError("`leaves` belongs to `kind: trees`")
-        for key in ("hidden", "embedding_size", "dropout") if self.kind == "trees" else ():
-            if key in built_in:
-                raise ValueError(f"`{key}` is for neural networks; remove it, or `kind: trees`")
+        for key in self.model_dump(exclude_none=True, exclude={"kind", "file", "function"}):
+            if key in self.rules.keys:
+                continue
+            if key in _NETWORK_KEYS:
+                message = f"is for neural networks; remove it, or `kind: {self.kind}`"
+            else:
+                kinds = (f"`kind: {kind}`" for kind, rules in MODELS.items() if key in rules.keys)
+                message = f"belongs to {' and '.join(kinds)}"
+            raise ValueError(f"`{key}` {message}")
         return self

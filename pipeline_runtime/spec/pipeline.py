@@ -29,7 +29,7 @@ from pipeline_runtime.spec.score import Keys, Score
 from pipeline_runtime.spec.source import FILES, Source
 from pipeline_runtime.spec.split import Split
 from pipeline_runtime.spec.tables import Table
-from pipeline_runtime.spec.training import NETWORKS_ONLY, Augment, Training
+from pipeline_runtime.spec.training import Augment, Training
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
 
@@ -208,18 +208,19 @@ class Spec(Frozen):
         for name in self.checks.columns:
             self._own_column(name, ("checks", "columns", name))
         self._check_gate()
-        if self.model.kind == "trees":
-            self._check_trees()
+        self._check_model()
         return self
 
-    def _check_trees(self) -> None:
-        for key in NETWORKS_ONLY:
+    def _check_model(self) -> None:
+        rules = self.model.rules
+        for key in rules.refused_training_keys:
             if getattr(self.training, key) != getattr(Training(), key):
                 message = "is for neural networks. Remove it, or use `model: {kind: mlp}`"
                 raise KeyFault(("training", key), message)
         for name, op in self.features.items():
-            if not op.suits_trees or self.all_columns[op.columns_of(name)[0]].is_list:
-                message = "trees take no text, lists or images. Remove it, or use `kind: mlp`"
+            is_list = self.all_columns[op.columns_of(name)[0]].is_list
+            if op.gives not in rules.features or (is_list and not rules.takes_lists):
+                message = f"{rules.refusal}. Remove it, or use `kind: mlp`"
                 raise KeyFault(("features", name), message)
 
     def _check_gate(self) -> None:
@@ -296,7 +297,7 @@ class Spec(Frozen):
 
     def _check_training(self) -> None:
         training = self.training
-        images = {name for name, op in self.features.items() if op.op == "image"}
+        images = {name for name, op in self.features.items() if op.gives == "image"}
         if training.class_weights and "class_weights" not in TASKS[self.label.task].keys:
             raise KeyFault(
                 ("training", "class_weights"), "needs one class for each row; use `label.weight`"

@@ -12,9 +12,6 @@ from pipeline_runtime.spec.paths import SpecPath
 # So does `warm_start`, because the recipe names the model that it chose.
 NOT_RESULT = {"cache_dir", "cache_mb", "checkpoint_seconds", "data_service", "device", "warm_start"}
 
-# Keys that mean nothing to trees.
-NETWORKS_ONLY = ("warm_start", "batch_size", "feature_masking", "data_service", "precision", "xla")
-
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Rate = Annotated[float, Field(ge=0, lt=1)]

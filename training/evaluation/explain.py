@@ -145,7 +145,7 @@ def _value(feature: FeatureInfo, value: Any) -> Any:
 
 def _meaning(feature: FeatureInfo, value: Any) -> str | None:
     """What the id of a calendar part stands for. Ids start at 1, since 0 is a missing value."""
-    if feature.op != "calendar" or feature.kind != "id" or not value:
+    if feature.id_kind != "calendar" or not value:
         return None
     names = _CALENDAR_NAMES.get((feature.cardinality or 0) - 1)
     return names[int(value) - 1] if names else None

@@ -34,13 +34,19 @@ from training.export.reference import Reference
 from training.export.sample import probe
 from training.export.spellings import spellings
 from training.export.tft_assets import exportable
-from training.models import Network
+from training.models import Predictor
 from training.models.axes import named_weights
 from training.models.custom import input_spec
 from training.models.keras_internals import all_layers
 
 # Beside the export: the names and axes of its weights, in the order of `weight_key`.
 WEIGHTS = "weights.json"
+VERSIONS = {
+    "headrace": __version__,
+    "python": platform.python_version(),
+    "tensorflow": tf.__version__,
+    "keras": keras.__version__,
+}
 
 Tensors = Mapping[str, tf.Tensor]
 
@@ -57,7 +63,7 @@ def model_inputs(features: Mapping[str, Any], schema: Schema) -> Tensors:
     }
 
 
-def _save(network: Network, transform: Transform, score: Any, folder: str) -> None:
+def _save(predictor: Predictor, transform: Transform, score: Any, folder: str) -> None:
     schema, made = transform.schema, MadeColumns(transform.schema)
     whole = {raw.key: tensor_spec(raw) for raw in schema.inputs}
     request = {raw.key: tensor_spec(raw) for raw in schema.request_columns}
@@ -74,7 +80,7 @@ def _save(network: Network, transform: Transform, score: Any, folder: str) -> No
         return {each.key: columns[each.column] for each in schema.made_at_serving}
 
     features = traced(whole, lambda raw: model_inputs(transform(raw), schema))
-    answers = traced(whole, lambda raw: network.objective.answers(tf, score(features(raw))))
+    answers = traced(whole, lambda raw: predictor.objective.answers(tf, score(features(raw))))
     signatures = {"serving_default": answers, "transform": features}
     if schema.enrichment:
         signatures = {
@@ -94,10 +100,10 @@ def _save(network: Network, transform: Transform, score: Any, folder: str) -> No
     # Bare variables are tracked, not the Keras model: nothing is then stored twice, and no
     # optimizer state or training graph comes along.
     root = tf.Module()
-    root.weights = [variable.value for _, variable in named_weights(network.model)]
+    root.weights = [variable.value for _, variable in named_weights(predictor.model)]
     root.lookups = [
         value
-        for layer in all_layers(network.model)
+        for layer in all_layers(predictor.model)
         for value in vars(layer).values()
         if isinstance(value, tf.saved_model.experimental.TrackableResource)
     ]
@@ -116,7 +122,7 @@ def _raw_files(store: Store, dataset: Dataset) -> list[str]:
 
 def export_model(
     context: JobContext,
-    network: Network,
+    predictor: Predictor,
     dataset: Dataset,
     model: Draft[ModelRecipe, ModelFacts],
     date: dt.date | str,
@@ -127,24 +133,24 @@ def export_model(
 ) -> None:
     """Fill `local_folder` with `saved_model`, and what verify and a warm start need beside it.
 
-    The network must be in float32, and outside any strategy.
+    The predictor must be in float32, and outside any strategy.
     """
-    schema = dataset.record_schema.model_copy(update={"label": network.label})
+    schema = dataset.record_schema.model_copy(update={"label": predictor.label})
     folder = os.path.join(local_folder, "saved_model")
     specs = {feature.key: input_spec(feature) for feature in schema.features}
 
-    @tf.function(input_signature=[specs], autograph=network.kind == "custom")
+    @tf.function(input_signature=[specs], autograph=predictor.needs_autograph)
     def score(inputs: Tensors) -> tf.Tensor:
-        return network.scores(network.model(inputs, training=False))
+        return predictor.scores(predictor.model(inputs, training=False))
 
     with context.store.get(TRANSFORM, dataset.transform).local("transform") as fitted:
         transform = Transform(fitted, schema)
-        _save(network, transform, score, folder)
+        _save(predictor, transform, score, folder)
         with tf.device("/CPU:0"):
             rows, origins, features = probe(context.store, dataset, transform)
             scores = score(model_inputs(features, schema)).numpy()
     Reference(rows, origins, features, scores).write(local_folder)
-    weights = [each.model_dump(exclude_none=True) for each, _ in named_weights(network.model)]
+    weights = [each.model_dump(exclude_none=True) for each, _ in named_weights(predictor.model)]
     files.write_bytes(
         os.path.join(local_folder, WEIGHTS), encode_document({"weights": weights}), sync=False
     )
@@ -152,7 +158,7 @@ def export_model(
         id=model.ref.fingerprint,
         name=context.spec.name,
         date=dt.date.fromisoformat(str(date)),
-        kind=network.kind,
+        kind=predictor.kind,
         inputs={raw.column: raw.key for raw in schema.request_columns},
         classes=schema.label.classes,
         metrics=metrics,
@@ -162,12 +168,7 @@ def export_model(
         partitions=tuple(partition.key for partition in dataset.partitions),
         rows=dataset.counts,
         spec=masked(context.spec.text),
-        versions={
-            "headrace": __version__,
-            "python": platform.python_version(),
-            "tensorflow": tf.__version__,
-            "keras": keras.__version__,
-        },
+        versions=VERSIONS,
         record_schema=schema,
         parsing=Parsing.of(
             context.spec, _raw_files(context.store, dataset), spellings(context.store, dataset)

@@ -11,21 +11,21 @@ from pipeline_runtime.runner.processes.context import JobContext
 from training.export.exported import batch_rows
 from training.export.saved_model import model_inputs
 from training.fit.thresholds import HELD_OUT, SplitMetrics
-from training.models import Network
+from training.models import Predictor
 
 _EXACT = 2**24  # float32 holds every whole number up to here
 
 
-def are_rounded(context: JobContext, network: Network) -> bool:
-    label = network.label
+def are_rounded(context: JobContext, predictor: Predictor) -> bool:
+    label = predictor.label
     is_whole = context.spec.all_columns[label.column].type == "int"
     return is_whole and not label.offset and abs(label.mean) + 3 * label.deviation > _EXACT
 
 
-def exact_metrics(context: JobContext, network: Network, dataset: Dataset) -> SplitMetrics:
+def exact_metrics(context: JobContext, predictor: Predictor, dataset: Dataset) -> SplitMetrics:
     """From the typed rows, as the gate has them."""
     store, label, schema = context.store, context.spec.label, dataset.record_schema
-    found, step = {split: Metrics(network.label) for split in HELD_OUT}, batch_rows(schema)
+    found, step = {split: Metrics(predictor.label) for split in HELD_OUT}, batch_rows(schema)
     with store.get(TRANSFORM, dataset.transform).local("transform") as folder:
         transform = Transform(folder, schema)
         for split, metrics in found.items():
@@ -33,8 +33,8 @@ def exact_metrics(context: JobContext, network: Network, dataset: Dataset) -> Sp
                 for rows in (table.slice(at, step) for at in range(0, len(table), step)):
                     features = model_inputs(transform(raw_tensors(rows, schema.inputs)), schema)
                     metrics.add(
-                        network.scores(network.model(features, training=False)),
-                        network.objective.encode(labels.targets(rows, label)),
+                        predictor.scores(predictor.model(features, training=False)),
+                        predictor.objective.encode(labels.targets(rows, label)),
                         column(rows, label.weight).to_numpy() if label.weight else None,
                     )
     return {split: metrics.result() for split, metrics in found.items()}

@@ -1,21 +1,15 @@
 """`training.final_fit`: a measured model goes on to train through its held-out rows."""
 
-import dataclasses
-import math
-
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.input_pipeline.datasets import Feed
 from pipeline_runtime.objectives.metrics import Metrics
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.spec.split import SPLITS
 from training.export.exported import batch_rows
-from training.fit.session import open_session
 from training.fit.steps import Scorer
 from training.fit.thresholds import HELD_OUT
-from training.models import Network
+from training.models import Predictor, trainer_of
 
-_SHARE_OF_EPOCHS = 0.25  # of those of the first fit
-_SHARE_OF_RATE = 0.25  # of its learning rate
 _WORSE = 1.25  # times the loss on rows that it has now seen: more than that is no chance
 
 
@@ -28,22 +22,9 @@ def _all_for_training(dataset: Dataset) -> Dataset:
     )
 
 
-def _continued(context: JobContext, dataset: Dataset, network: Network, epochs: int) -> Network:
-    defaults = dataclasses.replace(
-        network.defaults,
-        epochs=math.ceil(epochs * _SHARE_OF_EPOCHS),
-        learning_rate=network.defaults.learning_rate * _SHARE_OF_RATE,
-    )
-    start = dataclasses.replace(network, defaults=defaults)
-    with open_session(context, dataset, start=start) as session:
-        session.fitting.run()
-        session.network.model.set_weights(session.trained.model.get_weights())
-        return session.network
-
-
-def _held_out_loss(feed: Feed, dataset: Dataset, network: Network) -> float:
-    schema, metrics = dataset.record_schema, Metrics(network.label)
-    scorer = Scorer(network, schema, "/CPU:0")
+def _held_out_loss(feed: Feed, dataset: Dataset, predictor: Predictor) -> float:
+    schema, metrics = dataset.record_schema, Metrics(predictor.label)
+    scorer = Scorer(predictor, schema, "/CPU:0")
     for split in HELD_OUT:
         if feed.reader(split).rows:
             scorer(feed.in_order(split, batch_rows(schema)), metrics)
@@ -51,20 +32,15 @@ def _held_out_loss(feed: Feed, dataset: Dataset, network: Network) -> float:
 
 
 def final_fit(
-    context: JobContext, dataset: Dataset, network: Network, epochs: int
-) -> Network | None:
-    """A second model, and `network` stays as it is. None if there is no sound one to be had."""
+    context: JobContext, dataset: Dataset, predictor: Predictor, epochs: int
+) -> Predictor | None:
+    """A second model, and `predictor` stays as it is. None if there is no sound one to be had."""
     everything = _all_for_training(dataset)
     if not (added := everything.counts.train - dataset.counts.train):
         return None
-    if network.kind == "trees":
-        from training.trees.fitting import refit_trees
-
-        final = refit_trees(context, everything, network)
-    else:
-        final = _continued(context, everything, network, epochs)
+    final = trainer_of(context.spec.model).refit(context, everything, predictor, epochs)
     with Feed(context, dataset) as feed:
-        before, after = (_held_out_loss(feed, dataset, each) for each in (network, final))
+        before, after = (_held_out_loss(feed, dataset, each) for each in (predictor, final))
     if not after <= before * _WORSE:
         context.reporter.warn(
             f"The final fit raised the loss on the held-out rows from {before:.4g} to {after:.4g}, "

@@ -1,8 +1,9 @@
-"""Sets a process up to train one model, and puts it back afterwards."""
+"""The `Trainer` of networks. It sets the process up for one, and puts it back afterwards."""
 
 import contextlib
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -28,6 +29,8 @@ from training.models import Network, build_network
 
 _HIGH_WAIT = 0.2  # the share of the steps' time spent waiting for input
 _NOTABLE_SECONDS = 10  # a shorter wait in all is not worth a word
+_REFIT_EPOCHS = 0.25  # a final fit's epochs, as a share of the first fit's
+_REFIT_RATE = 0.25  # its learning rate, as a share of the first fit's
 
 
 @dataclass(frozen=True)
@@ -137,3 +140,17 @@ def fit(
         "input_wait": round(wait, 4),
     }
     return network, {"metrics": metrics, "history": list(progress.history), "training": summary}
+
+
+def refit(context: JobContext, dataset: Dataset, first: Network, epochs: int) -> Network:
+    """A copy of `first`, trained further on this dataset's training rows."""
+    defaults = dataclasses.replace(
+        first.defaults,
+        epochs=math.ceil(epochs * _REFIT_EPOCHS),
+        learning_rate=first.defaults.learning_rate * _REFIT_RATE,
+    )
+    start = dataclasses.replace(first, defaults=defaults)
+    with open_session(context, dataset, start=start) as session:
+        session.fitting.run()
+        session.network.model.set_weights(session.trained.model.get_weights())
+        return session.network

@@ -16,7 +16,7 @@ from pipeline_runtime.objectives.metrics import Metrics
 from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
 from pipeline_runtime.spec.training import Training
 from training.fit.cluster import Cluster
-from training.models import Network
+from training.models import Network, Predictor
 from training.models.custom import input_spec
 
 
@@ -41,9 +41,7 @@ class Stepper:
         self._network, self._optimizer, self._cluster = network, optimizer, cluster
         self._schema, self._settings = schema, settings
         self._class_weights, self._scale = class_weights, scale
-        # A user's model may branch on tensors in Python. Converting ours would only cost seconds.
-        autograph = network.kind == "custom"
-        self._run = tf.function(self._steps, autograph=autograph)
+        self._run = tf.function(self._steps, autograph=network.needs_autograph)
 
     def __call__(self, batches: Any, count: int) -> np.ndarray:
         """Train on `count` batches. Gives this worker's loss, weight and seconds of waiting."""
@@ -115,13 +113,13 @@ class Stepper:
 class Scorer:
     """Scores batches on one device, with one graph for every batch size."""
 
-    def __init__(self, network: Network, schema: Schema, device: str) -> None:
+    def __init__(self, predictor: Predictor, schema: Schema, device: str) -> None:
         def score(features: Tensors) -> tf.Tensor:
             with tf.device(device):
-                return network.scores(network.model(features, training=False))
+                return predictor.scores(predictor.model(features, training=False))
 
         signature = [{feature.key: input_spec(feature) for feature in schema.features}]
-        self._score = tf.function(score, signature, autograph=network.kind == "custom")
+        self._score = tf.function(score, signature, autograph=predictor.needs_autograph)
         self._schema = schema
 
     def __call__(self, batches: Iterable[Tensors], metrics: Metrics) -> Metrics:

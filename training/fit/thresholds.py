@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from pipeline_runtime.runner.processes.context import JobContext, Reporter
 from pipeline_runtime.spec.label import Target
 from pipeline_runtime.spec.split import SplitName
 from training.fit.loop import diverged
-from training.models import Network
+from training.models import Predictor
 
 HELD_OUT: tuple[SplitName, ...] = ("test", "validation")
 SplitMetrics = dict[str, dict[str, float]]
+P = TypeVar("P", bound=Predictor)
 
 
 def choose_threshold(
@@ -51,16 +53,16 @@ def choose_threshold(
 
 
 def decide_and_measure(
-    context: JobContext, network: Network, evaluate: Callable[[SplitName, LabelInfo], Metrics]
-) -> tuple[Network, SplitMetrics]:
-    """The network with its threshold, and its metrics on the held-out rows."""
+    context: JobContext, predictor: P, evaluate: Callable[[SplitName, LabelInfo], Metrics]
+) -> tuple[P, SplitMetrics]:
+    """The predictor with its threshold, and its metrics on the held-out rows."""
     if (wanted := context.spec.label.threshold) is not None:
         if not isinstance(wanted, float):
-            ranking = evaluate("validation", network.label).ranking
-            wanted = choose_threshold(wanted, ranking, context.reporter, network.label.threshold)
-        label = network.label.model_copy(update={"threshold": wanted})
-        network = dataclasses.replace(network, label=label)
-    metrics: SplitMetrics = {split: evaluate(split, network.label).result() for split in HELD_OUT}
+            ranking = evaluate("validation", predictor.label).ranking
+            wanted = choose_threshold(wanted, ranking, context.reporter, predictor.label.threshold)
+        label = predictor.label.model_copy(update={"threshold": wanted})
+        predictor = dataclasses.replace(predictor, label=label)
+    metrics: SplitMetrics = {split: evaluate(split, predictor.label).result() for split in HELD_OUT}
     if not all(math.isfinite(value) for each in metrics.values() for value in each.values()):
         raise diverged("on the held-out rows")
-    return network, metrics
+    return predictor, metrics

@@ -1,5 +1,6 @@
-"""The networks. Each kind is one file, named in `network.py`."""
+"""The networks, and what all models share. `spec.model.MODELS` names each kind."""
 
 from training.models.network import Network, build_network
+from training.models.predictor import Predictor, trainer_of
 
-__all__ = ["Network", "build_network"]
+__all__ = ["Network", "Predictor", "build_network", "trainer_of"]

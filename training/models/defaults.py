@@ -11,6 +11,7 @@ from typing import TypeVar
 from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.model import MODELS
 
 T = TypeVar("T", "Defaults", "Sizes")
 
@@ -58,6 +59,7 @@ def _overridden(chosen: T, section: Frozen) -> T:
 
 def choose_sizes(spec: Spec, kind: str, rows: int, schema: Schema) -> Sizes:
     """There are few tiers, because a warm start loses layers when it crosses between them."""
+    has_members = "ensemble" in MODELS[kind].keys
     if kind == "custom":  # its embeddings may have to grow large, as in a factorization
         sizes = Sizes(hidden=(), weight_decay=0.01, absence_decay=1.0)
     elif kind == "cnn":
@@ -65,10 +67,10 @@ def choose_sizes(spec: Spec, kind: str, rows: int, schema: Schema) -> Sizes:
         sizes = Sizes(hidden=() if _only_images(schema) else (128,), label_smoothing=0.1)
     elif rows >= _MANY_ROWS:
         is_narrow = sum(each.kind != "flag" for each in schema.features) <= _MANY_FEATURES
-        members = 4 if kind == "mlp" and is_narrow else 1
+        members = 4 if has_members and is_narrow else 1
         sizes = Sizes(hidden=(128, 128), ensemble=members, dropout=0.0)
     else:
-        sizes = Sizes(hidden=(128, 128), ensemble=8 if kind == "mlp" else 1)
+        sizes = Sizes(hidden=(128, 128), ensemble=8 if has_members else 1)
     return _overridden(dataclasses.replace(sizes, is_compiled=spec.training.xla), spec.model)
 
 

@@ -68,7 +68,7 @@ def _is_dropped(feature: FeatureInfo, sample: Sample, label: LabelInfo) -> NDArr
     calendar all the same, since there an input that comes and goes is itself a large error.
     """
     count = feature.cardinality or 1
-    if feature.op == "calendar" and label.task != "regression":
+    if feature.id_kind == "calendar" and label.task != "regression":
         return np.ones(count, bool)
     return np.bincount(sample[feature.key].clip(0, count - 1).ravel(), minlength=count) < _RARE
 
@@ -187,12 +187,12 @@ class Encoder(Part):
             names = [f.name for f in self._numbers]
             self.numbers = NumberEmbedding(names, values, sizes.bins, sizes.number_size)
         parts: list[Ids | Floats | ImageTower | Text] = []
-        if ids := [f for f in features if f.kind == "id" and f.op != "text"]:
+        if ids := [f for f in features if f.kind == "id" and f.id_kind != "text"]:
             parts.append(Ids(ids, sample, sizes, schema.label))
         for feature in features:
             if feature.kind == "image":
                 parts.append(ImageTower(feature))
-            elif feature.op == "text":
+            elif feature.id_kind == "text":
                 parts.append(Text(feature, sample[feature.key], outputs))
             elif feature.kind == "number" and feature.shape:
                 parts.append(Floats(feature, by_name.get(feature.name + MISSING_SUFFIX), sample))

@@ -1,5 +1,6 @@
-"""A model, with what the training loop needs to fit and to score it."""
+"""A neural network, with what the training loop needs to fit it."""
 
+import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -10,21 +11,19 @@ import tensorflow as tf
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo, Schema
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.objectives import Objective, objective_of
+from pipeline_runtime.objectives import objective_of
 from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.model import MODELS
 from training.models.axes import CLASSES, Axis, whole
 from training.models.custom import UserModel
-from training.models.dcn import Dcn
 from training.models.defaults import Defaults, Sizes, choose_defaults, choose_sizes, has_images
 from training.models.encoder import Encoder, Ids, Sample
 from training.models.keras_internals import all_layers
 from training.models.memory import require_room
-from training.models.mlp import Mlp
 from training.models.optimizer import SparseAdamW
+from training.models.predictor import Predictor
 from training.models.text import Text
 
-# The encoder gives every image a convolutional tower; `cnn` puts a light MLP after them.
-_KINDS = {"mlp": Mlp, "dcn": Dcn, "cnn": Mlp}
 _WARM_UP = 0.05  # of all steps
 
 
@@ -36,7 +35,8 @@ class BuiltIn(keras.Model):
     def __init__(self, kind: str, schema: Schema, sample: Sample, sizes: Sizes) -> None:
         super().__init__(name=kind, autocast=False)
         self.encoder = Encoder(schema, sample, sizes, _outputs(schema.label))
-        self.body = _KINDS[kind](self.encoder.axis, _outputs(schema.label), sizes)
+        body = pkgutil.resolve_name(str(MODELS[kind].body))
+        self.body = body(self.encoder.axis, _outputs(schema.label), sizes)
         self.built = True
         # Starting from each class's share saves the first steps, most when clicks are rare.
         prior, bias = objective_of(schema.label).prior(), self.body.heads.bias
@@ -51,23 +51,12 @@ class BuiltIn(keras.Model):
 
 
 @dataclass(frozen=True)
-class Network:
-    """`model` takes features by `FeatureInfo.key`, with images decoded.
+class Network(Predictor):
+    """The members of an ensemble are trained each on its own loss."""
 
-    Its raw outputs are float32 [N, members, outputs]: logits, or the label in deviations from its
-    mean. The members of an ensemble are trained each on its own loss, and scored together.
-    """
-
-    model: keras.Model
-    kind: str
-    label: LabelInfo
     defaults: Defaults  # with the spec's own values in place
     sizes: Sizes
     build_model: Callable[[], keras.Model]  # a twin of `model`, in the current scope and policy
-
-    @property
-    def objective(self) -> Objective:
-        return objective_of(self.label)
 
     def cover(self, sample: Sample) -> None:
         """After its weights came from an earlier model: let numbers range as these rows do."""
@@ -99,17 +88,16 @@ class Network:
         losses = self.objective.losses(tf, raw_outputs, labels, self.sizes.label_smoothing)
         return tf.reduce_mean(tf.reduce_sum(losses, 2), 1)
 
-    def scores(self, raw_outputs: tf.Tensor) -> tf.Tensor:
-        return self.objective.scores(tf, raw_outputs)
-
 
 def build_network(spec: Spec, dataset: Dataset, sample: Sample) -> Network:
     """`sample` holds some training rows' features, by key, for the numbers' ranges."""
     schema, rows = dataset.record_schema, dataset.counts.train
     usual = "cnn" if has_images(schema) else "mlp"
     kind = "custom" if spec.model.file else spec.model.kind or usual
-    if kind == "trees":
-        raise SpecError("This is for neural networks, but `model.kind` is trees. Try `kind: mlp`.")
+    if not (spec.model.file or MODELS[kind].body):
+        raise SpecError(
+            f"This is for neural networks, but `model.kind` is {kind}. Try `kind: mlp`."
+        )
     if kind == "cnn" and not has_images(schema):
         raise SpecError("`model.kind: cnn` needs a feature with `op: image`. Add one, or use mlp.")
     sizes = choose_sizes(spec, kind, rows, schema)
@@ -120,7 +108,7 @@ def build_network(spec: Spec, dataset: Dataset, sample: Sample) -> Network:
         return BuiltIn(kind, schema, sample, sizes)
 
     defaults = choose_defaults(spec, rows, schema)
-    if kind != "custom":
+    if not spec.model.file:
         # A GPU holds its own batches, and says so itself when it runs out.
         on_host = 0 if tf.config.get_visible_devices("GPU") else min(defaults.batch_size, rows)
         require_room(schema, sizes, on_host)

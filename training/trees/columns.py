@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.spec.features import OPS
 from pipeline_runtime.spec.pipeline import MISSING_SUFFIX
 
 
@@ -25,9 +24,10 @@ class Columns:
                     f"`model.kind: trees` takes single values and vectors, but the feature "
                     f"{feature.name!r} is text, a list or an image. Remove it, or use mlp."
                 )
-            start, op = self.count, OPS.get(feature.op)
+            start = self.count
             self.count += math.prod(size or 1 for size in feature.shape)
-            if feature.kind == "id" and not (op and op.is_ordered):
+            # Ids that are in order are split as numbers are.
+            if feature.kind == "id" and feature.id_kind not in ("bucket", "calendar"):
                 self.categories += range(start, self.count)
 
     def __call__(self, features: Mapping[str, tf.Tensor]) -> tf.Tensor:

@@ -1,4 +1,4 @@
-"""Trains trees from a dataset's records, and gives them as a model that the export can take."""
+"""The `Trainer` of trees. It boosts them from a dataset's records, and compiles them."""
 
 import dataclasses
 import math
@@ -19,11 +19,11 @@ from pipeline_runtime.objectives.metrics import Metrics
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
 from pipeline_runtime.spec.split import SPLITS, SplitName
+from training.fit.checkpoints import Checkpoints
 from training.fit.class_weights import class_weights, with_weights_undone
 from training.fit.steps import model_inputs
 from training.fit.thresholds import decide_and_measure
-from training.models import Network
-from training.models.defaults import Defaults, Sizes
+from training.models import Predictor
 from training.trees.boosting import MEMBERS, Boosting, Rows, blend, raw_outputs
 from training.trees.columns import Columns
 from training.trees.forest import Forest
@@ -33,6 +33,12 @@ from training.verify.verification import TOLERANCE
 _BATCH = 16_384  # rows read at once
 _CHECKED_ROWS = 512  # on which the exported forest is compared with LightGBM
 _HISTORY_POINTS = 20  # rounds whose losses are recorded
+
+
+@dataclasses.dataclass(frozen=True)
+class Trees(Predictor):
+    rounds: list[list[int]]  # of each member's boosters
+    shares: Sequence[float]  # each member's weight in the blend
 
 
 class _Grower:
@@ -84,7 +90,7 @@ class _Grower:
         metrics.add(scores, rows.labels, rows.weights)
         return metrics
 
-    def compiled(self, members: Sequence[Sequence[Any]], shares: Sequence[float]) -> Network:
+    def compiled(self, members: Sequence[Sequence[Any]], shares: Sequence[float]) -> Trees:
         """Verify holds the export to this model, and here it is held to LightGBM."""
         width = self.objective.width
         boosters = [
@@ -101,21 +107,23 @@ class _Grower:
                 f"The compiled trees differ from LightGBM's by {np.abs(ours - theirs).max():.3g}, "
                 "so no model was stored. Install the LightGBM that `headrace[trees]` asks for."
             )
-        forest.rounds = np.array([[each.current_iteration() for each in m] for m in members])
-        forest.shares = np.array(shares)
-        unused = Defaults(epochs=1, batch_size=1, learning_rate=0, patience=0), Sizes(hidden=())
+        rounds = [[each.current_iteration() for each in member] for member in members]
         label = with_weights_undone(self._schema.label, self.class_weights)
-        return Network(forest, "trees", label, *unused, lambda: forest)
+        return Trees(forest, "trees", label, rounds, shares)
 
 
 def _blended(members: Sequence[Any], shares: Sequence[float], matrix: np.ndarray) -> np.ndarray:
     return np.tensordot(shares, [raw_outputs(member, matrix) for member in members], 1)
 
 
-def fit_trees(
-    context: JobContext, dataset: Dataset, on_epoch: Callable[[dict[str, Any]], None]
-) -> tuple[Network, dict[str, Any]]:
-    """As `fit`. The history follows the first booster, whose rounds count as epochs."""
+def fit(
+    context: JobContext,
+    dataset: Dataset,
+    warm_start: str | None,
+    checkpoints: Checkpoints,
+    on_epoch: Callable[[dict[str, Any]], None],
+) -> tuple[Trees, dict[str, Any]]:
+    """Trees neither warm start nor resume. The history's epochs are the first booster's rounds."""
     grower, label = _Grower(context, dataset), dataset.record_schema.label
     train, validation, began = grower.usable("train"), grower.usable("validation"), time.monotonic()
     assert train
@@ -128,24 +136,24 @@ def fit_trees(
     if held := validation:
         outputs = [raw_outputs(member, held.matrix) for member in members]
         shares = list(blend(outputs, lambda raw: _loss(grower, raw, held)))
-    seconds, network = time.monotonic() - began, grower.compiled(members, shares)
+    seconds, trees = time.monotonic() - began, grower.compiled(members, shares)
 
     def evaluate(split: SplitName, decided: LabelInfo) -> Metrics:
         if not len((rows := grower.rows[split]).labels):
             return Metrics(label)
         return grower.measure(_blended(members, shares, rows.matrix), rows, decided)
 
-    network, metrics = decide_and_measure(context, network, evaluate)
+    trees, metrics = decide_and_measure(context, trees, evaluate)
     shown = range(len(losses))[:: math.ceil(len(losses) / _HISTORY_POINTS) or 1]
     history = [{"epoch": at + 1, "validation_loss": losses[at]} for at in shown]
     for entry in history:
         on_epoch(entry)
-    context.reporter.info(f"Boosted {network.model.trees:,} trees, on the CPU.")
+    context.reporter.info(f"Boosted {trees.model.trees:,} trees, on the CPU.")
     best = members[0][0].current_iteration()
-    summary = {"epochs": len(losses) or best, "best_epoch": best, "steps": network.model.trees}
+    summary = {"epochs": len(losses) or best, "best_epoch": best, "steps": trees.model.trees}
     summary |= {"batch_size": len(train.labels), "devices": 1, "device": "CPU", "input_wait": 0}
     summary["seconds"] = round(seconds, 3)
-    return network, {"metrics": metrics, "history": history, "training": summary}
+    return trees, {"metrics": metrics, "history": history, "training": summary}
 
 
 def _loss(grower: _Grower, raw: np.ndarray, rows: Rows) -> float:
@@ -153,14 +161,14 @@ def _loss(grower: _Grower, raw: np.ndarray, rows: Rows) -> float:
     return float(rows.weights @ np.sum(losses, (1, 2)))
 
 
-def refit_trees(context: JobContext, dataset: Dataset, network: Network) -> Network:
+def refit(context: JobContext, dataset: Dataset, first: Trees, epochs: int) -> Trees:
     """The same blend, boosted anew on this dataset's training rows for as many rounds."""
     grower = _Grower(context, dataset)
     train = grower.usable("train")
     assert train
     members = [
-        grower.boosting.boost(member, train, None, rounds.tolist())
-        for member, rounds in enumerate(network.model.rounds)
+        grower.boosting.boost(member, train, None, rounds)
+        for member, rounds in enumerate(first.rounds)
     ]
-    refitted = grower.compiled(members, network.model.shares)
-    return dataclasses.replace(refitted, label=network.label)
+    refitted = grower.compiled(members, first.shares)
+    return dataclasses.replace(refitted, label=first.label)

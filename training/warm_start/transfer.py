@@ -48,11 +48,11 @@ def _id_moves(store: Store, dataset: Dataset, old: Exported, folder: str) -> dic
                 continue
             if dataset.transform == old.card.transform:
                 moves[new.name] = remapping.in_place(new.cardinality or 0)
-            elif new.op == "vocabulary":
+            elif new.id_kind == "token":
                 tokens = remapping.by_name(read_tokens(fitted, new), _exported_tokens(folder, was))
                 moves[new.name] = remapping.by_token(new, was, tokens)
-            elif new.op != "preprocessing" and new.cardinality == was.cardinality:
-                # What the ids of a user's function stand for, after a new fit, is not known.
+            elif new.id_kind and new.cardinality == was.cardinality:
+                # This leaves out a user's function, whose ids may change meaning with each fit.
                 moves[new.name] = remapping.in_place(new.cardinality or 0)
     return moves
 
@@ -132,7 +132,7 @@ def _unmovable(new: Weights, dataset: Dataset, plan: Remapping) -> list[str]:
     moved = [
         f.name
         for f in schema.features
-        if f.op == "vocabulary"
+        if f.id_kind == "token"
         and f.name not in labelled
         and not remapping.stays(plan.ids.get(f.name, remapping.NO_MOVES), f.cardinality or 0)
     ]
@@ -147,7 +147,7 @@ def _fresh_parts(dataset: Dataset, old: Exported, plan: Remapping) -> Iterable[s
         is_lost = f.name not in known or f.name in plan.changed
         if f.kind != "flag" and (is_lost or (f.kind == "id" and f.name not in plan.ids)):
             yield f"the feature {f.name!r}"
-        elif f.op == "vocabulary" and (count := (f.cardinality or 0) - len(plan.ids[f.name][0])):
+        elif f.id_kind == "token" and (count := (f.cardinality or 0) - len(plan.ids[f.name][0])):
             yield f"new tokens of {f.name!r} ({count:,})"
     if count := len(schema.label.classes) - len(plan.classes[0]):
         yield f"new classes ({count:,})"

@@ -5,6 +5,7 @@ from typing import Literal
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.enrichment import Enrichment, Lookup
+from pipeline_runtime.spec.features import OPS, FeatureKind
 from pipeline_runtime.spec.label import TASKS, Task
 
 MISSING_INT = -(2**63)
@@ -62,6 +63,11 @@ class FeatureInfo(Frozen):
     @property
     def dtype(self) -> str:
         return {"id": "int64", "image": "string"}.get(self.kind, "float32")
+
+    @property
+    def id_kind(self) -> FeatureKind | None:
+        """What its ids stand for. None if it has none, or if a user's function made them."""
+        return OPS[self.op].gives if self.kind == "id" and self.op in OPS else None
 
 
 class LabelInfo(Frozen):

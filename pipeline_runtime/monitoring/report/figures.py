@@ -23,7 +23,7 @@ def _training(
     spec: Spec, history: Sequence[dict[str, Any]], label: LabelInfo | None
 ) -> Chart | None:
     """A regression trains on a standardised label, so its loss is put back in the label's unit."""
-    is_regression, is_trees = spec.label.task == "regression", spec.model.kind == "trees"
+    is_regression, is_boosted = spec.label.task == "regression", spec.model.rules.is_boosted
 
     def in_units(loss: float) -> float:
         return math.sqrt(loss) * label.deviation if is_regression and label else loss
@@ -32,13 +32,13 @@ def _training(
         style: [(e["epoch"], in_units(e[key])) for e in history if e.get(key) is not None]
         for style, key in (("past", "train_loss"), ("own", "validation_loss"))
     }
-    unit = "log loss of the first tag" if is_trees and label and label.shape else "log loss"
+    unit = "log loss of the first tag" if is_boosted and label and label.shape else "log loss"
     if is_regression:
         unit = f"RMSE of {spec.label.column}" if label else "squared error, in label variances"
     unit += "" if losses["past"] else ", on the validation rows"
     legend = {"own": "validation", "past": "training"}
     chart = Chart(
-        "Training", unit, x_title="boosting round" if is_trees else "epoch", legend=legend
+        "Training", unit, x_title="boosting round" if is_boosted else "epoch", legend=legend
     )
     return with_lines(chart, dict(losses), whole_x=True)
 
