@@ -7,8 +7,8 @@ from pipeline_runtime.planning.plan import Plan
 from pipeline_runtime.registry.entries import short
 from pipeline_runtime.registry.gate import TITLES, figure, misses
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.spec.gate import METRICS, Gate
-from pipeline_runtime.spec.label import Task
+from pipeline_runtime.spec.gate import Gate
+from pipeline_runtime.spec.tasks import TASKS, Task
 
 
 def with_advice(objection: str, advice: str) -> str:
@@ -23,7 +23,7 @@ def split_advice(reason: str) -> tuple[str, str | None]:
 
 def shared_failure(judgement: Judgement, gate: Gate, task: Task) -> str | None:
     """How the live model fails on the same rows, if it does. Then the rows are in doubt."""
-    both, loss = judgement.comparison, METRICS[task][0]
+    both, loss = judgement.comparison, TASKS[task].metrics[0]
     if both is None:
         return None
     floors = {loss: judgement.constant.get(loss), **gate.floors}

@@ -7,20 +7,11 @@ from statistics import NormalDist
 from pipeline_runtime.artifacts.judgement import Judgement
 from pipeline_runtime.artifacts.model import Metrics
 from pipeline_runtime.registry.entries import Rule
-from pipeline_runtime.spec.gate import HIGHER_IS_BETTER, METRICS, Gate
-from pipeline_runtime.spec.label import Label, Target, Task
+from pipeline_runtime.spec.gate import Gate
+from pipeline_runtime.spec.label import Label, Target
+from pipeline_runtime.spec.tasks import METRICS, TASKS, Task
 
-TITLES = {
-    "log_loss": "log loss",
-    "auc": "AUC",
-    "accuracy": "accuracy",
-    "pr_auc": "PR AUC",
-    "precision": "precision",
-    "recall": "recall",
-    "macro_f1": "macro F1",
-    "rmse": "RMSE",
-    "mae": "MAE",
-}
+TITLES = {name: metric.title for name, metric in METRICS.items()}
 LIVE_RULE = "No worse than the live model"
 _CONSTANT_RULE = "Beats a constant"
 _SLICES_NAMED = 3
@@ -45,7 +36,7 @@ def rules(judgement: Judgement, gate: Gate, task: Task) -> list[Rule]:
     if not judgement.rows:
         words = "No rows are held out to judge it on. Set `split.test`, or `gate: off`."
         return [Rule(name=_CONSTANT_RULE, passed=False, words=words)]
-    metric = METRICS[task][0]
+    metric = TASKS[task].metrics[0]
     return [
         _beats_constant(judgement, gate, metric),
         *_meets_floors(judgement, gate),
@@ -73,11 +64,13 @@ def _beats_constant(judgement: Judgement, gate: Gate, metric: str) -> Rule:
 
 
 def misses(metric: str, value: float | None, floor: float) -> bool:
-    return value is not None and (value < floor if metric in HIGHER_IS_BETTER else value > floor)
+    if value is None:
+        return False
+    return value < floor if METRICS[metric].higher_is_better else value > floor
 
 
 def _bound(metric: str, floor: float) -> str:
-    return f"at {'least' if metric in HIGHER_IS_BETTER else 'most'} {floor:g}"
+    return f"at {'least' if METRICS[metric].higher_is_better else 'most'} {floor:g}"
 
 
 def _meets_floors(judgement: Judgement, gate: Gate) -> Iterator[Rule]:
@@ -127,7 +120,7 @@ def _matches_live(judgement: Judgement, gate: Gate, metric: str) -> Iterator[Rul
         yield Rule(name=LIVE_RULE, passed=False, words=judgement.obstacle)
     if both is None:
         return
-    allowed = both.live_loss * (1 + gate.tolerance) ** (2 if metric == "rmse" else 1)
+    allowed = both.live_loss * (1 + gate.tolerance) ** (2 if METRICS[metric].is_root else 1)
     passed = both.candidate_loss - NormalDist().inv_cdf(gate.confidence) * both.error <= allowed
     words = (
         f"Its {TITLES[metric]} is {figure(both.candidate[metric])}, against "

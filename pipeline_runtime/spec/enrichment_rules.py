@@ -12,6 +12,7 @@ from pipeline_runtime.spec.enrichment import Enrichment
 from pipeline_runtime.spec.faults import KeyFault
 from pipeline_runtime.spec.history import STATISTIC_TYPES, History
 from pipeline_runtime.spec.tables import Join
+from pipeline_runtime.spec.tasks import TASKS
 
 if TYPE_CHECKING:
     from pipeline_runtime.spec.pipeline import Spec
@@ -187,7 +188,7 @@ def _check_history(
         theirs = _require(own, its, (*where, "by"), _KEY_TYPES)
         _check_key(spec, types, ours, theirs, (*where, "by"))
     if rules.is_of_target(history):
-        if spec.label.task not in ("binary", "regression"):
+        if not TASKS[spec.label.task].is_number:
             raise KeyFault((*where, "of"), f"a {spec.label.task} label is no number to sum up")
     elif history.of:
         for statistic in history.stats:

@@ -6,10 +6,6 @@ from pydantic import Field, FiniteFloat, PositiveInt
 
 from pipeline_runtime.spec.checks import Switchable
 from pipeline_runtime.spec.durations import Duration
-from pipeline_runtime.spec.label import TASKS
-
-METRICS = {task: rules.metrics for task, rules in TASKS.items()}
-HIGHER_IS_BETTER = ("auc", "accuracy", "pr_auc", "precision", "recall", "macro_f1")
 
 
 class Gate(Switchable):

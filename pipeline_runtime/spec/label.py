@@ -1,44 +1,13 @@
 """`label`: what the model predicts."""
 
 import datetime as dt
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.durations import Duration
-
-Task = Literal["binary", "multiclass", "multilabel", "regression"]
-_DECISIONS = ("precision", "recall", "macro_f1")
-
-
-class TaskRules(NamedTuple):
-    """What is known of a task without loading NumPy. Its objective has the rest."""
-
-    types: tuple[str, ...]  # of the label column
-    metrics: tuple[str, ...]  # models are compared by the first
-    keys: tuple[str, ...] = ()  # those of `label` and `training` that not every task takes
-    dtype: str = "int64"  # of the records' label
-    is_list: bool = False  # whether that has a value for each class
-
-
-TASKS: dict[Task, TaskRules] = {
-    "binary": TaskRules(
-        ("int", "float", "bool", "string"),
-        ("log_loss", "auc", "accuracy", "pr_auc", *_DECISIONS),
-        ("positive", "negative", "above", "threshold", "class_weights"),
-    ),
-    "multiclass": TaskRules(
-        ("int", "bool", "string"), ("log_loss", "accuracy", *_DECISIONS), ("class_weights",)
-    ),
-    "multilabel": TaskRules(
-        ("list<string>", "list<int>"),
-        ("log_loss", "auc", "accuracy", "pr_auc", *_DECISIONS),
-        ("threshold",),
-        is_list=True,
-    ),
-    "regression": TaskRules(("int", "float"), ("rmse", "mae"), dtype="float32"),
-}
+from pipeline_runtime.spec.tasks import TASKS, Task
 
 
 class Target(Frozen):
@@ -113,7 +82,8 @@ class Label(Frozen):
         if self.table and not self.table_column and (self.absent or self.task != "binary"):
             raise ValueError("give `column`: the table's column that holds the label")
         if self.threshold and "threshold" not in TASKS[self.task].keys:
-            raise ValueError("`threshold` belongs to the tasks binary and multilabel")
+            tasks = " and ".join(task for task, rules in TASKS.items() if "threshold" in rules.keys)
+            raise ValueError(f"`threshold` belongs to the tasks {tasks}")
         if self.positive and self.above is not None:
             raise ValueError("give `positive` or `above`, not both")
         if self.negative and not self.positive:

@@ -18,9 +18,9 @@ from pipeline_runtime.spec.enrichment_rules import gather, require_no_leak
 from pipeline_runtime.spec.execution import Beam, Interpreters
 from pipeline_runtime.spec.faults import KeyFault
 from pipeline_runtime.spec.features import Feature, Preprocessing
-from pipeline_runtime.spec.gate import METRICS, Gate
+from pipeline_runtime.spec.gate import Gate
 from pipeline_runtime.spec.history import History
-from pipeline_runtime.spec.label import TASKS, Label, Sample
+from pipeline_runtime.spec.label import Label, Sample
 from pipeline_runtime.spec.model import Model
 from pipeline_runtime.spec.notify import Notify
 from pipeline_runtime.spec.paths import SpecPath
@@ -29,6 +29,7 @@ from pipeline_runtime.spec.score import Keys, Score
 from pipeline_runtime.spec.source import FILES, Source
 from pipeline_runtime.spec.split import Split
 from pipeline_runtime.spec.tables import Table
+from pipeline_runtime.spec.tasks import TASKS
 from pipeline_runtime.spec.training import Augment, Training
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
@@ -224,7 +225,7 @@ class Spec(Frozen):
                 raise KeyFault(("features", name), message)
 
     def _check_gate(self) -> None:
-        gate, metrics = self.gate, METRICS[self.label.task]
+        gate, metrics = self.gate, TASKS[self.label.task].metrics
         for name in gate.slices:
             if (kind := self._column(name, ("gate", "slices")).type) not in SCALARS:
                 raise KeyFault(("gate", "slices"), f"{name!r} is {kind}, which can't be sliced by")

@@ -13,7 +13,8 @@ from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
 from pipeline_runtime.objectives import labels, objective_of
 from pipeline_runtime.objectives.metrics import Metrics
 from pipeline_runtime.objectives.outcomes import Floats, Outcomes, log_loss
-from pipeline_runtime.spec.label import TASKS, Label
+from pipeline_runtime.spec.label import Label
+from pipeline_runtime.spec.tasks import TASKS
 
 
 @dataclass(frozen=True)

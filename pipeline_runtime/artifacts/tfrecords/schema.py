@@ -6,7 +6,7 @@ from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.enrichment import Enrichment, Lookup
 from pipeline_runtime.spec.features import OPS, FeatureKind
-from pipeline_runtime.spec.label import TASKS, Task
+from pipeline_runtime.spec.tasks import TASKS, Task
 
 MISSING_INT = -(2**63)
 

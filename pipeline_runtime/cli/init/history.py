@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from pipeline_runtime.cli.init.column_types import TypedColumn
 from pipeline_runtime.cli.init.writing import comment, flow
+from pipeline_runtime.spec.tasks import TASKS, Task
 
 _FEWEST_IDS = 50  # distinct values, for a column to count as an id
 _FEWEST_DAYS = 3  # in the sample, to see ids recur
@@ -21,7 +22,7 @@ def _recurs(column: TypedColumn, days: Any) -> bool:
     return len(spans) >= _FEWEST_IDS and bool(np.mean(spans.to_numpy() > 1) >= _RECURRING_SHARE)
 
 
-def suggestions(ids: Mapping[str, TypedColumn], days: Any, task: str) -> list[str]:
+def suggestions(ids: Mapping[str, TypedColumn], days: Any, task: Task) -> list[str]:
     """Lines of YAML, as comments. `days` has each sampled row's day."""
     if len(np.unique(days)) < _FEWEST_DAYS:
         return []
@@ -30,7 +31,7 @@ def suggestions(ids: Mapping[str, TypedColumn], days: Any, task: str) -> list[st
     for name in recurring:
         stem = "".join(each if each.isalnum() else "_" for each in name)
         entries[f"{stem}_rows"] = {"by": [name], "stats": ["count"], "over": ["7d"]}
-        if task in ("binary", "regression"):
+        if TASKS[task].is_number:
             rate = {"of": "label", "stats": ["mean"], "over": ["28d"], "smoothing": 20}
             entries[f"{stem}_label"] = {"by": [name], **rate}
     if not entries:

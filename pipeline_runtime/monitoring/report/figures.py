@@ -13,7 +13,7 @@ from pipeline_runtime.monitoring.report.charts import Chart, compact, with_bars,
 from pipeline_runtime.objectives import OBJECTIVES
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.dates import days_between
-from pipeline_runtime.spec.label import Task
+from pipeline_runtime.spec.tasks import Task
 
 _MODELS = {"own": "this model", "other": "live model"}
 _SMALL = 150

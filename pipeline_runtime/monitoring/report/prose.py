@@ -5,7 +5,7 @@ import re
 from markupsafe import Markup, escape
 
 from pipeline_runtime.secrets import redact
-from pipeline_runtime.spec.gate import HIGHER_IS_BETTER
+from pipeline_runtime.spec.tasks import METRICS
 
 _DATE = re.compile(r"(?<![^\s(])\d{4}-\d\d-\d\d\b")
 _COMMANDS = "run|status|promote|rollback|freeze|unfreeze"
@@ -37,5 +37,5 @@ def against(own: float | None, other: float | None, metric: str) -> Markup:
     size = f"{abs(own / other - 1):,.1%}"
     if size == "0.0%":
         return Markup('<span class="quiet">the same</span>')
-    word = "better" if (own > other) == (metric in HIGHER_IS_BETTER) else "worse"
+    word = "better" if (own > other) == METRICS[metric].higher_is_better else "worse"
     return Markup('<span class="{0}">{1} {0}</span>').format(word, size)

@@ -7,12 +7,13 @@ So nothing is masked in it. Only phrases that are known to hold no raw value are
 import re
 
 from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.tasks import METRICS
 
 WITHHELD = "The report has the whole message, which may quote your data."
 
 _NUMBER = r"-?\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)?%?"
 _DATE = r"\d{4}-\d\d-\d\d"
-_METRIC = r"(?:log loss|AUC|accuracy|PR AUC|precision|recall|macro F1|RMSE|MAE)"
+_METRIC = f"(?:{'|'.join(re.escape(metric.title) for metric in METRICS.values())})"
 _SPLIT = r"(?:test|validation)"
 _FINDINGS = (
     rf"has values {_NUMBER} times (?:larger|smaller) than usual",
