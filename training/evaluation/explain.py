@@ -28,7 +28,7 @@ from training.scoring.answers import answer_columns
 from training.scoring.row_times import PointInTime
 from training.scoring.scorer import read_options_for
 
-# By how many values the part has. A day's id is its number.
+# Keyed by a calendar part's number of values. Days need no names: the id is the day's number.
 _CALENDAR_NAMES = {
     60: [f"minute {n}" for n in range(60)],
     24: [f"{n:02d}:00" for n in range(24)],

@@ -31,7 +31,7 @@ from training.evaluation.scores import Scores
 from training.evaluation.slices import slices
 from training.export.exported import Exported, open_export
 
-# Rows stream past, but about 100 bytes of each are kept. More rows would add little certainty.
+# Judging keeps about 100 bytes of each row in memory, and more rows would add little certainty.
 MOST_ROWS = 1_000_000
 _ROWS_AT_ONCE = 8192
 
@@ -55,7 +55,7 @@ def judge(context: JobContext, job: Judge) -> None:
                 rules = rival.schema.enrichment
                 made = LiveColumns(context.spec, store, rules, job.live_columns) if rules else None
                 trial.against(rival, lineage.read(store, live), made)
-            except HeadraceError as error:  # it may pass, so it must not be stored as a verdict
+            except HeadraceError as error:  # it may be temporary, so store no verdict
                 raise HeadraceError(
                     f"The live model can't be compared. {error}\nRun again, or serve the new "
                     f"model without the gate: headrace promote {shlex.quote(context.spec.path)} "

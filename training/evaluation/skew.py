@@ -22,7 +22,7 @@ from training.evaluation.live_model import Rival
 
 MOST_REQUESTS = 10_000
 _MOST_FILES = 200
-# Less may be a few rows that were corrected later.
+# A smaller difference is not reported, since a few rows may just have been corrected later.
 _FEWEST_ROWS = 3
 _LEAST_SHARE = 0.01
 _TOLERANCE = 1e-5

@@ -21,8 +21,8 @@ from training.export.exported import Arrays, join_batches
 _POSITION = "__position__"
 _ROWS_PER_SHARD = 96
 _IMAGES_PER_SHARD = 6  # fewer, since images are large
-_SCORES_PER_SHARD = 100_000  # each row keeps one for every class
-# A shard is read from its start, so rows that lie deeper than this are too dear to reach.
+_SCORES_PER_SHARD = 100_000  # a row has a score for each class, so many classes mean fewer rows
+# A shard is read from its start, so sampling rows beyond this position would be slow.
 _DEEPEST = 50_000
 _UNSEEN = {"string": "\u2063never seen\u2063", "int": 2**53 + 12_345, "float": -12_345.678}
 

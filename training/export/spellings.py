@@ -9,7 +9,7 @@ from pipeline_runtime.sources.parsing.spellings import spelling_of
 from pipeline_runtime.spec.read_options import Spelling
 from pipeline_runtime.store.store import Store
 
-_FILES = 8  # the newest: a program writes a column alike in all its files
+_FILES = 8  # the newest are enough, since a program writes a column alike in all its files
 
 
 def _tokens(values: pa.Array) -> pa.Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.spec import Spec
 
-_NOTABLE = 0.2  # of a step's time
+_NOTABLE = 0.2  # a cost is reported above this share of a step's time
 _NOTABLE_WAIT = 0.05
 
 

@@ -10,7 +10,8 @@ from training.fit.steps import Scorer
 from training.fit.thresholds import HELD_OUT
 from training.models import Predictor, trainer_of
 
-_WORSE = 1.25  # times the loss on rows that it has now seen: more than that is no chance
+# Training on the held-out rows should lower their loss. A rise by this factor means it diverged.
+_WORSE = 1.25
 
 
 def _all_for_training(dataset: Dataset) -> Dataset:

@@ -24,7 +24,7 @@ from training.fit.loss_scaling import LossScaling
 from training.fit.steps import Scorer, Stepper
 from training.models import Network
 
-_SECONDS_PER_CALL = 0.5  # between looks at the loss, the progress bar and the checkpoint clock
+_SECONDS_PER_CALL = 0.5  # Python checks the loss, progress and checkpoints only between calls
 _SCORING_ROWS = 1024
 
 

@@ -15,7 +15,7 @@ from pipeline_runtime.runner.processes.context import JobContext
 from training.fit.bottleneck import Timings, judge
 from training.fit.session import Session, open_session
 
-# A pool is dealt much faster than it fills, so a short look would flatter the shuffle.
+# A shuffle pool empties much faster than it fills, so timing only one would overstate its speed.
 _POOLS_TO_TIME = 4
 
 

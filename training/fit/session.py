@@ -27,8 +27,8 @@ from training.fit.steps import Scorer, model_inputs
 from training.fit.thresholds import decide_and_measure
 from training.models import Network, build_network
 
-_HIGH_WAIT = 0.2  # the share of the steps' time spent waiting for input
-_NOTABLE_SECONDS = 10  # a shorter wait in all is not worth a word
+_HIGH_WAIT = 0.2  # waiting for input is reported above this share of the steps' time
+_NOTABLE_SECONDS = 10  # a shorter total wait is not reported
 _REFIT_EPOCHS = 0.25  # a final fit's epochs, as a share of the first fit's
 _REFIT_RATE = 0.25  # its learning rate, as a share of the first fit's
 

@@ -15,9 +15,9 @@ from pipeline_runtime.spec.model import MODELS
 
 T = TypeVar("T", "Defaults", "Sizes")
 
-# From here on, a model overfits little, and the cost of each member is felt.
+# With this many rows a model overfits little, so it gets no dropout and a smaller ensemble.
 _MANY_ROWS = 300_000
-# With more, the first layer is most of a step, and each member would repeat it.
+# With more features the first layer takes most of a step, so an ensemble would be too slow.
 _MANY_FEATURES = 24
 
 
@@ -60,10 +60,10 @@ def _overridden(chosen: T, section: Frozen) -> T:
 def choose_sizes(spec: Spec, kind: str, rows: int, schema: Schema) -> Sizes:
     """There are few tiers, because a warm start loses layers when it crosses between them."""
     has_members = "ensemble" in MODELS[kind].keys
-    if kind == "custom":  # its embeddings may have to grow large, as in a factorization
+    if kind == "custom":  # little decay, since a factorization needs large embeddings
         sizes = Sizes(hidden=(), weight_decay=0.01, absence_decay=1.0)
     elif kind == "cnn":
-        # A few hundred pictures are soon learnt by heart; smoothing keeps the scores modest.
+        # A few hundred images are soon memorized, and label smoothing curbs the overconfidence.
         sizes = Sizes(hidden=() if _only_images(schema) else (128,), label_smoothing=0.1)
     elif rows >= _MANY_ROWS:
         is_narrow = sum(each.kind != "flag" for each in schema.features) <= _MANY_FEATURES
@@ -86,6 +86,6 @@ def choose_defaults(spec: Spec, rows: int, schema: Schema) -> Defaults:
             batch_size = 4096 if rows >= 10 * _MANY_ROWS else 2048
         epochs, rate = min(max(round(20 * math.sqrt(25_000 / rows)), 2), 20), 0.004
     epochs = spec.training.epochs or epochs
-    # The rate falls to zero by the last epoch, where most of the gain comes: so stop reluctantly.
+    # Most of the gain comes in the last epochs, as the learning rate falls, so patience is long.
     patience = max(3, epochs // 2)
     return _overridden(Defaults(epochs, batch_size, rate, patience), spec.training)

@@ -24,7 +24,7 @@ Sample = Mapping[str, NDArray]
 Tensors = Mapping[str, tf.Tensor]
 
 _FEW_IDS = 64
-_RARE = 40  # rows of the sample
+_RARE = 40  # an id is rare if fewer rows of the sample hold it
 
 
 def _is_pooled(feature: FeatureInfo) -> bool:
@@ -53,7 +53,7 @@ def _first_spread(feature: FeatureInfo) -> NDArray[np.float32]:
     """How far from zero each id's embedding starts.
 
     A few common ids start well apart, so that their interactions are found early. Many ids, and
-    the missing and unseen ones, start near zero: one that training never met must say nothing.
+    the missing and unseen ones, start near zero, so that an untrained id has no effect.
     """
     count = feature.cardinality or 1
     spread = np.full(count, 0.3 if count <= _FEW_IDS else 0.005, np.float32)
@@ -64,8 +64,8 @@ def _first_spread(feature: FeatureInfo) -> NDArray[np.float32]:
 def _is_dropped(feature: FeatureInfo, sample: Sample, label: LabelInfo) -> NDArray[np.bool_]:
     """Which ids are sometimes hidden in training: those that rest on little evidence.
 
-    A weekday has many rows but few days, and would learn those days' luck. A regression keeps its
-    calendar all the same, since there an input that comes and goes is itself a large error.
+    A weekday has many rows but few distinct days, so it would overfit them. A regression never
+    hides its calendar, because the noise from hiding it costs more than the overfitting.
     """
     count = feature.cardinality or 1
     if feature.id_kind == "calendar" and label.task != "regression":

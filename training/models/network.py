@@ -24,7 +24,7 @@ from training.models.optimizer import SparseAdamW
 from training.models.predictor import Predictor
 from training.models.text import Text
 
-_WARM_UP = 0.05  # of all steps
+_WARM_UP = 0.05  # the share of all steps during which the learning rate rises
 
 
 def _outputs(label: LabelInfo) -> Axis:
@@ -72,7 +72,7 @@ class Network(Predictor):
         layers = all_layers(self.model)
         tables = [e.table for e in layers if isinstance(e, Ids) and e.table is not None]
         tables += [each.embeddings for each in layers if isinstance(each, keras.layers.Embedding)]
-        # A token is rare by its count in an epoch, so time is told in hundredths of one.
+        # A token's absence is measured in hundredths of an epoch, so batch size does not affect it.
         hundredth = max(steps_per_epoch / 100, 1)
         return SparseAdamW(
             schedule,
@@ -109,7 +109,7 @@ def build_network(spec: Spec, dataset: Dataset, sample: Sample) -> Network:
 
     defaults = choose_defaults(spec, rows, schema)
     if not spec.model.file:
-        # A GPU holds its own batches, and says so itself when it runs out.
+        # On a GPU, batches take no host memory, and TensorFlow reports when the GPU's runs out.
         on_host = 0 if tf.config.get_visible_devices("GPU") else min(defaults.batch_size, rows)
         require_room(schema, sizes, on_host)
     return Network(build_model(), kind, schema.label, defaults, sizes, build_model)

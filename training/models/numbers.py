@@ -69,7 +69,7 @@ class NumberEmbedding(Part):
         self.scale = self.weight("scale", [axis], scale, trainable=False)
         self.starts = self.weight("starts", [axis, bins], starts, trainable=False)
         self.slopes = self.weight("slopes", [axis, bins], slopes, trainable=False)
-        # Beyond its training range a number stays flat, as in a tree. Left free, the line wanders.
+        # Numbers are clipped to their training range, since extrapolating the line is unreliable.
         self.ends = self.weight("ends", [2, axis], "zeros", trainable=False)
         self.cover(sample)
         self.line = self.weight("line", [axis, size], keras.initializers.RandomNormal(0, 0.3))

@@ -30,7 +30,7 @@ class Text(Part):
         texts = np.bincount(sample.ravel(), minlength=count)  # a token is in a row once
         rarity = np.log((1 + len(sample)) / (1 + texts)) + 1
         self.rarity = self.weight("rarity", [tokens], rarity, trainable=False)
-        # From zero, so that a token that training never met says nothing.
+        # Weights start at zero, so that a token that training never saw has no effect.
         columns = outputs if self.is_linear else whole("embedding", _WIDEST)
         self.table = self.weight("table", [tokens, columns], "zeros")
         self.dropout = keras.layers.Dropout(_DROPOUT, dtype="float32")

@@ -83,7 +83,7 @@ def _check_answers(
 ) -> float:
     objective = objective_of(label)
     given = served[objective.score_name]
-    # Near 0, a label in dollars can't be held to a hundred-thousandth of one in float32.
+    # The tolerance scales with the label's deviation, as float32's rounding error does.
     gap = compare(f"the score ({how})", given, scores, origins, max(label.deviation, 1.0))
     decided = as_text(objective.answers(tf, tf.constant(given))["prediction"].numpy())
     compare(f"the prediction ({how})", served["prediction"], decided, origins)

@@ -43,7 +43,7 @@ def stays(moves: Moves, size: int) -> bool:
 class Remapping:
     ids: Mapping[str, Moves]  # by feature
     classes: Moves
-    changed: Set[str]  # numbers that mean something else now
+    changed: Set[str]  # number features whose old bins no longer suit them
 
     def _within(self, new: Segment, old: Segment) -> Moves:
         if new.feature:
