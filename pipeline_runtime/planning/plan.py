@@ -2,23 +2,24 @@
 
 import datetime as dt
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from pipeline_runtime.artifacts.check import Exclusion, Finding
+from pipeline_runtime.artifacts.check import CHECK, Exclusion, Finding
 from pipeline_runtime.artifacts.dataset import plan_dataset
 from pipeline_runtime.artifacts.enriched import ENRICHED
 from pipeline_runtime.artifacts.export import EXPORT, ExportRecipe
 from pipeline_runtime.artifacts.model import plan_model
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.records import plan_records
-from pipeline_runtime.artifacts.summary import SUMMARY, RowCounts, SummaryFacts
+from pipeline_runtime.artifacts.summary import SUMMARY, RowCounts
+from pipeline_runtime.artifacts.table_profile import TABLE_PROFILE
 from pipeline_runtime.artifacts.transform import plan_transform
 from pipeline_runtime.artifacts.verification import plan_verification
 from pipeline_runtime.planning.days import fit_days, window_days
 from pipeline_runtime.planning.enriching import Enriching
 from pipeline_runtime.planning.ingests import Ingest, PlannedRows, plan_ingest, plan_table
-from pipeline_runtime.planning.point_in_time import last_labelled_day
+from pipeline_runtime.planning.roles import assign_roles
 from pipeline_runtime.planning.table_checks import table_findings
 from pipeline_runtime.planning.table_verdicts import TableChecks, TableVerdict, lost_labels
 from pipeline_runtime.planning.verdicts import LISTED, Check, Verdicts
@@ -26,6 +27,9 @@ from pipeline_runtime.spec import Spec, dates
 from pipeline_runtime.spec.split import SplitName
 from pipeline_runtime.store.fingerprint import ArtifactRef
 from pipeline_runtime.store.store import Store
+
+# The kinds of artifact that planning reads. A plan is out of date once one of these is made.
+KINDS_READ = frozenset(kind.name for kind in (SUMMARY, CHECK, TABLE_PROFILE, ENRICHED))
 
 
 def _counts(store: Store, ingest: Ingest) -> RowCounts:
@@ -55,7 +59,7 @@ class Plan:
     table_verdicts: Mapping[str, Mapping[dt.date, TableVerdict]]
     checks: tuple[Check, ...]
     failed: Mapping[dt.date, str]  # the days that failed their checks, and why
-    failed_own_checks: frozenset[dt.date]  # not just those of their joins: they feed no history
+    failed_own_checks: frozenset[dt.date]  # unlike days whose joins failed, these feed no history
     excluded: tuple[tuple[Ingest, str], ...]  # the days that are left out, and why
     states: tuple[ArtifactRef, ...]
     enriched: tuple[Ingest, ...]
@@ -135,6 +139,25 @@ def plan_export(model: str, lookups: ArtifactRef) -> ArtifactRef:
     return EXPORT.ref(ExportRecipe(model=model, lookups=lookups.fingerprint))
 
 
+class _Summaries:
+    """What planning needs from the partitions' summaries, each read once."""
+
+    def __init__(self, spec: Spec, store: Store) -> None:
+        self._spec = spec
+        self._find = functools.cache(functools.partial(store.find, SUMMARY))
+
+    def counts(self, ingest: Ingest) -> RowCounts:
+        found = self._find(ingest.summary.fingerprint)
+        return found.facts.counts if found else RowCounts(read=1, train=1)
+
+    def late_days(self, ingest: Ingest) -> Iterable[dt.date]:
+        return found.facts.late_days if (found := self._find(ingest.summary.fingerprint)) else ()
+
+    def has_labels(self, ingest: Ingest) -> bool:
+        counts = self.counts(ingest)
+        return bool(counts.labelled or (self._spec.label.table and counts.unlabelled))
+
+
 def make_plan(
     spec: Spec,
     date: dt.date,
@@ -147,88 +170,42 @@ def make_plan(
     A day that is not yet ingested or checked is taken to hold rows, and to pass. Those steps can
     show otherwise, so a run plans again after each.
     """
-
-    @functools.cache
-    def summary_of(fingerprint: str) -> SummaryFacts | None:
-        found = store.find(SUMMARY, fingerprint)
-        return found.facts if found else None
-
-    def counts(ingest: Ingest) -> RowCounts:
-        found = summary_of(ingest.summary.fingerprint)
-        return found.counts if found else RowCounts(read=1, train=1)
-
-    def late_days(ingest: Ingest) -> Iterable[dt.date]:
-        return found.late_days if (found := summary_of(ingest.summary.fingerprint)) else ()
-
+    summaries = _Summaries(spec, store)
     every = [plan_ingest(spec, each, date) for each in partitions if not each.table]
     own = {each.partition.date: each for each in every if not each.partition.split}
     dated = {day: each for day, each in own.items() if day}
     verdicts = Verdicts(spec, store, date, dated)
     if None in own:
         verdicts.plan(own[None])
-    window, fit_window = set(window_days(spec, date)), set(fit_days(spec, date))
-    wanted = [each for each in every if each.partition.date in {*window, *fit_window, None}]
-    wanted = [each for each in wanted if not each.partition.lacking]  # these only feed history
-    asking = {
-        e.partition.date: e
-        for e in wanted
-        if e.partition.date not in spec.source.exclude and not e.partition.split
-    }
-    tables = {
-        name: [plan_table(spec, each) for each in partitions if each.table == name]
-        for name in spec.tables
-    }
-    table_checks = {
-        name: TableChecks(spec, store, date, name, found, asking) for name, found in tables.items()
-    }
-    passing = {
-        name: [each for each in found if table_checks[name].passes(each.partition.date)]
-        for name, found in tables.items()
-    }
+    days = {*window_days(spec, date), *fit_days(spec, date)}
+    # A partition that lacks some of the spec's columns only feeds history.
+    wanted = [e for e in every if e.partition.date in {*days, None} and not e.partition.lacking]
+
+    table_checks, tables = _plan_tables(spec, store, date, partitions, wanted)
     without_labels = functools.cache(functools.partial(lost_labels, spec, table_checks))
     enriching = Enriching(
-        spec, date, own, passing, verdicts.passes, lambda day: not without_labels(day), late_days
+        spec,
+        date,
+        own,
+        tables,
+        verdicts.passes,
+        lambda day: not without_labels(day),
+        summaries.late_days,
     )
-    enriched = {
-        each.key: enriching.enrich(each)
-        for each in wanted
-        if (not each.partition.date or verdicts.passes(each.partition.date)) and counts(each).read
-    }
+    enriched = {e.key: enriching.enrich(e) for e in _usable(wanted, verdicts, summaries)}
     lookups = enriching.lookups(spec.input_columns)
-    timeline = enriching.timeline(lookups, min(window | fit_window))
+    timeline = enriching.timeline(lookups, min(days))
+
+    # History is planned by now, so the days that fail from here on still feed it.
     failed_own_checks = frozenset(verdicts.failed)
-    # A day whose joins failed, or whose labels are lost, still feeds history, planned by now.
-    for each in enriched.values():
-        if (
-            (day := each.partition.date)
-            and not enriching.is_young(each)
-            and (why := without_labels(day))
-        ):
-            verdicts.failed.setdefault(day, why)
+    mature = [each for each in enriched.values() if not enriching.is_young(each)]
+    _fail_unlabelled(verdicts, mature, without_labels)
     profiles = [pair for each in table_checks.values() for pair in each.profiles.values()]
-    found = _check_tables(spec, store, verdicts, list(enriched.values()))
+    found = _check_joins(spec, store, verdicts, list(enriched.values()))
 
-    def usable(days: set[dt.date]) -> list[Ingest]:
-        chosen = (each for each in wanted if each.key in enriched)
-        return [
-            e for e in chosen if not (d := e.partition.date) or (d in days and verdicts.passes(d))
-        ]
-
-    def roles_in(days: set[dt.date], last: dt.date) -> dict[str, SplitName]:
-        def has_labels(each: Ingest) -> bool:
-            return bool(counts(each).labelled or (spec.label.table and counts(each).unlabelled))
-
-        known = {day for day in days if day <= last_labelled_day(spec.enrichment, last)}
-        return _roles(spec, usable(known), has_labels)
-
-    def training(roles: dict[str, SplitName]) -> list[Ingest]:
-        chosen = (enriched[key] for key, role in roles.items() if role == "train")
-        return [each for each in chosen if counts(each).train]
-
-    roles, fit_date = roles_in(window, date), dates.refit_date(date, spec.refit_every)
-    fitted_on = training(roles_in(fit_window, fit_date))
-    if not fitted_on or not spec.source.is_dated:
-        fit_date, fitted_on = date, training(roles)
+    usable, window = list(_usable(wanted, verdicts, summaries)), set(window_days(spec, date))
+    roles = assign_roles(spec, date, window, usable, summaries.has_labels)
+    fit_date, fitted_on = _plan_fit(spec, date, usable, roles, enriched, summaries)
     transform = plan_transform(spec, [each.summary for each in fitted_on])
     members = [
         Member(enriched[key], role, plan_records(spec, enriched[key].summary, transform, role))
@@ -237,8 +214,7 @@ def make_plan(
     dataset = plan_dataset([(member.records, member.role) for member in members])
     model = plan_model(spec, dataset.fingerprint, warm_start)
     used = {each.key for each in wanted} | enriching.feeding.keys()
-    listed = {day: LISTED for day in spec.source.exclude if day in dated and day in window}
-    left_out = {day: why for day, why in verdicts.failed.items() if not verdicts.passes(day)}
+    young = filter(enriching.is_young, usable)
     return Plan(
         date=date,
         fit_date=fit_date,
@@ -254,7 +230,7 @@ def make_plan(
         checks=tuple(verdicts.checks.values()),
         failed=verdicts.failed,
         failed_own_checks=failed_own_checks,
-        excluded=tuple((dated[day], why) for day, why in sorted((left_out | listed).items())),
+        excluded=_excluded(spec, window, dated, verdicts),
         states=tuple({each.fingerprint: each for each in enriching.states.values()}.values()),
         enriched=tuple(each for each in enriched.values() if each.enriched),
         table_findings=tuple(found.get(date, ())),
@@ -262,7 +238,7 @@ def make_plan(
         timeline=timeline,
         fitted_on=tuple(fitted_on),
         members=tuple(members),
-        immature=tuple(enriched[e.key] for e in usable(window) if enriching.is_young(e)),
+        immature=tuple(enriched[e.key] for e in young if e.partition.date in window),
         transform=transform,
         dataset=dataset,
         model=model,
@@ -270,7 +246,47 @@ def make_plan(
     )
 
 
-def _check_tables(
+def _usable(
+    ingests: Iterable[Ingest], verdicts: Verdicts, summaries: _Summaries
+) -> Iterator[Ingest]:
+    """Those that hold rows, and have passed their checks so far."""
+    for each in ingests:
+        day = each.partition.date
+        if (not day or verdicts.passes(day)) and summaries.counts(each).read:
+            yield each
+
+
+def _plan_tables(
+    spec: Spec,
+    store: Store,
+    date: dt.date,
+    partitions: Sequence[Partition],
+    wanted: Sequence[Ingest],
+) -> tuple[dict[str, TableChecks], dict[str, list[PlannedRows]]]:
+    """Each table's checks, and its partitions that pass them."""
+    source_days = {
+        each.partition.date: each
+        for each in wanted
+        if each.partition.date not in spec.source.exclude and not each.partition.split
+    }
+    checks, passing = {}, {}
+    for name in spec.tables:
+        found = [plan_table(spec, each) for each in partitions if each.table == name]
+        checks[name] = TableChecks(spec, store, date, name, found, source_days)
+        passing[name] = [each for each in found if checks[name].passes(each.partition.date)]
+    return checks, passing
+
+
+def _fail_unlabelled(
+    verdicts: Verdicts, mature: Iterable[Ingest], without_labels: Callable[[dt.date], str | None]
+) -> None:
+    """Fail the days whose labels were lost with a failed day of the label's table."""
+    for each in mature:
+        if (day := each.partition.date) and (why := without_labels(day)):
+            verdicts.failed.setdefault(day, why)
+
+
+def _check_joins(
     spec: Spec, store: Store, verdicts: Verdicts, ingests: Sequence[Ingest]
 ) -> dict[dt.date, list[Finding]]:
     days, partitions = {}, {}
@@ -285,20 +301,30 @@ def _check_tables(
     return found
 
 
-def _roles(
-    spec: Spec, window: list[Ingest], has_labels: Callable[[Ingest], bool]
-) -> dict[str, SplitName]:
-    """The role of each partition: test days last, validation days just before."""
-    roles: dict[str, SplitName] = {each.key: each.partition.split or "train" for each in window}
-    # A day without a label has nothing to test on.
-    days = sorted((day, e.key) for e in window if (day := e.partition.date) and has_labels(e))
-    after_test = False
-    for name, part in reversed(spec.split.holdouts.items()):
-        if not (part.days and days):
-            continue
-        held = days[-part.days :]
-        if after_test:  # calendar days, so a closed day does not cost training one more
-            held = [each for each in held if (days[-1][0] - each[0]).days < part.days]
-        roles |= {key: name for _, key in held}
-        days, after_test = days[: -len(held)], True
-    return roles
+def _plan_fit(
+    spec: Spec,
+    date: dt.date,
+    usable: Sequence[Ingest],
+    roles: Mapping[str, SplitName],
+    enriched: Mapping[str, Ingest],
+    summaries: _Summaries,
+) -> tuple[dt.date, list[Ingest]]:
+    """The date that the transform is fitted for, and that date's training partitions."""
+
+    def training(roles: Mapping[str, SplitName]) -> list[Ingest]:
+        chosen = (enriched[key] for key, role in roles.items() if role == "train")
+        return [each for each in chosen if summaries.counts(each).train]
+
+    fit_date = dates.refit_date(date, spec.refit_every)
+    fit_roles = assign_roles(spec, fit_date, fit_days(spec, date), usable, summaries.has_labels)
+    if (fitted_on := training(fit_roles)) and spec.source.is_dated:
+        return fit_date, fitted_on
+    return date, training(roles)
+
+
+def _excluded(
+    spec: Spec, window: set[dt.date], dated: Mapping[dt.date, Ingest], verdicts: Verdicts
+) -> tuple[tuple[Ingest, str], ...]:
+    listed = {day: LISTED for day in spec.source.exclude if day in dated and day in window}
+    left_out = {day: why for day, why in verdicts.failed.items() if not verdicts.passes(day)}
+    return tuple((dated[day], why) for day, why in sorted((left_out | listed).items()))
