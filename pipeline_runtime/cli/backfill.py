@@ -35,6 +35,7 @@ def backfill(
     from pipeline_runtime.cli.console import ConsoleReporter
     from pipeline_runtime.runner.backfill import run_backfill
     from pipeline_runtime.runner.processes.children import Children
+    from pipeline_runtime.runner.steps.table import STEPS
     from pipeline_runtime.spec import load_spec
 
     loaded, dates = load_spec(spec), days_between(parse_date(first), parse_date(last))
@@ -57,7 +58,8 @@ def backfill(
                 line = json.dumps({"date": str(date), "status": "failed", "reason": str(result)})
             else:
                 # The status says what came of the publish step, which may only have registered.
-                ran = {e.step: 1 for e in result.steps if e.action == "ran" and e.step != "publish"}
+                worked = dict.fromkeys(each.step for each in result.steps if each.action == "ran")
+                ran = [step for step in worked if not STEPS[step].publishes]
                 outcome = f"{result.status}; ran {', '.join(ran) or 'nothing'}"
                 outcome += f". {result.reason}" if result.status == "held" else ""
                 line = result.model_dump_json()

@@ -16,6 +16,7 @@ from pipeline_runtime.orchestration.operators import (
 )
 from pipeline_runtime.orchestration.specs import Location, dag_id, load_all, load_for_airflow
 from pipeline_runtime.orchestration.timetable import DayBeforeTimetable
+from pipeline_runtime.runner.steps.step import Step
 from pipeline_runtime.runner.steps.table import steps_of
 from pipeline_runtime.spec import Spec
 
@@ -111,26 +112,25 @@ def _add_tasks(spec: Spec) -> None:
     def named(task: str) -> dict[str, Any]:
         return {"task_id": task, "spec_path": spec.path, "doc_md": described[task]}
 
-    placement = {"queue": spec.airflow.train_queue, "pool": spec.airflow.train_pool}
-    particulars: dict[str, dict[str, Any]] = {
-        "materialize": {"outlets": [_asset(spec, "records")]},
-        "train": {key: value for key, value in placement.items() if value},
-    }
+    def arguments(step: Step) -> dict[str, Any]:
+        outlets = {"outlets": [_asset(spec, step.asset)]} if step.asset else {}
+        return named(step.name) | outlets | step.task_options(spec)
+
+    first, second, *rest = steps_of(spec)
     wait = WaitForData(**named("wait"), poke_interval=spec.airflow.poll_seconds)
-    ingest = PerformStep.partial(**named("ingest"), map_index_template="{{ task.label }}").expand(
+    mapped = PerformStep.partial(**arguments(first), map_index_template="{{ task.label }}").expand(
         partitions=wait.output
     )
-    names = [step.name for step in steps_of(spec)[1:]]
-    # Ingest is skipped when no partition needs it, and the run must then go on.
-    particulars[names[0]] = {"trigger_rule": "none_failed_min_one_success"}
-    later = [PerformStep(**named(step), **particulars.get(step, {})) for step in names]
+    # The first step is skipped when no partition needs it, and the run must then go on.
+    later = [PerformStep(**arguments(second), trigger_rule="none_failed_min_one_success")]
+    later += [PerformStep(**arguments(step)) for step in rest]
     announce = AnnounceModel(**named("announce"), outlets=[_asset(spec, "model")])
     report = WriteReport(**named("report"), trigger_rule="all_done")
     # A run takes its state from its last tasks. `report` succeeds after a failure, so it is
     # `announce` that passes the failure on.
     held = ShowHold(**named("held"), trigger_rule="none_failed_min_one_success")
-    after = names.index("publish") + 1
-    chain(ingest, *later[:after], [report, announce, held])
+    after = [step.publishes for step in (second, *rest)].index(True) + 1
+    chain(mapped, *later[:after], [report, announce, held])
     # A new model is announced even if scoring fails, so that failure is passed on by `held`.
     if later[after:]:
         chain(*later[after - 1 :], [report, held])

@@ -17,8 +17,7 @@ from pipeline_runtime.runner.processes.children import Children
 from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.runner.run import Run
 from pipeline_runtime.runner.start import reporting_absent_data, start_run
-from pipeline_runtime.runner.steps import analyze, ingest
-from pipeline_runtime.runner.steps.table import steps_of
+from pipeline_runtime.runner.steps.table import FIRST_STEP, steps_of
 from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.sources.discovery.partitions import Finder
 from pipeline_runtime.sources.discovery.source_cache import SourceCache
@@ -82,21 +81,20 @@ def start(
     store, run_id = spec.open_store(), run_id_for(label)
     with Children() as children:
         run = start_run(spec, store, options, reporter, children, run_id=run_id, actor=actor)
-        if analyze.STEP in steps_of(spec, options.until):
-            analyze.check_user_function(run)
+        for step in steps_of(spec, options.until):
+            step.preflight(run)
         if warnings := run.reporter.take_warnings():  # of repairs; the result is made elsewhere
-            run.record.add(StepRecord(step=ingest.STEP.name, warnings=warnings))
-        keys, pending = (
-            [each.key for each in (*run.plan.ingests, *run.plan.tables)],
-            ingest.pending(run),
-        )
+            run.record.add(StepRecord(step=FIRST_STEP.name, warnings=warnings))
+        partitions = FIRST_STEP.partitions(run)
+    keys = [key for key, _ in partitions]
+    pending = [key for key, is_done in partitions if not is_done]
     reporter.info(
         f"Date {options.date}. Reads {describe(keys)}; {len(pending)} of {len(keys)} to ingest."
     )
     if warning := spec.airflow.warning:
         reporter.warn(warning)
     # The check holds old partitions to `max_rejected`. A run that stops before it must do so here.
-    if not pending and options.until == "ingest":
+    if not pending and options.until == FIRST_STEP.name:
         return [keys]
     return share_out(pending, spec.airflow.ingest_tasks)
 
@@ -137,7 +135,7 @@ def conclude(run: Run, failed_task: str | None) -> RunResult:
     if failed_task is None:
         return results.finish(run)
     tries = [each for each in run.record.steps() if each.step == failed_task]
-    errors = [each.error for each in (tries if failed_task == "ingest" else tries[-1:])]
+    errors = [each.error for each in (tries if failed_task == FIRST_STEP.name else tries[-1:])]
     unknown = f"The {failed_task} task was stopped before it ended. See its log in Airflow."
     return results.finish(run, HeadraceError(next(filter(None, reversed(errors)), unknown)))
 

@@ -7,14 +7,13 @@ from pipeline_runtime.artifacts.run_record import RunResult
 from pipeline_runtime.runner import results
 from pipeline_runtime.runner.announce import after_stop
 from pipeline_runtime.runner.run import Run
-from pipeline_runtime.runner.steps import analyze
 from pipeline_runtime.runner.steps.step import Step
 from pipeline_runtime.runner.steps.table import steps_of
 
 
 def perform(run: Run, step: Step) -> None:
-    with run.stepping(step.name):
-        step.perform(run)
+    with run.stepping(step.name) as collect:
+        collect(step.perform(run))
 
 
 def _start_imports(run: Run, step: Step, later: Sequence[Step]) -> None:
@@ -29,8 +28,8 @@ def execute(run: Run) -> RunResult:
     """Do every step that the run asks for. A run that fails still gets its record and report."""
     try:
         steps = steps_of(run.spec, run.options.until)
-        if analyze.STEP in steps:
-            analyze.check_user_function(run)
+        for step in steps:
+            step.preflight(run)
         while steps:
             step = steps.pop(0)
             _start_imports(run, step, steps)
@@ -43,7 +42,7 @@ def execute(run: Run) -> RunResult:
             error.add_note(f"Report: {failed.report}")
         error.add_note(f"Log: {run.reporter.path}")
         raise
-    except SystemExit:  # how the command takes SIGTERM
+    except SystemExit:  # the command turns SIGTERM into this
         after_stop(run.spec, run.record, run.reporter)
         raise
     return results.finish(run)

@@ -12,7 +12,6 @@ from pipeline_runtime.artifacts.table import KINDS
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.registry import exports
 from pipeline_runtime.runner.run import Run
-from pipeline_runtime.runner.steps import train
 from pipeline_runtime.runner.steps.table import steps_of
 from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.spec.read_options import ReadOptions
@@ -22,7 +21,8 @@ from pipeline_runtime.store.fingerprint import ArtifactRef
 from pipeline_runtime.store.integrity import Fault, faults
 from pipeline_runtime.store.store import Artifact, Store
 
-# Reading a whole window would undo the gain of reusing it. Any write moves a file's change time.
+# Larger files are read only if they changed after their commit. Reading a whole window every night
+# would undo the gain of reusing it.
 _ALWAYS_READ_BYTES = 4 << 20
 _SERVED = (MODEL.name, EXPORT.name)  # these may be restored from the serving folder
 
@@ -31,7 +31,8 @@ def repair(run: Run) -> None:
     while True:
         try:
             _repair_data(run)
-            if train.STEP in steps_of(run.spec, run.options.until):
+            steps = steps_of(run.spec, run.options.until)
+            if any(run.plan.model in refs for step in steps for refs in step.makes(run.plan)):
                 _repair_model(run)
             return
         except DamagedDocument as error:
@@ -41,7 +42,7 @@ def repair(run: Run) -> None:
             run.store.discard(kind, fingerprint)
             run.reporter.warn(f"{error.path} is damaged, so its {kind} artifact is made again.")
         finally:
-            run.plan_again()
+            run.forget_plan()  # it may rest on artifacts that were discarded
 
 
 def _is_suspect(artifact: Artifact, entry: files.FileInfo) -> bool:
@@ -62,7 +63,8 @@ def _discard(
     run: Run, ref: ArtifactRef, damage: list[Fault], also: Iterable[ArtifactRef] = ()
 ) -> None:
     artifact = run.store.find(KINDS[ref.kind], ref.fingerprint)
-    if artifact and damage[0].path.startswith(artifact.folder):  # or another run has repaired it
+    # If it is now in another folder, another run has made it again, and it is sound.
+    if artifact and damage[0].path.startswith(artifact.folder):
         for each in (*also, ref):
             run.store.discard(each.kind, each.fingerprint)
         run.reporter.warn(f"{damage[0]}, so its {ref.kind} artifact is made again.")
@@ -90,7 +92,7 @@ def _repair_data(run: Run) -> None:
         if damage:
             _require_raw_data(run, ref, damage)
             _discard(run, ref, damage)
-    # A dataset lists the files of one attempt at its records.
+    # A dataset lists its shards by path, and records that are made again get new paths.
     if dataset := store.find(DATASET, plan.dataset.fingerprint):
         records = (store.find(RECORDS, member.records.fingerprint) for member in plan.members)
         held = {each.path(file.name) for each in records if each for file in each.manifest.files}
@@ -112,7 +114,7 @@ def _repair_model(run: Run) -> None:
             _discard(run, plan.model, damage, [plan.verification])
         else:
             exports.restore(store, model, model.path(exports.EXPORT), run.reporter.warn)
-    elif store.has(plan.verification):  # it is the proof for weights that have gone
+    elif store.has(plan.verification):  # a model that is trained again must be verified again
         store.discard(plan.verification.kind, plan.verification.fingerprint)
     if plan.export and (export := store.find(EXPORT, plan.export.fingerprint)):
         if not store.has(plan.verification):

@@ -2,13 +2,10 @@
 
 import collections
 import datetime as dt
+from typing import Any
 
-from pipeline_runtime.artifacts.dataset import Dataset
-from pipeline_runtime.artifacts.export import EXPORT
-from pipeline_runtime.artifacts.model import MODEL
-from pipeline_runtime.artifacts.run_record import Outcome, RunResult, Status, StepRecord
+from pipeline_runtime.artifacts.run_record import Outcome, RunResult, StepRecord
 from pipeline_runtime.artifacts.summary import SUMMARY
-from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.monitoring.status import nights
 from pipeline_runtime.monitoring.status.airflow_wording import in_params
 from pipeline_runtime.monitoring.status.nights import NightRecord
@@ -16,9 +13,8 @@ from pipeline_runtime.registry.entries import PublishFacts
 from pipeline_runtime.registry.live import live_model_path
 from pipeline_runtime.runner.announce import after_run
 from pipeline_runtime.runner.run import Run, describe
-from pipeline_runtime.runner.steps import lookups, publish
-from pipeline_runtime.runner.steps.score import ScoreFacts
-from pipeline_runtime.runner.steps.table import STEPS, steps_of
+from pipeline_runtime.runner.steps import lookups
+from pipeline_runtime.runner.steps.table import FIRST_STEP, STEPS, steps_of
 from pipeline_runtime.spec.split import SPLITS
 from pipeline_runtime.store import files
 from pipeline_runtime.store.leases import this_process
@@ -32,38 +28,25 @@ def finish(run: Run, error: BaseException | None = None) -> RunResult:
     store, plan, steps = run.store, run.plan, run.record.steps()
     last_tries = {each.step: each for each in steps}
     failures = [each.error for each in last_tries.values() if each.error]
-    published = run.record.facts(PublishFacts)
-    status: Status = published.status if published else "partial"
-    reason = published.reason if published else None
+    fields: dict[str, Any] = {"status": "partial", "records": {name: [] for name in SPLITS}}
+    for name, step in STEPS.items():
+        if name in last_tries and not last_tries[name].error:
+            fields |= step.result_fields(run)
     if error or failures:
-        status, reason = "failed", describe(error) if error else failures[0]
-
-    if reason and run.request.orchestrated:
-        reason = in_params(reason)
-
-    done = {step for step, record in last_tries.items() if not record.error}
-    transform = store.find(TRANSFORM, plan.transform.fingerprint) if "analyze" in done else None
-    model = store.find(MODEL, plan.model.fingerprint) if "train" in done else None
-    shards = Dataset.open(store, plan.dataset.fingerprint).shards if "materialize" in done else {}
-    export = store.find(EXPORT, plan.export.fingerprint) if plan.export and model else model
+        fields |= {"status": "failed", "reason": describe(error) if error else failures[0]}
+    if fields.get("reason") and run.request.orchestrated:
+        fields["reason"] = in_params(fields["reason"])
     result = RunResult(
         name=run.spec.name,
         date=plan.date,
-        status=status,
         steps=_outcomes(run, steps),
         rows=plan.count_rows(store),
         excluded=plan.exclusions(store),
-        records={name: [store.path(s.path) for s in shards.get(name, ())] for name in SPLITS},
-        transform=transform.path("transform") if transform else None,
-        model=export.path("saved_model") if export else None,
         live=live_model_path(store),
-        scores=scored.output if (scored := run.record.facts(ScoreFacts)) else None,
         report=run.record.path("report.html"),
-        metrics=model.facts.metrics if model else {},
-        device=model.facts.training.device if model else None,
         run=run.record.id,
-        reason=reason,
         warnings=tuple(dict.fromkeys(w for each in steps for w in each.warnings)),
+        **fields,
     )
     page = render(run.spec, run.record, plan, result)
     files.write_bytes(str(result.report), page.encode(errors="replace"), sync=False)
@@ -89,7 +72,7 @@ def record_night(run: Run, result: RunResult | None = None) -> None:
     """Without a result, the run has just begun."""
     request, reaches = run.request, steps_of(run.spec, run.options.until)
     night = NightRecord.of(request, result).but(
-        offered=run.options.publish and publish.STEP in reaches
+        offered=run.options.publish and any(step.publishes for step in reaches)
     )
     if result is None:
         nights.write(run.store, night.but(process=None if request.orchestrated else this_process()))
@@ -115,9 +98,9 @@ def record_night(run: Run, result: RunResult | None = None) -> None:
 def _outcomes(run: Run, steps: list[StepRecord]) -> tuple[Outcome, ...]:
     """One per step and partition. Work done by any try counts as run."""
     found = {
-        ("ingest", each.key): Outcome(step="ingest", partition=each.key, action="reused")
-        for each in (*run.plan.ingests, *run.plan.tables)
-        if all(map(run.store.has, each.refs))
+        (FIRST_STEP.name, key): Outcome(step=FIRST_STEP.name, partition=key, action="reused")
+        for key, is_done in FIRST_STEP.partitions(run)
+        if is_done
     }
     for outcome in (outcome for each in steps for outcome in each.outcomes):
         key = (outcome.step, outcome.partition or "")

@@ -3,12 +3,12 @@
 import contextlib
 import datetime as dt
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from pipeline_runtime.artifacts.run_record import Outcome, RunRecord, StepFacts, StepRecord
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.planning import reasons
-from pipeline_runtime.planning.plan import Plan, make_plan
+from pipeline_runtime.planning import overrides, reasons
+from pipeline_runtime.planning.plan import KINDS_READ, Plan, make_plan
 from pipeline_runtime.runner.log import RunLog
 from pipeline_runtime.runner.processes.children import Children
 from pipeline_runtime.runner.processes.context import JobContext, Reporter
@@ -21,6 +21,10 @@ from pipeline_runtime.store.fingerprint import ArtifactRef
 from pipeline_runtime.store.leases import Lease
 
 _POLL_SECONDS = 0.5
+
+# A step yields its outcomes and facts as it gets them, so that those before a failure are still
+# recorded. Later facts replace earlier ones.
+StepResult = Iterable[Outcome | StepFacts]
 
 
 class Run:
@@ -36,15 +40,13 @@ class Run:
         self.options = self.request.options
         self.children = children
         self.reporter = RunLog(reporter, record)
-        # What the current step has done so far. A step may add facts, even if it then fails.
-        self.outcomes: list[Outcome] = []
-        self.facts: StepFacts | None = None
         self.share: Sequence[str] | None = None  # the partitions to ingest, if not all
         self._plan: Plan | None = None
         self._step: tuple[str, Lease] | None = None
 
     @property
     def plan(self) -> Plan:
+        """Made again when it is next asked for, if `ensure` or `accept` may have changed it."""
         if self._plan is None:
             request = self.request
             with pinned(request.code):
@@ -59,8 +61,16 @@ class Run:
         has_later_rows = any(each.newest_day and each.newest_day > date for each in partitions)
         return date < other and (self.spec.source.is_dated or has_later_rows)
 
-    def plan_again(self) -> None:
+    def forget_plan(self) -> None:
         self._plan = None
+
+    def accept(self, override: overrides.Override, table: str | None = None) -> None:
+        """Record that failed checks were overridden, of the source's day or of a table's."""
+        if table:
+            overrides.record_for_table(self.store, table, override)
+        else:
+            overrides.record(self.store, override)
+        self.forget_plan()
 
     def record_needs(self) -> None:
         needs = [*(ref.fingerprint for ref in self.plan.refs), self.request.warm_start]
@@ -77,14 +87,14 @@ class Run:
     ) -> list[Outcome]:
         """Have `make` produce those of `refs` that the store lacks and no other run has claimed.
 
-        Waits for the rest. Returns one outcome for each work, in order.
+        Waits for the rest. Returns one outcome for each artifact, in order.
         """
         assert self._step, "artifacts are made inside a step"
         step, lease = self._step
         seconds: dict[str, float] = {}
         pending = [each for each in refs if not self.store.has(each)]
         while pending:
-            # The second look catches work that was finished just before its claim was free.
+            # Look in the store again: another run may have just finished it and freed its claim.
             mine = [each for each in pending if lease.claim(each) and not self.store.has(each)]
             if mine:
                 began = time.monotonic()
@@ -97,6 +107,9 @@ class Run:
             if pending:
                 self.reporter.progress(0, 1, "waiting for another run that is doing this work")
                 time.sleep(_POLL_SECONDS)
+        # Even if nothing was made here: another run may have made them since the plan was.
+        if any(each.kind in KINDS_READ for each in refs):
+            self.forget_plan()
         return [
             Outcome(
                 step=step,
@@ -108,19 +121,28 @@ class Run:
         ]
 
     @contextlib.contextmanager
-    def stepping(self, step: str) -> Iterator[None]:
-        """Hold a lease for a step, and record how it ends."""
-        self.outcomes, self.facts, began = [], None, time.monotonic()
+    def stepping(self, step: str) -> Iterator[Callable[[StepResult], None]]:
+        """Hold a lease for a step, and record how it ends. Gives a function to take its result."""
+        outcomes: list[Outcome] = []
+        facts: list[StepFacts] = []
+        began = time.monotonic()
         self.reporter.step_started(step)
+
+        def collect(result: StepResult) -> None:
+            for each in result:
+                if isinstance(each, Outcome):
+                    outcomes.append(each)
+                else:
+                    facts.append(each)
 
         def record(error: str | None) -> None:
             self.record.add(
                 StepRecord(
                     step=step,
-                    outcomes=tuple(self.outcomes),
+                    outcomes=tuple(outcomes),
                     seconds=round(time.monotonic() - began, 3),
                     warnings=self.reporter.take_warnings(),
-                    facts=as_json(self.facts) if self.facts else {},
+                    facts=as_json(facts[-1]) if facts else {},
                     error=error,
                 )
             )
@@ -133,7 +155,7 @@ class Run:
             ):
                 self.record_needs()
                 self._step = (step, lease)
-                yield
+                yield collect
                 self.record_needs()  # the step may have changed the plan
         except Exception as error:
             with contextlib.suppress(OSError):  # the store may be what failed
@@ -142,8 +164,8 @@ class Run:
         finally:
             self._step = None
         record(None)
-        ran = sum(outcome.action == "ran" for outcome in self.outcomes)
-        self.reporter.step_finished(step, ran, len(self.outcomes) - ran, time.monotonic() - began)
+        ran = sum(outcome.action == "ran" for outcome in outcomes)
+        self.reporter.step_finished(step, ran, len(outcomes) - ran, time.monotonic() - began)
 
 
 def describe(error: BaseException) -> str:

@@ -1,8 +1,10 @@
 """The analyze step: the training rows' summaries to a fitted TFT graph."""
 
+from typing import Any
+
 from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.runner.processes.job import Job
-from pipeline_runtime.runner.run import Run
+from pipeline_runtime.runner.run import Run, StepResult
 from pipeline_runtime.runner.steps.step import Step
 from pipeline_runtime.store.fingerprint import ArtifactRef
 
@@ -25,14 +27,19 @@ def check_user_function(run: Run) -> None:
         run.call(CheckUserFunction())
 
 
-def analyze(run: Run) -> None:
+def analyze(run: Run) -> StepResult:
     ref = run.plan.transform
-    run.outcomes += run.ensure([ref], lambda _: run.call(Analyze(ref=ref)))
+    yield from run.ensure([ref], lambda _: run.call(Analyze(ref=ref)))
     facts = run.store.get(TRANSFORM, ref.fingerprint).facts
     for note in facts.notes:
         run.reporter.info(note)
     for warning in facts.warnings:
         run.reporter.warn(warning)
+
+
+def _result_fields(run: Run) -> dict[str, Any]:
+    transform = run.store.find(TRANSFORM, run.plan.transform.fingerprint)
+    return {"transform": transform.path("transform")} if transform else {}
 
 
 STEP = Step(
@@ -41,4 +48,6 @@ STEP = Step(
     analyze,
     Analyze,
     makes=lambda plan: [[plan.transform]],
+    preflight=check_user_function,
+    result_fields=_result_fields,
 )

@@ -14,14 +14,14 @@ from pipeline_runtime.planning.ingests import Ingest
 from pipeline_runtime.planning.overrides import Override
 from pipeline_runtime.registry import releases
 from pipeline_runtime.runner.processes.job import Job
-from pipeline_runtime.runner.run import Run
+from pipeline_runtime.runner.run import Run, StepResult
 from pipeline_runtime.runner.steps import ingest
 from pipeline_runtime.runner.steps.step import Step
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.store.fingerprint import ArtifactRef
 
 _SHOWN = 8
-_FEW_DAYS = 16  # which take less time to check than a child takes to start
+_FEW_DAYS = 16  # checking this many here is quicker than starting a child process
 
 
 class DayToCheck(NamedTuple):
@@ -36,15 +36,16 @@ class InspectDays(Job[None]):
     days: list[DayToCheck]
 
 
-def check(run: Run) -> None:
-    inspect_days(run)
+def check(run: Run) -> StepResult:
+    yield from inspect_days(run)
     own = run.plan.own_check
-    run.facts = CheckFacts(check=own.ref.fingerprint if own else None)
+    facts = CheckFacts(check=own.ref.fingerprint if own else None)
+    yield facts
     findings = run.store.get(CHECK, own.ref.fingerprint).facts.findings if own else ()
     if own and not own.day.partition.date:
         findings = (*findings, *since_the_live_model(run, own.day))
-    run.facts = run.facts.model_copy(update={"override": hold_own_day(run, findings)})
-    if not run.spec.enrichment.made:  # else the enrich step has more to find
+    yield facts.model_copy(update={"override": hold_own_day(run, findings)})
+    if not run.spec.enrichment.made:  # otherwise enrich does this, once the joins are checked
         hold_window(run)
 
 
@@ -59,11 +60,11 @@ def since_the_live_model(run: Run, source: Ingest) -> list[Finding]:
     return [f for f in found if not any(each.accepts(source.partition, f) for each in accepted)]
 
 
-def inspect_days(run: Run) -> None:
-    ingest.complete(run)
+def inspect_days(run: Run) -> StepResult:
+    yield from ingest.complete(run)
     plan, store = run.plan, run.store
     dates = {each.ref.fingerprint: each.day.partition.date or plan.date for each in plan.checks}
-    # A day that is only compared with may be one that ingest refuses.
+    # Refusals are ignored: an unreadable day that is only compared with must not stop the run.
     outcomes, _ = ingest.produce(run, plan.baseline if _lacks_baseline(run) else [])
     if read := sum(each.action == "ran" for each in outcomes):
         run.reporter.info(f"Days before the window that were read for the checks: {read}.")
@@ -82,8 +83,7 @@ def inspect_days(run: Run) -> None:
             inspector.commit(*day)
 
     outcomes = run.ensure([each.ref for each in plan.checks], make)
-    run.outcomes += sorted(outcomes, key=lambda each: each.action != "ran")[:1]
-    run.plan_again()
+    yield from sorted(outcomes, key=lambda each: each.action != "ran")[:1]
 
 
 def _lacks_baseline(run: Run) -> bool:
@@ -121,8 +121,7 @@ def hold_own_day(run: Run, findings: Sequence[Finding]) -> Override | None:
         findings=tuple(accepted.values()),
         data=data,
     )
-    overrides.record(run.store, override)
-    run.plan_again()
+    run.accept(override)
     for finding in stops[:_SHOWN]:
         run.reporter.warn(f"Overridden by {override.actor} with --force: {finding.message}")
     return override

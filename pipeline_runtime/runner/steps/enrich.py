@@ -11,7 +11,7 @@ from pipeline_runtime.monitoring.checks.facts import EnrichFacts
 from pipeline_runtime.planning.days import window_days
 from pipeline_runtime.planning.late_labels import late_labels
 from pipeline_runtime.runner.processes.job import Job
-from pipeline_runtime.runner.run import Run
+from pipeline_runtime.runner.run import Run, StepResult
 from pipeline_runtime.runner.steps import check, ingest, tables
 from pipeline_runtime.runner.steps.step import Step
 from pipeline_runtime.store.fingerprint import ArtifactRef
@@ -44,36 +44,34 @@ class ProfileTables(Job[None]):
     refs: list[ArtifactRef]
 
 
-def profile_tables(run: Run) -> None:
+def profile_tables(run: Run) -> StepResult:
     run.ensure(run.plan.profiles, lambda some: run.call(ProfileTables(refs=some)))
-    run.plan_again()
-    ingest.complete(run)  # a snapshot that failed is replaced by an older one
+    yield from ingest.complete(run)  # a snapshot that failed is replaced by an older one
 
 
-def make_columns(run: Run) -> None:
+def make_columns(run: Run) -> StepResult:
     plan = run.plan
     refs = [each.enriched for each in plan.enriched if each.enriched]
     run.ensure(plan.states, lambda some: run.call(MakeStates(refs=some)))
-    run.outcomes += run.ensure(refs, lambda some: run.call(Enrich(refs=some)))
+    yield from run.ensure(refs, lambda some: run.call(Enrich(refs=some)))
     ingest.produce(run, plan.enriched)
     if plan.lookups:
         job = MakeLookups(ref=plan.lookups)
-        run.outcomes += run.ensure([job.ref], lambda _: run.call(job))
+        yield from run.ensure([job.ref], lambda _: run.call(job))
     if plan.timeline and not run.store.has(plan.timeline):
         run.store.draft(TIMELINE, plan.timeline).commit([], Frozen())
-    run.plan_again()
 
 
-def enrich(run: Run) -> None:
+def enrich(run: Run) -> StepResult:
     _warn_of_absent_days(run)
-    profile_tables(run)
+    yield from profile_tables(run)
     findings = tuple(f for each in run.plan.own_table_verdicts for f in each.findings)
-    run.facts = EnrichFacts(match_rates={}, findings=findings)
+    yield EnrichFacts(match_rates={}, findings=findings)
     override = tables.hold_tables(run)
-    make_columns(run)
+    yield from make_columns(run)
     ingest.hold_to_limit(run, run.plan.enriched)
     facts = EnrichFacts(match_rates=_match_rates(run), findings=findings + run.plan.table_findings)
-    run.facts = facts
+    yield facts
     for name, rate in facts.match_rates.items():
         say = run.reporter.info if rate else run.reporter.warn
         fix = "" if rate else " Check its `key`, and its times."
@@ -81,7 +79,7 @@ def enrich(run: Run) -> None:
     override = check.hold_own_day(run, run.plan.table_findings) or override
     require_timely_labels(run)
     tables.record_versions(run)
-    run.facts = facts.model_copy(update={"override": override, "is_servable": True})
+    yield facts.model_copy(update={"override": override, "is_servable": True})
     check.hold_window(run)
 
 

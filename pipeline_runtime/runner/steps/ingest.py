@@ -13,7 +13,7 @@ from pipeline_runtime.planning import reasons
 from pipeline_runtime.planning.ingests import Ingest, PlannedRows
 from pipeline_runtime.planning.plan import Plan
 from pipeline_runtime.runner.processes.job import Job
-from pipeline_runtime.runner.run import Run
+from pipeline_runtime.runner.run import Run, StepResult
 from pipeline_runtime.runner.steps.step import Step
 from pipeline_runtime.store.fingerprint import ArtifactRef
 
@@ -41,34 +41,26 @@ def _planned(plan: Plan) -> list[PlannedRows]:
     return [*plan.ingests, *plan.tables]
 
 
-def pending(run: Run) -> list[str]:
-    """The keys of the partitions that are still to be ingested."""
-    return [each.key for each in _planned(run.plan) if not all(map(run.store.has, each.refs))]
+def ingest(run: Run) -> StepResult:
+    return _ingest(run, [e for e in _planned(run.plan) if run.share is None or e.key in run.share])
 
 
-def ingest(run: Run) -> None:
-    _ingest(run, [e for e in _planned(run.plan) if run.share is None or e.key in run.share])
-
-
-def complete(run: Run) -> None:
-    """Ingest what rows that came late turn out to look back on, and hold all to their limits.
+def complete(run: Run) -> StepResult:
+    """Ingest the older days that late rows look back on, and hold all to `max_rejected`.
 
     Under Airflow, a partition that was ingested on an earlier night has no task of its own.
     """
-    while keys := pending(run):
-        _ingest(run, [each for each in _planned(run.plan) if each.key in keys])
+    while keys := {key for key, is_done in STEP.partitions(run) if not is_done}:
+        yield from _ingest(run, [each for each in _planned(run.plan) if each.key in keys])
     hold_to_limit(run, _planned(run.plan))
 
 
-def _ingest(run: Run, chosen: Sequence[PlannedRows]) -> None:
+def _ingest(run: Run, chosen: Sequence[PlannedRows]) -> StepResult:
     _warn_of_new_key(run, run.plan.enriched or [e for e in chosen if isinstance(e, Ingest)])
     outcomes, refused = produce(run, chosen)
-    run.outcomes += [
-        outcome.model_copy(update={"step": STEP.name})
-        for outcome in outcomes
-        if outcome.partition not in refused
-    ]
-    run.plan_again()
+    for outcome in outcomes:
+        if outcome.partition not in refused:
+            yield outcome.model_copy(update={"step": STEP.name})
     if refused:
         others = f" ({len(refused) - 1} more partitions were refused.)" if len(refused) > 1 else ""
         raise DataError(f"{refused[min(refused)]}{others}")
@@ -157,7 +149,7 @@ def _tell(run: Run, ingests: Sequence[PlannedRows], fresh: set[str | None]) -> N
     concerned: dict[str, list[str]] = {}
     rejected = []
     for each in ingests:
-        # Files that were skipped change no fingerprint, so tonight's are told of in any case.
+        # A newly skipped file changes no fingerprint, so warn of tonight's even if it is reused.
         if each.key in fresh or each.partition.date in (None, run.plan.date):
             for note in each.partition.notes:
                 concerned.setdefault(note, []).append(each.key)
@@ -187,4 +179,5 @@ STEP = Step(
     ingest,
     ReadRows,
     makes=lambda plan: [each.refs for each in _planned(plan)],
+    partly_reused="raw data is not read again",
 )

@@ -50,9 +50,9 @@ def _aside(spec: Spec, store: Store, options: RunOptions, children: Children) ->
     partitions = find_partitions(spec, options.date, store, is_backfill=options.backfill)
     with (
         checked_run(spec, store, options, children, partitions) as run,
-        run.stepping(enrich.STEP.name),
+        run.stepping(enrich.STEP.name) as collect,
     ):
-        enrich.make_columns(run)
+        collect(enrich.make_columns(run))
         yield run
 
 

@@ -1,5 +1,7 @@
 """The materialize step: each partition's TFRecords, gathered into the run's dataset."""
 
+from typing import Any
+
 from pipeline_runtime.artifacts.dataset import DATASET, Dataset, DatasetPartition, Shard
 from pipeline_runtime.artifacts.records import RECORDS
 from pipeline_runtime.artifacts.summary import RowCounts
@@ -8,7 +10,7 @@ from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.planning import catalog
 from pipeline_runtime.planning.plan import Plan
 from pipeline_runtime.runner.processes.job import Job
-from pipeline_runtime.runner.run import Run
+from pipeline_runtime.runner.run import Run, StepResult
 from pipeline_runtime.runner.steps.step import Step
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.split import SPLITS, SplitName
@@ -23,10 +25,10 @@ class Materialize(Job[None]):
     refs: list[ArtifactRef]
 
 
-def materialize(run: Run) -> None:
+def materialize(run: Run) -> StepResult:
     spec, store, plan = run.spec, run.store, run.plan
     records = [member.records for member in plan.members]
-    run.outcomes += run.ensure(records, lambda refs: run.call(Materialize(refs=refs)))
+    yield from run.ensure(records, lambda refs: run.call(Materialize(refs=refs)))
     if not store.has(plan.dataset):
         store.draft(DATASET, plan.dataset).commit([], _describe(spec, store, plan))
     catalog.record_dataset(spec, store, plan.date, plan.dataset.fingerprint)
@@ -81,10 +83,18 @@ def _describe(spec: Spec, store: Store, plan: Plan) -> Dataset:
     )
 
 
+def _result_fields(run: Run) -> dict[str, Any]:
+    shards = Dataset.open(run.store, run.plan.dataset.fingerprint).shards
+    paths = {name: [run.store.path(each.path) for each in shards.get(name, ())] for name in SPLITS}
+    return {"records": paths}
+
+
 STEP = Step(
     "materialize",
     "Writes TFRecords through that graph, and emits the records asset.",
     materialize,
     Materialize,
     makes=lambda plan: [[member.records] for member in plan.members],
+    result_fields=_result_fields,
+    asset="records",
 )

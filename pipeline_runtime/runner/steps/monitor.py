@@ -18,7 +18,7 @@ from pipeline_runtime.monitoring.performance.requests import RequestCheck
 from pipeline_runtime.registry import entries, releases, request_logs
 from pipeline_runtime.registry.gate import TITLES, figure
 from pipeline_runtime.runner.processes.job import Job
-from pipeline_runtime.runner.run import Run, describe
+from pipeline_runtime.runner.run import Run, StepResult, describe
 from pipeline_runtime.runner.steps import lookups
 from pipeline_runtime.runner.steps.step import Step
 from pipeline_runtime.runner.steps.watch_inputs import CATCH_UP, importance_of, watch_inputs
@@ -35,7 +35,7 @@ class ScoreDays(Job[list[Scoring | None]]):
     model: str
     days: list[DatasetPartition]
     run: str
-    live_columns: dict[str, str]  # as the gate is given them
+    live_columns: dict[str, str]  # each partition's `enriched`, by the live model's own rules
 
 
 class CompareRequests(Job[RequestCheck]):
@@ -46,9 +46,9 @@ class CompareRequests(Job[RequestCheck]):
     summary: str
 
 
-def monitor(run: Run) -> None:
+def monitor(run: Run) -> StepResult:
     if run.options.backfill and not run.options.publish:
-        return
+        return ()
     parts = {
         "The inputs could not be monitored.": watch_inputs,
         "The live model could not be monitored.": _score_days,
@@ -63,6 +63,7 @@ def monitor(run: Run) -> None:
             run.reporter.warn(reasons[-1])
     with contextlib.suppress(OSError):  # the next step will say what is wrong with the store
         faults.record(run.store, run.plan.date, run.record.id, "\n".join(reasons))
+    return ()
 
 
 def _score_days(run: Run) -> None:

@@ -1,6 +1,7 @@
 """The publish step: register the verified model, and make it live if the gate lets it through."""
 
 import datetime as dt
+from typing import Any
 
 from pipeline_runtime.artifacts.judgement import JUDGEMENT, Judgement, plan_judgement
 from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
@@ -22,7 +23,7 @@ from pipeline_runtime.registry import (
 from pipeline_runtime.registry.entries import PublishFacts, RegisteredModel, Rule, Verdict, short
 from pipeline_runtime.registry.releases import Change, Release
 from pipeline_runtime.runner.processes.job import Job
-from pipeline_runtime.runner.run import Run
+from pipeline_runtime.runner.run import Run, StepResult
 from pipeline_runtime.runner.steps import lookups
 from pipeline_runtime.runner.steps.step import Step
 from pipeline_runtime.store.fingerprint import ArtifactRef
@@ -37,14 +38,14 @@ class Judge(Job[None]):
     live_columns: dict[str, str]  # each partition's `enriched`, by the live model's own rules
 
 
-def publish(run: Run) -> None:
+def publish(run: Run) -> StepResult:
     publisher = _Publisher(run)
     verdict = None
     while verdict is None:  # another run changed the live model, so judge against the new one
         verdict = publisher.attempt()
     if run.options.publish:
         publisher.worked |= lookups.refresh_lookups(run)
-    run.facts = PublishFacts(
+    yield PublishFacts(
         status=verdict.status,
         reason=None if verdict.status == "published" else verdict.reason,
         newly_live=publisher.newly_live,
@@ -52,7 +53,7 @@ def publish(run: Run) -> None:
     )
     if run.request.orchestrated:  # the command prints this when the run has ended
         run.reporter.info(f"The model is {verdict.status}. {verdict.reason}")
-    run.outcomes.append(Outcome(step="publish", action="ran" if publisher.worked else "reused"))
+    yield Outcome(step=STEP.name, action="ran" if publisher.worked else "reused")
 
 
 class _Publisher:
@@ -89,7 +90,7 @@ class _Publisher:
         live = releases.model_of(store, last) if last else None
         is_live = live is not None and live.fingerprint == self._model
         served = releases.served_by(store, last) if last else None
-        # What is lost for good must not stop the model that could replace it.
+        # Skip a repair that can only fail, since this model may replace the damaged one.
         if run.options.publish and served and (is_live or not exports.lost_files(store, served)):
             self.worked |= serving_folder.repair(store, run.reporter.warn)
         if run.options.publish and last and is_live:
@@ -229,10 +230,17 @@ def _since(last: Change) -> str:
     return f"It has been live since {last.time:%Y-%m-%d %H:%M} UTC ({last.action} by {last.actor})."
 
 
+def _result_fields(run: Run) -> dict[str, Any]:
+    facts = run.record.facts(PublishFacts)
+    return {"status": facts.status, "reason": facts.reason} if facts else {}
+
+
 STEP = Step(
     "publish",
     "Registers the model, and makes it live if it passes the gate. A model that is held is no "
     "failure.",
     publish,
     Judge,
+    result_fields=_result_fields,
+    publishes=True,
 )

@@ -1,6 +1,7 @@
 """The score step: the day's new rows, scored with whichever model is now live."""
 
 import datetime as dt
+from typing import Any
 
 from pipeline_runtime.artifacts.export import EXPORT
 from pipeline_runtime.artifacts.partitions import Partition
@@ -13,7 +14,7 @@ from pipeline_runtime.registry.live import live_model_path
 from pipeline_runtime.registry.releases import Change
 from pipeline_runtime.runner.processes.commands import Scored
 from pipeline_runtime.runner.processes.job import Job
-from pipeline_runtime.runner.run import Run
+from pipeline_runtime.runner.run import Run, StepResult
 from pipeline_runtime.runner.steps.step import Step
 from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.sources.discovery import patterns
@@ -87,7 +88,7 @@ def _inputs(run: Run, asked: Score, partition: Partition, output: str) -> str:
     return digest([data_digest(partition), source, columns, run.spec.keys, output])
 
 
-def score(run: Run) -> None:
+def score(run: Run) -> StepResult:
     asked, date, last = run.spec.score, run.options.date, releases.latest(run.store)
     assert asked
     if last is None:
@@ -115,9 +116,9 @@ def score(run: Run) -> None:
             f"The scores that were delivered for {date} are kept. To replace them with those of "
             "today's model, run with --rescore."
         )
-        run.outcomes.append(Outcome(step="score", action="reused"))
+        yield Outcome(step=STEP.name, action="reused")
     elif receipt and (receipt.recipe, receipt.stamp) == (recipe, stamp):
-        run.outcomes.append(Outcome(step="score", action="reused"))
+        yield Outcome(step=STEP.name, action="reused")
     else:
         if run.is_of_the_past(last.live.date):
             run.reporter.warn(
@@ -130,8 +131,13 @@ def score(run: Run) -> None:
             recipe=recipe, data=data_digest(partition), stamp=files.stat(output).stamp, rows=rows
         )
         files.write_bytes(place, encode_document(receipt))
-        run.outcomes.append(Outcome(step="score", action="ran"))
-    run.facts = ScoreFacts(output=output, rows=receipt.rows if receipt else None)
+        yield Outcome(step=STEP.name, action="ran")
+    yield ScoreFacts(output=output, rows=receipt.rows if receipt else None)
+
+
+def _result_fields(run: Run) -> dict[str, Any]:
+    facts = run.record.facts(ScoreFacts)
+    return {"scores": facts.output} if facts else {}
 
 
 STEP = Step(
@@ -140,4 +146,5 @@ STEP = Step(
     score,
     ScoreDay,
     applies=lambda spec: spec.score is not None,
+    result_fields=_result_fields,
 )

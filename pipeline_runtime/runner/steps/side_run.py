@@ -38,9 +38,9 @@ def checked_run(
     record.begin(request)
     try:
         run = Run(spec, record, Reporter(), children)
-        with run.stepping(check.STEP.name):
-            check.inspect_days(run)
-            enrich.profile_tables(run)
+        with run.stepping(check.STEP.name) as collect:
+            collect(check.inspect_days(run))
+            collect(enrich.profile_tables(run))
         yield run
     finally:
         files.remove(record.path())

@@ -29,6 +29,8 @@ _STEPS = (
     score.STEP,
 )
 STEPS = {step.name: step for step in _STEPS}
+# Airflow shares this step's partitions among several tasks, and has none for those already done.
+FIRST_STEP = _STEPS[0]
 
 
 def steps_of(spec: Spec, until: str | None = None) -> list[Step]:

@@ -8,7 +8,7 @@ from pipeline_runtime.planning.overrides import Override
 from pipeline_runtime.runner.run import Run
 from pipeline_runtime.sources.discovery.table_versions import FIRST, TableVersions
 
-_SHOWN = 4  # earlier days of one table
+_SHOWN = 4  # the most failed days of one table that get a warning
 
 
 def hold_tables(run: Run) -> Override | None:
@@ -47,10 +47,9 @@ def hold_tables(run: Run) -> Override | None:
             findings=stops,
             data=overrides.data_digest(verdict.partition),
         )
-        overrides.record_for_table(run.store, str(verdict.partition.table), override)
+        run.accept(override, verdict.partition.table)
         for finding in stops:
             run.reporter.warn(f"Overridden by {override.actor} with --force: {finding.message}")
-    run.plan_again()
     return override
 
 

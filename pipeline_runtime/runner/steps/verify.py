@@ -2,7 +2,7 @@
 
 from pipeline_runtime.artifacts.run_record import Outcome
 from pipeline_runtime.runner.processes.job import Job
-from pipeline_runtime.runner.run import Run
+from pipeline_runtime.runner.run import Run, StepResult
 from pipeline_runtime.runner.steps.step import Step
 from pipeline_runtime.store.fingerprint import ArtifactRef
 
@@ -35,11 +35,11 @@ def make_export(run: Run, ref: ArtifactRef) -> list[Outcome]:
     return run.ensure([ref], lambda _: run.call(MakeExport(ref=ref, enriched=_drawn(run))))
 
 
-def verify(run: Run) -> None:
+def verify(run: Run) -> StepResult:
     job = Verify(ref=run.plan.verification, enriched=_drawn(run))
-    run.outcomes += run.ensure([job.ref], lambda _: run.call(job))
+    yield from run.ensure([job.ref], lambda _: run.call(job))
     if run.plan.export:
-        run.outcomes += make_export(run, run.plan.export)
+        yield from make_export(run, run.plan.export)
 
 
 STEP = Step(

@@ -36,7 +36,7 @@ def _watched(schema: Schema, measured: Mapping[str, float]) -> dict[str, float]:
     rules, found = schema.enrichment, dict[str, float]()
     types = {raw.column: raw.type for raw in schema.inputs} | (rules.all_types if rules else {})
     for raw in schema.inputs:
-        # None is measured for a model with one input.
+        # Importance is not measured for a model with one input, so that input counts in full.
         own = measured.get(raw.column, 0.0) if measured else 1.0
         for name in sorted(rules.upstream([raw.column])) if rules else [raw.column]:
             found[name] = max(found.get(name, 0.0), own)
