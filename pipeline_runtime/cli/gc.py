@@ -40,7 +40,8 @@ def gc(
     from pipeline_runtime.sources.discovery.partitions import Finder
     from pipeline_runtime.spec import load_spec
 
-    if not older_than >= 0:  # NaN passes `min`, and would spare nothing
+    # Written this way to refuse NaN, which passes the option's `min`.
+    if not older_than >= 0:
         raise SpecError("--older-than takes a number of days.")
     spec = load_spec(spec_path)
     opened = spec.open_store(store)
@@ -49,7 +50,8 @@ def gc(
     spared = Finder(spec, opened, remember=False).only_copies()
     found = list(collect(opened, older_than=older_than, keep=keep, dry_run=dry_run, spared=spared))
     if found and not dry_run:
-        redraw(spec, opened, ConsoleReporter())  # or it would link to reports that have gone
+        # The dashboard must not link to reports that were deleted.
+        redraw(spec, opened, ConsoleReporter())
     if not found:
         print(f"Nothing to remove from {opened.root}.")
         return

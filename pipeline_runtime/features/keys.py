@@ -22,7 +22,8 @@ Ints = NDArray[np.int64]
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _MICROSECOND = dt.timedelta(microseconds=1)
 _ODD = np.uint64(0xD6E8FEB86659FD93)
-NO_DAY = -(2**19)  # of a row without a time in an undated source: nothing lies before it
+# The day given to a row without a time in an undated source. No day lies before it.
+NO_DAY = -(2**19)
 
 
 def hash_keys(rows: pa.Table, names: Iterable[str]) -> tuple[Hashes, Mask]:

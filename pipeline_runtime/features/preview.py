@@ -40,7 +40,7 @@ def _typed(spec: Spec, store: Store, partition: Partition) -> Iterator[pa.Table]
         yield batch.table.append_column(FILE, file).append_column(LINE, pa.array(batch.lines))
 
 
-# From a date and partitions up to it, to the keys of those that fail their checks.
+# Takes a date and the partitions up to it, and returns the keys of those that fail their checks.
 LeftOut = Callable[[dt.date, Sequence[Partition]], set[str]]
 
 
@@ -121,7 +121,8 @@ class Previewer:
             joiner = Joiner(self._rules.only(self._rules.feeds(history)), self._loaders)
             joiner = self._joiner if history.table else joiner
             partitions = self._tables[history.table] if history.table else self._own
-            if None in partitions:  # its earlier versions serve joins alone
+            # History reads only the current version of an undated table.
+            if None in partitions:
                 partitions = {None: partitions[None]}
             states[name] = [
                 state_of(history, events(joiner, history, rows, day))

@@ -22,7 +22,8 @@ from pipeline_runtime.store.fingerprint import ArtifactRef
 
 def _by_day(partitions: Sequence[PlannedRows]) -> dict[Day, PlannedRows]:
     """An undated table stands under None as it is now, and under the days of its versions."""
-    found = {each.partition.date: each for each in partitions}  # its file comes last
+    # Of an undated table's versions, the current file comes last, and so wins.
+    found = {each.partition.date: each for each in partitions}
     for each in partitions:
         if version := each.partition.version:
             found |= dict.fromkeys(version.seen_after, each)

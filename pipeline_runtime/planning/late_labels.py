@@ -12,7 +12,8 @@ from pipeline_runtime.planning import point_in_time
 from pipeline_runtime.planning.table_measures import FEWEST_EXPECTED
 from pipeline_runtime.spec.enrichment import Enrichment
 
-# Of the usual share of labelled rows. A storm can leave nearly half of a day's flights without one.
+# Labels count as late below this part of their usual share. It is under a half, since a storm can
+# leave nearly half of a day's flights without a label.
 _LOW_SHARE = 0.4
 
 

@@ -76,7 +76,8 @@ def _versions_seen(join: Join, row_day: Day, versions: list[dt.date]) -> list[Da
     seen: list[Day] = [day for day in versions if day < row_day]
     seen = seen[-1:]
     if join.serve == "request" and not join.time:
-        # Callers know the keys that are new on the row's day. Only the next version has those.
+        # A request brings the values of keys that are new that day, so training takes those from
+        # the table's next version.
         seen += [day for day in versions if day >= row_day][:1]
     return seen
 

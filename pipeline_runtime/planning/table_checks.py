@@ -47,7 +47,7 @@ def _of_match_rate(
     usual = statistics.median(rates)
     swing = spread(rates)
     warn, stop = checks.limits("match")
-    # A rate of 0 is a break once a dozen matches were expected, however rare they are.
+    # No match at all counts as a full drop if a dozen were expected, however low the usual rate is.
     drop = 1.0 if not rate and min(rates) * own.rows >= 12 else usual - rate
     error = math.hypot(swing, 0.5 / math.sqrt(own.rows))
     if drop >= max(min(warn, stop), min(_STANDARD_ERRORS * error, 1)):

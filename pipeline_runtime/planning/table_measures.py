@@ -15,10 +15,13 @@ from pipeline_runtime.spec.checks import CheckName
 
 _SPREADS = 4
 _MAD_TO_DEVIATION = 1.4826
-FEWEST_EXPECTED = 12  # rows. Fewer can be absent by chance, and say little of a column's values
-_FIRST_WEEKEND_SHARE = 0.1  # of a weekday's rows. No earlier weekend shows what is usual
+# Fewer rows than this can be absent by chance, and say little of a column's values.
+FEWEST_EXPECTED = 12
+# The share of a weekday's rows to expect on a first weekend, which has no other to go by.
+_FIRST_WEEKEND_SHARE = 0.1
 _SATURDAY = 5
-_OFTEN_EMPTY = 0.25  # of a table's days. It is then written in bursts, and any day may be empty
+# A table that is empty on this share of its days is written in bursts, so an empty day is normal.
+_OFTEN_EMPTY = 0.25
 
 
 class Change(NamedTuple):

@@ -94,7 +94,8 @@ class TableChecks:
         others = {each: profile for each, profile in others.items() if each >= since}
         earlier = {each: profile for each, profile in others.items() if each < day}
         if len(earlier) < FEWEST_DAYS and since == dt.date.min:
-            earlier = dict(others)  # a table's first days have only later ones to go by
+            # Too few days come before it, so compare it with later ones too.
+            earlier = dict(others)
         if not earlier:
             return
         if self._spec.enrichment.is_snapshot_join(self._name):
@@ -125,7 +126,9 @@ class TableChecks:
         self, own: TableProfile, earlier: Sequence[TableProfile], *, is_snapshot: bool
     ) -> Iterator[Change]:
         for name in self._spec.enrichment.columns_read(self._name, self._spec.input_columns):
-            is_key = name in self._join.key  # ids grow, and are held to the rows that they match
+            # New ids are normal, so a key is checked only for missing values here. The match rate
+            # covers the rest.
+            is_key = name in self._join.key
             for change in measures.of_values(own, earlier, name, is_snapshot=is_snapshot):
                 if change.check == "missing" or not is_key:
                     yield change

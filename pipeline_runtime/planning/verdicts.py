@@ -14,7 +14,7 @@ from pipeline_runtime.spec import Spec
 from pipeline_runtime.store.fingerprint import ArtifactRef, settings
 from pipeline_runtime.store.store import Store
 
-# With fewer days to compare with than this, nothing is known of how much a figure varies.
+# Fewer days than this can't show how much a figure usually varies.
 FEWEST_DAYS = 3
 LISTED = "It is listed in `source.exclude`."
 
@@ -37,14 +37,16 @@ class Verdicts:
         self.overrides = {each.date: each for each in overrides.among(store, days)}
         self._settings = settings(spec.checks, without={"failed_days", "match"})
         self.checks: dict[str, Check] = {}
-        self.failed: dict[dt.date, str] = {}  # why, whatever `checks.failed_days` does about it
+        # The reason for each failed day, even if `checks.failed_days` keeps it.
+        self.failed: dict[dt.date, str] = {}
 
     def plan(self, ingest: Ingest) -> Check:
         spec, day = self._spec, ingest.partition.date
         wanted = baseline_days(spec, day) if day else []
         others = [each for each in wanted if each in self._days]
         if day and len(others) < FEWEST_DAYS:
-            # The first days of a source, or of what is left of it, have only later ones to go by.
+            # A source's oldest days have too few earlier ones, so they are compared with later
+            # ones.
             later = (day + (n + 1) * ONE_DAY for n in range(len(wanted) - len(others)))
             others += [each for each in later if each in self._days and each <= self._date]
         accepted = (
@@ -60,7 +62,9 @@ class Verdicts:
             with_label=not (is_young or spec.label.table),
         )
         ref = CHECK.ref(recipe)
-        if day not in (None, self._date) and not self._store.has(ref):  # from its own night
+        # Only a run's own day needs histograms. A past day reuses its own night's check if the
+        # store has it.
+        if day not in (None, self._date) and not self._store.has(ref):
             ref = CHECK.ref(recipe.model_copy(update={"with_histograms": False}))
         others_ingested = tuple(self._days[each] for each in others)
         return self.checks.setdefault(ingest.key, Check(ingest, others_ingested, ref))

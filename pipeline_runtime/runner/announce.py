@@ -15,7 +15,8 @@ from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.dates import day_before, day_bounds
 from pipeline_runtime.store.store import Store
 
-_KILLED_LOOKED_FOR = 3  # nights; a killed run can't speak for itself, so the next one does
+# A killed run sends no alert, so each run looks for one among this many nights.
+_KILLED_LOOKED_FOR = 3
 
 
 @contextlib.contextmanager

@@ -92,7 +92,8 @@ def start_run(
     Several runs that share a `finder` look at each day once. A run with a `run_id` is Airflow's.
     """
     steps_of(spec, options.until)  # a misspelt step is refused before any file is read
-    close_store(spec, store, (), reporter)  # a search may already copy rows
+    # Finding the partitions may already copy rows into the store.
+    close_store(spec, store, (), reporter)
     before_run(spec, store, reporter)
     with reporting_absent_data(spec, store, options, run_id, actor, reporter):
         partitions = (finder or Finder(spec, store)).partitions(
@@ -100,10 +101,12 @@ def start_run(
         )
     close_store(spec, store, partitions, reporter)
     repairs: list[str] = []
-    with contextlib.suppress(HeadraceError):  # this run may replace what is lost; publish decides
+    # Go on if the repair fails: this run's model may replace the damaged one.
+    with contextlib.suppress(HeadraceError):
         serving_folder.repair(store, repairs.append)
     run = Run(spec, _begin(spec, store, options, partitions, run_id, actor), reporter, children)
-    run.options = options  # with the secrets in its flags, which the record lacks
+    # The record's copy has the secrets in its Beam flags masked.
+    run.options = options
     for message in repairs:
         run.reporter.warn(message)
     results.record_night(run)

@@ -192,7 +192,8 @@ class RowReader:
         return self._typed(raws)
 
     def _typed(self, raws: Callable[[ReadOptions], Iterator[RawBatch]]) -> list[Batch]:
-        # What the values say of their decimal mark or date order counts within one call only.
+        # Infer the decimal mark and date order anew on each call, so that no request affects
+        # another.
         read_options, conventions = self.read_options, Conventions(self.read_options, raws)
         try:
             return [

@@ -27,7 +27,8 @@ __all__ = ["PIECE_BYTES", "Batch", "Piece", "ReadOptions", "cut", "read", "read_
 _EVIDENCE_BYTES = 1 << 20
 _FILES_PER_PIECE = 2000
 _COLUMNS_PER_PIECE = 100  # each column of each piece has a fixed cost, so wider rows get more bytes
-_SMALL = 16  # a file shares a piece with its neighbours if this many of it would fit one
+# A file under 1/16 of a piece's size shares a piece with its neighbours.
+_SMALL = 16
 _IMAGE_TO_ROW = 256  # an image is at least so many times larger than the row that names it
 
 

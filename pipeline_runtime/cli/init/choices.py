@@ -39,7 +39,7 @@ def useless(name: str, column: TypedColumn, files: int) -> str | None:
     if column.type == "int" and distinct * files >= given == len(values) > 2:
         steps = np.diff(values.to_numpy())  # a row's number may start again in each file
         counts_rows = len(steps) > 8 and np.sum(steps != 1) <= files + len(steps) // 100
-        # Amounts that lie this close together would have repeated many times by chance.
+        # Real amounts in so narrow a range would often repeat, so distinct ones are ids.
         is_dense = given**2 / 2 > 30 * (np.ptp(values.to_numpy().astype(float)) + 1)
         is_named = is_id(name) or set(words(name)) <= _ROW_NUMBERS | ID_WORDS | NUMBERING_WORDS
         is_named &= not name[-1:].isdigit() or is_id(name)

@@ -14,7 +14,7 @@ class Columns:
     def __init__(self, sample: Sample, days: Any | None) -> None:
         self._label, self._chooser = sample.label, Chooser(sample)
         self.typed: dict[str, TypedColumn] = {}
-        self.left_out = dict(sample.left_out)  # why
+        self.left_out = dict(sample.left_out)  # the reason, by column
         self.personal: dict[str, TypedColumn] = {}  # left out, but they may key the split
         self.warnings = self._chooser.warnings
         for name in sample.columns:

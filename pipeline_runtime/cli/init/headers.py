@@ -17,7 +17,7 @@ _NUMBER = re.compile(r"\s*[-+]?[\d.,:/-]*\d\s*")
 def _rows(text: TextFile, head: bytes, delimiter: str) -> list[list[str]]:
     rows, end = [], 0
     for start in layout.line_starts(head):
-        if start >= end:  # else it is inside a quoted cell
+        if start >= end:  # an earlier start lies inside a quoted cell
             record = layout.record_at(text, head, start, delimiter)
             end = record.end
             if any(cell.strip() for cell in record.cells):

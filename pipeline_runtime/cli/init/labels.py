@@ -57,7 +57,8 @@ def _of_text(name: str, values: Any, held_out: Sequence[str]) -> Choice:
     spellings: dict[str, list[str]] = {}
     for value in own:
         spellings.setdefault(plain_class(value), []).append(value)
-    if len(spellings) == 1:  # so the spelling is what is predicted, as in `a` and `A`
+    # If all values are spellings of one word, as `a` and `A` are, the spellings are the classes.
+    if len(spellings) == 1:
         spellings = {value: [value] for value in own}
     theirs = [value for value in held_out if value not in own]
     respelled = [value for value in theirs if plain_class(value) in spellings]
@@ -65,7 +66,8 @@ def _of_text(name: str, values: Any, held_out: Sequence[str]) -> Choice:
         spellings[plain_class(value)].append(value)
     if len(spellings) == 2:
         return _binary(name, values, list(spellings.values()), len(respelled) < len(theirs))
-    # Classes may differ by case alone, as letters do, but a stray dot on most of them is no class.
+    # Case alone may tell classes apart. If most classes also vary in other ways, such as a stray
+    # dot, those are misspellings.
     is_mixed = len({value.lower() for value in own}) > 1.5 * len(spellings)
     for first, *others in spellings.values():
         if odd := [each for each in others if is_mixed or each in respelled]:

@@ -10,8 +10,8 @@ from pipeline_runtime.features.splits import association
 from pipeline_runtime.features.splits.association import NEARLY_ALL
 from pipeline_runtime.sources.parsing.outcome import mask
 
-_FEWEST_ROWS = 40  # fewer can be told by chance
-_MOST_ROWS = 20_000  # more would only take longer
+_FEWEST_ROWS = 40  # with fewer rows, a column may predict the label by chance
+_MOST_ROWS = 20_000  # a larger sample would take longer, and give the same answer
 _FEWEST_IDS = 100  # fewer whole numbers are cheap for a model to tell apart
 
 
@@ -72,7 +72,8 @@ def given_away(values: Any, label: Any, is_amount: bool) -> Giveaway | None:
     found = []
     for name, target in targets.items():
         if target.sum() >= _FEWEST_ROWS / 2 and association.explained(groups, target) >= NEARLY_ALL:
-            # A refund is filled in for the returned rows alone.
+            # A column with one value throughout a class was set by the outcome, as a refund is 0
+            # unless the item was returned.
             is_set_by_class = any(_is_one_value(values.filter(target == at)) for at in (0, 1))
             is_leak = is_set_by_class or values.type == pa.string()
             found.append(Giveaway(f"the class {name!r} of ", is_leak))

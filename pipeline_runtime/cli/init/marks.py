@@ -8,7 +8,8 @@ from pipeline_runtime.sources.parsing import numbers, strings
 from pipeline_runtime.sources.parsing.outcome import matches
 
 _FEW_VALUES = 12  # so few, such as `1`, `2` and `3+`, serve well as categories
-_MOST_SHAPES = 6  # a code's letters vary, and a quantity's marks don't
+# Numbers with units come in few shapes. A column with more holds codes.
+_MOST_SHAPES = 6
 _SHOWN = 3
 _NUMBER = r"\d+(?:[.,]\d+)*"
 _UNIT = r"""[\pL%°'"][\pL%°'"/²³.]*"""

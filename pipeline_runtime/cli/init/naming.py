@@ -5,7 +5,8 @@ import re
 ENTITIES = {"user", "customer", "client", "patient", "account", "member", "visitor", "session"}
 CODE_WORDS = {"zip", "zipcode", "postal", "postcode", "postalcode", "plz", "fips", "sku", "ean"}
 ID_WORDS = {"id", "uid", "uuid", "guid", "key", "code"}
-# These end the name of an order's number, but also of a gas reading or a price index.
+# These words alone don't make an id: they end an order's number, but also a gas reading or an
+# index.
 NUMBERING_WORDS = {"no", "nr", "idx"}
 _KINDS = {"type", "category", "class", "kind", "status", "region", "tract", "item", "product"}
 _MEASURES = {"per", "count", "total", "sum", "avg", "mean", "median", "max", "min", "population"}

@@ -84,7 +84,7 @@ def _dated(
     except ValueError:
         return None
     form = f"%{order[0]}{found[2]}%{order[1]}{found[4]}%{order[2]}"
-    # A slash stands in for itself only once the name has been split into its folders.
+    # Hide the date's slashes as NUL until the path has been split into its folders.
     placeholder = "{date}" if form == "%Y-%m-%d" else "{date:" + form.replace("/", "\0") + "}"
     return day, name.replace(found[0], placeholder)
 

@@ -13,7 +13,8 @@ _FEWEST_OTHERS = 8  # fewer distinct values are codes, and say nothing of a rang
 _TRIMMED = 0.01  # of the other values at each end, so that an outlier does not close the gap
 _NEGATIVE = re.compile(r"-(9+(\.9+)?|[1-9]00+|7{3,}|8{3,}|32768|32767)")
 _POSITIVE = re.compile(r"99+(\.9+)?|32767|65535")
-# How far from the other values it must lie, in their own range. 999 is also a likely price.
+# How far a sentinel must lie from the other values, in multiples of their range. A positive one
+# must lie further, since 999 is also a likely price.
 _NEGATIVE_GAP = 1.0
 _POSITIVE_GAP = 3.0
 
@@ -37,7 +38,7 @@ def _of_column(values: Any) -> set[str]:
     found = set()
     for value in distinct[round_ends].astype(float):
         if value < 0:
-            # Among values that are never negative, any distance will do but that of a -1.
+            # If no other value is negative, -99 and below are sentinels at any distance.
             is_far = others[0] - value > _NEGATIVE_GAP * (high - low) or (
                 others[0] >= 0 and value <= -99
             )

@@ -16,7 +16,8 @@ _DAYS_TO_VALIDATE_ON = 5  # with fewer, a second held-out day would leave too fe
 _FEWEST_ENTITIES = 50
 _MANY_GROUPS = 100  # a category that a label was made from, such as a grade, has fewer values
 _FEWEST_TIMES = 3  # to train on two, and test on the last
-_MOST_UNTIMED = 0.05  # of the rows. They are trained on, though they may be late
+# The largest share of rows without a time. They go to training, though they may be recent.
+_MOST_UNTIMED = 0.05
 # Times that are no guide to when a row was made.
 _ATTRIBUTES = {"birth", "birthday", "birthdate", "born", "dob", "expiry", "expires", "expiration"}
 

@@ -23,8 +23,8 @@ _SETTINGS = {
     "sheet": "the first that has the label",
     "null_values": "found among numbers",
 }
-_FEW_ROWS = 500  # a tenth of fewer is too small a test
-_FEW_GROUPS = 100  # and so is a tenth of fewer groups
+_FEW_ROWS = 500  # with fewer rows, a tenth of them is too small a test
+_FEW_GROUPS = 100  # with fewer groups, a tenth of them is too small a test
 FIXED_KEY = "hashed to choose a row's split; a change here moves rows"
 
 
@@ -51,7 +51,8 @@ class Table:
         self._window, self._validation_days, self._test_days = (
             splitting.window(list(found.days)) if found.days else (0, 0, 0)
         )
-        self._unused: dict[str, str] = {}  # why, of the columns whose lines are comments
+        # The reason for each column that is written as a comment.
+        self._unused: dict[str, str] = {}
         self._key: str | None = None
         self._time: str | None = None
         self._groups = math.inf  # how many there are, where the split goes by them
@@ -97,7 +98,8 @@ class Table:
         if not self._test_days and len(self._held_out) < 2:
             group = splitting.group(candidates, self._target.values, self._is_amount)
             group = None if group and self._is_shared_with_test(group.column) else group
-            # Where a group has one label, its later rows would be told by its earlier ones.
+            # Don't split by time if each group has one label: its earlier rows would give away the
+            # label of its later ones.
             if not (self._window or "test" in self._held_out or (group and group.fixes_label)):
                 self._time = splitting.time_column(self._inputs)
             if group and not self._time:
@@ -113,7 +115,8 @@ class Table:
             if not (found := leaks.given_away(column.values, self._target.values, self._is_amount)):
                 continue
             fact = f"alone predicts {found.part}{self._sample.label!r} almost perfectly"
-            # The only column was given to predict from, and a test on later rows exposes a trend.
+            # Keep a column that is the only input. Keep the split's time too, since a test on later
+            # rows shows whether its trend holds.
             if found.is_leak and len(self._columns.typed) > 2 and name != self._time:
                 self._unused[name] = f"it {fact}, so it may give the label away (a leak)"
                 del self._inputs[name]

@@ -77,7 +77,8 @@ def _deviation(spans: Spans, query: Query) -> pa.Array:
     means, mean = sums / np.maximum(counts, 1), spans.sum / np.maximum(spans.count, 1)
     whole = spans.reduce(np.add, within + sums * means)
     squares = whole - spans.sum * mean
-    # That difference loses large, close values, so those spans are summed about their mean.
+    # That subtraction loses precision when values are large and close together, so those spans are
+    # summed again, as distances from their mean.
     close = np.flatnonzero(spans.has_rows & (squares < 1e-6 * whole))
     lengths = (spans.stop - spans.start)[close]
     starts = np.cumsum(lengths) - lengths

@@ -134,7 +134,8 @@ class Joiner:
         rules, matched = self.rules, dict[str, Matches]()
         if not rules.tables:
             return rows, matched
-        if partition and not rules.looks_back:  # a row's `time` is then not held to its partition
+        # Without a look back, `time` may lie far from the partition's day, so go by the partition.
+        if partition and not rules.looks_back:
             days = np.full(rows.num_rows, day_number(partition))
         else:
             days = row_days(rules, rows, partition)

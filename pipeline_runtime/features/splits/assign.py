@@ -39,7 +39,8 @@ def split_rows(table: pa.Table, split: RowSplit) -> NDArray[np.uint8]:
     """Each row's index in SPLITS, whether or not it has a label."""
     parts = np.full(table.num_rows, SPLITS.index(split.whole or "train"), np.uint8)
     place = unit_interval([column(table, name) for name in split.key]) if split.key else None
-    # Test goes last, so it wins. Its share comes first, so a change to validation leaves it alone.
+    # The test rule is applied last, so it wins a row that both match. Its range of hashes starts at
+    # 0, so a change to validation moves no test row.
     for code, rule, start in (
         (_VALIDATION, split.validation, split.test.fraction),
         (_TEST, split.test, 0.0),

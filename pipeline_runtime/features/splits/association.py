@@ -11,7 +11,7 @@ Groups = NDArray[np.int64]  # each row's group, numbered from 0
 Floats = NDArray[np.float64]
 
 NEARLY_ALL = 0.97  # of the label's variance; strong honest features stay well under it
-_MOST_CLASSES = 50  # the commonest stand for all
+_MOST_CLASSES = 50  # only the commonest classes are measured, to bound the time
 
 
 def as_numbers(values: pa.Array, is_amount: bool) -> dict[Any, Floats]:

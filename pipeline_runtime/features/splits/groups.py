@@ -11,14 +11,16 @@ from pipeline_runtime.features.splits import association
 from pipeline_runtime.features.splits.association import NEARLY_ALL, Groups
 from pipeline_runtime.objectives.labels import mask
 
-_MOST_ROWS = 20_000  # more would only take longer
+_MOST_ROWS = 20_000  # a larger sample would take longer, and give the same answer
 _FEWEST_GROUPS = 10  # fewer can't be dealt among three splits
-_GROUPS_PER_CLASS = 5  # a column with fewer is another name for the class
+# A column with fewer groups for each class is just the label under another name.
+_GROUPS_PER_CLASS = 5
 _LARGEST_GROUP = 0.15  # of the rows
-_IN_GROUPS = 0.3  # the least share of the rows that have a fellow
-_SOME = 0.2  # of the label's variance: knowing the group is worth this much
-_MOST = 0.7  # of another column's variance: the column tells the groups apart
-_IDENTIFYING = 3  # categories that together may do so, as one number does
+_IN_GROUPS = 0.3  # the least share of the rows that must be in a group of two or more
+_SOME = 0.2  # the least share of the label's variance that the groups must explain
+# A column tells the groups apart if they explain this share of its variance.
+_MOST = 0.7
+_IDENTIFYING = 3  # this many category columns tell groups apart as well as one number does
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,8 @@ def _has_near_copies(groups: Groups, others: list[pa.Array], fixes_label: bool) 
         is_amount = _is_number(values) and pc.count_distinct(values).as_py() > 2
         targets = association.as_numbers(values, is_amount)
         share = association.explained_overall(own, targets)
-        # Two measurements that rise together explain each other too, but so do their neighbours.
+        # Skip a number that is also alike in neighbouring groups: it only rises with this column,
+        # and identifies no group.
         if share >= _MOST and is_amount and association.likeness(own, targets[None])[1] < share / 2:
             numbers += 1
             is_jittered |= share < 1 - 1e-9
@@ -69,7 +72,8 @@ def _has_near_copies(groups: Groups, others: list[pa.Array], fixes_label: bool) 
             categories += 1
     if fixes_label:
         return numbers > 0 or categories >= _IDENTIFYING
-    # A shop's floor area is the same in all its rows, and tomorrow's rows are of the same shops.
+    # Require small differences within a group. An exact constant, such as a shop's floor area, is
+    # no leak, since tomorrow's rows are of the same shops.
     return is_jittered and 2 * (numbers + categories) >= len(others)
 
 

@@ -8,8 +8,9 @@ import pyarrow as pa
 from pipeline_runtime.artifacts.row_hashes import hash_values, unit_interval
 from pipeline_runtime.objectives.labels import mask
 
-_GLANCE = 4096  # rows that show at little cost whether any are alike
-_FEW_KINDS = 100  # so few sets of categories are all that there are, not a sample of them
+_GLANCE = 4096  # a sample of this many rows shows cheaply whether any are alike
+# With so few combinations of categories, new rows will repeat them, so repeats are no leak.
+_FEW_KINDS = 100
 _ROWS_PER_KIND = 5  # with fewer, holding kinds out is much like holding rows out
 _VARYING = 0.1  # the share of the rows whose kind has several labels; copies have one
 _LARGE_KIND = 0.05  # of the rows. One such kind would be half of a test, or missing from it

@@ -80,7 +80,8 @@ class _Column:
         counts, slack = every[part][kept], 0
         total = int(counts.sum())
         if len(counts) > COMMONEST and not whole:
-            # Ties at the edge fall by their order in the block, which the data fixes.
+            # Ties for the last place go by their order in the block, so the same data gives the
+            # same result.
             slack = int(np.partition(counts, -COMMONEST - 1)[-COMMONEST - 1])
             top = np.concatenate([np.flatnonzero(counts > slack), np.flatnonzero(counts == slack)])
             kept, counts = kept[top[:COMMONEST]], counts[top[:COMMONEST]]

@@ -20,8 +20,9 @@ from pipeline_runtime.artifacts.summary import SummaryArtifact
 from pipeline_runtime.store.documents import read_document
 
 SAMPLE_FILE = "row_sample.json"
-_KINDS = 512  # which give a share to within about 2%
-_UNLIKELY = 1e-6  # a year holds ten thousand pairs of days that are compared
+_KINDS = 512  # this many distinct rows estimate a share to within about 2%
+# A year compares about ten thousand pairs of days, so a chance match must be far rarer than that.
+_UNLIKELY = 1e-6
 _NO_BOUND = np.iinfo(np.uint64).max
 
 

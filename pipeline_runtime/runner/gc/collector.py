@@ -36,7 +36,8 @@ def collect(
     `older_than` is in days, and `keep` counts the rollback targets that are spared at any age.
     So are the `spared` artifacts.
     """
-    if not dry_run:  # or the model that is being served might look unused
+    # Without its history, the live model would look unused.
+    if not dry_run:
         serving_folder.recover_history(store)
     return _Collector(store, older_than, keep, dry_run, spared).everything()
 
@@ -100,7 +101,7 @@ class _Collector:
             size += self._remove(kind, files.join(home, manifest.attempt)).size
             yield Garbage(kind, home, size)
         if files.is_local(home) and not self._dry_run and fingerprint not in self._needs.in_work:
-            with contextlib.suppress(OSError):  # it is not empty
+            with contextlib.suppress(OSError):  # the folder stays if it still holds files
                 os.rmdir(home)
 
     def _runs(self) -> Iterator[Garbage]:

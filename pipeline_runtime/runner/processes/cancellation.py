@@ -5,7 +5,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-GRACE_SECONDS = 30.0  # that a child gets to cancel such work before it is killed
+# How long a child gets to cancel such work before it is killed.
+GRACE_SECONDS = 30.0
 _pending: list[Callable[[], None]] = []
 
 

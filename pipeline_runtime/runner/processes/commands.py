@@ -48,7 +48,7 @@ class Explain(Job[list[dict[str, Any]]]):
 
 
 class ShowBatch(Job[None]):
-    child = "verify"  # which takes no GPU
+    child = "verify"  # that child takes no GPU
     function = "pipeline_runtime.input_pipeline.preview:show_batch"
 
     date: dt.date | None = None

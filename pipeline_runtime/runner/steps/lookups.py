@@ -171,7 +171,8 @@ def catch_up(
 ) -> bool:
     """After a rollback or a promotion: give the model lookups as new as those that it replaced."""
     date = _newest_date(spec, store, releases.find(store, change.number - 1) or change)
-    options = RunOptions(date=date, backfill=True)  # it takes the tables that passed on that date
+    # As a backfill, it joins the versions of the tables that passed on that date.
+    options = RunOptions(date=date, backfill=True)
     workers = contextlib.nullcontext(children) if children else Children()
     with workers as children, _telling_of_failure(reporter):
 

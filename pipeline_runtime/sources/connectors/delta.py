@@ -34,7 +34,7 @@ class DeltaSnapshot(Snapshot):
         from deltalake.exceptions import TableNotFoundError
 
         path = str(read_options.source.path)
-        # The other readers take an endpoint without TLS at its word, and so should this one.
+        # Allow an http:// endpoint, as the other readers do. This library refuses one by default.
         is_plain = os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://")
         options = {"allow_http": "true"} if is_plain and path.startswith("s3") else None
         try:
@@ -57,7 +57,7 @@ class DeltaSnapshot(Snapshot):
             for name, details in zip(names, added.select(kept).to_pylist(), strict=True):
                 self._deletes.setdefault(name, []).append(repr(details))
         found = self._table.file_uris(file_pruning_predicate=_predicate(where))
-        # A name that can't be matched stands for this version alone, which is safe.
+        # A file with no known entry is named by the table's version. At worst it is read again.
         each = (sorted(self._deletes.get(os.path.basename(uri), [self.pin])) for uri in found)
         return [self._table.schema().to_json(), *map("{} {}".format, found, each)]
 

@@ -33,7 +33,8 @@ from pipeline_runtime.store.fingerprint import digest
 
 # A column, an operator (>=, <, <= or IS NULL) and a value. A row must meet all of a list of them.
 Condition = tuple[str, str, Any]
-_CELL_BYTES = 16  # for a size that depends on the rows alone
+# A fixed size for each cell makes the estimate depend on the rows, not on how they are stored.
+_CELL_BYTES = 16
 _SORTED_AT_ONCE = 256 << 20
 _MOST_SPILLS = 512
 _UNSUPPORTED = re.compile(r"not yet support|unsupported|reader (feature|version)", re.IGNORECASE)

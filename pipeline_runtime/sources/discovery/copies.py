@@ -46,7 +46,7 @@ def with_warnings(read_options: ReadOptions, partitions: Sequence[Partition]) ->
                 alike.setdefault(file.digest, []).append((partition, file))
     sets = [each for each in alike.values() if len({file.path for _, file in each}) > 1]
     notes: dict[str, list[str]] = {}
-    # The newest first: those are the ones that nobody has been told of.
+    # Report the newest copies first, since earlier runs have reported the older ones.
     sets.sort(key=lambda copies: max(partition.key for partition, _ in copies), reverse=True)
     told = 0
     for at, copies in enumerate(sets):

@@ -17,7 +17,8 @@ from pipeline_runtime.sources.reader import conventions_of, typed_parts
 from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.store.fingerprint import digest
 
-_ROWS_AT_AN_END = 4  # so many are alike in two files only if they were exported twice
+# Two files share this many rows at an end only if those rows were exported twice.
+_ROWS_AT_AN_END = 4
 
 
 class DayRows(Frozen):

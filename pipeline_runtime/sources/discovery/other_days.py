@@ -9,7 +9,8 @@ from pipeline_runtime.sources.discovery.day_index import DayRows, Index
 
 Indexes = Sequence[tuple[InputFile, Index]]
 
-_NEARLY_ALL = 0.9  # of a day's rows: a second export of it, in which some may have changed
+# A file that repeats this share of a day's rows is a second export of it, with a few rows changed.
+_NEARLY_ALL = 0.9
 
 
 def _entries(indexes: Indexes, day: dt.date) -> list[DayRows]:

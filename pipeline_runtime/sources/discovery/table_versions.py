@@ -79,7 +79,7 @@ class TableVersions:
         seen = {day: data_digest(each.partition) for day, each in kept.items() if day <= date}
         if is_new and last and (day := self._seen_after(last, date, is_backfill)):
             seen[day] = data_digest(current)
-        # Where the store has lost the oldest version, the next is all that its rows can be given.
+        # If the store has lost the oldest version, older rows get the oldest one that is left.
         seen = seen or {FIRST: data_digest(current)}
         if min(seen) >= row_day:
             seen[FIRST] = seen.pop(min(seen))
@@ -108,9 +108,12 @@ class TableVersions:
         """For a file that has changed. None if the run's rows are all from before it."""
         if date < last.last_night:
             return None
-        if not self._join.time:  # nothing says when it changed, and a backfill is run long after
+        # Without `time`, the change is dated by the run that finds it. A backfill runs too long
+        # after its date for that.
+        if not self._join.time:
             return None if is_backfill else date
-        # Its times keep rows from their future, so it also serves the days on which nothing ran.
+        # `time` keeps a row from seeing later values, so this version can also serve the days that
+        # had no run.
         if self._join.serve == "request":
             return last.last_night
         return min(last.last_night + ONE_DAY, date)

@@ -25,7 +25,8 @@ def _paths(schema: Any, known: dict[str, Any], parent: Path = ()) -> Iterator[Pa
     if not records or len(parent) == limits.NESTING:
         yield parent
         return
-    known.pop(records[0]["name"], None)  # or a record that holds its own kind would have no end
+    # Hide the record from its own fields, or a recursive type would never end.
+    known.pop(records[0]["name"], None)
     for field in records[0]["fields"]:
         yield from _paths(field["type"], known, (*parent, field["name"]))
     known[records[0]["name"]] = records[0]

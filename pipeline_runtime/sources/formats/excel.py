@@ -123,7 +123,7 @@ def _header(
 
 def _text(cell: Any, is_number: bool, decimal_mark: str | None) -> bytes | None:
     text = as_text(cell, decimal_mark if is_number else None)
-    # An exponent keeps 1.234 from being taken for thousands.
+    # Add an exponent, so that the dot in 1.234 is not read as a thousands separator.
     return text + b"e0" if text and is_number and type(cell) is float and b"e" not in text else text
 
 
@@ -190,7 +190,7 @@ def read(read_options: ReadOptions, span: Span) -> Iterator[RawBatch]:
     with _sheets(read_options, span.file) as (data, sheets):
         if not (found := _header(read_options, sheets, span.file)):
             return
-        sheet, line = sheets[found[0]], found[1] * read_options.source.header
+        sheet, line = sheets[found[0]], found[1] if read_options.source.header else 0
         rows, where = (
             _rows(sheet, read_options.source.trim),
             f", sheet {found[0]!r}, row {line or 1}",
@@ -213,7 +213,7 @@ def read(read_options: ReadOptions, span: Span) -> Iterator[RawBatch]:
             for at, cells in above
             if table_rows.is_like_a_row(_texts(cells), len(listed))
         ]
-        # Whoever asks for some columns only (predict) owes an answer for every row.
+        # `predict` asks for only some columns, and must score every row, even an empty one.
         keep_empty = len(read_options.wanted) < len(read_options.columns)
         body = (row for row in rows if row[1] != header and (keep_empty or not _is_empty(row[1])))
         size = max(1, min(_CELLS_AT_ONCE, span.chunk_bytes // 8) // sheet.width)

@@ -11,7 +11,7 @@ from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.spec.source import FILES
 from pipeline_runtime.store import files
 
-# Each module has `read(reading, span)`, and `cut(reading, whole)` if its files can be shared out.
+# Each module has `read(read_options, span)`, and `cut` if its files can be shared among workers.
 _MODULES = {
     "csv": "delimited.reader",
     "parquet": "parquet",

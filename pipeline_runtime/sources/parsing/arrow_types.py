@@ -72,7 +72,8 @@ def _extension(stored: Any, name: str, details: bytes) -> Any:
         with contextlib.suppress(ValueError, KeyError, TypeError):
             name += f"[{(frequency := json.loads(details)['freq'])}]"
             return _period_starts(stored, *_PERIODS[frequency])
-    # What it stores need not be its value, so it stays a type that no converter takes.
+    # An unknown extension's storage may not be its value, so give it a type that every converter
+    # refuses.
     return pa.ExtensionArray.from_storage(pa.opaque(pa.null(), name, ""), pa.nulls(len(stored)))
 
 

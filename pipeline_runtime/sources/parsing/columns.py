@@ -160,7 +160,7 @@ class Converter:
         if found == pa.binary() or pa.types.is_fixed_size_binary(found):
             text = strings.decoded(values)
         elif found == pa.string():
-            # A file's word that its text is UTF-8 is not checked by Arrow, except for CSV.
+            # Arrow checks that text is valid UTF-8 only in CSV, so other formats are checked here.
             text = Converted(values) if self.nulls_marked else strings.decoded(values)
         else:
             raise Unsupported
@@ -184,7 +184,8 @@ class Converter:
         if kind == "timestamp" and self.read_options.source.date_format in NUMBERED:
             return self._numbered_times(values.cast("float64" if is_float else "int64", False))
         if kind == "string" and is_float:
-            # Whole numbers are ids that a null once turned into floats. Others have no one text.
+            # Whole floats are ids that a null once turned into floats. Fractions are refused, since
+            # they can be written in several ways.
             ids = numbers.ints_from_floats(values)
             if any(rows.any() for rows, _ in ids.faults):
                 raise Unsupported

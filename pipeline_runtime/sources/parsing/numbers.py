@@ -13,7 +13,8 @@ from pipeline_runtime.sources.parsing.strings import stripped
 LEAST_INT = -(2**63)
 _EXACT_FLOATS = 2.0**53
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
-# A 32-bit float was written with so few digits if they give it back. Any 6 do, and most 7.
+# The digits to try when recovering the decimal behind a 32-bit float. Any number of 6 digits
+# survives the round trip, and most of 7.
 _FLOAT32_DIGITS = (6, 7)
 _POWERS_OF_TEN = np.array([float(10**n) for n in range(23)])  # those that 64 bits hold exactly
 _TOO_LARGE = "does not fit a 64-bit integer; if it is an id, declare the column `string`"

@@ -103,7 +103,8 @@ def typed(
         for line, (column, why) in sorted(by_line.items())
     ]
     keys = {}
-    if listed and read_options.keys:  # a line that could not be cut into cells has none
+    # A line that could not be split into cells gets null keys.
+    if listed and read_options.keys:
         places = pc.index_in(pa.array(sorted(by_line), pa.int64()), pa.array(lines))
         keys = {name: whole(table[name].take(places)) for name in read_options.keys}
     if not kept.all():

@@ -41,7 +41,7 @@ _ALL_IN_1970 = "has times in early 1970 only. Check the unit in `source.date_for
 ZERO_DATE = (
     r"(?:0000[-/.]?00[-/.]?00|00[-/.]00[-/.]0000)(?:[T ]?00:?00(?::?00(?:\.0+)?)?(?:Z|\+00:?0*)?)?"
 )
-# From 1990 to 2100, a time in one unit is never the size of a time in another.
+# Between 1990 and 2100, the size of an epoch number tells its unit, since the ranges don't overlap.
 _USUAL_SECONDS = (631_152_000, 4_102_444_800)
 _SERIAL_OF_1970 = 25569
 _ONE_DAY = 86_400 * 10**6

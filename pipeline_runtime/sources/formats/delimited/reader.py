@@ -130,7 +130,7 @@ class _Parser:
         raw.has_lookalikes = not is_ascii and has_lookalikes(data)
         table = self._table(data, text)
         if table is None or not self._is_tidy(data, table, count, trims):
-            # Whoever asks for some columns only (predict) owes an answer for every row.
+            # `predict` asks for only some columns, and must score every row, even an empty one.
             keep_empty = len(self._read_options.wanted) < len(self._read_options.columns)
             name = self._text.file.name
             tidied = tidy(data, line, self._layout, self.quoting, name, keep_empty)

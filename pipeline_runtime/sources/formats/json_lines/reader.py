@@ -21,7 +21,8 @@ from pipeline_runtime.sources.pieces import Dots, RawBatch, Span
 from pipeline_runtime.spec.read_options import ReadOptions
 
 _SAMPLED_LINES = 200
-_FEW_LINES = 10  # with so few and none of our keys, the rows must be wrapped in something
+# A file this short with none of the spec's keys has its rows wrapped in an outer object.
+_FEW_LINES = 10
 _RETRY_BYTES = 1 << 18
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?')
 _QUOTED_COMMA = re.compile(rb':\s*"[^"a-z,]{0,24}\d,\d[^"a-z]{0,24}"')
@@ -177,7 +178,7 @@ class _Parser:
         if isinstance(value, Number) and kind in ("int", "float") and "." in value:
             if self._read_options.of_column(name).source.decimal == ",":
                 return value.replace(".", ",")
-            # An exponent keeps 1.234 from being taken for thousands.
+            # Add an exponent, so that the dot in 1.234 is not read as a thousands separator.
             return value if self._dots == "decimal" or "e" in value.lower() else f"{value}e0"
         return value  # type: ignore[no-any-return]
 
