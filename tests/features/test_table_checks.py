@@ -8,8 +8,11 @@ import pytest
 from pipeline_runtime import DataError
 from pipeline_runtime.artifacts.run_record import RunOptions
 from pipeline_runtime.orchestration import tasks
+from pipeline_runtime.planning.plan import KINDS_READ, make_plan
 from pipeline_runtime.runner.processes.context import Reporter
+from pipeline_runtime.sources.discovery.partitions import find_partitions
 from pipeline_runtime.spec import load_spec
+from pipeline_runtime.store.store import Store
 from tests.features.test_point_in_time import previewed
 from tests.features.worlds import enriched_rows
 from tests.support.pipelines import (
@@ -69,6 +72,26 @@ def test_a_broken_snapshot_stops_its_night_and_later_rows_get_the_last_good_one(
     assert [each.date for each in run_pipeline(spec, days[7], until="enrich").excluded] == [days[6]]
     run_pipeline(spec, days[6], until="enrich", force=True)
     assert run_pipeline(spec, days[7], until="enrich").excluded == ()
+
+
+def test_a_run_plans_again_for_every_kind_of_artifact_that_planning_reads(tmp_path):
+    kinds = set()
+
+    class WatchedStore(Store):
+        def find(self, kind, fingerprint):
+            kinds.add(kind.name)
+            return super().find(kind, fingerprint)
+
+        def has(self, ref):
+            kinds.add(ref.kind)
+            return super().has(ref)
+
+    days = write_days(tmp_path, days=5, rows=20)
+    write_users(tmp_path / "users.csv")
+    spec = load_spec(joining(tmp_path, "users.csv"))
+    store = spec.open_store()
+    make_plan(spec, days[-1], find_partitions(spec, days[-1], store), WatchedStore(store.root))
+    assert kinds == KINDS_READ
 
 
 def test_an_undated_table_is_held_to_the_version_before_it(tmp_path, run_pipeline):
