@@ -87,8 +87,9 @@ def test_a_run_plans_again_for_every_kind_of_artifact_that_planning_reads(tmp_pa
             return super().has(ref)
 
     days = write_days(tmp_path, days=5, rows=20)
-    write_users(tmp_path / "users.csv")
-    spec = load_spec(joining(tmp_path, "users.csv"))
+    for day in days:
+        write_users(tmp_path / "users" / f"{day}.csv")
+    spec = load_spec(joining(tmp_path, "users/{date}.csv"))
     store = spec.open_store()
     make_plan(spec, days[-1], find_partitions(spec, days[-1], store), WatchedStore(store.root))
     assert kinds == KINDS_READ
