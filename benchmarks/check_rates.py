@@ -23,7 +23,7 @@ from benchmarks import daily_weather
 from pipeline_runtime.artifacts.column_summaries import TableSummary
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.summary import SUMMARY, RowCounts
-from pipeline_runtime.cli import demo
+from pipeline_runtime.cli.demo import flights as demo
 from pipeline_runtime.features.summaries.describe import describe_parts
 from pipeline_runtime.features.summaries.row_sample import RowSample
 from pipeline_runtime.monitoring.checks.compare import compare

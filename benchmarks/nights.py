@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.click_logs import last_day, wide, write_log
 from benchmarks.measuring import HEADRACE, materialize, measure
-from pipeline_runtime.cli import demo
+from pipeline_runtime.cli.demo import flights as demo
 
 _FIRST_NIGHT = 29  # 29 January 2026 is a refit date when `refit_every` is 7
 

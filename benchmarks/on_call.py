@@ -24,7 +24,7 @@ from typing import get_args
 import yaml
 
 from pipeline_runtime.artifacts.run_record import RunOptions
-from pipeline_runtime.cli.demo import lay_out
+from pipeline_runtime.cli.demo.flights import lay_out
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.monitoring.performance import days, input_checks
 from pipeline_runtime.runner.execute import execute

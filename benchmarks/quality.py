@@ -22,7 +22,7 @@ import yaml
 
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.row_files import read_split
-from pipeline_runtime.cli import demo
+from pipeline_runtime.cli.demo import flights as demo
 from pipeline_runtime.objectives import labels
 from pipeline_runtime.spec import load_spec
 from pipeline_runtime.spec.split import SPLITS

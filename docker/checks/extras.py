@@ -12,7 +12,7 @@ from pathlib import Path
 import yaml
 
 from docker.checks.environments import ROOT, bare, expect, installed, run
-from pipeline_runtime.cli import demo
+from pipeline_runtime.cli.demo import flights as demo
 
 UV = Path(sys.executable).with_name("uv")
 PARSE = """

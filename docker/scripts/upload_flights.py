@@ -5,7 +5,7 @@ from pathlib import Path
 
 import fsspec
 
-from pipeline_runtime.cli import demo
+from pipeline_runtime.cli.demo import flights as demo
 
 BUCKET = "headrace"
 

@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline_runtime.spec.dates import parse_date
-
 if TYPE_CHECKING:
     from pipeline_runtime.spec import Spec
     from pipeline_runtime.store.store import Store
@@ -57,6 +55,7 @@ BeamFlags = Annotated[
 
 def run_date(text: str | None, spec: "Spec", store: "Store", *, remember: bool = True) -> dt.date:
     from pipeline_runtime.sources.discovery.partitions import Finder
+    from pipeline_runtime.spec.dates import parse_date
 
     if text:
         return parse_date(text)

@@ -72,7 +72,7 @@ def test_a_child_forks_for_each_further_core_and_its_forks_end_with_it(tmp_path)
     reporter = Reporter()
     reporter.log = logged.append
     with Children() as children:
-        children.call(JobContext(spec, spec.open_store(), reporter), Summarize(works=[]))
+        children.call(JobContext(spec, spec.open_store(), reporter), Summarize(refs=[]))
         child = psutil.Process(children._child(spec, "ingest").process.pid)
         forks = child.children()
         assert len(forks) == min(len(os.sched_getaffinity(0)), 8) - 1

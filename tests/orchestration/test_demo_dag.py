@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from pipeline_runtime.artifacts.run_record import RunRecord
-from pipeline_runtime.cli import demo
+from pipeline_runtime.cli.demo import flights as demo
 from pipeline_runtime.registry import releases
 from pipeline_runtime.spec import load_spec
 from tests.features import worlds

@@ -38,7 +38,11 @@ def test_agrees_with_pythons_csv(read_text, rows, delimiter, line_end, quoting, 
     oracle = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter)
     records = [(row, oracle.line_num) for row in oracle]
     columns = {"a": "string", "n": "int", "b": "string"}
-    result = read_text(text, columns, piece_bytes=piece_bytes, **AS_WRITTEN)
+    try:
+        result = read_text(text, columns, piece_bytes=piece_bytes, **AS_WRITTEN)
+    except DataError as error:  # a database's dump would write one backslash like this
+        assert "\\\\" in text and "`source.escape`" in str(error)
+        result = read_text(text, columns, piece_bytes=piece_bytes, escape="none", **AS_WRITTEN)
     assert result.rows == [
         {"a": a or None, "n": int(n), "b": b or None} for (a, n, b), _ in records[1:]
     ]

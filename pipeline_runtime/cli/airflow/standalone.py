@@ -35,7 +35,7 @@ def serve(specs: Sequence[str], folder: str, port: int, reporter: Reporter) -> N
     home, default_date = Home(Path(folder).absolute()), None
     _require_free(port)
     if not specs:
-        from pipeline_runtime.cli import demo
+        from pipeline_runtime.cli.demo import flights as demo
 
         specs, default_date = [str(demo.lay_out(_DEMO_FOLDER))], demo.DATE.isoformat()
     dags = _dag_ids(specs, reporter)

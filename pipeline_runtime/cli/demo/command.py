@@ -18,7 +18,7 @@ def demo(
 ) -> None:
     """Run the whole job on real flight data."""
     from pipeline_runtime.artifacts.run_record import RunOptions
-    from pipeline_runtime.cli.demo import DATE, lay_out
+    from pipeline_runtime.cli.demo.flights import DATE, lay_out
     from pipeline_runtime.cli.run import run_and_tell
     from pipeline_runtime.spec import load_spec
 

@@ -26,6 +26,7 @@ Take = Callable[[Any], Any]
 MOST_ROWS = 256
 _MOST_ITEMS = 1024
 _EXACT = 2**53
+_RECENT = 10**14  # microseconds, in 1973. A smaller count may be a time in a coarser unit
 _DECIMAL = re.compile(r"-?[0-9]{1,15}(\.[0-9]+)?")
 _WHOLE = re.compile(r"-?[0-9]+(\.0+)?")
 _ISO = re.compile(
@@ -114,7 +115,7 @@ def _times(read_options: ReadOptions, nulls: set[str], avoided: _Markers) -> Tak
     per_unit = _PER_UNIT.get(date_format or "")
 
     def take(value: Any) -> Any:
-        if type(value) is int and per_unit and 0 <= value * per_unit < _EXACT:
+        if type(value) is int and per_unit and _RECENT <= value * per_unit < _EXACT:
             return _never(value) if value in avoided else value * per_unit
         if type(value) is not str or value in nulls or not _ISO.fullmatch(value):
             raise _NotPlain

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from benchmarks import check_rates
 from pipeline_runtime.artifacts.column_summaries import ColumnSummary
 from pipeline_runtime.artifacts.number_summaries import Numbers
-from pipeline_runtime.cli import demo
+from pipeline_runtime.cli.demo import flights as demo
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.monitoring.checks.compare import compare
 from pipeline_runtime.monitoring.checks.histograms import histogram

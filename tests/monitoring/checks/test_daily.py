@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from benchmarks import check_rates, daily_weather
-from pipeline_runtime.cli import demo
+from pipeline_runtime.cli.demo import flights as demo
 from pipeline_runtime.monitoring.checks.compare import compare
 from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import CLICKS, click_rows, write_spec

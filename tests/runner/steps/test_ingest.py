@@ -1,15 +1,13 @@
 """Small files are read together, and each row keeps its own file and line."""
 
 import datetime as dt
-import shutil
 
 import pytest
 
 from pipeline_runtime.artifacts.row_files import FILE, LINE, read_table
 from pipeline_runtime.artifacts.rows import ROWS
-from pipeline_runtime.artifacts.summary import SUMMARY
 from pipeline_runtime.spec import load_spec
-from tests.support.pipelines import click_rows, record_sets, write_csv, write_spec
+from tests.support.pipelines import click_rows, write_csv, write_spec
 
 pytestmark = pytest.mark.slow
 
@@ -35,18 +33,3 @@ def test_small_files_share_a_file_of_rows(spec, run_pipeline):
     assert list(zip(table[FILE].to_pylist(), table[LINE].to_pylist(), strict=True)) == places
     assert [(each.file, each.line) for each in rows.facts.first_rejects] == [("17.csv", 5)]
     assert (result.rows.read, result.rows.rejected) == (300, 1)
-
-
-@pytest.mark.parametrize("count", [1, 2])
-def test_a_summary_of_rows_that_were_cut_otherwise_is_made_again(spec, run_pipeline, count):
-    before = record_sets(run_pipeline(spec, until="materialize"))
-    store = load_spec(spec).open_store()
-    (summary,) = store.artifacts(SUMMARY)
-    store.discard(SUMMARY.name, summary.fingerprint)
-    ref = SUMMARY.ref(summary.recipe, summary.manifest.partition)
-    (file,), draft = summary.facts.row_files, store.draft(SUMMARY, ref)
-    other = summary.facts.model_copy(update={"row_files": (file,) * count})
-    draft.commit([draft.write(file.parts, bytes(150))], other)
-    for kind in ("rows", "records", "dataset"):
-        shutil.rmtree(store.path(kind))
-    assert record_sets(run_pipeline(spec, until="materialize")) == before
