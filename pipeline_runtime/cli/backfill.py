@@ -14,7 +14,6 @@ from pipeline_runtime.cli.options import (
     UntilOption,
 )
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
-from pipeline_runtime.spec.dates import days_between, parse_date
 
 
 def backfill(
@@ -37,6 +36,7 @@ def backfill(
     from pipeline_runtime.runner.processes.children import Children
     from pipeline_runtime.runner.steps.table import STEPS
     from pipeline_runtime.spec import load_spec
+    from pipeline_runtime.spec.dates import days_between, parse_date
 
     loaded, dates = load_spec(spec), days_between(parse_date(first), parse_date(last))
     if not dates:
