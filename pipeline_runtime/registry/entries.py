@@ -38,6 +38,7 @@ class RegisteredModel(Frozen):
     run: str
     actor: str
     time: dt.datetime
+    newest_row_day: dt.date | None = None  # of an undated source with `time`
 
 
 class Rule(Frozen):

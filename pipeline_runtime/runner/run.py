@@ -9,6 +9,7 @@ from pipeline_runtime.artifacts.run_record import Outcome, RunRecord, StepFacts,
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.planning import overrides, reasons
 from pipeline_runtime.planning.plan import KINDS_READ, Plan, make_plan
+from pipeline_runtime.registry import entries, releases
 from pipeline_runtime.runner.log import RunLog
 from pipeline_runtime.runner.processes.children import Children
 from pipeline_runtime.runner.processes.context import JobContext, Reporter
@@ -55,11 +56,26 @@ class Run:
                 )
         return self._plan
 
+    @property
+    def newest_row_day(self) -> dt.date | None:
+        """Of an undated source with `time`, as the run found it."""
+        return max(
+            filter(None, (each.newest_day for each in self.request.partitions)), default=None
+        )
+
     def is_of_the_past(self, other: dt.date) -> bool:
-        """Whether a run for the other date has seen rows that this one must not."""
-        date, partitions = self.options.date, self.request.partitions
-        has_later_rows = any(each.newest_day and each.newest_day > date for each in partitions)
-        return date < other and (self.spec.source.is_dated or has_later_rows)
+        """Whether a run for the other date has seen rows that this one must not.
+
+        An undated source may have none after this date. Its export may also have grown since this
+        run began, and the live model then shows that.
+        """
+        date = self.options.date
+        if self.spec.source.is_dated or other <= date:
+            return date < other
+        last = releases.latest(self.store)
+        live = entries.find(self.store, last.live.model) if last else None
+        days = (self.newest_row_day, live.newest_row_day if live else None)
+        return any(day > date for day in days if day)
 
     def forget_plan(self) -> None:
         self._plan = None

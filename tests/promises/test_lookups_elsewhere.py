@@ -50,3 +50,20 @@ def test_table_versions_and_timelines_live_in_a_bucket_and_survive_gc(tmp_path, 
             machine.gc()
     assert len({tuple(each.values()) for each in world.served_plans.values()}) == 3
     assert world.today in [each.recipe.day for each in machine.store.artifacts(TIMELINE)]
+
+
+def test_a_run_that_a_later_night_overtook_does_not_replace_its_model(tmp_path, children):
+    world, workers = World(tmp_path, 2), QuickTrainer(children)
+    machine = MachineInTime(world, workers)
+    spec = load_spec(world.spec)
+    tasks.start(spec, RunOptions(date=world.today), "slow", "tester", Reporter())
+    *before, publish = steps_of(spec)
+    for step in before:
+        perform(tasks.resume(spec, "slow", Reporter(), workers), step)
+    world.tonight_passed()
+    world.deliver(world.today + DAY)  # the one file grows
+    machine.rerun()
+
+    perform(run := tasks.resume(spec, "slow", Reporter(), workers), publish)
+    assert tasks.conclude(run, None).status == "registered"
+    assert releases.latest(machine.store).live.date == world.today

@@ -75,6 +75,7 @@ class _Publisher:
             metrics=store.get(MODEL, self._model).facts.metrics,
             warm_start=run.request.warm_start,
             override=override_of(run.record),
+            newest_row_day=run.newest_row_day,
             run=run.record.id,
             actor=run.request.actor,
             time=dt.datetime.now(dt.UTC),
