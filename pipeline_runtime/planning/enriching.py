@@ -155,11 +155,13 @@ class Enriching:
 
     def timeline(self, lookups: ArtifactRef | None, first_day: dt.date) -> ArtifactRef | None:
         """What the same lookups held for the rows of each day from `first_day` on."""
-        if lookups is None or (of := LOOKUPS.recipe_of(lookups)).day is None:
+        if lookups is None:
             return None
-        is_dated = self._spec.source.is_dated
+        of, is_dated = LOOKUPS.recipe_of(lookups), self._spec.source.is_dated
         row_days: list[Day] = [*days_between(first_day, self._date)] if is_dated else [None]
         tables, states = self._looked_up(of.rules, of.inputs, row_days)
+        if of.day is None and tables == of.tables:  # undated tables that have not changed
+            return None
         recipe = TimelineRecipe(
             rules=of.rules,
             first_day=first_day if is_dated else dt.date.min,

@@ -110,6 +110,25 @@ def test_predict_scores_each_row_as_of_its_own_day(published, command, tmp_path)
     assert account["features"]["past_mean_2d"]["raw"] == {"past_mean_2d": None}
 
 
+def test_a_row_that_came_before_its_time_is_of_its_files_day(project, command):
+    rows = [row | {"ts": f"{JUNE[7]}T01:00:00"} for row in rows_of(JUNE[6])]
+    path = write_rows(project / "data" / f"{JUNE[6]}.csv", rows)
+    lines = command("predict", project / "spec.yaml", path).out.splitlines()
+    assert len(guesses_for_newcomers(map(json.loads, lines))) == 1
+
+
+def test_a_days_rows_are_scored_with_the_undated_table_of_their_day(tmp_path, run_pipeline):
+    users = [f"regular {n}" for n in range(100)]
+    for day in JUNE[1:6]:
+        write_rows(tmp_path / "data" / f"{day}.csv", rows_of(day)[:100])
+    keys = {"history": None, "derive": None, "features": {"plan_fee": {"op": "zscore"}}}
+    spec = write_spec(tmp_path, **KEYS | keys)
+    for day, fees in ((JUNE[4], [5, 6]), (JUNE[5], [6, 5])):
+        write_csv(tmp_path / "plans.csv", {"user": users, "fee": fees * 50})
+        scores = pq.read_table(run_pipeline(spec, day).scores)
+        assert scores["prediction"].to_pylist() == [0, 1] * 50
+
+
 def test_python_needs_the_store_for_past_rows(published, tmp_path):
     from pipeline_runtime import load_model
 

@@ -66,16 +66,14 @@ class Card(Frozen):
 
     @property
     def time_column(self) -> str | None:
-        """The column that says which day a row is of, if the lookups depend on that."""
+        """The column that says which day a row is of, if the model looks anything up."""
         rules = self.record_schema.enrichment
-        return rules.time if rules and self.lookups_date else None
+        return rules.time if rules and self.record_schema.lookups else None
 
-    def read_options(self, layout: Source | None = None) -> ReadOptions:
+    def read_options(self, layout: Source | None = None, *, with_time: bool = True) -> ReadOptions:
         """Reads the columns that callers send, and a row's time if it has one."""
-        read_options, time = (
-            self.values.read_options(self.request_columns, layout),
-            self.time_column,
-        )
+        read_options = self.values.read_options(self.request_columns, layout)
+        time = self.time_column if with_time else None
         if time is None or time in read_options.wanted:
             return read_options
         update = {

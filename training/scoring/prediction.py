@@ -52,7 +52,7 @@ def score_day(context: JobContext, job: ScoreDay) -> Scored:
     with open_export(job.model, context.reporter.warn) as export:
         read_options = read_options_for(context, export.card, spec.keys, spec.score.source)
         read_options = with_key_types(read_options, found, export.card.declared(spec))
-        days = source_days(spec, export.card, found)
+        days = source_days(spec, export.card, found, job.partition.date)
         if job.partition.date and not spec.time:  # as in training, the partition gives the day
             days = {each.name: job.partition.date for each in found}
         scorer = Scorer(export, read_options, model_id(export.card, job.model), context.store, days)

@@ -49,25 +49,32 @@ class PointInTime:
     def __init__(self, export: Exported, store: Store | None) -> None:
         self._export, self._card = export, export.card
         self._past = None
-        if store and export.card.lookups_date:
+        if store and export.schema.lookups:
             self._past = PastValues(store, export.schema, export.card.lookups)
 
     def groups(self, batch: Batch, day: dt.date | None = None) -> tuple[Batch, list[Group]]:
         """The batch with the rows that can't be scored rejected, and its other rows in groups.
 
-        `day` is that of the rows without a time, where their file says so.
+        `day` is that of the rows' file, if it has one. As in training, no row is of a later day.
         """
         card, rules, table = self._card, self._export.schema.enrichment, batch.table
-        if not (card.lookups_date and rules and table.num_rows):
+        if not (self._export.schema.lookups and rules and table.num_rows):
             return batch, [Group(np.arange(table.num_rows), table, False)]
-        first, last = map(day_number, point_in_time.horizon_days(rules, card.lookups_date))
+        # Lookups of undated tables alone have no date, and so no horizon.
+        first = last = day_number(dt.date.max)
+        if card.lookups_date:
+            first, last = map(day_number, point_in_time.horizon_days(rules, card.lookups_date))
         days = np.full(table.num_rows, day_number(day) if day else first)
         if rules.time:
             days = local_days(column(table, rules.time), rules.timezone, int(days[0]))
+        if day:
+            days = np.minimum(days, day_number(day))
         timelines = np.full(len(days), -1)
         if self._past and (is_past := days < first).any():
             timelines[is_past] = self._past.timelines_of(days[is_past])
-        is_refused = (days > last) | ((days < first) & (timelines < 0))
+        is_refused = np.zeros(len(days), bool)
+        if card.lookups_date:
+            is_refused = (days > last) | ((days < first) & (timelines < 0))
         batch = self._rejecting(batch, is_refused, days)
         return batch, list(self._grouped(batch.table, days[~is_refused], timelines[~is_refused]))
 

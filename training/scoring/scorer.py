@@ -64,13 +64,17 @@ def read_options_for(
     )
 
 
-def source_days(spec: Spec, card: Card, found: Sequence[InputFile]) -> dict[str, dt.date]:
+def source_days(
+    spec: Spec, card: Card, found: Sequence[InputFile], date: dt.date | None = None
+) -> dict[str, dt.date]:
     """The files that are the source's own days, by name. The model's history may hold them."""
-    if not (card.lookups_date and spec.source.path and DATE_FIELD.search(spec.source.path)):
+    if not (
+        card.record_schema.lookups and spec.source.path and DATE_FIELD.search(spec.source.path)
+    ):
         return {}
     span = spec.window + max((each.days for each in spec.history.values()), default=0)
     days: dict[str, dt.date] = {}
-    for day in days_ending(card.lookups_date, span):
+    for day in days_ending(card.lookups_date or date or card.date, span):
         pattern = patterns.fill(spec.source.path, day)
         own = (
             e for e in found if any(fnmatch.fnmatch(e.path, p) for p in (pattern, f"{pattern}/*"))

@@ -134,7 +134,7 @@ def read_request(body: bytes, version: Version) -> Request:
 
 def hold_to_horizon(request: Request, rows: Values | pa.Table, version: Version) -> None:
     """Refuse a row whose time the model's history does not fit."""
-    if (name := version.card.time_column) is None:
+    if not (version.card.lookups_date and (name := version.card.time_column)):
         return
     times = rows[name] if isinstance(rows, dict) else rows[name].cast(pa.int64()).to_pylist()
     request.is_history_late = is_history_late(version.card, times, dt.datetime.now(dt.UTC))

@@ -40,7 +40,7 @@ class Version:
         self.card, self.number = self.export.card, number
         self.id = model_id(self.card, path)
         self.keys = tuple(self.card.values.keys if keys is None else keys)
-        self.read_options = self.card.read_options()
+        self.read_options = self.card.read_options(with_time=bool(self.card.lookups_date))
         self.reader, self.plain = RowReader(self.read_options), PlainReader(self.read_options)
         self.absent = AbsentKeys(self.card, self.keys)
         self.signatures = descriptions.signatures(self.export.folder)
