@@ -16,7 +16,7 @@ from pipeline_runtime.sources.reader import cut, for_files, input_files, read
 from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
-from training.export.card import Card, model_id
+from training.export.card import Card
 from training.export.exported import open_export
 from training.scoring.outputs import write_parquet
 from training.scoring.scorer import Scorer, read_options_for, source_days
@@ -55,7 +55,7 @@ def predict(context: JobContext, job: PredictOnBeam) -> Scored:
     if files.walk(output):
         raise SpecError(f"{output} is not empty. Remove it, or give --output a new folder.")
     read_options = with_key_types(read_options, found, card.declared(context.spec))
-    named, tasks = model_id(card, model) if job.with_model else None, []
+    named, tasks = card.short_id if job.with_model else None, []
     days = source_days(context.spec, card, found)
     for number, piece in enumerate(cut(read_options, Partition(key=UNDATED, files=tuple(found)))):
         part = files.join(output, f"part-{number:05}.parquet")

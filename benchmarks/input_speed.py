@@ -7,7 +7,6 @@ do not. FOLDER, for the part on Adult, holds specs/adult.yaml and its data.
 """
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
@@ -142,12 +141,12 @@ def main() -> None:
         if "read" in parts:
             read(wide["rows"], wide["blocks"], folder, options.seconds)
         for layout in layouts if "train" in parts else ():
-            _, facts = fit(*changed(wide[layout], epochs=1, cache="none"))
-            print(f"One epoch on {layout}: {json.dumps(facts['training'])}", flush=True)
+            summary = fit(*changed(wide[layout], epochs=1, cache="none")).summary
+            print(f"One epoch on {layout}: {summary.model_dump_json()}", flush=True)
         for layout in layouts if "adult" in parts else ():
             adult = materialize(options.data.resolve() / "specs/adult.yaml", layout, scratch)
-            runs = [fit(*changed(adult, seed=seed))[1] for seed in range(options.seeds)]
-            aucs = [round(facts["metrics"]["test"]["auc"], 4) for facts in runs]
+            runs = [fit(*changed(adult, seed=seed)) for seed in range(options.seeds)]
+            aucs = [round(each.metrics["test"]["auc"], 4) for each in runs]
             print(f"Adult on {layout}: test AUC {statistics.mean(aucs):.4f} {aucs}", flush=True)
 
 

@@ -1,7 +1,9 @@
 """The train step: fits a model, exports it and commits the `model` artifact."""
 
 import contextlib
+import dataclasses
 import os
+import pkgutil
 import tempfile
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -16,13 +18,12 @@ from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.processes.tf_config import require_chief
 from pipeline_runtime.runner.steps.train import Train
 from pipeline_runtime.store import files
-from pipeline_runtime.store.store import OutputFolder, StoredFile, checksum
 from training.export.saved_model import VERSIONS, export_model
 from training.fit import exact_labels
 from training.fit.checkpoints import Checkpoints
 from training.fit.cluster import open_cluster
 from training.fit.final_fit import final_fit
-from training.models import Predictor, trainer_of
+from training.models import Fitted, Predictor
 
 _SCALARS = "tensorboard"
 
@@ -49,21 +50,19 @@ def _fit(
     warm_start: str | None,
     checkpoints: Checkpoints,
     on_epoch: Callable[[dict[str, Any]], None] = lambda entry: None,
-) -> tuple[Predictor, Predictor | None, dict[str, Any]]:
-    """The model that the facts are of, and the one that a final fit made of it."""
-    trainer = trainer_of(context.spec.model)
-    predictor, facts = trainer.fit(context, data, warm_start, checkpoints, on_epoch)
-    if exact_labels.are_rounded(context, predictor):
-        facts["metrics"] = exact_labels.exact_metrics(context, predictor, data)
-    final = None
-    if context.spec.training.final_fit:
-        final = final_fit(context, data, predictor, facts["training"]["best_epoch"])
-    return predictor, final, facts | {"final_fit": final is not None}
+) -> tuple[Fitted, Predictor | None]:
+    """The model that is measured, and the one that a final fit made of it."""
+    trainer = pkgutil.resolve_name(context.spec.model.rules.trainer)
+    fitted: Fitted = trainer(context, data, warm_start, checkpoints, on_epoch)
+    if exact_labels.are_rounded(context, fitted.predictor):
+        metrics = exact_labels.exact_metrics(context, fitted.predictor, data)
+        fitted = dataclasses.replace(fitted, metrics=metrics)
+    return fitted, final_fit(context, data, fitted) if context.spec.training.final_fit else None
 
 
 def train(context: JobContext, job: Train) -> None:
     require_chief()
-    store, model, date = context.store, job.ref, job.date
+    store, model = context.store, job.ref
     draft = store.draft(MODEL, model)
     dataset, warm_start = draft.recipe.dataset, draft.recipe.warm_start
     data = Dataset.open(store, dataset)
@@ -74,33 +73,32 @@ def train(context: JobContext, job: Train) -> None:
         # In a local store, TensorBoard can follow the run as it goes.
         logs = files.join(draft.folder if files.is_local(store.root) else scratch, _SCALARS)
         exported = os.path.join(scratch, "export")
-        os.mkdir(exported)
         try:
             with _scalars(logs) as write:
-                predictor, final, facts = _fit(context, data, warm_start, checkpoints, write)
+                fitted, final = _fit(context, data, warm_start, checkpoints, write)
+            facts = ModelFacts(
+                metrics={split: dict(each) for split, each in fitted.metrics.items()},
+                history=fitted.history,
+                training=fitted.summary,
+                dataset=dataset,
+                date=job.date,
+                versions=VERSIONS,
+            )
             context.reporter.progress(1, 1, "exporting")
-            about = (data, draft, date, facts["metrics"])
-            export_model(context, final or predictor, *about, exported, cluster.name, bool(final))
             if final:
                 gated = os.path.join(exported, GATED)
-                export_model(context, predictor, *about, gated, cluster.name)
-            stored = draft.upload(logs, _SCALARS)
-            for name in sorted(os.listdir(exported)):
-                stored += _upload(draft, os.path.join(exported, name), name)
+                export_model(context, fitted.predictor, data, model.fingerprint, facts, gated)
+                facts = facts.model_copy(update={"final_fit": True})
+            served = final or fitted.predictor
+            export_model(context, served, data, model.fingerprint, facts, exported)
+            stored = draft.upload(logs, _SCALARS) + draft.upload(exported)
             cluster.from_chief("done")  # TensorFlow would end the chief if the others left early
         except Exception:
             with contextlib.suppress(OSError):
                 draft.discard()
             raise
-    draft.commit(stored, ModelFacts(**facts, dataset=dataset, date=date, versions=VERSIONS))
+    draft.commit(stored, facts)
     checkpoints.remove()
-
-
-def _upload(draft: OutputFolder, local: str, name: str) -> list[StoredFile]:
-    if os.path.isdir(local):
-        return draft.upload(local, name)
-    files.upload(draft.path(name), local)
-    return [StoredFile(name=name, size=os.path.getsize(local), crc32=checksum(local))]
 
 
 def assist(context: JobContext, job: Assist) -> str:

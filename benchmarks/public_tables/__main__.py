@@ -35,7 +35,7 @@ def our_score(table: Table, folder: Path, children: Children) -> tuple[str, floa
         raise SystemExit(f"`init` took {table.name} for a {spec.label.task} task.")
     result = execute(start_run(spec, spec.open_store(folder), options, Reporter(), children))
     export = Exported(str(result.model))
-    read_options = export.card.values.read_options(export.card.request_columns, spec.source)
+    read_options = export.card.parsing.read_options(export.card.request_columns, spec.source)
     batches = read_file(read_options, str(folder / "data" / "test.csv"))
     key = "prediction" if table.task == "regression" else "probability"
     predicted = np.concatenate([export.predict(batch.table)[key] for batch in batches])

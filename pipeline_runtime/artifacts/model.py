@@ -32,7 +32,7 @@ class ModelRecipe(Recipe):
         return [self.dataset]
 
 
-class TrainingSummary(Frozen):
+class NetworkSummary(Frozen):
     epochs: int
     best_epoch: int
     steps: int
@@ -43,10 +43,16 @@ class TrainingSummary(Frozen):
     input_wait: float  # as a share of the steps' time
 
 
+class ForestSummary(Frozen):
+    trees: int
+    device: str = "CPU"
+    seconds: float
+
+
 class ModelFacts(Frozen):
     metrics: dict[str, Metrics]  # by split
-    history: tuple[dict[str, Any], ...]  # each epoch's number, losses and metrics
-    training: TrainingSummary
+    history: tuple[dict[str, Any], ...]  # losses and metrics, by epoch or boosting round
+    training: NetworkSummary | ForestSummary
     dataset: str
     date: dt.date
     versions: dict[str, str]
@@ -64,12 +70,7 @@ def gated(model: ModelArtifact) -> ModelArtifact:
     """
     if not model.facts.final_fit:
         return model
-    own = tuple(
-        file.model_copy(update={"name": file.name.removeprefix(f"{GATED}/")})
-        for file in model.manifest.files
-        if file.name.startswith(f"{GATED}/")
-    )
-    manifest = model.manifest.model_copy(update={"files": own})
+    manifest = model.manifest.model_copy(update={"files": model.files_in(GATED)})
     return dataclasses.replace(model, folder=model.path(GATED), manifest=manifest)
 
 

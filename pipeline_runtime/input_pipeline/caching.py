@@ -1,4 +1,4 @@
-"""Shards on the trainer's own disk: copies from an object store, and parsed chunks."""
+"""Shards on the trainer's own disk: a scratch folder, and copies from an object store."""
 
 import contextlib
 import fcntl
@@ -13,10 +13,7 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
-import tensorflow as tf
-
 from pipeline_runtime.artifacts.dataset import Shard
-from pipeline_runtime.input_pipeline.parsing import Tensors
 from pipeline_runtime.input_pipeline.shards import damaged
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store, checksum
@@ -61,9 +58,6 @@ class Scratch:
     def remove(self) -> None:
         self._release()
 
-    def file(self, shard: Shard, suffix: str) -> str:
-        return os.path.join(self.path, shard.path.replace("/", "-")[-200:] + suffix)
-
 
 class Copies:
     """Local copies of remote shards, within `limit` bytes. Those being read are never dropped."""
@@ -101,17 +95,20 @@ class Copies:
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
 
+    def _path(self, shard: Shard) -> str:
+        return os.path.join(self._scratch.path, shard.path.replace("/", "-")[-200:] + ".copy")
+
     def _make_room(self, wanted: Shard) -> bool:
         excess = wanted.size + sum(shard.size for shard in self._held) - self._limit
         for shard, copy in list(self._held.items()):
             if excess > 0 and not self._readers[shard] and copy.done():
-                files.remove(self._scratch.file(shard, ".copy"))
+                files.remove(self._path(shard))
                 del self._held[shard]
                 excess -= shard.size
         return excess <= 0
 
     def _fetch(self, shard: Shard) -> str:
-        local = self._scratch.file(shard, ".copy")
+        local = self._path(shard)
         try:
             files.download(self._store.path(shard.path), local)
         except FileNotFoundError:
@@ -119,26 +116,3 @@ class Copies:
         if checksum(local) != shard.crc32:
             raise damaged(self._store, [(shard, "has another checksum")])
         return local
-
-
-def write_chunks(chunks: tf.data.Dataset, path: str) -> None:
-    """Store parsed chunks. The file appears only when it is whole."""
-
-    def serialize(chunk: Tensors) -> tf.Tensor:
-        return tf.io.serialize_tensor([tf.io.serialize_tensor(chunk[key]) for key in sorted(chunk)])
-
-    with tf.io.TFRecordWriter(f"{path}.tmp") as writer:
-        for record in chunks.map(serialize).prefetch(2).as_numpy_iterator():
-            writer.write(record)
-    os.replace(f"{path}.tmp", path)
-
-
-def read_chunks(path: tf.Tensor, like: dict[str, tf.TensorSpec]) -> tf.data.Dataset:
-    def parse(record: tf.Tensor) -> Tensors:
-        parts = tf.io.parse_tensor(record, tf.string)
-        return {
-            key: tf.ensure_shape(tf.io.parse_tensor(parts[n], like[key].dtype), like[key].shape)
-            for n, key in enumerate(sorted(like))
-        }
-
-    return tf.data.TFRecordDataset(path, buffer_size=0).map(parse)

@@ -99,7 +99,7 @@ class Feed:
         if split not in self._readers:
             reader = self._readers[split] = self.open_share(split, self._worker, self._workers)
             if self._settings.cache == "disk" and self._scratch and split != "test":
-                reader.keep_parsed(self._scratch)
+                reader.keep_parsed(os.path.join(self._scratch.path, split))
         return self._readers[split]
 
     def in_memory(self, split: SplitName) -> bool:

@@ -28,7 +28,7 @@ class Masking:
         built_in = [
             feature
             for feature in dataset.record_schema.features
-            if feature.kind in ("number", "id") and feature.op != "preprocessing"
+            if feature.kind in ("number", "id") and feature.is_built_in
         ]
         if not isinstance(rates, dict):
             rates = {feature.name: rates for feature in built_in}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import tensorflow as tf
 
-from pipeline_runtime.input_pipeline.caching import Copies, Scratch, read_chunks, write_chunks
+from pipeline_runtime.input_pipeline.caching import Copies
 from pipeline_runtime.input_pipeline.parsing import Parser, Tensors, copied, length
 from pipeline_runtime.input_pipeline.shards import Part
 from pipeline_runtime.store.store import Store
@@ -44,7 +44,7 @@ class Reader:
         self.parts, self.parser, self._copies = parts, parser, copies
         self.rows = sum(part.rows for part in parts)
         self._paths = [store.path(part.shard.path) for part in parts]
-        self._parsed: dict[str, tf.TensorSpec] | None = None
+        self._cache: str | None = None  # how the files of parsed parts are named, before a number
         self.width = max(1, min(READERS, len(parts)))
         if copies and sum(part.shard.size for part in parts) > cache_bytes:
             # Half of the cache is for the shards that come next.
@@ -54,7 +54,7 @@ class Reader:
     def paths(self, index: tf.Tensor, upcoming: tf.Tensor) -> tf.data.Dataset:
         """The part's local path, which stays valid until this dataset has been read past it."""
         copies, parts = self._copies, self.parts
-        if copies is None or self._parsed:
+        if copies is None:
             return tf.data.Dataset.from_tensors(
                 tf.gather(tf.constant(self._paths, tf.string), index)
             )
@@ -70,14 +70,11 @@ class Reader:
 
     def chunks(self, index: tf.Tensor, upcoming: tf.Tensor | int = -1) -> tf.data.Dataset:
         """One part's rows, in order. `upcoming` is the part that will take its place, or -1."""
-        paths = self.paths(index, upcoming)
-        if like := self._parsed:
-            return paths.flat_map(lambda path: read_chunks(path, like))
-        chunks = paths.flat_map(self.parser.chunks)
-        if all(part.rows == part.shard.rows for part in self.parts):
-            return chunks
-        bounds = tf.constant([[part.start, part.stop] for part in self.parts], tf.int64)
-        return between(chunks, bounds[index, 0], bounds[index, 1])
+        chunks = self.paths(index, upcoming).flat_map(self.parser.chunks)
+        if any(part.rows < part.shard.rows for part in self.parts):
+            bounds = tf.constant([[part.start, part.stop] for part in self.parts], tf.int64)
+            chunks = between(chunks, bounds[index, 0], bounds[index, 1])
+        return chunks.cache(self._cache + tf.strings.as_string(index)) if self._cache else chunks
 
     def in_order(self) -> tf.data.Dataset:
         count = len(self.parts)
@@ -85,11 +82,8 @@ class Reader:
             lambda index: self.chunks(index, tf.where(index + 1 < count, index + 1, -1))
         )
 
-    def keep_parsed(self, scratch: Scratch) -> None:
+    def keep_parsed(self, prefix: str) -> None:
         """Parse every part to local disk now, and read from there from now on."""
-        paths = [scratch.file(part.shard, ".parsed") for part in self.parts]
-        for index, path in enumerate(paths):
-            chunks = self.chunks(tf.constant(index, tf.int64))
-            write_chunks(chunks, path)
-        if paths:
-            self._paths, self._parsed = paths, chunks.element_spec
+        self._cache = prefix
+        for _ in self.in_order():  # a cache is whole only once it has been read to its end
+            pass

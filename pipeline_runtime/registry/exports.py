@@ -46,12 +46,7 @@ def write_checksums(folder: str) -> None:
 
 def export_files(model: Artifact) -> list[StoredFile]:
     """Named from the export's folder. The mark of a whole model comes last."""
-    listed = [
-        file.model_copy(update={"name": file.name.removeprefix(f"{EXPORT}/")})
-        for file in model.manifest.files
-        if file.name.startswith(f"{EXPORT}/")
-    ]
-    return sorted(listed, key=lambda file: file.name == MARK)
+    return sorted(model.files_in(EXPORT), key=lambda file: file.name == MARK)
 
 
 def card_of(store: Store, fingerprint: str) -> dict[str, Any] | None:
@@ -95,8 +90,8 @@ def lost_files(store: Store, model: Artifact) -> list[Fault]:
     damaged = faults(model.path(EXPORT), export_files(model))
     lost = [fault for fault in damaged if not good_copy(fault.file, _copies(store, model))]
     # The export from before a final fit, which the gate and warm starts open, is never served.
-    single = [file for file in model.manifest.files if file.name.startswith(f"{GATED}/{EXPORT}/")]
-    return lost + (faults(model.folder, single) if single else [])
+    gated = f"{GATED}/{EXPORT}"
+    return lost + faults(model.path(gated), model.files_in(gated))
 
 
 def restore(store: Store, model: Artifact, folder: str, warn: Warn) -> bool:
@@ -117,7 +112,7 @@ def restore(store: Store, model: Artifact, folder: str, warn: Warn) -> bool:
     return bool(damaged)
 
 
-def _origin(path: str) -> tuple[Store, Artifact] | None:
+def origin_of(path: str) -> tuple[Store, Artifact] | None:
     """The model whose export this is, if the path lies in a store."""
     parts, model = path.split("/"), None
     if parts[-1] == EXPORT and parts[-4:-3] in ([MODEL.name], [export.EXPORT.name]):
@@ -156,7 +151,7 @@ def _on_local_disk(path: str, listed: Sequence[StoredFile]) -> Iterator[str]:
 def checked_export(path: str, warn: Warn = silently) -> Iterator[str]:
     """A local folder that holds the export at this path or URI, with every file as written."""
     path = files.resolve(path, os.getcwd())
-    origin = _origin(path)
+    origin = origin_of(path)
     listed = export_files(origin[1]) if origin else _own_checksums(path)
     with _on_local_disk(path, listed) as folder:
         damaged = faults(folder, listed)

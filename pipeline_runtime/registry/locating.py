@@ -1,27 +1,26 @@
-"""Finds an export's folder from what a user calls it, and the id of the model in a folder."""
+"""Finds an export's folder from what a user calls it."""
 
 import os
 
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.registry import entries, exports, releases
+from pipeline_runtime.registry import entries, exports
+from pipeline_runtime.registry.exports import MARK
 from pipeline_runtime.registry.live import live_model_path
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
-
-_MARK = "saved_model.pb"
 
 
 def newest_version(folder: str) -> int | None:
     """The highest whole version in a serving folder."""
     numbers = sorted(map(int, filter(str.isdecimal, files.names(folder))), reverse=True)
-    return next((n for n in numbers if files.exists(files.join(folder, str(n), _MARK))), None)
+    return next((n for n in numbers if files.exists(files.join(folder, str(n), MARK))), None)
 
 
 def export_in(place: str | os.PathLike[str]) -> str | None:
     """The folder that holds saved_model.pb, given that folder, its parent or a serving folder."""
-    path = files.resolve(os.fspath(place), os.getcwd()).removesuffix(f"/{_MARK}")
+    path = files.resolve(os.fspath(place), os.getcwd()).removesuffix(f"/{MARK}")
     for folder in (path, files.join(path, "saved_model")):
-        if files.exists(files.join(folder, _MARK)):
+        if files.exists(files.join(folder, MARK)):
             return folder
     version = newest_version(path)
     return None if version is None else files.join(path, str(version))
@@ -30,14 +29,14 @@ def export_in(place: str | os.PathLike[str]) -> str | None:
 def is_spec(place: str | os.PathLike[str]) -> bool:
     """For an argument that is a spec's file or a model's folder."""
     path = os.fspath(place)
-    return path.endswith((".yaml", ".yml")) or (os.path.isfile(path) and not path.endswith(_MARK))
+    return path.endswith((".yaml", ".yml")) or (os.path.isfile(path) and not path.endswith(MARK))
 
 
 def require_export(place: str | os.PathLike[str]) -> str:
     if folder := export_in(place):
         return folder
     raise SpecError(
-        f"{os.fspath(place)} is not a spec, and holds no {_MARK}. Give a spec's YAML file, an "
+        f"{os.fspath(place)} is not a spec, and holds no {MARK}. Give a spec's YAML file, an "
         "export's folder or a serving folder."
     )
 
@@ -55,7 +54,7 @@ def find_export(store: Store, model: str | None) -> str:
     if folder := export_in(model):
         return folder
     if "/" in model:
-        raise SpecError(f"{model} holds no {_MARK}. Check `--model`.")
+        raise SpecError(f"{model} holds no {MARK}. Check `--model`.")
     found = entries.export_of(store, entries.resolve(store, model))
     return exports.to_serve(store, found).path("saved_model")
 
@@ -65,14 +64,3 @@ def store_of_serving(folder: str) -> Store | None:
     root, _, name = folder.rpartition("/")
     is_ours = name == "serving" and files.names(files.join(root, "registry", "history"))
     return Store(root) if is_ours else None
-
-
-def model_at(folder: str) -> str | None:
-    """The fingerprint of an export that lies in a store."""
-    parts = folder.split("/")
-    if parts[-1] == "saved_model" and parts[-4:-3] == ["model"]:
-        return parts[-3]
-    if parts[-1].isdecimal() and (store := store_of_serving("/".join(parts[:-1]))):
-        change = releases.find(store, int(parts[-1]))
-        return change.live.model if change else None
-    return None

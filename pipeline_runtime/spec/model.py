@@ -16,7 +16,7 @@ class ModelRules(NamedTuple):
     """One kind of model. Code is given by name, so that reading a spec loads no framework."""
 
     keys: tuple[str, ...]  # those of `model` that it takes
-    trainer: str = "training.fit.session"  # a module with `fit` and `refit`: see `Trainer`
+    trainer: str = "training.fit.session:fit"  # a function that gives a `Fitted`
     body: str | None = None  # a built-in network's layers after the encoder
     refused_training_keys: tuple[str, ...] = ()
     features: tuple[FeatureKind, ...] = get_args(FeatureKind)
@@ -33,7 +33,7 @@ MODELS = {
     "cnn": ModelRules(_NETWORK_KEYS, body="training.models.mlp:Mlp"),
     "trees": ModelRules(
         ("ensemble", "leaves"),
-        trainer="training.trees.fitting",
+        trainer="training.trees.fitting:fit",
         refused_training_keys=(
             "warm_start",
             "batch_size",

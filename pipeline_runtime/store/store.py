@@ -73,12 +73,18 @@ class Artifact(Generic[R, F]):
     def path(self, name: str) -> str:
         return files.join(self.folder, name)
 
+    def files_in(self, subfolder: str) -> tuple[StoredFile, ...]:
+        """The listed files below `subfolder`, named from there."""
+        return tuple(
+            file.model_copy(update={"name": file.name.removeprefix(f"{subfolder}/")})
+            for file in self.manifest.files
+            if file.name.startswith(f"{subfolder}/")
+        )
+
     def download(self, subfolder: str, target: str) -> None:
         """Copy the listed files below `subfolder` into a local folder."""
-        for file in self.manifest.files:
-            if file.name.startswith(f"{subfolder}/"):
-                below = file.name.removeprefix(f"{subfolder}/")
-                files.download(self.path(file.name), os.path.join(target, below))
+        for file in self.files_in(subfolder):
+            files.download(self.path(f"{subfolder}/{file.name}"), os.path.join(target, file.name))
 
     @contextlib.contextmanager
     def local(self, subfolder: str) -> Iterator[str]:
@@ -133,11 +139,11 @@ class OutputFolder:
             file.write(data)
         return file.stored
 
-    def upload(self, local: str, subfolder: str) -> list[StoredFile]:
+    def upload(self, local: str, subfolder: str = "") -> list[StoredFile]:
         """Copy a local folder in. `saved_model.pb` goes last, as it marks a whole model."""
         stored = []
         for entry in sorted(files.walk(local), key=lambda e: e.path.endswith("/saved_model.pb")):
-            name = files.join(subfolder, os.path.relpath(entry.path, local))
+            name = os.path.join(subfolder, os.path.relpath(entry.path, local))
             files.upload(self.path(name), entry.path)
             stored.append(StoredFile(name=name, size=entry.size, crc32=checksum(entry.path)))
         return stored

@@ -22,6 +22,7 @@ from pipeline_runtime.runner.run import Run
 from pipeline_runtime.runner.start import start_run
 from pipeline_runtime.runner.steps.table import steps_of
 from pipeline_runtime.spec import load_spec
+from tests.promises.quick_trainer import QuickTrainer
 from tests.promises.world import EDITS, ROWS
 from tests.support.audit import assert_live_is_served
 from tests.support.pipelines import ran, read_records, record_sets
@@ -60,6 +61,7 @@ class Machine:
         self._backups: dict[Path, bytes] = {}  # of the damaged files
         self._read: set[tuple] = set()  # the raw data whose rows the store must still hold
         self._dates: dict[str, dt.date] = {}  # of each model's first run
+        self._losses: dict[str, float] = {}  # on the test rows, by model
         self._paused = None
 
     def step(self):
@@ -277,6 +279,7 @@ class Machine:
         """Nothing bad reaches production."""
         model, start = run.plan.model.fingerprint, run.request.warm_start
         self._dates.setdefault(model, result.date)
+        self._losses[model] = result.metrics["test"]["log_loss"]
         assert not start or run.options.date > self._dates[start]
         last = self._obeying(lambda: releases.latest(self.store))
         if run.options.publish and last and last.export and not self._backups:
@@ -288,7 +291,14 @@ class Machine:
             assert not {model, start} & self._withdrawn
             assert before is None or before.live.date <= result.date
             assert "useless features" not in world.edits
+            self._check_no_worse(model, before)
         self._went_live(model, "went live")
+
+    def _check_no_worse(self, model, before):
+        """Only the stand-in's losses are the same on every night's rows."""
+        is_comparable = before and not self._backups and releases.model_of(self.store, before)
+        if is_comparable and isinstance(self._children, QuickTrainer):
+            assert self._losses[model] <= self._losses.get(before.live.model, 1)
 
     def _went_live(self, model, how):
         """A command that has said so leaves a whole copy in the serving folder."""

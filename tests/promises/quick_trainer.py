@@ -1,14 +1,15 @@
 """Stands in for the train and verify processes, which take four fifths of a small night's time.
 
 It opens what they open, through the same checks, and stores models that TensorFlow could not load.
-A model is good if it has the feature `price`. Ingest, analyze and materialize stay real.
+A model beats a constant if it has the feature `price`, and is the worse for having one hidden
+unit. Ingest, analyze and materialize stay real.
 """
 
 import uuid
 
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.export import EXPORT, ExportFacts
-from pipeline_runtime.artifacts.judgement import JUDGEMENT, Judgement
+from pipeline_runtime.artifacts.judgement import JUDGEMENT, Comparison, Judgement
 from pipeline_runtime.artifacts.lookups import LOOKUPS
 from pipeline_runtime.artifacts.model import MODEL, ModelFacts
 from pipeline_runtime.artifacts.verification import VERIFICATION, VerificationFacts
@@ -45,10 +46,12 @@ def _train(context, job):
         "saved_model/assets.extra/model_card.json": card,
         "reference/rows.arrow": b"what training saw",
     }
-    is_good = any(feature.name == "price" for feature in dataset.record_schema.features)
+    loss = 0.5 if context.spec.model.hidden == (1,) else 0.3
+    if not any(feature.name == "price" for feature in dataset.record_schema.features):
+        loss = 0.7
     ones = dict.fromkeys(("epochs", "best_epoch", "steps", "batch_size", "devices", "seconds"), 1)
     facts = ModelFacts(
-        metrics={"test": {"log_loss": 0.3 if is_good else 0.7}},
+        metrics={"test": {"log_loss": loss}},
         history=(),
         training=ones | {"input_wait": 0},
         dataset=draft.recipe.dataset,
@@ -86,13 +89,26 @@ def _make_export(context, job):
 
 def _judge(context, job):
     draft = context.store.draft(JUDGEMENT, job.ref)
-    metrics = _open(context, draft.recipe.model).facts.metrics["test"]
+    metrics, comparison = _open(context, draft.recipe.model).facts.metrics["test"], None
     if draft.recipe.live:
-        lineage.read(context.store, _open(context, draft.recipe.live).fingerprint)
-    evidence = 200 * (0.69 - metrics["log_loss"])
-    draft.commit(
-        [], Judgement(rows=200, metrics=metrics, constant={"log_loss": 0.69}, evidence=evidence)
+        live = _open(context, draft.recipe.live)
+        lineage.read(context.store, live.fingerprint)
+        comparison = Comparison(
+            rows=200,
+            candidate=metrics,
+            live=live.facts.metrics["test"],
+            candidate_loss=metrics["log_loss"],
+            live_loss=live.facts.metrics["test"]["log_loss"],
+            error=0.01,
+        )
+    judgement = Judgement(
+        rows=200,
+        metrics=metrics,
+        constant={"log_loss": 0.69},
+        evidence=200 * (0.69 - metrics["log_loss"]),
+        comparison=comparison,
     )
+    draft.commit([], judgement)
 
 
 _JOBS = {

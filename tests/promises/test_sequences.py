@@ -40,6 +40,14 @@ def test_the_promises_hold_after_every_step(tmp_path, workers, seed):
     follow(Machine(World(tmp_path, seed), workers), 50)
 
 
+def test_a_model_that_beats_a_constant_but_not_the_live_one_is_held(tmp_path, children):
+    machine = Machine(World(tmp_path, 0), QuickTrainer(children))
+    machine.rerun()
+    machine.world.edits.add("one hidden unit")
+    machine.rerun()
+    assert (machine.seen["went live"], machine.seen["held"]) == (1, 1)
+
+
 @pytest.mark.xdist_group("sequences-in-time")
 @pytest.mark.parametrize("seed", seeds("1:4"))
 def test_what_was_served_for_a_row_is_what_training_gives_it(tmp_path, workers, seed):

@@ -34,6 +34,7 @@ EDITS = {
     "refit rarely": {"refit_every": 3},
     "longer window": {"window": 5},
     "compressed": {"records": {"compression": "gzip"}},
+    "one hidden unit": {"model": SPEC["model"] | {"hidden": [1]}},
     "new timezone": {"timezone": "Asia/Tokyo"},
     "history": {
         "history": {"paid": {"by": ["shop"], "of": "price", "stats": ["count"], "over": ["2d"]}},

@@ -1,6 +1,5 @@
 """The tables of models and tasks name code that exists, and decide what a spec may say."""
 
-import importlib
 import pkgutil
 import re
 
@@ -27,8 +26,7 @@ def test_a_key_of_another_model_is_refused(keys, message):
 @pytest.mark.parametrize("kind", MODELS)
 def test_each_model_names_code_that_exists(kind):
     rules = MODELS[kind]
-    trainer = importlib.import_module(rules.trainer)
-    assert callable(trainer.fit) and callable(trainer.refit)
+    assert callable(pkgutil.resolve_name(rules.trainer))
     assert rules.body is None or callable(pkgutil.resolve_name(rules.body))
 
 

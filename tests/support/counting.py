@@ -73,7 +73,8 @@ def main(path, devices):
         from training.fit.session import fit
 
         fast = context_for(path, epochs=2, learning_rate=0.02, precision="mixed_float16", xla=True)
-        found["fit"] = fit(fast, dataset)[1]
+        fitted = fit(fast, dataset)
+        found["fit"] = {"training": fitted.summary.model_dump(), "metrics": fitted.metrics}
         found["profile"] = profile(context, Profile(date=None, seconds=0.05, trace=None))
     print(json.dumps(found), flush=True)
 

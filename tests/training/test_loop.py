@@ -91,9 +91,9 @@ def test_training_needs_no_validation_or_test_rows(tmp_path):
     from training.fit.session import fit
 
     path, dataset = write_dataset(tmp_path, (5,), held=())
-    _, facts = fit(context_for(path, epochs=3), dataset)
-    assert facts["metrics"] == {"test": {}, "validation": {}}
-    assert facts["training"]["best_epoch"] == 3 and facts["history"][0]["validation_loss"] is None
+    fitted = fit(context_for(path, epochs=3), dataset)
+    assert fitted.metrics == {"test": {}, "validation": {}}
+    assert fitted.summary.best_epoch == 3 and fitted.history[0]["validation_loss"] is None
 
 
 def test_mixed_precision_and_xla_give_a_float32_model(stored):
@@ -102,9 +102,11 @@ def test_mixed_precision_and_xla_give_a_float32_model(stored):
     from training.fit.session import fit
 
     keys = {"xla": True, "precision": "mixed_bfloat16"}
-    network, facts = fit(context_for(stored[0], epochs=2, learning_rate=0.02, **keys), stored[1])
-    assert facts["metrics"]["test"]["auc"] > 0.7
-    assert {layer.compute_dtype for layer in network.model._flatten_layers()} == {"float32"}
+    fitted = fit(context_for(stored[0], epochs=2, learning_rate=0.02, **keys), stored[1])
+    assert fitted.metrics["test"]["auc"] > 0.7
+    assert {layer.compute_dtype for layer in fitted.predictor.model._flatten_layers()} == {
+        "float32"
+    }
     assert keras.config.dtype_policy().name == "float32"
 
 
@@ -114,7 +116,7 @@ def test_a_large_batch_trains_alike_with_and_without_xla(tmp_path):
 
     path, dataset = write_dataset(tmp_path, [600])
     plain, compiled = (
-        fit(context_for(path, epochs=2, batch_size=512, xla=xla), dataset)[1]["history"][-1]
+        fit(context_for(path, epochs=2, batch_size=512, xla=xla), dataset).history[-1]
         for xla in (False, True)
     )
     assert plain["validation_loss"] == pytest.approx(compiled["validation_loss"], rel=0.02)
@@ -128,8 +130,8 @@ def test_the_strategy_that_one_gpu_gets_trains_too(stored, monkeypatch):
 
     cluster = Cluster(tf.distribute.OneDeviceStrategy("/CPU:0"), "/CPU:0")
     monkeypatch.setattr(session, "open_cluster", lambda device: cluster)
-    _, facts = session.fit(context_for(stored[0], epochs=2, learning_rate=0.02), stored[1])
-    assert facts["metrics"]["test"]["auc"] > 0.7
+    fitted = session.fit(context_for(stored[0], epochs=2, learning_rate=0.02), stored[1])
+    assert fitted.metrics["test"]["auc"] > 0.7
 
 
 def test_asking_for_a_gpu_where_there_is_none(stored):

@@ -4,7 +4,6 @@ import contextlib
 import math
 import shlex
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +11,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pipeline_runtime.artifacts.dataset import Dataset
-from pipeline_runtime.artifacts.judgement import JUDGEMENT, Judgement, Slice
+from pipeline_runtime.artifacts.judgement import JUDGEMENT, Curves, Judgement, Slice
 from pipeline_runtime.artifacts.model import MODEL, ModelArtifact, gated
 from pipeline_runtime.artifacts.partitions import Partition
-from pipeline_runtime.artifacts.row_files import column, read_split
+from pipeline_runtime.artifacts.row_files import column
 from pipeline_runtime.artifacts.run_record import RunRecord
 from pipeline_runtime.errors import HeadraceError
-from pipeline_runtime.objectives import labels
 from pipeline_runtime.registry import lineage
 from pipeline_runtime.registry.entries import short
 from pipeline_runtime.runner.processes.context import JobContext
@@ -26,14 +24,15 @@ from pipeline_runtime.runner.steps.publish import Judge
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.split import SplitName
 from training.evaluation.importance import Importance
-from training.evaluation.live_model import LiveColumns, Rival
+from training.evaluation.live_model import Rival
+from training.evaluation.sampling import held_out_split, sampled_rows
 from training.evaluation.scores import Scores
 from training.evaluation.slices import slices
 from training.export.exported import Exported, open_export
 
 # Judging keeps about 100 bytes of each row in memory, and more rows would add little certainty.
 MOST_ROWS = 1_000_000
-_ROWS_AT_ONCE = 8192
+_CLASSES_PER_ROW = 16  # a multilabel row takes that much for each so many classes
 
 
 def open_model(
@@ -51,17 +50,16 @@ def judge(context: JobContext, job: Judge) -> None:
         trial = _Trial(context.spec, stack.enter_context(open_model(context, gated(model))))
         if live := draft.recipe.live:
             try:
-                rival = stack.enter_context(open_model(context, gated(store.get(MODEL, live))))
-                rules = rival.schema.enrichment
-                made = LiveColumns(context.spec, store, rules, job.live_columns) if rules else None
-                trial.against(rival, lineage.read(store, live), made)
+                export = stack.enter_context(open_model(context, gated(store.get(MODEL, live))))
+                origin = lineage.read(store, live)
+                trial.live = export, Rival.of(context, export.schema, origin, job.live_columns)
             except HeadraceError as error:  # it may be temporary, so store no verdict
                 raise HeadraceError(
                     f"The live model can't be compared. {error}\nRun again, or serve the new "
                     f"model without the gate: headrace promote {shlex.quote(context.spec.path)} "
                     f"{short(model.fingerprint)}"
                 ) from None
-        split: SplitName = "test" if dataset.counts.test else "validation"
+        split = held_out_split(dataset)
         columns = [raw.column for raw in dataset.record_schema.inputs]
         importance = Importance(columns, min(getattr(dataset.counts, split), MOST_ROWS))
         for partition, table in _held_out(context, dataset, split, job.run):
@@ -76,36 +74,27 @@ def _held_out(
 ) -> Iterator[tuple[Partition, pa.Table]]:
     """The split's raw rows, evenly thinned to MOST_ROWS. Rows of weight 0 count for nothing."""
     partitions = {each.key: each for each in RunRecord(context.store, run).request().partitions}
-    total, seen, weight = getattr(dataset.counts, split), 0, context.spec.label.weight
-    stride = math.ceil(
-        total / MOST_ROWS * max(1, math.prod(dataset.record_schema.label.shape) / 16)
-    )
-    for each in dataset.partitions:
-        for rows in read_split(context.store, each, split):
-            kept = np.arange(seen, seen + rows.num_rows) % stride == 0
-            if weight:
-                kept &= labels.mask(pc.greater(column(rows, weight), 0))
-            seen += rows.num_rows
-            table = rows.filter(kept)
-            for start in range(0, table.num_rows, _ROWS_AT_ONCE):
-                yield partitions[each.key], table.slice(start, _ROWS_AT_ONCE)
-            context.reporter.progress(seen, total, f"scoring the {split} rows")
+    weight, classes = context.spec.label.weight, math.prod(dataset.record_schema.label.shape)
+    most = MOST_ROWS / max(1, classes / _CLASSES_PER_ROW)
+    total, seen = min(getattr(dataset.counts, split), math.ceil(most)), 0
+    for key, rows in sampled_rows(context.store, dataset.partitions, split, most):
+        table = rows.filter(pc.greater(column(rows, weight), 0)) if weight else rows
+        if table.num_rows:
+            yield partitions[key], table
+        seen += rows.num_rows
+        context.reporter.progress(seen, total, f"scoring the {split} rows")
 
 
 class _Trial:
     def __init__(self, spec: Spec, candidate: Exported) -> None:
         self._spec, self._candidate = spec, candidate
-        self._live: tuple[Exported, Rival] | None = None
+        self.live: tuple[Exported, Rival] | None = None
         self._own: list[Scores] = []
         self._theirs: list[Scores] = []
         self._fair: list[NDArray[np.bool_]] = []
         self._sliced: dict[str, list[pa.Array]] = {name: [] for name in spec.gate.slices}
         self._notes: list[str] = []
-        self.obstacle: str | None = None
-
-    def against(self, live: Exported, origin: lineage.Lineage, made: LiveColumns | None) -> None:
-        inputs = {raw.column: origin.columns[raw.column] for raw in live.schema.inputs}
-        self._live = live, Rival(self._spec, inputs, origin.exposures, made)
+        self._obstacle: str | None = None
 
     def _score(self, model: Exported, inputs: pa.Table, table: pa.Table) -> Scores:
         answers, info = model.predict_as_of(inputs), model.schema.label
@@ -119,16 +108,16 @@ class _Trial:
         for name, parts in self._sliced.items():
             parts.append(column(table, name))
         fair = np.zeros(table.num_rows, bool)
-        if self._live:
-            fair, inputs = self._live[1].view(partition, table)
+        if self.live:
+            fair, inputs = self.live[1].view(partition, table)
             if fair.any():
-                self._theirs.append(self._score(self._live[0], inputs, table.filter(fair)))
+                self._theirs.append(self._score(self.live[0], inputs, table.filter(fair)))
         self._fair.append(fair)
 
-    def judgement(self, split: Any) -> Judgement:
+    def judgement(self, split: SplitName) -> Judgement:
         every = Scores.join(self._own) if self._own else None
         if every is None or not (every.group >= 0).any():
-            return Judgement(obstacle=self.obstacle)
+            return Judgement()
         if not every.is_finite:
             return Judgement(is_finite=False)
         own, fair = every[every.group >= 0], np.concatenate(self._fair)
@@ -143,28 +132,25 @@ class _Trial:
                 "misses, and in the log loss only against the live model."
             )
         live = self._live_scores(fair, split)
-        found: dict[str, Any] = {}
-        if live is not None and self._live:
-            found["comparison"] = every[fair].compared_with(live)
-            found["live_curves"] = live.curves()
         return Judgement(
-            split=split,
+            split="test" if split == "test" else "validation",
             rows=len(own),
             metrics=every.judged_metrics(),
             constant=own.constant(),
             evidence=own.evidence(),
-            obstacle=self.obstacle,
+            obstacle=self._obstacle,
             notes=tuple(self._notes),
             slices=tuple(self._slices(every, fair, live)),
             curves=own.curves(),
-            **found,
+            comparison=None if live is None else every[fair].compared_with(live),
+            live_curves=Curves() if live is None else live.curves(),
         )
 
     def _live_scores(self, fair: NDArray[np.bool_], split: str) -> Scores | None:
-        if not self._live:
+        if not self.live:
             return None
         if not fair.any():
-            self.obstacle = (
+            self._obstacle = (
                 f"The live model trained on all of the {split} rows, as `split` or `columns` has "
                 "changed, so the two can't be compared fairly."
             )
@@ -174,7 +160,7 @@ class _Trial:
                 f"The live model trained on {(~fair).sum():,} of the {len(fair):,} {split} rows. "
                 "The two are compared on the others."
             )
-        for name, rows in self._live[1].unavailable.items():
+        for name, rows in self.live[1].unavailable.items():
             self._notes.append(
                 f"The live model takes the column {name}, which the source can't give as it did. "
                 f"It was scored with that column missing in {rows:,} rows."

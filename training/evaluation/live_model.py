@@ -3,6 +3,7 @@
 import collections
 import functools
 from collections.abc import Mapping
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +13,12 @@ from pipeline_runtime.artifacts.enriched import ENRICHED
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.row_files import FILE, LINE, column, plain, read_rows
 from pipeline_runtime.artifacts.rows import ROWS
+from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.features.keys import hash_keys
 from pipeline_runtime.features.splits.assign import split_rows
 from pipeline_runtime.objectives.labels import Mask, mask
-from pipeline_runtime.registry.lineage import Exposure
+from pipeline_runtime.registry.lineage import Exposure, Lineage
+from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.sources.parsing.columns import arrow_type
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.columns import Column
@@ -71,6 +74,16 @@ class Rival:
         self._spec, self._inputs, self._exposures = spec, inputs, exposures
         self._cursors: dict[tuple[str, Column], tuple[tuple[str, str], Cursor]] = {}
         self.unavailable: collections.Counter[str] = collections.Counter()  # rows, by column
+
+    @classmethod
+    def of(
+        cls, context: JobContext, schema: Schema, origin: Lineage, enriched: Mapping[str, str]
+    ) -> Self:
+        """For a stored model. The spec may have dropped or retyped a column that it takes."""
+        spec, rules = context.spec, schema.enrichment
+        inputs = {raw.column: origin.columns[raw.column] for raw in schema.inputs}
+        made = LiveColumns(spec, context.store, rules, enriched) if rules else None
+        return cls(spec, inputs, origin.exposures, made)
 
     def view(self, partition: Partition, table: pa.Table) -> tuple[Mask, pa.Table]:
         """Which rows the live model did not train on, and those rows as it takes them."""

@@ -4,16 +4,16 @@ import collections
 import contextlib
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from pipeline_runtime.artifacts.dataset import Dataset, DatasetPartition
+from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.model import MODEL, gated
 from pipeline_runtime.artifacts.number_summaries import Numbers
-from pipeline_runtime.artifacts.row_files import column, read_split
+from pipeline_runtime.artifacts.row_files import column
 from pipeline_runtime.artifacts.run_record import RunRecord
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.monitoring.performance.days import Performance, Scoring, SlicePerformance
@@ -23,16 +23,14 @@ from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.steps.monitor import ScoreDays
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.label import Label
-from pipeline_runtime.spec.split import SplitName
-from pipeline_runtime.store.store import Store
 from training.evaluation.judge import open_model
-from training.evaluation.live_model import LiveColumns, Rival
+from training.evaluation.live_model import Rival
+from training.evaluation.sampling import held_out_split, sampled_rows
 from training.evaluation.scores import Scores
 from training.evaluation.slices import slices
 from training.export.exported import Exported
 
 MOST_ROWS = 100_000  # with more, sampling error is far below the change from day to day
-_ROWS_AT_ONCE = 8192
 _FOLDS = 10
 _SLICES_KEPT = 15  # of each column
 
@@ -74,37 +72,20 @@ def score_days(context: JobContext, job: ScoreDays) -> list[Scoring | None]:
         model = tested = stack.enter_context(open_model(context, artifact))
         if artifact.facts.final_fit:  # it went on to train on its held-out rows
             tested = stack.enter_context(open_model(context, gated(artifact)))
-        schema = model.schema
-        split: SplitName = "test" if dataset.counts.test else "validation"
-        tables = _thinned(store, dataset.partitions, split)
+        tables = sampled_rows(store, dataset.partitions, held_out_split(dataset), MOST_ROWS)
         own_label = entries.resolve(store, job.model).label
-        held_out = _score(tested, own_label, ((table, table) for table in tables), ())
+        held_out = _score(tested, own_label, ((table, table) for _, table in tables), ())
         usual = held_out.performance() if held_out else None
-        # The spec may have dropped or retyped a column that this model takes.
-        inputs = {raw.column: origin.columns[raw.column] for raw in schema.inputs}
-        rules = schema.enrichment
-        made = LiveColumns(spec, store, rules, job.live_columns) if rules else None
-        rival, found = Rival(spec, inputs, (), made), []
+        # These days are later than the model, so it trained on none of their rows.
+        unexposed = origin.model_copy(update={"exposures": ()})
+        rival, found = Rival.of(context, model.schema, unexposed, job.live_columns), []
         for number, day in enumerate(job.days):
             context.reporter.progress(number, len(job.days), f"scoring {day.key}")
-            pairs = (
-                (rival.view(partitions[day.key], table)[1], table)
-                for table in _thinned(store, [day], "test")
-            )
+            tables = sampled_rows(store, [day], "test", MOST_ROWS)
+            pairs = ((rival.view(partitions[key], table)[1], table) for key, table in tables)
             scored = _score(model, spec.label, pairs, spec.gate.slices)
             found.append(_scoring(spec, scored, held_out, usual) if scored else None)
     return found
-
-
-def _thinned(
-    store: Store, partitions: Iterable[DatasetPartition], split: SplitName
-) -> Iterator[pa.Table]:
-    partitions = list(partitions)
-    stride, seen = math.ceil(sum(getattr(e.counts, split) for e in partitions) / MOST_ROWS), 0
-    for rows in itertools.chain.from_iterable(read_split(store, e, split) for e in partitions):
-        table = rows.filter(np.arange(seen, seen + rows.num_rows) % stride == 0)
-        seen += rows.num_rows
-        yield from (table.slice(at, _ROWS_AT_ONCE) for at in range(0, len(table), _ROWS_AT_ONCE))
 
 
 def _score(

@@ -1,7 +1,6 @@
 """The model card: what an export takes and gives, and where it came from."""
 
 import datetime as dt
-import functools
 import os
 from typing import Any
 
@@ -10,7 +9,7 @@ from pipeline_runtime.artifacts.tfrecords.schema import RawInput, Schema
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.registry.entries import short
-from pipeline_runtime.registry.locating import model_at
+from pipeline_runtime.registry.exports import origin_of
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.read_options import ReadOptions
@@ -24,7 +23,7 @@ CARD = os.path.join("assets.extra", "model_card.json")
 
 
 class Card(Frozen):
-    id: str | None = None  # the model's fingerprint
+    id: str  # the model's fingerprint
     name: str
     date: dt.date
     kind: str
@@ -39,12 +38,17 @@ class Card(Frozen):
     spec: str
     versions: dict[str, str]
     record_schema: Schema
-    parsing: Parsing | None = None  # the first release wrote none; use `values`
+    parsing: Parsing  # how the values that callers send are read
     lookups_date: dt.date | None = None  # they are as of the midnight that ends this day
     lookups: str | None = None  # the artifact that they were filled from
     final_fit: bool = False  # if so, `metrics` are from before it trained on the held-out rows
     # The columns that a request may leave out. None in an export of release 0.1.
     sometimes_missing: tuple[str, ...] | None = None
+
+    @property
+    def short_id(self) -> str:
+        """As `headrace models` shows it."""
+        return short(self.id)
 
     @property
     def request_columns(self) -> tuple[RawInput, ...]:
@@ -59,11 +63,6 @@ class Card(Frozen):
         needed = (raw.column for raw in self.record_schema.needed_columns)
         return [name for name in needed if name not in self.sometimes_missing]
 
-    @functools.cached_property
-    def values(self) -> Parsing:
-        """How those columns' values are read."""
-        return self.parsing or Parsing.from_spec_text(self.spec)
-
     @property
     def time_column(self) -> str | None:
         """The column that says which day a row is of, if the model looks anything up."""
@@ -72,7 +71,7 @@ class Card(Frozen):
 
     def read_options(self, layout: Source | None = None, *, with_time: bool = True) -> ReadOptions:
         """Reads the columns that callers send, and a row's time if it has one."""
-        read_options = self.values.read_options(self.request_columns, layout)
+        read_options = self.parsing.read_options(self.request_columns, layout)
         time = self.time_column if with_time else None
         if time is None or time in read_options.wanted:
             return read_options
@@ -91,16 +90,22 @@ class Card(Frozen):
         files.write_bytes(files.join(folder, CARD), encode_document(self))
 
     @classmethod
-    def read(cls, folder: str) -> "Card":
+    def read(cls, folder: str, origin: str | None = None) -> "Card":
+        """`origin` is where the export lies, if `folder` is only a local copy of it."""
         body = read_document(files.join(folder, CARD))
         if body is None:
             raise SpecError(
                 f"{folder} is not a model that Headrace exported: it has no {CARD}. "
                 "Give the folder that holds saved_model.pb."
             )
-        return cls.model_validate(body)
+        return cls.model_validate(_upgraded(body, origin or folder))
 
 
-def model_id(card: Card, path: str) -> str:
-    """As `headrace models` shows it. An older export has it only while it lies in its store."""
-    return short(card.id or model_at(path) or digest([card.dataset, card.spec]))
+def _upgraded(body: dict[str, Any], path: str) -> dict[str, Any]:
+    """A card of the first release, with the keys that later ones have."""
+    if not body.get("id"):  # it is known only while the export lies in its store
+        stored = origin_of(path)
+        body["id"] = stored[1].fingerprint if stored else digest([body["dataset"], body["spec"]])
+    if not body.get("parsing"):
+        body["parsing"] = Parsing.from_spec_text(body["spec"])
+    return body

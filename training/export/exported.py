@@ -1,6 +1,7 @@
 """An exported model, loaded with TensorFlow alone and fed typed Arrow tables."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -21,6 +22,7 @@ from pipeline_runtime.features.transform.tensors import (
 )
 from pipeline_runtime.registry.exports import Warn, checked_export, silently
 from pipeline_runtime.sources.parsing.columns import arrow_type
+from pipeline_runtime.store import files
 from training.export.card import Card
 
 Arrays = dict[str, NDArray]
@@ -30,8 +32,7 @@ _NAMES = "classes"  # an output that is the same in every row, and is on the car
 
 def batch_rows(schema: Schema) -> int:
     """How many rows to score at once: enough to hide a call's cost, with little memory."""
-    rows = 32 if any(feature.kind == "image" for feature in schema.features) else 2048
-    return rows_at_once(schema, rows)
+    return rows_at_once(schema, 32 if schema.has_images else 2048)
 
 
 def _arrays(outputs: dict[str, tf.Tensor], *, without: str | None) -> Arrays:
@@ -89,10 +90,10 @@ def _as_arrow(raw: RawInput, batches: Sequence[NDArray]) -> pa.Array:
 
 
 class Exported:
-    """`folder` is local, and holds saved_model.pb."""
+    """`folder` is local, and holds saved_model.pb. It may be a copy of the export at `origin`."""
 
-    def __init__(self, folder: str) -> None:
-        self.folder, self.card = folder, Card.read(folder)
+    def __init__(self, folder: str, origin: str | None = None) -> None:
+        self.folder, self.card = folder, Card.read(folder, origin)
         self.schema = self.card.record_schema
         self._batch_rows = batch_rows(self.schema)
         self._requested = [
@@ -179,4 +180,4 @@ class Exported:
 def open_export(path: str, warn: Warn = silently) -> Iterator[Exported]:
     """The export at a local path or a URI, once its files have been checked."""
     with checked_export(path, warn) as folder:
-        yield Exported(folder)
+        yield Exported(folder, files.resolve(path, os.getcwd()))

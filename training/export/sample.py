@@ -47,10 +47,9 @@ def _local(path: str) -> Iterator[str]:
 
 def _stored(store: Store, dataset: Dataset, shard: Shard) -> Probe:
     schema = dataset.record_schema
-    has_images = any(feature.kind == "image" for feature in schema.features)
     table = plain_table(read_table(store.path(shard.probe))).sort_by(_POSITION)
     near = max(1, int((column(table, _POSITION).to_numpy() < _DEEPEST).sum()))
-    count = min(near, _IMAGES_PER_SHARD if has_images else _ROWS_PER_SHARD)
+    count = min(near, _IMAGES_PER_SHARD if schema.has_images else _ROWS_PER_SHARD)
     count = min(count, max(2, _SCORES_PER_SHARD // (len(schema.label.classes) or 1)))
     table = table.take(np.linspace(0, near - 1, count).astype(np.int64))
     positions = column(table, _POSITION).to_numpy()

@@ -1,6 +1,5 @@
 """Writes a trained network and its transform as one SavedModel that needs TensorFlow alone."""
 
-import datetime as dt
 import os
 import platform
 from collections.abc import Callable, Mapping
@@ -10,7 +9,7 @@ import keras
 import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
-from pipeline_runtime.artifacts.model import ModelFacts, ModelRecipe
+from pipeline_runtime.artifacts.model import ModelFacts
 from pipeline_runtime.artifacts.partitions import IMAGE_PREFIX
 from pipeline_runtime.artifacts.rows import ROWS
 from pipeline_runtime.artifacts.tfrecords.schema import Schema
@@ -23,7 +22,7 @@ from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.spec.masking import masked
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document
-from pipeline_runtime.store.store import Draft, Store
+from pipeline_runtime.store.store import Store
 from pipeline_runtime.version import __version__
 from training.export.card import Card
 from training.export.examples import parse_examples
@@ -124,12 +123,9 @@ def export_model(
     context: JobContext,
     predictor: Predictor,
     dataset: Dataset,
-    model: Draft[ModelRecipe, ModelFacts],
-    date: dt.date | str,
-    metrics: dict[str, Any],
+    fingerprint: str,
+    facts: ModelFacts,
     local_folder: str,
-    device: str | None = None,
-    final_fit: bool = False,
 ) -> None:
     """Fill `local_folder` with `saved_model`, and what verify and a warm start need beside it.
 
@@ -155,25 +151,25 @@ def export_model(
         os.path.join(local_folder, WEIGHTS), encode_document({"weights": weights}), sync=False
     )
     Card(
-        id=model.ref.fingerprint,
+        id=fingerprint,
         name=context.spec.name,
-        date=dt.date.fromisoformat(str(date)),
+        date=facts.date,
         kind=predictor.kind,
         inputs={raw.column: raw.key for raw in schema.request_columns},
         classes=schema.label.classes,
-        metrics=metrics,
-        device=device,
-        dataset=model.recipe.dataset,
+        metrics=facts.metrics,
+        device=facts.training.device,
+        dataset=facts.dataset,
         transform=dataset.transform,
         partitions=tuple(partition.key for partition in dataset.partitions),
         rows=dataset.counts,
         spec=masked(context.spec.text),
-        versions=VERSIONS,
+        versions=facts.versions,
         record_schema=schema,
         parsing=Parsing.of(
             context.spec, _raw_files(context.store, dataset), spellings(context.store, dataset)
         ),
-        final_fit=final_fit,
+        final_fit=facts.final_fit,
         sometimes_missing=sometimes_missing(context.store, dataset),
     ).write(folder)
     write_checksums(folder)

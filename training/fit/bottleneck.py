@@ -39,7 +39,7 @@ def _input_advice(stage: str, spec: Spec, dataset: Dataset) -> str:
         return "Use a faster disk, or raise `training.cache_mb` if the store is remote."
     if stage == "shuffle":
         return "Lower `training.shuffle_mb`: a smaller pool stays in the CPU's cache."
-    if any(feature.kind == "image" for feature in dataset.record_schema.features):
+    if dataset.record_schema.has_images:
         return f"Decode images once with `training.cache: memory`, or {service}."
     return "Raise `training.batch_size`." if stage == "batch" else f"Add cores, or {service}."
 

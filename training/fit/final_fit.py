@@ -8,7 +8,7 @@ from pipeline_runtime.spec.split import SPLITS
 from training.export.exported import batch_rows
 from training.fit.steps import Scorer
 from training.fit.thresholds import HELD_OUT
-from training.models import Predictor, trainer_of
+from training.models import Fitted, Predictor
 
 # Training on the held-out rows should lower their loss. A rise by this factor means it diverged.
 _WORSE = 1.25
@@ -32,16 +32,14 @@ def _held_out_loss(feed: Feed, dataset: Dataset, predictor: Predictor) -> float:
     return metrics.loss or 0.0
 
 
-def final_fit(
-    context: JobContext, dataset: Dataset, predictor: Predictor, epochs: int
-) -> Predictor | None:
-    """A second model, and `predictor` stays as it is. None if there is no sound one to be had."""
+def final_fit(context: JobContext, dataset: Dataset, first: Fitted) -> Predictor | None:
+    """A second model, and the first stays as it is. None if there is no sound one to be had."""
     everything = _all_for_training(dataset)
     if not (added := everything.counts.train - dataset.counts.train):
         return None
-    final = trainer_of(context.spec.model).refit(context, everything, predictor, epochs)
+    final = first.refit(everything)
     with Feed(context, dataset) as feed:
-        before, after = (_held_out_loss(feed, dataset, each) for each in (predictor, final))
+        before, after = (_held_out_loss(feed, dataset, each) for each in (first.predictor, final))
     if not after <= before * _WORSE:
         context.reporter.warn(
             f"The final fit raised the loss on the held-out rows from {before:.4g} to {after:.4g}, "

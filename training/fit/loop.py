@@ -74,10 +74,10 @@ class Fitting:
                 optimizer = LossScaling(optimizer)
             optimizer.build(network.model.trainable_variables)
         self._variables = [*network.model.variables, *optimizer.variables]
-        self._class_weights = class_weights(settings.class_weights, schema.label, self._reporter)
+        self.class_weights = class_weights(settings.class_weights, schema.label, self._reporter)
         scale = self.batching.batch_size * mean_weight
         self.stepper = Stepper(
-            network, optimizer, cluster, schema, settings, self._class_weights, scale
+            network, optimizer, cluster, schema, settings, self.class_weights, scale
         )
         self.scorer = Scorer(network, schema, cluster.device)
         self.progress, self._device_name = Progress(), cluster.name
@@ -130,17 +130,15 @@ class Fitting:
         batches = self._validation if split == "validation" else None
         schema = self._dataset.record_schema
         if batches is None:
-            images = any(feature.kind == "image" for feature in schema.features)
-            size = max(
-                self.batching.per_device, rows_at_once(schema, 1 if images else _SCORING_ROWS)
-            )
+            most = 1 if schema.has_images else _SCORING_ROWS
+            size = max(self.batching.per_device, rows_at_once(schema, most))
             batches = self._feed.in_order(split, size) if self._feed.reader(split).rows else []
             if split == "validation":
                 batches = self._validation = (
                     list(batches) if self._feed.in_memory(split) else batches
                 )
         metrics = (scorer or self.scorer)(
-            batches, Metrics(label or schema.label, self._class_weights)
+            batches, Metrics(label or schema.label, self.class_weights)
         )
         if self._cluster.workers > 1:
             metrics.set_totals(self._cluster.total(metrics.totals()))

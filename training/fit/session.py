@@ -1,4 +1,4 @@
-"""The `Trainer` of networks. It sets the process up for one, and puts it back afterwards."""
+"""The trainer of networks. It sets the process up for one, and puts it back afterwards."""
 
 import contextlib
 import dataclasses
@@ -12,20 +12,21 @@ import keras
 import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.model import NetworkSummary
 from pipeline_runtime.input_pipeline.datasets import Feed
 from pipeline_runtime.input_pipeline.service import require_dispatcher
 from pipeline_runtime.input_pipeline.shards import check_shards
 from pipeline_runtime.input_pipeline.tf_internals import disable_op_determinism
-from pipeline_runtime.runner.processes.context import JobContext, Reporter
+from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
 from pipeline_runtime.spec.split import SPLITS
 from training.fit.checkpoints import Checkpoints
-from training.fit.class_weights import class_weights, with_weights_undone
+from training.fit.class_weights import with_weights_undone
 from training.fit.cluster import Cluster, gpu_warning, open_cluster
 from training.fit.loop import Fitting
 from training.fit.steps import Scorer, model_inputs
 from training.fit.thresholds import decide_and_measure
-from training.models import Network, build_network
+from training.models import Fitted, Network, build_network
 
 _HIGH_WAIT = 0.2  # waiting for input is reported above this share of the steps' time
 _NOTABLE_SECONDS = 10  # a shorter total wait is not reported
@@ -104,19 +105,16 @@ def fit(
     warm_start: str | None = None,
     checkpoints: Checkpoints | None = None,
     on_epoch: Callable[[dict[str, Any]], None] | None = None,
-) -> tuple[Network, dict[str, Any]]:
-    """Train and test a model here. Gives it, with its `metrics`, `history` and `training`."""
+) -> Fitted:
+    """Train and test a network in this process."""
     with open_session(context, dataset, warm_start) as session:
         network, fitting, cluster = session.network, session.fitting, session.cluster
         progress = fitting.run(checkpoints, on_epoch)
+        network.model.set_weights(session.trained.model.get_weights())
+        if fitting.class_weights is not None:
+            label = with_weights_undone(network.label, fitting.class_weights)
+            network = dataclasses.replace(network, label=label)
         scorer = fitting.scorer
-        if session.trained is not network:
-            network.model.set_weights(session.trained.model.get_weights())
-        weights = class_weights(context.spec.training.class_weights, network.label, Reporter())
-        if weights is not None:
-            network = dataclasses.replace(
-                network, label=with_weights_undone(network.label, weights)
-            )
         if session.trained is not network:  # the metrics are those of the model that is exported
             scorer = Scorer(network, dataset.record_schema, cluster.device)
         evaluate = functools.partial(fitting.evaluate, scorer=scorer)
@@ -129,20 +127,21 @@ def fit(
     )
     slow = wait > _HIGH_WAIT and progress.waited > _NOTABLE_SECONDS
     context.reporter.info(f"{line} `headrace profile` shows why." if slow else line)
-    summary = {
-        "epochs": len(progress.history),
-        "best_epoch": progress.best_epoch,
-        "steps": progress.steps,
-        "batch_size": fitting.batching.batch_size,
-        "devices": cluster.replicas,
-        "device": cluster.name,
-        "seconds": round(progress.seconds, 3),
-        "input_wait": round(wait, 4),
-    }
-    return network, {"metrics": metrics, "history": list(progress.history), "training": summary}
+    summary = NetworkSummary(
+        epochs=len(progress.history),
+        best_epoch=progress.best_epoch,
+        steps=progress.steps,
+        batch_size=fitting.batching.batch_size,
+        devices=cluster.replicas,
+        device=cluster.name,
+        seconds=round(progress.seconds, 3),
+        input_wait=round(wait, 4),
+    )
+    refit = functools.partial(_refit, context, network, progress.best_epoch)
+    return Fitted(network, metrics, progress.history, summary, refit)
 
 
-def refit(context: JobContext, dataset: Dataset, first: Network, epochs: int) -> Network:
+def _refit(context: JobContext, first: Network, epochs: int, dataset: Dataset) -> Network:
     """A copy of `first`, trained further on this dataset's training rows."""
     defaults = dataclasses.replace(
         first.defaults,

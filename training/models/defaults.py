@@ -44,10 +44,6 @@ class Sizes:
     absence_decay: float = 100.0
 
 
-def has_images(schema: Schema) -> bool:
-    return any(feature.kind == "image" for feature in schema.features)
-
-
 def _only_images(schema: Schema) -> bool:
     return all(feature.kind == "image" for feature in schema.features)
 
@@ -76,7 +72,7 @@ def choose_sizes(spec: Spec, kind: str, rows: int, schema: Schema) -> Sizes:
 
 def choose_defaults(spec: Spec, rows: int, schema: Schema) -> Defaults:
     rows = max(rows, 1)
-    if has_images(schema):
+    if schema.has_images:
         batch_size, epochs = 32, min(max(20_000 // rows, 8), 40)
         rate = 0.001 if _only_images(schema) else 0.003
     else:

@@ -16,7 +16,7 @@ from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.model import MODELS
 from training.models.axes import CLASSES, Axis, whole
 from training.models.custom import UserModel
-from training.models.defaults import Defaults, Sizes, choose_defaults, choose_sizes, has_images
+from training.models.defaults import Defaults, Sizes, choose_defaults, choose_sizes
 from training.models.encoder import Encoder, Ids, Sample
 from training.models.keras_internals import all_layers
 from training.models.memory import require_room
@@ -92,13 +92,13 @@ class Network(Predictor):
 def build_network(spec: Spec, dataset: Dataset, sample: Sample) -> Network:
     """`sample` holds some training rows' features, by key, for the numbers' ranges."""
     schema, rows = dataset.record_schema, dataset.counts.train
-    usual = "cnn" if has_images(schema) else "mlp"
+    usual = "cnn" if schema.has_images else "mlp"
     kind = "custom" if spec.model.file else spec.model.kind or usual
     if not (spec.model.file or MODELS[kind].body):
         raise SpecError(
             f"This is for neural networks, but `model.kind` is {kind}. Try `kind: mlp`."
         )
-    if kind == "cnn" and not has_images(schema):
+    if kind == "cnn" and not schema.has_images:
         raise SpecError("`model.kind: cnn` needs a feature with `op: image`. Add one, or use mlp.")
     sizes = choose_sizes(spec, kind, rows, schema)
 

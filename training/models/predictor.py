@@ -1,19 +1,17 @@
-"""What every kind of model gives to be measured and exported, and how it is fitted."""
+"""What every kind of model gives to be measured and exported."""
 
-import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, cast
+from typing import Any
 
 import keras
 import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.model import ForestSummary, NetworkSummary
 from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
 from pipeline_runtime.objectives import Objective, objective_of
-from pipeline_runtime.runner.processes.context import JobContext
-from pipeline_runtime.spec.model import MODELS, Model
-from training.fit.checkpoints import Checkpoints
+from pipeline_runtime.spec.model import MODELS
 
 
 @dataclass(frozen=True)
@@ -40,22 +38,12 @@ class Predictor:
         return self.objective.scores(tf, raw_outputs)
 
 
-class Trainer(Protocol):
-    """The module that an entry of `MODELS` names."""
+@dataclass(frozen=True)
+class Fitted:
+    """What the `trainer` of an entry of `MODELS` gives."""
 
-    def fit(
-        self,
-        context: JobContext,
-        dataset: Dataset,
-        warm_start: str | None,
-        checkpoints: Checkpoints,
-        on_epoch: Callable[[dict[str, Any]], None],
-    ) -> tuple[Predictor, dict[str, Any]]:
-        """The model, with its facts: `metrics`, `history` and `training`."""
-
-    def refit(self, context: JobContext, dataset: Dataset, first: Any, epochs: int) -> Predictor:
-        """A second model, on more rows. `fit` gave `first`, which was best after `epochs`."""
-
-
-def trainer_of(model: Model) -> Trainer:
-    return cast(Trainer, importlib.import_module(model.rules.trainer))
+    predictor: Predictor
+    metrics: Mapping[str, Mapping[str, float]]  # by split
+    history: tuple[dict[str, Any], ...]
+    summary: NetworkSummary | ForestSummary
+    refit: Callable[[Dataset], Predictor]  # gives a second model, trained on more rows

@@ -36,7 +36,7 @@ class AbsentKeys:
         self._needed = [raw.column for raw in card.record_schema.needed_columns]
         self._is_recorded = card.sometimes_missing is not None
         self._required = card.never_missing if self._is_recorded else self._needed
-        declared = {*card.values.columns, *self._needed, *keys}
+        declared = {*card.parsing.columns, *self._needed, *keys}
         self._known = declared | {name.partition(".")[0] for name in declared}
 
     def fault(self, sent: Row, by_column: Row, number: int) -> str | None:

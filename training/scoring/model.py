@@ -17,7 +17,6 @@ from pipeline_runtime.sources.in_memory import RowReader, describe, require_acce
 from pipeline_runtime.sources.pieces import Batch
 from pipeline_runtime.spec import load_spec
 from pipeline_runtime.store.store import Store
-from training.export.card import model_id
 from training.export.exported import open_export
 from training.scoring.absent_keys import AbsentKeys
 from training.scoring.answers import RowOrder, answer_columns
@@ -55,9 +54,9 @@ class Model:
         card = self._export.card
         self._reader = RowReader(card.read_options(), paths=True)
         self._point_in_time = PointInTime(self._export, store)
-        self.path, self.id, self.name, self.date = path, model_id(card, path), card.name, card.date
+        self.path, self.id, self.name, self.date = path, card.short_id, card.name, card.date
         self.columns = {raw.column: raw.type for raw in card.request_columns}
-        self.keys = tuple(card.values.keys if keys is None else keys)
+        self.keys = tuple(card.parsing.keys if keys is None else keys)
         self.classes, self.metrics = card.classes, card.metrics
         self._absent = AbsentKeys(card, self.keys)
 

@@ -9,7 +9,6 @@ from pipeline_runtime.runner.steps.score import ScoreDay
 from pipeline_runtime.sources.parsing.key_types import with_key_types
 from pipeline_runtime.sources.reader import cut, for_files, input_files, read, read_file
 from pipeline_runtime.store import files
-from training.export.card import model_id
 from training.export.exported import open_export
 from training.scoring import outputs
 from training.scoring.scorer import Scorer, read_options_for, source_days
@@ -25,14 +24,9 @@ def predict(context: JobContext, job: Predict) -> Scored:
     with open_export(job.model, reporter.warn) as export:
         read_options = for_files(read_options_for(context, export.card, job.keys), found)
         read_options = with_key_types(read_options, found, export.card.declared(context.spec))
-        model = model_id(export.card, job.model) if job.with_model else None
-        scorer = Scorer(
-            export,
-            read_options,
-            model,
-            context.store,
-            source_days(context.spec, export.card, found),
-        )
+        model = export.card.short_id if job.with_model else None
+        days = source_days(context.spec, export.card, found)
+        scorer = Scorer(export, read_options, model, context.store, days)
         scored = scorer.tables(read_file(read_options, job.path, _CHUNK_BYTES))
         tables = (table.drop_columns(left_out) for table in scored)
         if job.output is None:
@@ -55,7 +49,7 @@ def score_day(context: JobContext, job: ScoreDay) -> Scored:
         days = source_days(spec, export.card, found, job.partition.date)
         if job.partition.date and not spec.time:  # as in training, the partition gives the day
             days = {each.name: job.partition.date for each in found}
-        scorer = Scorer(export, read_options, model_id(export.card, job.model), context.store, days)
+        scorer = Scorer(export, read_options, export.card.short_id, context.store, days)
         batches = (
             batch
             for piece in cut(read_options, job.partition)

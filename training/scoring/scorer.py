@@ -37,7 +37,7 @@ def read_options_for(
     for key in keys:
         if key in OUTPUT_COLUMNS:
             raise SpecError(f"--keys: the output has a column {key!r} of its own. Use another.")
-    if changed := card.values.differences(spec, inputs):
+    if changed := card.parsing.differences(spec, inputs):
         context.reporter.warn(
             f"The spec's {', '.join(f'`{key}`' for key in changed)} changed after this model was "
             "trained. Its rows are read as they were then."

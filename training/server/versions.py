@@ -18,7 +18,6 @@ from pipeline_runtime.sources.in_memory import RowReader
 from pipeline_runtime.sources.parsing.columns import arrow_type
 from pipeline_runtime.sources.parsing.plain import PlainReader
 from pipeline_runtime.store import files
-from training.export.card import model_id
 from training.export.exported import open_export
 from training.scoring.absent_keys import AbsentKeys
 from training.server import descriptions, metrics
@@ -38,8 +37,8 @@ class Version:
         weakref.finalize(self, stack.close)  # once the last request that uses it has its answer
         self.export = stack.enter_context(open_export(path, log.warning))
         self.card, self.number = self.export.card, number
-        self.id = model_id(self.card, path)
-        self.keys = tuple(self.card.values.keys if keys is None else keys)
+        self.id = self.card.short_id
+        self.keys = tuple(self.card.parsing.keys if keys is None else keys)
         self.read_options = self.card.read_options(with_time=bool(self.card.lookups_date))
         self.reader, self.plain = RowReader(self.read_options), PlainReader(self.read_options)
         self.absent = AbsentKeys(self.card, self.keys)

@@ -1,6 +1,7 @@
-"""The `Trainer` of trees. It boosts them from a dataset's records, and compiles them."""
+"""The trainer of trees. It boosts them from a dataset's records, and compiles them."""
 
 import dataclasses
+import functools
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.artifacts.model import ForestSummary
 from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
 from pipeline_runtime.errors import DataError, HeadraceError
 from pipeline_runtime.input_pipeline.datasets import Feed
@@ -23,22 +25,16 @@ from training.fit.checkpoints import Checkpoints
 from training.fit.class_weights import class_weights, with_weights_undone
 from training.fit.steps import model_inputs
 from training.fit.thresholds import decide_and_measure
-from training.models import Predictor
+from training.models import Fitted, Predictor
 from training.trees.boosting import MEMBERS, Boosting, Rows, blend, raw_outputs
 from training.trees.columns import Columns
 from training.trees.forest import Forest
 from training.trees.nodes import Booster
-from training.verify.verification import TOLERANCE
+from training.verify.comparing import TOLERANCE
 
 _BATCH = 16_384  # rows read at once
 _CHECKED_ROWS = 512  # on which the exported forest is compared with LightGBM
 _HISTORY_POINTS = 20  # rounds whose losses are recorded
-
-
-@dataclasses.dataclass(frozen=True)
-class Trees(Predictor):
-    rounds: list[list[int]]  # of each member's boosters
-    shares: Sequence[float]  # each member's weight in the blend
 
 
 class _Grower:
@@ -90,7 +86,7 @@ class _Grower:
         metrics.add(scores, rows.labels, rows.weights)
         return metrics
 
-    def compiled(self, members: Sequence[Sequence[Any]], shares: Sequence[float]) -> Trees:
+    def compiled(self, members: Sequence[Sequence[Any]], shares: Sequence[float]) -> Forest:
         """Verify holds the export to this model, and here it is held to LightGBM."""
         width = self.objective.width
         boosters = [
@@ -107,9 +103,7 @@ class _Grower:
                 f"The compiled trees differ from LightGBM's by {np.abs(ours - theirs).max():.3g}, "
                 "so no model was stored. Install the LightGBM that `headrace[trees]` asks for."
             )
-        rounds = [[each.current_iteration() for each in member] for member in members]
-        label = with_weights_undone(self._schema.label, self.class_weights)
-        return Trees(forest, "trees", label, rounds, shares)
+        return forest
 
 
 def _blended(members: Sequence[Any], shares: Sequence[float], matrix: np.ndarray) -> np.ndarray:
@@ -122,8 +116,8 @@ def fit(
     warm_start: str | None,
     checkpoints: Checkpoints,
     on_epoch: Callable[[dict[str, Any]], None],
-) -> tuple[Trees, dict[str, Any]]:
-    """Trees neither warm start nor resume. The history's epochs are the first booster's rounds."""
+) -> Fitted:
+    """Trees neither warm start nor resume. The history is of the first booster's rounds."""
     grower, label = _Grower(context, dataset), dataset.record_schema.label
     train, validation, began = grower.usable("train"), grower.usable("validation"), time.monotonic()
     assert train
@@ -136,7 +130,8 @@ def fit(
     if held := validation:
         outputs = [raw_outputs(member, held.matrix) for member in members]
         shares = list(blend(outputs, lambda raw: _loss(grower, raw, held)))
-    seconds, trees = time.monotonic() - began, grower.compiled(members, shares)
+    seconds, forest = time.monotonic() - began, grower.compiled(members, shares)
+    trees = Predictor(forest, "trees", with_weights_undone(label, grower.class_weights))
 
     def evaluate(split: SplitName, decided: LabelInfo) -> Metrics:
         if not len((rows := grower.rows[split]).labels):
@@ -145,15 +140,14 @@ def fit(
 
     trees, metrics = decide_and_measure(context, trees, evaluate)
     shown = range(len(losses))[:: math.ceil(len(losses) / _HISTORY_POINTS) or 1]
-    history = [{"epoch": at + 1, "validation_loss": losses[at]} for at in shown]
+    history = tuple({"epoch": at + 1, "validation_loss": losses[at]} for at in shown)
     for entry in history:
         on_epoch(entry)
-    context.reporter.info(f"Boosted {trees.model.trees:,} trees, on the CPU.")
-    best = members[0][0].current_iteration()
-    summary = {"epochs": len(losses) or best, "best_epoch": best, "steps": trees.model.trees}
-    summary |= {"batch_size": len(train.labels), "devices": 1, "device": "CPU", "input_wait": 0}
-    summary["seconds"] = round(seconds, 3)
-    return trees, {"metrics": metrics, "history": history, "training": summary}
+    context.reporter.info(f"Boosted {forest.trees:,} trees, on the CPU.")
+    summary = ForestSummary(trees=forest.trees, seconds=round(seconds, 3))
+    rounds = [[each.current_iteration() for each in member] for member in members]
+    refit = functools.partial(_refit, context, trees, rounds, shares)
+    return Fitted(trees, metrics, history, summary, refit)
 
 
 def _loss(grower: _Grower, raw: np.ndarray, rows: Rows) -> float:
@@ -161,14 +155,16 @@ def _loss(grower: _Grower, raw: np.ndarray, rows: Rows) -> float:
     return float(rows.weights @ np.sum(losses, (1, 2)))
 
 
-def refit(context: JobContext, dataset: Dataset, first: Trees, epochs: int) -> Trees:
+def _refit(
+    context: JobContext,
+    first: Predictor,
+    rounds: Sequence[Sequence[int]],
+    shares: Sequence[float],
+    dataset: Dataset,
+) -> Predictor:
     """The same blend, boosted anew on this dataset's training rows for as many rounds."""
     grower = _Grower(context, dataset)
     train = grower.usable("train")
     assert train
-    members = [
-        grower.boosting.boost(member, train, None, rounds)
-        for member, rounds in enumerate(first.rounds)
-    ]
-    refitted = grower.compiled(members, first.shares)
-    return dataclasses.replace(refitted, label=first.label)
+    members = [grower.boosting.boost(n, train, None, each) for n, each in enumerate(rounds)]
+    return dataclasses.replace(first, model=grower.compiled(members, shares))

@@ -15,10 +15,12 @@ from pipeline_runtime.artifacts.verification import VERIFICATION, VerificationFa
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.input_pipeline.images import decode_images
 from pipeline_runtime.objectives import objective_of
+from pipeline_runtime.registry.exports import EXPORT
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.steps.verify import Verify
 from pipeline_runtime.store import files
-from pipeline_runtime.store.store import Store, checksum
+from pipeline_runtime.store.integrity import faults, good_copy
+from pipeline_runtime.store.store import Store
 from training.export.card import Card
 from training.export.examples import encode_examples
 from training.export.exported import Arrays, Exported, as_text, pad_to
@@ -30,40 +32,33 @@ _ALONE = 48  # rows that are also sent one at a time
 
 
 def _copy_export(model: ModelArtifact, target: str) -> None:
-    for file in model.manifest.files:
-        below = file.name.removeprefix("saved_model/")
-        # A file that is gone is reported later, with the feature that it belongs to.
-        if below != file.name and files.exists(model.path(file.name)):
-            files.download(model.path(file.name), os.path.join(target, below))
-
-
-def _is_intact(path: str, crc32: int) -> bool:
-    return os.path.exists(path) and checksum(path) == crc32
+    for file in model.files_in(EXPORT):
+        with contextlib.suppress(FileNotFoundError):  # reported later, with its feature
+            files.download(model.path(f"{EXPORT}/{file.name}"), os.path.join(target, file.name))
 
 
 def _check_files(store: Store, model: ModelArtifact, folder: str) -> None:
     """A sample can't reach every token, so vocabularies are compared whole."""
-    card, listed = Card.read(folder), {file.name: file.crc32 for file in model.manifest.files}
-    fitted = {
-        file.name.removeprefix("transform/transform_fn/"): file.crc32
-        for file in store.get(TRANSFORM, card.transform).manifest.files
-        if file.name.startswith("transform/transform_fn/assets/")
-    }
+    card, listed = Card.read(folder), model.files_in(EXPORT)
+    fitted = store.get(TRANSFORM, card.transform).files_in("transform/transform_fn")
     # A user's function may make a vocabulary that its graph, and so the export, does not use.
-    owners = {name: "`preprocessing`" for name in fitted if f"saved_model/{name}" in listed}
+    owners = {
+        file.name: "`preprocessing`"
+        for file in fitted
+        if file.name.startswith("assets/") and any(file.name == each.name for each in listed)
+    }
     for feature in card.record_schema.features:
         if feature.vocabulary:
             owners[f"assets/{feature.vocabulary}"] = f"the feature {feature.name!r}"
+    intact = {file.name for file in fitted if file.name in owners and good_copy(file, [folder])}
     for name, owner in owners.items():
-        if name not in fitted or not _is_intact(os.path.join(folder, name), fitted[name]):
+        if name not in intact:
             raise Mismatch(
                 f"the vocabulary of {owner} ({name}) is missing, or is not the one that made the "
                 "training records"
             )
-    for name, crc32 in listed.items():
-        below = name.removeprefix("saved_model/")
-        if below != name and not _is_intact(os.path.join(folder, below), crc32):
-            raise Mismatch(f"its file {below} is missing or has changed since it was written")
+    for fault in faults(folder, listed):
+        raise Mismatch(f"its file {fault.file.name} is missing or has changed since it was written")
 
 
 def _check_features(

@@ -19,6 +19,7 @@ from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.features.transform.vocabularies import read_file, read_tokens
 from pipeline_runtime.registry.exports import checked_export
 from pipeline_runtime.runner.processes.context import JobContext
+from pipeline_runtime.sources.parsing.columns import arrow_type
 from pipeline_runtime.store.documents import read_document
 from pipeline_runtime.store.integrity import faults
 from pipeline_runtime.store.store import Store
@@ -73,7 +74,7 @@ def _old_numbers(store: Store, dataset: Dataset, old: Exported) -> dict[str, tup
     columns = {
         raw.column: rows[raw.column]
         if types.get(raw.column) == raw.type
-        else pa.nulls(rows.num_rows, _null_type(raw.dtype, raw.type))
+        else pa.nulls(rows.num_rows, arrow_type(raw.declared))
         for raw in old.schema.inputs
     }
     before, lines = old.features_as_of(pa.table(columns)), {}
@@ -91,11 +92,6 @@ def _old_numbers(store: Store, dataset: Dataset, old: Exported) -> dict[str, tup
         if slope > 0 and np.abs(now * slope + shift - was).max() <= 1e-2 * np.ptp(was):
             lines[feature.name] = (slope, shift)
     return lines
-
-
-def _null_type(dtype: str, declared: str) -> pa.DataType:
-    element = pa.type_for_alias(dtype)
-    return pa.list_(element) if "<" in declared else element
 
 
 def _rescale_numbers(old: Weights, new: Weights, lines: dict[str, tuple[float, float]]) -> set[str]:

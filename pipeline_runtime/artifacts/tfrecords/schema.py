@@ -65,9 +65,14 @@ class FeatureInfo(Frozen):
         return {"id": "int64", "image": "string"}.get(self.kind, "float32")
 
     @property
+    def is_built_in(self) -> bool:
+        """False for an output of the user's function."""
+        return self.op in OPS
+
+    @property
     def id_kind(self) -> FeatureKind | None:
         """What its ids stand for. None if it has none, or if a user's function made them."""
-        return OPS[self.op].gives if self.kind == "id" and self.op in OPS else None
+        return OPS[self.op].gives if self.kind == "id" and self.is_built_in else None
 
 
 class LabelInfo(Frozen):
@@ -108,6 +113,10 @@ class Schema(Frozen):
     enrichment: Enrichment | None = None  # how the inputs that callers don't send are made
     request: tuple[RawInput, ...] = ()
     wide: tuple[str, ...] = ()  # the floats that have 64 bits on their way to the transform
+
+    @property
+    def has_images(self) -> bool:
+        return any(feature.kind == "image" for feature in self.features)
 
     @property
     def request_columns(self) -> tuple[RawInput, ...]:
