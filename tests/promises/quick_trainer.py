@@ -22,6 +22,7 @@ from pipeline_runtime.runner.steps.publish import Judge
 from pipeline_runtime.runner.steps.train import Train
 from pipeline_runtime.runner.steps.verify import MakeExport, Verify
 from pipeline_runtime.spec.split import SPLITS
+from pipeline_runtime.spec.tasks import TASKS
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import as_json, encode_document
 from pipeline_runtime.store.integrity import faults
@@ -95,8 +96,8 @@ def _judge(context, job):
         lineage.read(context.store, live.fingerprint)
         comparison = Comparison(
             rows=200,
-            candidate=metrics,
-            live=live.facts.metrics["test"],
+            candidate=dict.fromkeys(TASKS["binary"].metrics) | metrics,
+            live=dict.fromkeys(TASKS["binary"].metrics) | live.facts.metrics["test"],
             candidate_loss=metrics["log_loss"],
             live_loss=live.facts.metrics["test"]["log_loss"],
             error=0.01,

@@ -32,7 +32,7 @@ class Tally(keras.Model):
 def tally_network(dataset, batch_size=64, epochs=2, patience=None, **changes):
     parts = {
         "model": Tally(dataset.record_schema.features[0].cardinality),
-        "kind": "tally",
+        "needs_autograph": True,
         "defaults": SimpleNamespace(epochs=epochs, batch_size=batch_size, patience=patience),
         "optimizer": lambda steps, epochs: keras.optimizers.SGD(float(batch_size)),
         "loss": lambda outputs, labels: outputs,
