@@ -54,12 +54,13 @@ def test_the_settings_of_another_airflow_are_not_inherited(tmp_path, monkeypatch
 
 
 WRITE_AFTER_READ = """
-import runpy, sqlite3, sqlalchemy
+import sqlite3
 
-runpy.run_path("config/airflow_local_settings.py")
-other = sqlite3.connect("test.db", timeout=0, isolation_level=None)
+from airflow.settings import engine
+
+other = sqlite3.connect("airflow.db", timeout=0, isolation_level=None)
 other.executescript("PRAGMA journal_mode = WAL; CREATE TABLE runs (id)")
-with sqlalchemy.create_engine("sqlite:///test.db").begin() as ours, ours.begin_nested():
+with engine.begin() as ours, ours.begin_nested():
     ours.exec_driver_sql("SELECT * FROM runs").all()
     try:
         other.execute("INSERT INTO runs VALUES (1)")
@@ -74,5 +75,7 @@ def test_creating_a_backfill_cannot_lose_the_database_to_the_scheduler(tmp_path)
     home.create()
     home.write_settings(8080, 8793)
     command = [sys.executable, "-c", WRITE_AFTER_READ]
-    ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    ended = subprocess.run(
+        command, cwd=tmp_path, env=home.environment, capture_output=True, text=True
+    )
     assert (ended.stdout, ended.stderr) == ("the other writer has to wait\n", "")

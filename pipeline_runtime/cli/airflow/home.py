@@ -15,10 +15,7 @@ from pipeline_runtime.errors import SpecError
 HOST = "127.0.0.1"
 USER = "admin"
 _HEADER = "# Written by `headrace airflow` at each start. Edits are lost.\n"
-_LOCAL_SETTINGS = f"""{_HEADER}from {__package__} import sqlite_locks as _locks
-
-_locks.queue_for_locks()
-"""
+_LOCAL_SETTINGS = f"{_HEADER}from {__package__}.engine import create_metadata_engine\n"
 
 
 def hostname() -> str:
@@ -115,8 +112,7 @@ class Home:
             "logging": {"worker_log_server_port": closed_port, "colored_console_log": False},
         }
         new, text = configparser.ConfigParser(interpolation=None), io.StringIO()
-        for section, values in sections.items():
-            new[section] = {key: str(value) for key, value in values.items()}
+        new.read_dict(sections)
         new.write(text)
         _write_private(self._settings, _HEADER + text.getvalue())
         (self.folder / "config" / "airflow_local_settings.py").write_text(_LOCAL_SETTINGS)

@@ -6,6 +6,8 @@
 import contextlib
 import subprocess
 import sys
+import time
+from collections.abc import Callable
 from typing import Self
 
 import psutil
@@ -14,8 +16,9 @@ from pipeline_runtime.cli.airflow.home import Home
 from pipeline_runtime.errors import HeadraceError
 
 # The scheduler has tasks to cancel. The API server can hang on after it has shut down.
-_GRACE_SECONDS = {"scheduler": 10, "dag-processor": 3, "api-server": 2, "db": 2}
+_GRACE_SECONDS = {"scheduler": 10, "dag-processor": 3, "api-server": 2, "db": 2, "dags": 2}
 _LINES_SHOWN = 5
+_START_SECONDS = 600
 
 
 class Processes:
@@ -62,6 +65,14 @@ class Processes:
         for name, process in self._running.items():
             if process.poll() is not None:
                 raise self._failure(name)
+
+    def wait_until(self, is_up: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + _START_SECONDS
+        while not is_up():
+            self.check()
+            if time.monotonic() > deadline:
+                raise HeadraceError(f"Airflow did not come up. See {self._home.folder / 'logs'}.")
+            time.sleep(0.5)
 
     def _note_descendants(self) -> None:
         """A process whose parent has died can't be traced any more, so look while it lives."""

@@ -8,21 +8,15 @@ import json
 import shlex
 import signal
 import socket
-import sqlite3
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pipeline_runtime.cli.airflow.home import HOST, USER, Home
-from pipeline_runtime.errors import HeadraceError, SpecError
+from pipeline_runtime.errors import SpecError
 from pipeline_runtime.runner.processes.context import Reporter
 
-if TYPE_CHECKING:
-    from pipeline_runtime.cli.airflow.processes import Processes
-
-_START_SECONDS = 600
 _DEMO_FOLDER = "headrace-demo"
 
 
@@ -54,11 +48,12 @@ def serve(specs: Sequence[str], folder: str, port: int, reporter: Reporter) -> N
         reporter.info(f"Starting Airflow in {home.folder} ...")
         processes.run("db", "migrate")
         processes.start("api-server")
+        processes.run("dags", "reserialize")  # so that a trigger finds its DAG at once
         processes.start("dag-processor")
-        _await(lambda: _health(port) is not None and _has_dags(home, dags), home, processes)
+        processes.wait_until(lambda: _health(port) is not None)
         # Only now: a task that is due fails if the API server is not there to hear from it.
         processes.start("scheduler", "--skip-serve-logs")
-        _await(lambda: _health(port) == "healthy", home, processes)
+        processes.wait_until(lambda: _health(port) == "healthy")
         reporter.output(_welcome(home, port, dags))
         try:
             while True:
@@ -112,23 +107,6 @@ def _health(port: int) -> str | None:
             return str(json.load(connection.getresponse())["scheduler"]["status"])
         except (OSError, ValueError, KeyError, http.client.HTTPException):
             return None
-
-
-def _has_dags(home: Home, dags: Sequence[str]) -> bool:
-    """Whether the DAG file has been read, well or not, so that a trigger will find its DAG."""
-    with contextlib.closing(sqlite3.connect(home.folder / "airflow.db", timeout=30)) as database:
-        parsed = {row[0] for row in database.execute("SELECT dag_id FROM dag WHERE NOT is_stale")}
-        broken = {row[0] for row in database.execute("SELECT filename FROM import_error")}
-    return parsed.issuperset(dags) or "headrace_dags.py" in broken
-
-
-def _await(condition: Callable[[], bool], home: Home, processes: "Processes") -> None:
-    deadline = time.monotonic() + _START_SECONDS
-    while not condition():
-        processes.check()
-        if time.monotonic() > deadline:
-            raise HeadraceError(f"Airflow did not come up. See {home.folder / 'logs'}.")
-        time.sleep(0.5)
 
 
 def _welcome(home: Home, port: int, dags: Sequence[str]) -> str:
