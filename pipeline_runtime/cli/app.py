@@ -1,21 +1,59 @@
 """The entry point, and the one place where an error is printed."""
 
-import importlib
 import os
-import pkgutil
 import signal
 import sys
 from typing import Annotated, NoReturn
 
 import typer
 
-import pipeline_runtime.cli
+from pipeline_runtime.cli import (
+    backfill,
+    explain,
+    gc,
+    models,
+    plan,
+    predict,
+    preview,
+    profile,
+    run,
+    serve,
+    service,
+    status,
+)
+from pipeline_runtime.cli.airflow.command import airflow
+from pipeline_runtime.cli.demo.command import demo
+from pipeline_runtime.cli.doctor.command import doctor
+from pipeline_runtime.cli.init.command import init
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.secrets import redact
 from pipeline_runtime.version import __version__
 
-# `--help` lists these modules' commands first, in the order that a newcomer needs them.
-_FIRST = ("demo", "init", "preview", "plan", "run", "backfill", "predict", "status", "models")
+# In the order that a newcomer needs them. Each imports its work when it is called, which takes
+# `--help` from 0.7 s to 0.1 s.
+_COMMANDS = (
+    demo,
+    init,
+    preview.preview,
+    plan.plan,
+    run.run,
+    backfill.backfill,
+    predict.predict,
+    status.status,
+    status.dashboard,
+    status.freeze,
+    status.unfreeze,
+    models.models,
+    models.promote,
+    models.rollback,
+    airflow,
+    doctor,
+    explain.explain,
+    gc.gc,
+    profile.profile,
+    serve.serve,
+    service.assist,
+)
 
 
 def _print_version(asked: bool) -> None:
@@ -42,12 +80,9 @@ def build_app() -> typer.Typer:
     ) -> None:
         """Dated raw data in, a verified model out. Start with `headrace demo`."""
 
-    found = {each.name: each.ispkg for each in pkgutil.iter_modules(pipeline_runtime.cli.__path__)}
-    for name in dict.fromkeys([*(name for name in _FIRST if name in found), *found]):
-        if name not in ("app", "console", "__main__"):
-            path = f"{name}.command" if found[name] else name
-            module = importlib.import_module(f"pipeline_runtime.cli.{path}")
-            getattr(module, "register", lambda app: None)(app)
+    for command in _COMMANDS:
+        app.command()(command)
+    app.add_typer(service.app, name="service")
     return app
 
 

@@ -72,7 +72,3 @@ def backfill(
             f"{len(failed)} of {len(dates)} dates failed: {', '.join(failed)}. The others are "
             "done. Fix the cause and repeat the command; finished work is reused."
         )
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(backfill)

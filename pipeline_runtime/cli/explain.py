@@ -8,16 +8,13 @@ from typing import Annotated, Any
 
 import typer
 
-from pipeline_runtime.cli.options import JsonOption, SpecArgument, StoreOption
+from pipeline_runtime.cli.options import JsonOption, SpecArgument, StoreOption, open_pipeline
 from pipeline_runtime.cli.tables import print_table
 from pipeline_runtime.errors import SpecError
+from pipeline_runtime.store import files
 
 _WIDEST = 48
 _CLASSES_SHOWN = 3
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(explain)
 
 
 def explain(
@@ -45,19 +42,16 @@ def explain(
     """Show what a model makes of one row: raw values, features and the score."""
     from pipeline_runtime.cli.console import ConsoleReporter
     from pipeline_runtime.registry import entries, releases
-    from pipeline_runtime.runner.processes.children import Children
+    from pipeline_runtime.runner.processes.children import call_once
     from pipeline_runtime.runner.processes.commands import Explain
-    from pipeline_runtime.runner.processes.context import JobContext
-    from pipeline_runtime.spec import load_spec
 
-    spec, place = load_spec(spec_path), parse_row(row)
-    opened = spec.open_store(store)
+    spec, opened = open_pipeline(spec_path, store)
+    place = parse_row(row)
     names = model or ["live" if releases.latest(opened) else "latest"]
     chosen = [entries.resolve(opened, name) for name in names]
     models = [entries.export_of(opened, entry).fingerprint for entry in chosen]
-    with ConsoleReporter() as reporter, Children() as children:
-        context = JobContext(spec, opened, reporter)
-        accounts = children.call(context, Explain(models=tuple(models), **place))
+    with ConsoleReporter() as reporter:
+        accounts = call_once(spec, opened, reporter, Explain(models=tuple(models), **place))
     for account, entry in zip(accounts, chosen, strict=True):
         account.update(model=entries.short(entry.model), date=str(entry.date))
     if as_json:
@@ -67,8 +61,6 @@ def explain(
 
 
 def parse_row(row: str) -> dict[str, Any]:
-    from pipeline_runtime.store import files
-
     text = sys.stdin.read() if row == "-" else row
     if row == "-" or text.lstrip().startswith(("{", "[")):
         try:

@@ -5,12 +5,9 @@ from typing import Annotated
 
 import typer
 
-from pipeline_runtime.cli.options import SpecArgument, StoreOption
+from pipeline_runtime.cli.options import SpecArgument, StoreOption, open_pipeline
 from pipeline_runtime.cli.tables import print_table
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(gc)
+from pipeline_runtime.errors import SpecError
 
 
 def gc(
@@ -33,31 +30,26 @@ def gc(
     from rich.filesize import decimal
 
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.errors import SpecError
     from pipeline_runtime.monitoring.status.nights import adopt_earlier_runs
     from pipeline_runtime.runner.announce import redraw
     from pipeline_runtime.runner.gc.collector import collect
     from pipeline_runtime.sources.discovery.partitions import Finder
-    from pipeline_runtime.spec import load_spec
 
     # Written this way to refuse NaN, which passes the option's `min`.
     if not older_than >= 0:
         raise SpecError("--older-than takes a number of days.")
-    spec = load_spec(spec_path)
-    opened = spec.open_store(store)
+    spec, opened = open_pipeline(spec_path, store)
     if not dry_run:
         adopt_earlier_runs(opened)
     spared = Finder(spec, opened, remember=False).only_copies()
     found = list(collect(opened, older_than=older_than, keep=keep, dry_run=dry_run, spared=spared))
-    if found and not dry_run:
-        # The dashboard must not link to reports that were deleted.
-        redraw(spec, opened, ConsoleReporter())
     if not found:
         print(f"Nothing to remove from {opened.root}.")
         return
     if dry_run:
         print_table(("KIND", "SIZE", "PATH"), ((e.kind, decimal(e.size), e.path) for e in found))
     else:
+        redraw(spec, opened, ConsoleReporter())  # it must not link to reports that were deleted
         counts = collections.Counter(each.kind for each in found)
         sizes = {kind: sum(each.size for each in found if each.kind == kind) for kind in counts}
         print_table(

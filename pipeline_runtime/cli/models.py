@@ -6,8 +6,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pipeline_runtime.cli.options import JsonOption, ReasonOption, SpecArgument, StoreOption
+from pipeline_runtime.cli.options import (
+    JsonOption,
+    ReasonOption,
+    SpecArgument,
+    StoreOption,
+    open_pipeline,
+)
 from pipeline_runtime.cli.tables import print_table, printable
+from pipeline_runtime.errors import SpecError
 
 if TYPE_CHECKING:
     from pipeline_runtime.registry.releases import Change
@@ -15,11 +22,6 @@ if TYPE_CHECKING:
     from pipeline_runtime.store.store import Store
 
 _MODEL_HELP = "An id (its first 4 characters will do), a date, `live`, `previous` or `latest`."
-
-
-def register(app: typer.Typer) -> None:
-    for command in (models, promote, rollback):
-        app.command()(command)
 
 
 def models(
@@ -34,14 +36,11 @@ def models(
     as_json: JsonOption = False,
 ) -> None:
     """List the registered models, or show where one came from."""
-    from pipeline_runtime.errors import SpecError
     from pipeline_runtime.registry import overview, serving_folder
-    from pipeline_runtime.spec import load_spec
 
     if model and history:
         raise SpecError("Give a model or --history, not both.")
-    spec = load_spec(spec_path)
-    opened = spec.open_store(store)
+    spec, opened = open_pipeline(spec_path, store)
     serving_folder.recover_history(opened, _warn)
     found: Any
     if model:
@@ -59,10 +58,9 @@ def models(
 
 
 def _metrics(model: dict[str, Any]) -> str:
-    from pipeline_runtime.registry.gate import TITLES, figure
+    from pipeline_runtime.registry.gate import figures
 
-    test = model["metrics"].get("test") or {}
-    return ", ".join(f"{TITLES.get(name, name)} {figure(value)}" for name, value in test.items())
+    return figures(model["metrics"].get("test") or {})
 
 
 def _at_the_gate(model: dict[str, Any]) -> str:
@@ -132,19 +130,12 @@ def _print_lineage(found: Any) -> None:
     print()
     # An image folder has too many files to list. `--json` has them all.
     shown = found["inputs"] if len(found["inputs"]) <= 400 else changed[:400]
-    print_table(
-        ("INPUT", "ROLE", "NOW", "SHA-256", "PATH"),
-        [
-            (
-                each["partition"],
-                each["role"],
-                each["state"],
-                (each["sha256"] or "")[:12],
-                each["path"],
-            )
-            for each in (*shown, *({"partition": "code", "role": "", **c} for c in found["code"]))
-        ],
-    )
+    code = [{"partition": "code", "role": "", **each} for each in found["code"]]
+    rows = [
+        (each["partition"], each["role"], each["state"], (each["sha256"] or "")[:12], each["path"])
+        for each in (*shown, *code)
+    ]
+    print_table(("INPUT", "ROLE", "NOW", "SHA-256", "PATH"), rows)
     print(f"\n{printable(found['spec_path'])}, as it was:")
     for line in found["spec"].splitlines():
         print(f"  {printable(line)}")
@@ -160,10 +151,8 @@ def promote(
     from pipeline_runtime.artifacts.run_record import current_user
     from pipeline_runtime.registry import entries, promotion
     from pipeline_runtime.registry.advice import split_advice
-    from pipeline_runtime.spec import load_spec
 
-    spec = load_spec(spec_path)
-    opened = spec.open_store(store)
+    spec, opened = open_pipeline(spec_path, store)
     change = promotion.promote(opened, model, actor=current_user(), reason=reason, warn=_warn)
     if change is None:
         print("That model is live already.")
@@ -190,13 +179,11 @@ def rollback(
 ) -> None:
     """Withdraw the live model, serve the one before it, and freeze."""
     from pipeline_runtime.artifacts.run_record import current_user
-    from pipeline_runtime.errors import SpecError
     from pipeline_runtime.registry import promotion
     from pipeline_runtime.registry.freeze import current, set_frozen
-    from pipeline_runtime.spec import load_spec
 
-    spec, actor = load_spec(spec_path), current_user()
-    opened = spec.open_store(store)
+    spec, opened = open_pipeline(spec_path, store)
+    actor = current_user()
     # The freeze comes first, so that no run can publish between the two.
     why = f"rolled back ({reason})" if reason else "rolled back"
     froze = freeze and set_frozen(opened, True, actor=actor, reason=why)

@@ -53,6 +53,13 @@ BeamFlags = Annotated[
 ]
 
 
+def open_pipeline(spec_path: str, store: str | None) -> tuple["Spec", "Store"]:
+    from pipeline_runtime.spec import load_spec
+
+    spec = load_spec(spec_path)
+    return spec, spec.open_store(store)
+
+
 def run_date(text: str | None, spec: "Spec", store: "Store", *, remember: bool = True) -> dt.date:
     from pipeline_runtime.sources.discovery.partitions import Finder
     from pipeline_runtime.spec.dates import parse_date

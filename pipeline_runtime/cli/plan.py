@@ -2,9 +2,14 @@
 
 import json
 
-import typer
-
-from pipeline_runtime.cli.options import DateOption, JsonOption, SpecArgument, StoreOption, run_date
+from pipeline_runtime.cli.options import (
+    DateOption,
+    JsonOption,
+    SpecArgument,
+    StoreOption,
+    open_pipeline,
+    run_date,
+)
 
 
 def plan(
@@ -16,11 +21,9 @@ def plan(
     """Show what a run would do or reuse, and why. Writes nothing."""
     from pipeline_runtime.artifacts.run_record import RunOptions
     from pipeline_runtime.runner.dry_run import intents, plan_run
-    from pipeline_runtime.spec import load_spec
     from pipeline_runtime.spec.split import SPLITS
 
-    loaded = load_spec(spec)
-    opened = loaded.open_store(store)
+    loaded, opened = open_pipeline(spec, store)
     made = plan_run(loaded, opened, RunOptions(date=run_date(date, loaded, opened, remember=False)))
     planned = list(intents(loaded, opened, made))
     roles = {role: [m.ingest.key for m in made.members if m.role == role] for role in SPLITS}
@@ -55,7 +58,3 @@ def plan(
             keys = [each.partition or "lookups" for each in due if each.reason == reason]
             which = ", ".join(keys) if len(keys) < 4 else f"{len(keys)} of {keys[0]} to {keys[-1]}"
             print(f"  {which}: {reason}")
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(plan)

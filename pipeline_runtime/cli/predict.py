@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from pipeline_runtime.cli.options import BeamFlags, SpecArgument, StoreOption
+from pipeline_runtime.cli.options import BeamFlags, SpecArgument, StoreOption, open_pipeline
 from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.store import files
 
@@ -92,7 +92,6 @@ def predict(
     from pipeline_runtime.runner.processes.commands import Predict, PredictOnBeam
     from pipeline_runtime.runner.processes.context import JobContext
     from pipeline_runtime.sources.reader import input_files
-    from pipeline_runtime.spec import load_spec
     from pipeline_runtime.spec.score import format_of
 
     named = format_of(output or "")
@@ -103,8 +102,8 @@ def predict(
         raise SpecError("Beam's flags belong to --output. Give that a folder.")
     if kind == "parquet" and output is None:
         raise SpecError("--format parquet needs a file to write. Give it as --output.")
-    spec = load_spec(spec_path)
-    opened, wanted = spec.open_store(store), _keys(spec, keys, with_model)
+    spec, opened = open_pipeline(spec_path, store)
+    wanted = _keys(spec, keys, with_model)
     target = files.resolve(output, os.getcwd()) if output else None
     # A wrong path is told at once, not after TensorFlow has loaded.
     if file != "-" and target in [each.path for each in input_files(file)]:
@@ -137,7 +136,3 @@ def predict(
             f"{rows.rejected:,} of {total:,} rows were rejected, and {allowed:,} are allowed. "
             f"Each has its reason in `error`. Fix the data, or raise `{key}.max_rejected`."
         )
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(predict)

@@ -3,16 +3,16 @@
 import datetime as dt
 import functools
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pipeline_runtime.cli.options import SpecArgument, StoreOption
+from pipeline_runtime.cli.options import SpecArgument, StoreOption, open_pipeline
+from pipeline_runtime.errors import SpecError
 from pipeline_runtime.runner.processes.imports import without_pandas
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-
     from pipeline_runtime.artifacts.partitions import Partition
     from pipeline_runtime.spec import Spec
     from pipeline_runtime.store.store import Store
@@ -35,25 +35,20 @@ def preview(
 ) -> None:
     """Show typed rows as JSON Lines, as a run would read them."""
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.errors import SpecError
     from pipeline_runtime.spec.dates import parse_date
-    from pipeline_runtime.spec.loader import load_spec
 
-    spec = load_spec(spec_path)
+    spec, opened = open_pipeline(spec_path, store)
     day = parse_date(date) if date else None
     if batch and file:
         raise SpecError("--batch shows stored records, so it can't read a --file. Leave one out.")
     with ConsoleReporter(brief=True) as reporter:
         if batch:
             from pipeline_runtime.planning.catalog import find_dataset
-            from pipeline_runtime.runner.processes.children import Children
+            from pipeline_runtime.runner.processes.children import call_once
             from pipeline_runtime.runner.processes.commands import ShowBatch
-            from pipeline_runtime.runner.processes.context import JobContext
 
-            context = JobContext(spec, spec.open_store(store), reporter)
-            find_dataset(spec, context.store, day)  # fail before TensorFlow takes seconds to load
-            with Children() as children:
-                children.call(context, ShowBatch(date=day, limit=limit))
+            find_dataset(spec, opened, day)  # fail before TensorFlow takes seconds to load
+            call_once(spec, opened, reporter, ShowBatch(date=day, limit=limit))
             return
         with without_pandas():
             from pipeline_runtime.sources.preview import preview as show
@@ -65,7 +60,7 @@ def preview(
                 limit=limit,
                 output=_write,
                 warn=reporter.warn,
-                enriching=_enriching(spec, spec.open_store(store), file),
+                enriching=_enriching(spec, opened, file),
             )
 
 
@@ -74,7 +69,7 @@ def _enriching(spec: "Spec", store: "Store", file: str | None) -> Any:
         return None
     from pipeline_runtime.features.preview import Previewer
 
-    def left_out(date: dt.date, partitions: "Sequence[Partition]") -> set[str]:
+    def left_out(date: dt.date, partitions: Sequence["Partition"]) -> set[str]:
         from pipeline_runtime.runner.processes.children import Children
         from pipeline_runtime.runner.steps.side_run import days_left_out
 
@@ -87,7 +82,3 @@ def _enriching(spec: "Spec", store: "Store", file: str | None) -> Any:
 def _write(text: str) -> None:
     sys.stdout.buffer.write(text.encode())  # JSON is UTF-8, whatever the terminal's locale
     sys.stdout.buffer.flush()
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(preview)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pipeline_runtime.cli.options import JsonOption, SpecArgument, StoreOption
+from pipeline_runtime.cli.options import JsonOption, SpecArgument, StoreOption, open_pipeline
 
 
 def as_text(found: dict[str, Any]) -> str:
@@ -44,26 +44,18 @@ def profile(
     """Show whether input, copying or the model limits training."""
     from pipeline_runtime.cli.console import ConsoleReporter
     from pipeline_runtime.planning.catalog import find_dataset
-    from pipeline_runtime.runner.processes.children import Children
+    from pipeline_runtime.runner.processes.children import call_once
     from pipeline_runtime.runner.processes.commands import Profile
-    from pipeline_runtime.runner.processes.context import JobContext
-    from pipeline_runtime.spec import load_spec
     from pipeline_runtime.spec.dates import parse_date
 
-    parsed = load_spec(spec)
-    opened = parsed.open_store(store)
+    parsed, opened = open_pipeline(spec, store)
     day = parse_date(date) if date else None
     find_dataset(parsed, opened, day)  # before any slow import
     if trace:
         trace = os.path.abspath(trace)
         os.makedirs(trace, exist_ok=True)
     os.environ.pop("TF_CONFIG", None)  # this machine is measured alone
-    with ConsoleReporter(brief=True) as reporter, Children() as children:
+    with ConsoleReporter(brief=True) as reporter:
         reporter.step_started("profile")
-        context = JobContext(parsed, opened, reporter)
-        found = children.call(context, Profile(date=day, seconds=seconds, trace=trace))
+        found = call_once(parsed, opened, reporter, Profile(date=day, seconds=seconds, trace=trace))
     print(json.dumps(found) if as_json else as_text(found))
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(profile)

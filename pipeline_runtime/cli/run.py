@@ -13,8 +13,10 @@ from pipeline_runtime.cli.options import (
     SpecArgument,
     StoreOption,
     UntilOption,
+    open_pipeline,
     run_date,
 )
+from pipeline_runtime.monitoring.report.notebook import measured
 
 if TYPE_CHECKING:
     from pipeline_runtime.artifacts.run_record import RunOptions, RunResult
@@ -24,15 +26,11 @@ if TYPE_CHECKING:
 
 def _closing_lines(result: "RunResult") -> list[str]:
     rows = ", ".join(f"{count:,} {name}" for name, count in result.rows if count or name == "read")
-    scores = result.metrics.get("test") or {}
-    shown = {name: value for name, value in scores.items() if value is not None}
     facts = {
         "why": result.reason,
         "rows": rows,
         "excluded": ", ".join(f"{each.date} ({each.rows:,} rows)" for each in result.excluded),
-        "test": ", ".join(
-            f"{n} {v:,.0f}" if v >= 1000 else f"{n} {v:.4f}" for n, v in shown.items()
-        ),
+        "test": measured(result.metrics.get("test")),
         "device": result.device,
         "model": result.model,
         "transform": None if result.model else result.transform,
@@ -70,19 +68,14 @@ def run(
 ) -> None:
     """Run the pipeline for one date."""
     from pipeline_runtime.artifacts.run_record import RunOptions
-    from pipeline_runtime.spec import load_spec
 
-    loaded = load_spec(spec)
+    loaded, opened = open_pipeline(spec, store)
     options = RunOptions(
-        date=run_date(date, loaded, loaded.open_store(store)),
+        date=run_date(date, loaded, opened),
         until=until,
         publish=publish,
         force=force,
         rescore=rescore,
         beam_flags=tuple(beam_flags or ()),
     )
-    run_and_tell(loaded, loaded.open_store(store), options, as_json)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(run)
+    run_and_tell(loaded, opened, options, as_json)

@@ -103,7 +103,3 @@ def serve(
         log_store=home if log_requests else None,
         log_share=log_requests,
     )
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(serve)

@@ -7,8 +7,10 @@ from typing import Annotated
 
 import typer
 
-from pipeline_runtime.cli.options import SpecArgument, StoreOption
+from pipeline_runtime.cli.options import SpecArgument, StoreOption, open_pipeline
 from pipeline_runtime.errors import SpecError
+
+app = typer.Typer(no_args_is_help=True, help="Start a part of the tf.data service.")
 
 _Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to serve on; 0 picks one.")]
 _Host = Annotated[
@@ -32,11 +34,13 @@ def _serve(port: int, host: str | None, dispatcher: str | None) -> None:
     run_server(port, host, dispatcher, functools.partial(print, flush=True))
 
 
+@app.command()
 def dispatcher(port: _Port = 5050, host: _Host = None) -> None:
     """Hand out shards to workers. Point `training.data_service` at it."""
     _serve(port, host, None)
 
 
+@app.command()
 def worker(
     dispatcher: Annotated[
         str, typer.Argument(metavar="DISPATCHER", help="As in grpc://HOST:5050.")
@@ -57,28 +61,19 @@ def worker(
 def assist(spec: SpecArgument, store: StoreOption = None) -> None:
     """Train as one of the workers in TF_CONFIG, while the chief does `headrace run`."""
     from pipeline_runtime.cli.console import ConsoleReporter
-    from pipeline_runtime.runner.processes.children import Children
+    from pipeline_runtime.runner.processes.children import call_once
     from pipeline_runtime.runner.processes.commands import Assist
-    from pipeline_runtime.runner.processes.context import JobContext
     from pipeline_runtime.runner.processes.tf_config import this_task
-    from pipeline_runtime.spec import load_spec
 
-    parsed, task = load_spec(spec), this_task()
+    parsed, opened = open_pipeline(spec, store)
+    task = this_task()
     if task is None or not task.index:
         raise SpecError(
             "`assist` needs a TF_CONFIG that names a worker other than the chief. The chief, "
             "which is the first worker, does `headrace run`."
         )
-    with ConsoleReporter(brief=True) as reporter, Children() as children:
+    with ConsoleReporter(brief=True) as reporter:
         reporter.step_started("assist")
         reporter.info(f"Worker {task.index}: waiting for the chief at {task.addresses[0]}.")
-        model = children.call(JobContext(parsed, parsed.open_store(store), reporter), Assist())
+        model = call_once(parsed, opened, reporter, Assist())
         reporter.info(f"Done. The chief stores model {model[:12]}.")
-
-
-def register(app: typer.Typer) -> None:
-    service = typer.Typer(no_args_is_help=True, help="Start a part of the tf.data service.")
-    service.command()(dispatcher)
-    service.command()(worker)
-    app.add_typer(service, name="service")
-    app.command()(assist)

@@ -7,7 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pipeline_runtime.cli.options import JsonOption, ReasonOption, SpecArgument, StoreOption
+from pipeline_runtime.cli.options import (
+    JsonOption,
+    ReasonOption,
+    SpecArgument,
+    StoreOption,
+    open_pipeline,
+)
 from pipeline_runtime.cli.tables import print_table, printable
 
 if TYPE_CHECKING:
@@ -17,11 +23,6 @@ if TYPE_CHECKING:
 
 NEEDS_ATTENTION = 4  # the exit status
 _REASON_WIDTH = 100
-
-
-def register(app: typer.Typer) -> None:
-    for command in (status, dashboard, freeze, unfreeze):
-        app.command()(command)
 
 
 def status(
@@ -35,10 +36,9 @@ def status(
 ) -> None:
     """Show what is live, the last nights, and what needs attention (then the exit status is 4)."""
     from pipeline_runtime.monitoring.status.state import State
-    from pipeline_runtime.spec import load_spec
 
-    spec = load_spec(spec_path)
-    state = State.read(spec, spec.open_store(store), dt.datetime.now(dt.UTC), nights)
+    spec, opened = open_pipeline(spec_path, store)
+    state = State.read(spec, opened, dt.datetime.now(dt.UTC), nights)
     found = state.as_json(nights)
     if as_json:
         print(json.dumps(found, indent=2))
@@ -63,7 +63,7 @@ def _facts(state: "State") -> dict[str, str]:
     from pipeline_runtime.monitoring.status import ages
     from pipeline_runtime.registry.advice import promote_command
     from pipeline_runtime.registry.entries import short
-    from pipeline_runtime.registry.gate import TITLES, figure
+    from pipeline_runtime.registry.gate import figures
 
     facts = {"Live": "none"}
     if state.live:
@@ -76,8 +76,7 @@ def _facts(state: "State") -> dict[str, str]:
             facts["Measured"] = f"{short(live.model)} has not been measured yet"
     for day in state.monitored[:1]:
         own = day.scoring.day
-        shown = list(own.metrics.items())[:2]
-        metrics = ", ".join(f"{TITLES.get(name, name)} {figure(value)}" for name, value in shown)
+        metrics = figures(own.metrics, most=2)
         words = f"{short(day.model)}: {metrics}, on the {own.rows:,} rows of {day.date}"
         facts["Measured" if state.measured else "Before it"] = words
     if state.freeze:
@@ -114,10 +113,8 @@ def _print_state(state: "State", found: dict[str, Any]) -> None:
 def dashboard(spec_path: SpecArgument, store: StoreOption = None) -> None:
     """Write the pipeline's dashboard, as each run does, and print its path."""
     from pipeline_runtime.monitoring.report.dashboard import write
-    from pipeline_runtime.spec import load_spec
 
-    spec = load_spec(spec_path)
-    print(write(spec, spec.open_store(store), dt.datetime.now(dt.UTC)))
+    print(write(*open_pipeline(spec_path, store), dt.datetime.now(dt.UTC)))
 
 
 def _set_frozen(spec: "Spec", store: "Store", frozen: bool, reason: str) -> bool:
@@ -133,10 +130,7 @@ def _set_frozen(spec: "Spec", store: "Store", frozen: bool, reason: str) -> bool
 
 def freeze(spec_path: SpecArgument, reason: ReasonOption = "", store: StoreOption = None) -> None:
     """Keep the live model: runs go on, and hold their models until `unfreeze`."""
-    from pipeline_runtime.spec import load_spec
-
-    spec = load_spec(spec_path)
-    is_new = _set_frozen(spec, spec.open_store(store), True, reason)
+    is_new = _set_frozen(*open_pipeline(spec_path, store), True, reason)
     start = "Frozen." if is_new else "It was frozen already."
     print(f"{start} Runs hold their models until `headrace unfreeze`.")
 
@@ -144,10 +138,8 @@ def freeze(spec_path: SpecArgument, reason: ReasonOption = "", store: StoreOptio
 def unfreeze(spec_path: SpecArgument, reason: ReasonOption = "", store: StoreOption = None) -> None:
     """End a freeze."""
     from pipeline_runtime.monitoring.status.state import State
-    from pipeline_runtime.spec import load_spec
 
-    spec = load_spec(spec_path)
-    opened = spec.open_store(store)
+    spec, opened = open_pipeline(spec_path, store)
     if _set_frozen(spec, opened, False, reason):
         print("The freeze has ended. The next run's model goes live if it passes the gate.")
     else:

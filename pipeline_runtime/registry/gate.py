@@ -26,6 +26,12 @@ def figure(value: float | None) -> str:
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.{4 if abs(value) < 10 else 2}f}"
 
 
+def figures(metrics: Metrics, most: int | None = None) -> str:
+    """The first metrics, as in "log loss 0.4123, AUC 0.8011"."""
+    shown = list(metrics.items())[:most]
+    return ", ".join(f"{TITLES.get(name, name)} {figure(value)}" for name, value in shown)
+
+
 def rules(judgement: Judgement, gate: Gate, task: Task) -> list[Rule]:
     """The candidate goes live if it passes them all."""
     if not judgement.is_finite:

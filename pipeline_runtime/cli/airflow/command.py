@@ -23,7 +23,3 @@ def airflow(
 
     with ConsoleReporter() as reporter:
         serve(specs or [], folder, port, reporter)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(airflow)

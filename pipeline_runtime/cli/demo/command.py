@@ -33,7 +33,3 @@ def demo(
         f"  headrace run {path} --date 2013-07-01",
         file=sys.stderr,
     )
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(demo)

@@ -33,7 +33,3 @@ def doctor(
     if as_json:
         print(json.dumps({"ok": is_well, "checks": [each.model_dump() for each in findings]}))
     raise typer.Exit(0 if is_well else 1)
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(doctor)

@@ -62,7 +62,3 @@ def init(
     files.write_bytes(os.path.join(os.path.dirname(os.path.abspath(target)), _SCHEMA_COPY), schema)
     spec, date = shlex.quote(target), f" --date {result.date}" if result.date else ""
     print(f"Wrote {target}. Read it, then:\n  headrace preview {spec}\n  headrace run {spec}{date}")
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(init)

@@ -22,6 +22,7 @@ from pipeline_runtime.secrets import redact
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.user_code import pins
 from pipeline_runtime.store.documents import as_json
+from pipeline_runtime.store.store import Store
 
 _MODULES: dict[ChildKind, str] = {
     "ingest": "beam_jobs.worker",
@@ -200,3 +201,9 @@ class Children:
         if event == "failed":
             raise error_for(values[0], redact(values[1]))
         return job.parse_result(values[0])
+
+
+def call_once(spec: Spec, store: Store, reporter: Reporter, job: Job[T]) -> T:
+    """Run a job in a child of its own."""
+    with Children() as children:
+        return children.call(JobContext(spec, store, reporter), job)

@@ -16,7 +16,7 @@ from pipeline_runtime.monitoring.performance import days, faults, requests
 from pipeline_runtime.monitoring.performance.days import MonitoredDay, Scoring
 from pipeline_runtime.monitoring.performance.requests import RequestCheck
 from pipeline_runtime.registry import entries, releases, request_logs
-from pipeline_runtime.registry.gate import TITLES, figure
+from pipeline_runtime.registry.gate import figures
 from pipeline_runtime.runner.processes.job import Job
 from pipeline_runtime.runner.run import Run, StepResult, describe
 from pipeline_runtime.runner.steps import lookups
@@ -155,16 +155,11 @@ def _monitor(run: Run, model: str, pending: Sequence[DatasetPartition]) -> None:
         earlier = days.read(store, decline.WEEK + decline.MEMORY_DAYS, before)
         day = day.model_copy(update={"decline": decline.assess(day, earlier)})
         days.write(store, day)
-        _tell(run, day)
-
-
-def _tell(run: Run, day: MonitoredDay) -> None:
-    if day.decline:
-        run.reporter.warn(f"The live model is degraded. {day.decline.words}")
-        return
-    shown = list(day.scoring.day.metrics.items())[:2]
-    metrics = ", ".join(f"{TITLES.get(name, name)} {figure(value)}" for name, value in shown)
-    run.reporter.info(f"The live model on {day.date}: {metrics}.")
+        if day.decline:
+            run.reporter.warn(f"The live model is degraded. {day.decline.words}")
+        else:
+            metrics = figures(scoring.day.metrics, most=2)
+            run.reporter.info(f"The live model on {day.date}: {metrics}.")
 
 
 STEP = Step(
