@@ -24,6 +24,8 @@ from pipeline_runtime.store.fingerprint import digest
 from pipeline_runtime.store.store import Store
 
 Status = Literal["published", "held", "registered", "partial", "failed"]
+# The day's findings and the source's rejected rows each have their own part of the report.
+WarningKind = Literal["finding", "rejects", "other"]
 
 
 class RunOptions(Frozen):
@@ -73,6 +75,7 @@ class StepRecord(Frozen):
     outcomes: tuple[Outcome, ...] = ()
     seconds: float = 0.0
     warnings: tuple[str, ...] = ()
+    warning_kinds: dict[str, WarningKind] = {}  # noqa: RUF012
     facts: dict[str, Any] = {}  # noqa: RUF012
     error: str | None = None
 

@@ -12,6 +12,13 @@ REPORT_TASK = "report"
 REPORT_KEY = "report"
 
 
+def report_in_store(run_id: str) -> str:
+    # Imported late, since every Airflow process loads this module through the plugin.
+    from pipeline_runtime.artifacts.run_record import run_id_for
+
+    return f"runs/{run_id_for(run_id)}/report.html"
+
+
 def _address(ti_key: Any, in_store: str) -> str:
     """Pages lie as they do in the store, so that their links to each other work."""
     root = urlsplit(conf.get("api", "base_url", fallback="")).path.rstrip("/")
@@ -23,11 +30,7 @@ class ReportLink(BaseOperatorLink):
     name = "Report"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        from pipeline_runtime.artifacts.run_record import (
-            run_id_for,  # parsing a DAG must not load Arrow
-        )
-
-        return _address(ti_key, f"runs/{run_id_for(ti_key.run_id)}/report.html")
+        return _address(ti_key, report_in_store(ti_key.run_id))
 
 
 class DashboardLink(BaseOperatorLink):

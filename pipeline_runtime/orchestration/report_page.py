@@ -9,8 +9,7 @@ from airflow.utils.session import create_session
 from fastapi import Depends, FastAPI
 from fastapi.responses import HTMLResponse, PlainTextResponse, Response
 
-from pipeline_runtime.artifacts.run_record import run_id_for
-from pipeline_runtime.orchestration.report_link import REPORT_KEY, REPORT_TASK
+from pipeline_runtime.orchestration.report_link import REPORT_KEY, REPORT_TASK, report_in_store
 from pipeline_runtime.store import files
 
 # The report holds users' data. In a sandbox it has no access to Airflow's cookies or API.
@@ -27,7 +26,7 @@ def _report_path(dag_id: str, run_id: str) -> str | None:
         row = session.execute(query.with_only_columns(XComModel.value)).first()
     path = XComModel.deserialize_value(row) if row else None
     # An XCom can be edited, so it may only name this run's own report.
-    own = f"/{dag_id.removeprefix('headrace_')}/runs/{run_id_for(run_id)}/report.html"
+    own = f"/{dag_id.removeprefix('headrace_')}/{report_in_store(run_id)}"
     return path if isinstance(path, str) and path.endswith(own) else None
 
 
@@ -36,7 +35,7 @@ def _page(dag_id: str, run_id: str, in_store: str) -> Response:
     own = _report_path(dag_id, run_id)
     if own is None:
         return PlainTextResponse("This run has no report yet. Its `report` task writes one.", 404)
-    path = files.join(own.rsplit("/", 3)[0], in_store)
+    path = files.join(own.removesuffix(report_in_store(run_id)), in_store)
     try:
         return HTMLResponse(files.read_bytes(path), headers=_HEADERS)
     except OSError:
@@ -47,7 +46,7 @@ def _page(dag_id: str, run_id: str, in_store: str) -> Response:
 @app.get("/report/{dag_id}/{run_id:path}", dependencies=_READERS)
 def report(dag_id: str, run_id: str) -> Response:
     """Airflow has stored this address as the link of earlier runs."""
-    return _page(dag_id, run_id, f"runs/{run_id_for(run_id)}/report.html")
+    return _page(dag_id, run_id, report_in_store(run_id))
 
 
 @app.get("/dashboard/{dag_id}/{run_id:path}/index.html", dependencies=_READERS)

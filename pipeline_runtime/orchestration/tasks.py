@@ -84,7 +84,7 @@ def start(
         for step in steps_of(spec, options.until):
             step.preflight(run)
         if warnings := run.reporter.take_warnings():  # of repairs; the result is made elsewhere
-            run.record.add(StepRecord(step=FIRST_STEP.name, warnings=warnings))
+            run.record.add(StepRecord(step=FIRST_STEP.name, warnings=tuple(warnings)))
         partitions = FIRST_STEP.partitions(run)
     keys = [key for key, _ in partitions]
     pending = [key for key, is_done in partitions if not is_done]

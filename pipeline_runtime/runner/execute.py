@@ -1,6 +1,5 @@
 """Takes a run through its steps."""
 
-import contextlib
 from collections.abc import Sequence
 
 from pipeline_runtime.artifacts.run_record import RunResult
@@ -37,9 +36,7 @@ def execute(run: Run) -> RunResult:
             if all(each.job.child != step.job.child for each in steps):
                 run.children.retire(run.spec, step.job.child)
     except Exception as error:
-        with contextlib.suppress(Exception):  # the first error is the one to show
-            failed = results.finish(run, error)
-            error.add_note(f"Report: {failed.report}")
+        results.finish_failed(run, error)
         error.add_note(f"Log: {run.reporter.path}")
         raise
     except SystemExit:  # the command turns SIGTERM into this

@@ -3,7 +3,7 @@
 import threading
 import uuid
 
-from pipeline_runtime.artifacts.run_record import RunRecord
+from pipeline_runtime.artifacts.run_record import RunRecord, WarningKind
 from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.store import files
 
@@ -11,7 +11,7 @@ from pipeline_runtime.store import files
 class RunLog(Reporter):
     def __init__(self, watcher: Reporter, record: RunRecord) -> None:
         self._watcher = watcher
-        self._warnings: list[str] = []
+        self._warnings: dict[str, WarningKind] = {}
         self._lock = threading.Lock()
         self._lines: list[str] = []
         # An object store can't append, so each process that works on the run has its own file.
@@ -30,8 +30,8 @@ class RunLog(Reporter):
         if self._lines:
             files.write_bytes(self.path, "\n".join(self._lines).encode(errors="replace"))
 
-    def take_warnings(self) -> tuple[str, ...]:
-        taken, self._warnings = tuple(self._warnings), []
+    def take_warnings(self) -> dict[str, WarningKind]:
+        taken, self._warnings = self._warnings, {}
         return taken
 
     def step_started(self, step: str) -> None:
@@ -48,9 +48,9 @@ class RunLog(Reporter):
         self._write(message)
         self._watcher.info(message)
 
-    def warn(self, message: str) -> None:
+    def warn(self, message: str, kind: WarningKind = "other") -> None:
         if message not in self._warnings:
-            self._warnings.append(message)
+            self._warnings[message] = kind
             self._write(f"warning: {message}")
             self._watcher.warn(message)
 

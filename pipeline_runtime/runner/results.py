@@ -1,6 +1,7 @@
 """Sums up a run, from the store alone."""
 
 import collections
+import contextlib
 import datetime as dt
 from typing import Any
 
@@ -55,15 +56,21 @@ def finish(run: Run, error: BaseException | None = None) -> RunResult:
     # Airflow's last task, and the end of a backfill, do this for themselves.
     if not (run.request.orchestrated or run.options.backfill):
         after_run(run.spec, run.record, run.reporter)
-    return result.model_copy(update={"warnings": result.warnings + run.reporter.take_warnings()})
+    return result.model_copy(update={"warnings": (*result.warnings, *run.reporter.take_warnings())})
+
+
+def finish_failed(run: Run, error: Exception) -> None:
+    """The error is the one to show, whatever else goes wrong here. It gains the report's path."""
+    with contextlib.suppress(Exception):
+        error.add_note(f"Report: {finish(run, error).report}")
 
 
 def _refresh_lookups(run: Run) -> None:
     if not run.request.partitions:  # its data never came
         return
     try:
-        reached = [step.name for step in steps_of(run.spec, run.options.until)]
-        lookups.refresh_without_publishing(run, reached)
+        if not steps_of(run.spec, run.options.until)[-1].precedes_lookups:
+            lookups.refresh_without_publishing(run)
     except Exception as error:  # the run must still get its result, which then tells of this
         run.reporter.log(f"The lookups were not refreshed. {describe(error)}")
 
@@ -71,9 +78,8 @@ def _refresh_lookups(run: Run) -> None:
 def record_night(run: Run, result: RunResult | None = None) -> None:
     """Without a result, the run has just begun."""
     request, reaches = run.request, steps_of(run.spec, run.options.until)
-    night = NightRecord.of(request, result).but(
-        offered=run.options.publish and any(step.publishes for step in reaches)
-    )
+    offered = run.options.publish and any(step.publishes for step in reaches)
+    night = NightRecord.of(request, result, offered=offered)
     if result is None:
         nights.write(run.store, night.but(process=None if request.orchestrated else this_process()))
         return

@@ -5,9 +5,18 @@ import datetime as dt
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from pipeline_runtime.artifacts.run_record import Outcome, RunRecord, StepFacts, StepRecord
+from pipeline_runtime.artifacts.check import Finding
+from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.artifacts.run_record import (
+    Outcome,
+    RunRecord,
+    StepFacts,
+    StepRecord,
+    WarningKind,
+)
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.planning import overrides, reasons
+from pipeline_runtime.planning.overrides import Override
 from pipeline_runtime.planning.plan import KINDS_READ, Plan, make_plan
 from pipeline_runtime.registry import entries, releases
 from pipeline_runtime.runner.log import RunLog
@@ -80,13 +89,25 @@ class Run:
     def forget_plan(self) -> None:
         self._plan = None
 
-    def accept(self, override: overrides.Override, table: str | None = None) -> None:
+    def accept(self, partition: Partition, findings: Iterable[Finding]) -> Override:
         """Record that failed checks were overridden, of the source's day or of a table's."""
-        if table:
-            overrides.record_for_table(self.store, table, override)
+        override = Override(
+            date=self.plan.date,
+            actor=self.request.actor,
+            run=self.record.id,
+            time=dt.datetime.now(dt.UTC),
+            findings=tuple(findings),
+            data=overrides.data_digest(partition),
+        )
+        if partition.table:
+            overrides.record_for_table(self.store, partition.table, override)
         else:
             overrides.record(self.store, override)
         self.forget_plan()
+        return override
+
+    def warn_overridden(self, fault: str, kind: WarningKind = "other") -> None:
+        self.reporter.warn(f"Overridden by {self.request.actor} with --force: {fault}", kind)
 
     def record_needs(self) -> None:
         needs = [*(ref.fingerprint for ref in self.plan.refs), self.request.warm_start]
@@ -152,12 +173,14 @@ class Run:
                     facts.append(each)
 
         def record(error: str | None) -> None:
+            warnings = self.reporter.take_warnings()
             self.record.add(
                 StepRecord(
                     step=step,
                     outcomes=tuple(outcomes),
                     seconds=round(time.monotonic() - began, 3),
-                    warnings=self.reporter.take_warnings(),
+                    warnings=tuple(warnings),
+                    warning_kinds=warnings,
                     facts=as_json(facts[-1]) if facts else {},
                     error=error,
                 )

@@ -71,8 +71,7 @@ def reporting_absent_data(
     except (HeadraceError, OSError) as error:
         with contextlib.suppress(Exception):  # the first error is the one to show
             record = _begin(spec, store, options, (), run_id, actor)
-            result = results.finish(Run(spec, record, reporter, Children()), error)
-            error.add_note(f"Report: {result.report}")
+            results.finish_failed(Run(spec, record, reporter, Children()), error)
         raise
 
 
@@ -114,7 +113,6 @@ def start_run(
         repair(run)
         run.record_needs()
     except Exception as error:
-        with contextlib.suppress(Exception):
-            results.finish(run, error)
+        results.finish_failed(run, error)
         raise
     return run

@@ -1,23 +1,13 @@
 """What a local disk needs beyond `open` and `rename`: syncing, and an atomic create."""
 
 import contextlib
-import ctypes
 import errno
 import fcntl
-import functools
 import os
-import sys
-import time
 from collections.abc import Iterable, Iterator
-from typing import IO
 
 # How FAT, SMB and FUSE mounts say that they have no such operation.
 _UNSUPPORTED = {errno.EPERM, errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP}
-_COARSEST_CLOCK_NS = 2 * 10**9  # FAT's: a second change within this may leave a time as it was
-_LARGE_BYTES = 4 << 20
-_SYNC_FILE_RANGE_WRITE = 2
-_synced: dict[str, tuple[int, int]] = {}  # folders, with their inode and time when last synced
-_is_mount = functools.lru_cache(1024)(os.path.ismount)  # which looks at every folder above
 
 
 def fsync(path: str) -> None:
@@ -32,19 +22,11 @@ def fsync(path: str) -> None:
         os.close(descriptor)
 
 
-def start_writing_out(file: IO[bytes]) -> None:
-    """Let the disk work on a large file now, so that its commit has little to wait for."""
-    if sys.platform == "linux" and file.tell() >= _LARGE_BYTES:
-        file.flush()
-        whole = ctypes.c_int64(0)
-        ctypes.CDLL(None).sync_file_range(file.fileno(), whole, whole, _SYNC_FILE_RANGE_WRITE)
-
-
 def _upwards(folder: str) -> Iterator[str]:
     """Any of these may be new, and another process that made one may not have synced it yet."""
     while os.access(folder, os.R_OK | os.W_OK):
         yield folder
-        if _is_mount(folder):
+        if os.path.ismount(folder):
             return
         folder = os.path.dirname(folder)
 
@@ -53,12 +35,7 @@ def sync_names(paths: Iterable[str]) -> None:
     """Make it last that these paths exist, or that they are gone."""
     parents = {os.path.dirname(os.path.abspath(path)) for path in paths}
     for folder in sorted({each for parent in parents for each in _upwards(parent)}, reverse=True):
-        found, now = os.stat(folder), time.time_ns()
-        state = (found.st_ino, found.st_mtime_ns)
-        if folder in parents or _synced.get(folder) != state:
-            fsync(folder)
-            if now - found.st_mtime_ns > _COARSEST_CLOCK_NS:
-                _synced[folder] = state
+        fsync(folder)
 
 
 def place_new(draft: str, path: str) -> None:

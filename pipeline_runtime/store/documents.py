@@ -1,5 +1,6 @@
 """The store's JSON documents. Each carries the number of its format."""
 
+import datetime as dt
 import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -82,3 +83,11 @@ def read_all(kind: type[D], paths: Sequence[str]) -> list[D | None]:
         return [read(path) for path in paths]
     with ThreadPoolExecutor(_READERS) as pool:
         return list(pool.map(read, paths))
+
+
+def read_days(
+    kind: type[D], folder: str, last: int | None, up_to: dt.date = dt.date.max
+) -> list[D]:
+    """The `last` of a folder's DATE.json documents, newest first."""
+    names = [n for n in files.names(folder) if n.endswith(".json") and n <= f"{up_to}.json"]
+    return [*filter(None, read_all(kind, [files.join(folder, n) for n in names[::-1][:last]]))]

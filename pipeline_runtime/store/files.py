@@ -158,18 +158,6 @@ def sync(paths: Iterable[str]) -> None:
     disk.sync_names(local)
 
 
-def _place_synced(place: _Place, draft: str, path: str) -> None:
-    disk.fsync(draft)
-    try:
-        place(draft, path)
-    finally:  # whoever lost a race is about to rely on the winner's file
-        disk.sync_names([path])
-
-
-def _placing(place: _Place, sync: bool) -> _Place:
-    return functools.partial(_place_synced, place) if sync else place
-
-
 @contextlib.contextmanager
 def open_write(path: str, *, sync: bool = False) -> Iterator[IO[bytes]]:
     """Write a file that appears whole or not at all, replacing any that is there.
@@ -177,7 +165,7 @@ def open_write(path: str, *, sync: bool = False) -> Iterator[IO[bytes]]:
     Without `sync`, a power cut may leave it empty: what commits the file must sync it first.
     """
     if is_local(path):
-        with _local_write(path, _placing(os.replace, sync)) as file:
+        with _local_write(path, os.replace, sync) as file:
             yield file
         return
     # Spooled to disk, so that an upload that fails can be repeated.
@@ -188,15 +176,20 @@ def open_write(path: str, *, sync: bool = False) -> Iterator[IO[bytes]]:
 
 
 @contextlib.contextmanager
-def _local_write(path: str, place: _Place) -> Iterator[IO[bytes]]:
+def _local_write(path: str, place: _Place, sync: bool) -> Iterator[IO[bytes]]:
     folder = os.path.dirname(path) or "."
     os.makedirs(folder, exist_ok=True)
     draft = os.path.join(folder, f".{uuid.uuid4().hex}.tmp")
     try:
         with open(draft, "wb") as file:
             yield file
-            disk.start_writing_out(file)
-        place(draft, path)
+        if sync:
+            disk.fsync(draft)
+        try:
+            place(draft, path)
+        finally:  # whoever lost a race is about to rely on the winner's file
+            if sync:
+                disk.sync_names([path])
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(draft)
@@ -229,7 +222,7 @@ def create(path: str, data: bytes, *, sync: bool = True) -> bool:
     """
     try:
         if is_local(path):
-            with _local_write(path, _placing(disk.place_new, sync)) as file:
+            with _local_write(path, disk.place_new, sync) as file:
                 file.write(data)
         else:
             remote.require_atomic_create(path)

@@ -11,7 +11,6 @@ import threading
 import time
 import uuid
 from collections.abc import Iterable, Iterator
-from types import TracebackType
 from typing import Any, Self
 
 from pipeline_runtime.errors import HeadraceError
@@ -63,9 +62,9 @@ def _held(store: Store, now: float) -> Iterator[dict[str, Any]]:
             yield lease
 
 
-def needed_by_running_jobs(store: Store, now: float) -> set[tuple[str, str]]:
-    """The (kind, fingerprint) of every artifact that a live process has said it needs."""
-    return {(kind, name) for lease in _held(store, now) for kind, name in lease["needs"]}
+def needed_by_running_jobs(store: Store, now: float) -> set[str]:
+    """The fingerprint of every artifact that a live process has said it needs."""
+    return {name for lease in _held(store, now) for _kind, name in lease["needs"]}
 
 
 def runs_at_work(store: Store, now: float) -> set[str]:
@@ -91,9 +90,7 @@ class Lease:
         self._thread.start()
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *exception: object) -> None:
         self._closing.set()
         self._thread.join()
         with contextlib.suppress(OSError):  # what is left behind expires by itself

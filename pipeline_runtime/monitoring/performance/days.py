@@ -5,7 +5,7 @@ import datetime as dt
 from pipeline_runtime.artifacts.model import Metrics
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.store import files
-from pipeline_runtime.store.documents import encode_document, read_all
+from pipeline_runtime.store.documents import encode_document, read_days
 from pipeline_runtime.store.store import Store
 
 
@@ -77,6 +77,4 @@ def write(store: Store, day: MonitoredDay) -> None:
 
 def read(store: Store, last: int | None, up_to: dt.date = dt.date.max) -> list[MonitoredDay]:
     """Newest first."""
-    names = [name for name in files.names(store.path("monitoring")) if name.endswith(".json")]
-    names = [name for name in reversed(names) if name <= f"{up_to}.json"][:last]
-    return [*filter(None, read_all(MonitoredDay, [store.path("monitoring", n) for n in names]))]
+    return read_days(MonitoredDay, store.path("monitoring"), last, up_to)

@@ -6,7 +6,7 @@ from typing import Literal
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.monitoring.checks.measures import percent
 from pipeline_runtime.store import files
-from pipeline_runtime.store.documents import encode_document, read_all
+from pipeline_runtime.store.documents import encode_document, read_days
 from pipeline_runtime.store.store import Store
 
 Measure = Literal["distance", "value", "missing"]
@@ -51,10 +51,7 @@ class InputCheck(Frozen):
 
 def read(store: Store, last: int | None, up_to: dt.date = dt.date.max) -> list[InputCheck]:
     """Newest first."""
-    folder = store.path("monitoring", "inputs")
-    names = [name for name in files.names(folder) if name.endswith(".json")]
-    names = [name for name in reversed(names) if name <= f"{up_to}.json"][:last]
-    return [*filter(None, read_all(InputCheck, [files.join(folder, n) for n in names]))]
+    return read_days(InputCheck, store.path("monitoring", "inputs"), last, up_to)
 
 
 def write(store: Store, check: InputCheck, last: InputCheck | None) -> InputCheck:

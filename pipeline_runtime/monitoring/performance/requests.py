@@ -7,7 +7,7 @@ import datetime as dt
 
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.store import files
-from pipeline_runtime.store.documents import encode_document, read_all
+from pipeline_runtime.store.documents import encode_document, read_days
 from pipeline_runtime.store.store import Store
 
 _COLUMNS_NAMED = 5
@@ -48,15 +48,13 @@ class RequestCheck(Frozen):
         )
 
 
-def newest(store: Store, before: dt.date = dt.date.max) -> RequestCheck | None:
-    folder = store.path("monitoring", "requests")
-    names = [n for n in files.names(folder) if n.endswith(".json") and n < f"{before}.json"]
-    return next(iter(read_all(RequestCheck, [files.join(folder, n) for n in names[-1:]])), None)
+def newest(store: Store, up_to: dt.date = dt.date.max) -> RequestCheck | None:
+    return next(iter(read_days(RequestCheck, store.path("monitoring", "requests"), 1, up_to)), None)
 
 
 def write(store: Store, check: RequestCheck) -> None:
     """A spell goes on while no new column joins it."""
-    last = newest(store, check.date)
+    last = newest(store, check.date - dt.timedelta(days=1))
     goes_on = last and {e.column for e in check.skewed} <= {e.column for e in last.skewed}
     if check.skewed:
         check = check.model_copy(update={"since": last.since if last and goes_on else check.date})

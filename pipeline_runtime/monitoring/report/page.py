@@ -2,7 +2,6 @@
 
 import datetime as dt
 import itertools
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,8 +25,6 @@ from pipeline_runtime.store.store import Store
 _REJECTS_SHOWN = 20  # rejected rows on the page
 _REJECTS_OF_ONE = 10  # of those, from one partition
 _SLICES_SHOWN = 15  # of each column, besides those that miss a floor
-# Warnings whose subject has a part of the page to itself.
-_TOLD = re.compile(r"^Partition (?P<key>.*): .* rejected\.\n|; see the report\.$")
 
 
 def render(spec: Spec, record: RunRecord, plan: Plan, result: RunResult) -> str:
@@ -41,8 +38,8 @@ def render(spec: Spec, record: RunRecord, plan: Plan, result: RunResult) -> str:
     model = store.get(MODEL, plan.model.fingerprint) if result.model else None
     schema = schema_of(store, model.fingerprint) if model else None
     partitions, rejects = _partitions(store, plan)
-    findings = tuple(finding.message for finding in inspection.findings) if inspection else ()
-    forced = f"Overridden by {record.request().actor} with --force: "
+    kinds = {message: kind for step in steps for message, kind in step.warning_kinds.items()}
+    warnings = [each for each in result.warnings if kinds.get(each, "other") == "other"]
     metrics = (
         judgement.metrics if judgement and judgement.rows else result.metrics.get("test") or {}
     )
@@ -59,14 +56,7 @@ def render(spec: Spec, record: RunRecord, plan: Plan, result: RunResult) -> str:
         inspection=inspection,
         override=override_of(record),
         match_rates=enriched.match_rates if (enriched := record.facts(EnrichFacts)) else {},
-        warnings=[
-            *_own_rejects(plan, partitions),
-            *(
-                w
-                for w in result.warnings
-                if not (w.removeprefix(forced) in findings or _is_told(w, plan))
-            ),
-        ],
+        warnings=[*_own_rejects(plan, partitions), *warnings],
         rejected=sum(counts.rejected for _, counts in _own(plan, partitions)),
         written=dt.datetime.now(dt.UTC),
         partitions=partitions,
@@ -78,12 +68,6 @@ def render(spec: Spec, record: RunRecord, plan: Plan, result: RunResult) -> str:
         slices=list(_slices(spec, judgement)) if judgement else [],
         times=list(_times(steps, result)),
     )
-
-
-def _is_told(warning: str, plan: Plan) -> bool:
-    """A joined table's rejected rows have no other place on the page."""
-    found = _TOLD.search(warning)
-    return found is not None and found["key"] not in (each.key for each in plan.tables)
 
 
 def _own(plan: Plan, partitions: list[tuple[str, RowCounts]]) -> list[tuple[str, RowCounts]]:
@@ -130,12 +114,12 @@ def _slices(spec: Spec, judgement: Judgement) -> Iterator[dict[str, Any]]:
 
 def _times(steps: list[StepRecord], result: RunResult) -> Iterator[dict[str, Any]]:
     for step in dict.fromkeys(each.step for each in steps):
-        if tries := [each for each in steps if each.step == step]:
-            actions = [each.action for each in result.steps if each.step == step]
-            counts = {action: actions.count(action) for action in ("ran", "reused")}
-            done = ", ".join(f"{n} {a}" if len(actions) > 1 else a for a, n in counts.items() if n)
-            yield {
-                "step": step,
-                "seconds": sum(each.seconds for each in tries),
-                "done": "failed" if tries[-1].error else done,
-            }
+        tries = [each for each in steps if each.step == step]
+        actions = [each.action for each in result.steps if each.step == step]
+        counts = {action: actions.count(action) for action in ("ran", "reused")}
+        done = ", ".join(f"{n} {a}" if len(actions) > 1 else a for a, n in counts.items() if n)
+        yield {
+            "step": step,
+            "seconds": sum(each.seconds for each in tries),
+            "done": "failed" if tries[-1].error else done,
+        }

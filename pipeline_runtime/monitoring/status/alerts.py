@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import Field
 
 from pipeline_runtime.frozen import Frozen
-from pipeline_runtime.monitoring.performance.days import MonitoredDay
+from pipeline_runtime.monitoring.performance.days import Decline
 from pipeline_runtime.monitoring.performance.faults import MonitoringFault
 from pipeline_runtime.monitoring.performance.input_checks import InputCheck
 from pipeline_runtime.monitoring.performance.requests import RequestCheck
@@ -185,16 +185,15 @@ def of_lookups(
     )
 
 
-def of_monitoring(spec: Spec, day: MonitoredDay, live: Change) -> Iterator[Alert]:
-    if day.decline is None:
-        return
-    model, since = short(day.model), day.decline.since
-    title, cause = f"The live model is degraded, since {since}", day.decline.words
+def of_decline(spec: Spec, measured: str, decline: Decline, live: Change) -> Alert:
+    """`measured` is the model that declined, which may no longer be live."""
+    model, since = short(measured), decline.since
+    title, cause = f"The live model is degraded, since {since}", decline.words
     step = (
         "If an input or the label is broken, fix it at its source. If the world has changed, let "
         "newer models go live."
     )
-    if day.model == live.live.model:
+    if measured == live.live.model:
         step += f" If it began with a new model: {command('rollback', spec)}"
     else:
         title = f"Model {model} was degraded, since {since}"
@@ -203,7 +202,7 @@ def of_monitoring(spec: Spec, day: MonitoredDay, live: Change) -> Iterator[Alert
             "and its test did not show that the loss is made good."
         )
     cause = f"Model {model}: {cause}"
-    yield Alert(
+    return Alert(
         kind="degraded",
         title=title,
         cause=cause,

@@ -5,18 +5,21 @@ It is written when a run starts and again when it ends. gc removes a run's own f
 
 import datetime as dt
 import itertools
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 from pipeline_runtime.artifacts.model import Metrics
 from pipeline_runtime.artifacts.run_record import RunRecord, RunRequest, RunResult, Status
 from pipeline_runtime.frozen import Frozen
-from pipeline_runtime.registry.entries import HeldBy
+from pipeline_runtime.registry import entries
+from pipeline_runtime.registry.entries import HeldBy, PublishFacts
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.store import files, leases
-from pipeline_runtime.store.documents import encode_document, read_all, read_document
+from pipeline_runtime.store.documents import encode_document, read_all
 from pipeline_runtime.store.store import Store
 
+_NAME = re.compile(r"(?P<date>\d{4}-\d\d-\d\d)_(?P<run>.+)\.json")
 _KILLED = "The run stopped without a result: it was killed, or its machine went down."
 STOPPED = "The run was told to stop before it ended, as by a time limit or a shutdown."
 
@@ -43,25 +46,20 @@ class NightRecord(Frozen):
     seconds: dict[str, float] = {}  # noqa: RUF012
 
     @classmethod
-    def of(cls, request: RunRequest, result: RunResult | None = None) -> "NightRecord":
-        options = request.options
+    def of(cls, request: RunRequest, result: RunResult | None, *, offered: bool) -> "NightRecord":
         night = cls(
-            date=options.date,
+            date=request.options.date,
             run=request.id,
             started=request.started,
             actor=request.actor,
-            offered=options.publish and options.until in (None, "publish"),
-            backfill=options.backfill,
+            offered=offered,
+            backfill=request.options.backfill,
             orchestrated=request.orchestrated,
         )
         if result is None:
             return night
-        return night.but(
-            status=result.status,
-            reason=result.reason,
-            model=result.model and result.model.split("/")[-3],
-            metrics=result.metrics.get("test") or {},
-        )
+        metrics = result.metrics.get("test") or {}
+        return night.but(status=result.status, reason=result.reason, metrics=metrics)
 
     def but(self, **changes: Any) -> "NightRecord":
         return self.model_copy(update=changes)
@@ -80,42 +78,40 @@ def of_run(store: Store, date: dt.date, run: str) -> NightRecord | None:
     return found
 
 
-def _recorded(store: Store) -> dict[str, str]:
+def _recorded(store: Store) -> dict[str, dt.date]:
     """Each run's date."""
-    names = (name for name in files.names(store.path("nights")) if name.endswith(".json"))
-    return {name[11:].removesuffix(".json"): name[:10] for name in names}
+    names = (_NAME.fullmatch(name) for name in files.names(store.path("nights")))
+    return {name["run"]: dt.date.fromisoformat(name["date"]) for name in names if name}
 
 
-def _unrecorded(store: Store, recorded: dict[str, str]) -> dict[str, str]:
-    """The same for runs of a release that kept no such records."""
-    found = {}
-    for run in RunRecord.every(store):
-        if run.id not in recorded and (request := read_document(run.path("request.json"))):
-            found[run.id] = request["options"]["date"]
-    return found
-
-
-def _rebuilt(store: Store, run: str) -> NightRecord:
-    record = RunRecord(store, run)
-    return NightRecord.of(record.request(), record.result())
+def _of_earlier_runs(store: Store, recorded: Container[str]) -> Iterator[NightRecord]:
+    """The upgrade for runs of a release that kept no night records."""
+    runs = [
+        run
+        for run in RunRecord.every(store)
+        if run.id not in recorded and files.exists(run.path("request.json"))
+    ]
+    registered = [entry.model for entry in entries.every(store)] if runs else []
+    for run in runs:
+        request, result = run.request(), run.result()
+        offered = request.options.publish and request.options.until in (None, PublishFacts.step)
+        model = next((each for each in registered if result and each in (result.model or "")), None)
+        yield NightRecord.of(request, result, offered=offered).but(model=model)
 
 
 def adopt_earlier_runs(store: Store) -> None:
     """Give each such run its record, before gc removes what it is made from."""
-    for run, date in _unrecorded(store, _recorded(store)).items():
-        files.create(_path(store, date, run), encode_document(_rebuilt(store, run), indent=None))
+    for night in _of_earlier_runs(store, _recorded(store)):
+        files.create(_path(store, night.date, night.run), encode_document(night, indent=None))
 
 
 def read(spec: Spec, store: Store, last: int | None = None) -> list[NightRecord]:
     """One record for each date, newest first, or for the `last` dates alone."""
     recorded = _recorded(store)
-    dates = recorded | _unrecorded(store, recorded)
-    wanted = set(sorted(set(dates.values()), reverse=True)[:last])
-    runs = [run for run, date in dates.items() if date in wanted]
-    paths = [_path(store, dates[run], run) for run in runs if run in recorded]
-    found = [*filter(None, read_all(NightRecord, paths))]
-    found += [_rebuilt(store, run) for run in runs if run not in recorded]
-    return _without_the_dead(spec, store, list(_one_for_each_date(found)))
+    wanted = set(sorted(set(recorded.values()), reverse=True)[:last])
+    paths = [_path(store, date, run) for run, date in recorded.items() if date in wanted]
+    found = [*filter(None, read_all(NightRecord, paths)), *_of_earlier_runs(store, recorded)]
+    return _without_the_dead(spec, store, list(_one_for_each_date(found))[:last])
 
 
 def _one_for_each_date(records: Iterable[NightRecord]) -> Iterable[NightRecord]:

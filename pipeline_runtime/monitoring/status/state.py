@@ -122,7 +122,7 @@ class State:
             yield from alerts.of_inputs(spec, self.inputs)
         for day in self.monitored[:1]:
             if day.decline and not (self._is_overruled(day.model) or self._is_made_good(day)):
-                yield from alerts.of_monitoring(spec, day, live)
+                yield alerts.of_decline(spec, day.model, day.decline, live)
 
     def _is_overruled(self, model: str) -> bool:
         """Whether a person has put another model in this one's place."""

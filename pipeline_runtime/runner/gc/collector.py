@@ -144,9 +144,9 @@ class _Collector:
             if last_change(path) < idle_since:
                 yield self._remove("scratch", path)
         for entry in files.walk(store.path("claims")):
-            fingerprint = entry.path.removesuffix(".json").rsplit("-", 1)[-1]
+            is_wanted = any(fingerprint in entry.path for fingerprint in needs.in_work)
             is_idle = not needs.in_work or entry.changed < self._began - _DAY
-            if is_idle and fingerprint not in needs.in_work and entry.changed < self._began:
+            if is_idle and not is_wanted and entry.changed < self._began:
                 yield self._remove("claim", entry.path)
         for entry in files.walk(store.path("leases")):
             if entry.changed < self._began - _DEAD_SECONDS:

@@ -51,7 +51,7 @@ class Needs:
 
     def refresh(self) -> None:
         # Leases first: a publisher gives up its lease only after it has written the history.
-        self.in_work |= {each for _, each in needed_by_running_jobs(self._store, time.time())}
+        self.in_work |= needed_by_running_jobs(self._store, time.time())
         self._add(self.in_work)
         if last := releases.latest(self._store):
             self._add(each.model for each in (last.live, *last.earlier[: self._keep]))

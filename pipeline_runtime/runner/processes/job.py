@@ -22,11 +22,8 @@ class Job(Frozen, Generic[T]):
     function: ClassVar[str]
 
     @classmethod
-    def result_type(cls) -> Any:
-        generics = (getattr(base, "__pydantic_generic_metadata__", {}) for base in cls.__mro__)
-        return next(each["args"][0] for each in generics if each.get("args"))
-
-    @classmethod
     def parse_result(cls, value: Any) -> T:
-        result: T = TypeAdapter(cls.result_type()).validate_python(value)
+        generics = (getattr(base, "__pydantic_generic_metadata__", {}) for base in cls.__mro__)
+        kind = next(each["args"][0] for each in generics if each.get("args"))
+        result: T = TypeAdapter(kind).validate_python(value)
         return result

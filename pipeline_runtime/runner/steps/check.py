@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pipeline_runtime.artifacts.check import CHECK, Finding
+from pipeline_runtime.artifacts.run_record import WarningKind
 from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.monitoring.checks.facts import CheckFacts
@@ -41,10 +42,9 @@ def check(run: Run) -> StepResult:
     own = run.plan.own_check
     facts = CheckFacts(check=own.ref.fingerprint if own else None)
     yield facts
-    findings = run.store.get(CHECK, own.ref.fingerprint).facts.findings if own else ()
-    if own and not own.day.partition.date:
-        findings = (*findings, *since_the_live_model(run, own.day))
-    yield facts.model_copy(update={"override": hold_own_day(run, findings)})
+    checked = run.store.get(CHECK, own.ref.fingerprint).facts.findings if own else ()
+    changes = since_the_live_model(run, own.day) if own and not own.day.partition.date else []
+    yield facts.model_copy(update={"override": hold_own_day(run, changes, checked)})
     if not run.spec.enrichment.made:  # otherwise enrich does this, once the joins are checked
         hold_window(run)
 
@@ -74,9 +74,7 @@ def inspect_days(run: Run) -> StepResult:
         if len(days) > _FEW_DAYS:
             run.call(InspectDays(days=days))
             return
-        from pipeline_runtime.monitoring.checks.inspection import (
-            Inspector,  # parsing a DAG loads no Arrow
-        )
+        from pipeline_runtime.monitoring.checks.inspection import Inspector  # it loads Arrow
 
         inspector = Inspector(run.spec, store)
         for day in days:
@@ -91,14 +89,25 @@ def _lacks_baseline(run: Run) -> bool:
     return not all(map(run.store.has, refs))
 
 
-def hold_own_day(run: Run, findings: Sequence[Finding]) -> Override | None:
-    """Stop the run for these findings of its own day, or record that it was forced past them."""
+def hold_own_day(
+    run: Run, others: Sequence[Finding], checked: Sequence[Finding] = ()
+) -> Override | None:
+    """Stop the run for findings of its own day, or record that it was forced past them.
+
+    `checked` are those of the day's check artifact, which the report lists.
+    """
+
+    def kind(finding: Finding) -> WarningKind:
+        return "finding" if finding in checked else "other"
+
+    findings = (*checked, *others)
     stops = [each for each in findings if each.level == "stop"]
     warnings = [each for each in findings if each.level == "warn"]
     for finding in warnings[:_SHOWN]:
-        run.reporter.warn(finding.message)
+        run.reporter.warn(finding.message, kind(finding))
     if len(warnings) > _SHOWN:
-        run.reporter.warn(f"The data checks have {len(warnings) - _SHOWN} more; see the report.")
+        more = f"The data checks have {len(warnings) - _SHOWN} more; see the report."
+        run.reporter.warn(more, "finding")
     if not (stops and (own := run.plan.own_check)):
         return None
     if not run.options.force:
@@ -113,17 +122,9 @@ def hold_own_day(run: Run, findings: Sequence[Finding]) -> Override | None:
     data = overrides.data_digest(own.day.partition)
     earlier = [each for each in overrides.among(run.store, [run.plan.date]) if each.data == data]
     accepted = {f.key: f for f in (*(f for each in earlier for f in each.findings), *stops)}
-    override = Override(
-        date=run.plan.date,
-        actor=run.request.actor,
-        run=run.record.id,
-        time=dt.datetime.now(dt.UTC),
-        findings=tuple(accepted.values()),
-        data=data,
-    )
-    run.accept(override)
+    override = run.accept(own.day.partition, accepted.values())
     for finding in stops[:_SHOWN]:
-        run.reporter.warn(f"Overridden by {override.actor} with --force: {finding.message}")
+        run.warn_overridden(finding.message, kind(finding))
     return override
 
 
@@ -194,4 +195,5 @@ STEP = Step(
     "unless `force` is set. An earlier day with one is left out.",
     check,
     ingest.ReadRows,
+    precedes_lookups=True,
 )

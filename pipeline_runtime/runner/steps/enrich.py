@@ -91,7 +91,7 @@ def require_timely_labels(run: Run) -> None:
     if fault := late_labels(run.spec.enrichment, run.plan.date, days):
         if not run.options.force:
             raise DataError(fault)
-        run.reporter.warn(f"Overridden by {run.request.actor} with --force: {fault}")
+        run.warn_overridden(fault)
 
 
 def _match_rates(run: Run) -> dict[str, float]:

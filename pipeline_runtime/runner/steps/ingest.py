@@ -18,6 +18,7 @@ from pipeline_runtime.runner.steps.step import Step
 from pipeline_runtime.store.fingerprint import ArtifactRef
 
 _REJECTS_SHOWN = 5
+_PARTITIONS_SHOWN = 3  # of those with rejected rows
 
 
 class ReadRows(Job[dict[str, str]]):
@@ -160,16 +161,15 @@ def _tell(run: Run, ingests: Sequence[PlannedRows], fresh: set[str | None]) -> N
             concerned.setdefault(warning, []).append(each.key)
         if count := found.rejected:
             rows = "1 row was" if count == 1 else f"{count:,} rows were"
-            rejected.append(f"Partition {each.key}: {rows} rejected.\n{found.examples}")
+            rejected.append((each, f"Partition {each.key}: {rows} rejected.\n{found.examples}"))
     for warning, keys in concerned.items():
         more = f" and {len(keys) - 1} more" if len(keys) > 1 else ""
         run.reporter.warn(f"Partition {keys[0]}{more}: {warning}")
-    for message in rejected[:3]:
-        run.reporter.warn(message)
-    if len(rejected) > 3:
-        run.reporter.warn(
-            f"{len(rejected) - 3} more partitions have rejected rows; see the report."
-        )
+    for each, message in rejected[:_PARTITIONS_SHOWN]:
+        run.reporter.warn(message, "other" if each.partition.table else "rejects")
+    if (others := len(rejected) - _PARTITIONS_SHOWN) > 0:
+        message = f"{others} more partitions have rejected rows; see the report."
+        run.reporter.warn(message, "rejects")
 
 
 STEP = Step(
@@ -179,5 +179,6 @@ STEP = Step(
     ingest,
     ReadRows,
     makes=lambda plan: [each.refs for each in _planned(plan)],
+    precedes_lookups=True,
     partly_reused="raw data is not read again",
 )

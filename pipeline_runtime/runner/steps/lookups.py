@@ -3,7 +3,7 @@
 import contextlib
 import datetime as dt
 import functools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 
 from pipeline_runtime.artifacts.export import EXPORT
 from pipeline_runtime.artifacts.run_record import RunOptions
@@ -17,13 +17,15 @@ from pipeline_runtime.registry.releases import Change
 from pipeline_runtime.runner.processes.children import Children
 from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.runner.run import Run
-from pipeline_runtime.runner.steps import check, enrich, ingest, verify
+from pipeline_runtime.runner.steps import check, enrich, verify
 from pipeline_runtime.runner.steps.side_run import checked_run
 from pipeline_runtime.sources.discovery.partitions import find_partitions
 from pipeline_runtime.sources.discovery.table_versions import TableVersions
 from pipeline_runtime.spec import Spec, parse_spec
 from pipeline_runtime.spec.masking import unmasked
 from pipeline_runtime.store.store import Store
+
+_REFRESH = "refresh"  # the name of this work in a run's record
 
 
 def _makes_the_same(spec: Spec, schema: Schema) -> bool:
@@ -138,21 +140,18 @@ def refresh_lookups(run: Run) -> bool:
     return False
 
 
-def refresh_without_publishing(run: Run, reached: Collection[str]) -> None:
-    """For a run that failed or stopped before `publish`. `reached` has the steps that it asked for.
+def refresh_without_publishing(run: Run) -> None:
+    """For a run that failed or stopped before `publish`.
 
     History goes stale by the day, whether or not a model was trained.
     """
     if not run.options.publish or run.options.backfill or run.record.facts(PublishFacts):
         return
     last, made = releases.latest(run.store), run.record.facts(EnrichFacts)
-    if not (last and last.export) or set(reached) <= {ingest.STEP.name, check.STEP.name}:
-        return
-    if _newest_date(run.spec, run.store, last) > run.plan.date:
+    if not (last and last.export) or _newest_date(run.spec, run.store, last) > run.plan.date:
         return
     is_servable = made is not None and made.is_servable
-    data_steps = (ingest.STEP.name, check.STEP.name, enrich.STEP.name)
-    data_failed = not is_servable and any(e.step in data_steps for e in run.record.steps())
+    data_failed = not is_servable and any(each.step != _REFRESH for each in run.record.steps())
 
     def maker(model: str) -> contextlib.AbstractContextManager[Run]:
         spec = _spec_for(run.spec, run.store, model)
@@ -162,7 +161,7 @@ def refresh_without_publishing(run: Run, reached: Collection[str]) -> None:
             raise DataError("Tonight's data did not pass.")
         return _aside(spec, run.store, run.options, run.children)
 
-    with run.stepping("refresh"), _telling_of_failure(run.reporter):
+    with run.stepping(_REFRESH), _telling_of_failure(run.reporter):
         _refresh(run.store, run.plan.date, maker, run.reporter, run.request.actor)
 
 

@@ -8,7 +8,7 @@ from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.planning import catalog
-from pipeline_runtime.planning.plan import Plan
+from pipeline_runtime.planning.plan import Member, Plan
 from pipeline_runtime.runner.processes.job import Job
 from pipeline_runtime.runner.run import Run, StepResult
 from pipeline_runtime.runner.steps.step import Step
@@ -34,9 +34,20 @@ def materialize(run: Run) -> StepResult:
     catalog.record_dataset(spec, store, plan.date, plan.dataset.fingerprint)
 
 
+def dataset_partition(store: Store, member: Member) -> DatasetPartition:
+    return DatasetPartition(
+        key=member.ingest.key,
+        date=member.ingest.partition.date,
+        role=member.role,
+        rows=member.ingest.rows.fingerprint,
+        summary=member.ingest.summary.fingerprint,
+        records=member.records.fingerprint,
+        counts=member.count_rows(store),
+    )
+
+
 def _describe(spec: Spec, store: Store, plan: Plan) -> Dataset:
     shards: dict[SplitName, list[Shard]] = {name: [] for name in SPLITS}
-    partitions = []
     for member in plan.members:
         records = store.get(RECORDS, member.records.fingerprint)
         folder = records.folder.removeprefix(f"{store.root}/")
@@ -52,18 +63,7 @@ def _describe(spec: Spec, store: Store, plan: Plan) -> Dataset:
                     probe=f"{folder}/{shard.probe}",
                 )
             )
-        ingest = member.ingest
-        partitions.append(
-            DatasetPartition(
-                key=ingest.key,
-                date=ingest.partition.date,
-                role=member.role,
-                rows=ingest.rows.fingerprint,
-                summary=ingest.summary.fingerprint,
-                records=member.records.fingerprint,
-                counts=member.count_rows(store),
-            )
-        )
+    partitions = [dataset_partition(store, member) for member in plan.members]
     counts = RowCounts.total(each.counts for each in partitions)
     for name in SPLITS:
         if (held := sum(each.rows for each in shards[name])) != getattr(counts, name):

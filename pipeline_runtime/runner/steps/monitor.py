@@ -20,8 +20,14 @@ from pipeline_runtime.registry.gate import figures
 from pipeline_runtime.runner.processes.job import Job
 from pipeline_runtime.runner.run import Run, StepResult, describe
 from pipeline_runtime.runner.steps import lookups
+from pipeline_runtime.runner.steps.materialize import dataset_partition
 from pipeline_runtime.runner.steps.step import Step
-from pipeline_runtime.runner.steps.watch_inputs import CATCH_UP, importance_of, watch_inputs
+from pipeline_runtime.runner.steps.watch_inputs import (
+    CATCH_UP,
+    importance_of,
+    new_days,
+    watch_inputs,
+)
 from pipeline_runtime.spec.label import Label
 from pipeline_runtime.store.fingerprint import digest
 
@@ -73,10 +79,8 @@ def _score_days(run: Run) -> None:
 
 def _compare_requests(run: Run) -> None:
     """Of the run's own day. This needs no labels, so it does not wait for them."""
-    plan = run.plan
-    days_read = (*(member.ingest for member in plan.members), *plan.immature)
-    own = next((each for each in days_read if each.partition.date == plan.date), None)
-    if own is None or not request_logs.paths(run.store, plan.date):
+    own = dict(new_days(run)).get(run.plan.date)
+    if own is None or not request_logs.paths(run.store, run.plan.date):
         return
     if not run.spec.keys:
         run.reporter.info("Set `keys` to have the logged requests compared with the source.")
@@ -95,16 +99,8 @@ def _meaning(label: Label) -> str:
 def _mature_days(run: Run) -> list[DatasetPartition]:
     """The window's last days with labels, oldest first. As test days, they are read whole."""
     found = [
-        DatasetPartition(
-            key=member.ingest.key,
-            date=member.ingest.partition.date,
-            role="test",
-            rows=member.ingest.rows.fingerprint,
-            summary=member.ingest.summary.fingerprint,
-            records=member.records.fingerprint,
-            counts=member.count_rows(run.store).under("test"),
-        )
-        for member in run.plan.members
+        day.model_copy(update={"role": "test", "counts": day.counts.under("test")})
+        for day in (dataset_partition(run.store, member) for member in run.plan.members)
     ]
     return [each for each in found if each.date and each.counts.test][-CATCH_UP:]
 

@@ -26,6 +26,7 @@ class Step:
     result_fields: Callable[[Run], dict[str, Any]] = lambda run: {}
     # What `headrace plan` adds when a group's first artifact is reused, and a later one is not.
     partly_reused: str = ""
+    precedes_lookups: bool = False  # a run that is asked to stop here leaves the lookups alone
     publishes: bool = False  # it may change the live model
     asset: str | None = None  # the Airflow asset that its task emits
     task_options: Callable[[Spec], dict[str, Any]] = lambda spec: {}  # for its Airflow operator

@@ -1,9 +1,6 @@
 """What the enrich step does about the tables: it stops for a broken one, and records good ones."""
 
-import datetime as dt
-
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.planning import overrides
 from pipeline_runtime.planning.overrides import Override
 from pipeline_runtime.runner.run import Run
 from pipeline_runtime.sources.discovery.table_versions import FIRST, TableVersions
@@ -39,17 +36,9 @@ def hold_tables(run: Run) -> Override | None:
                 + "\nThe live model keeps its last good lookups. Fix the table and run again. If "
                 f"the change is real, run with --force, or loosen `{stops[0].key}`."
             )
-        override = Override(
-            date=plan.date,
-            actor=run.request.actor,
-            run=run.record.id,
-            time=dt.datetime.now(dt.UTC),
-            findings=stops,
-            data=overrides.data_digest(verdict.partition),
-        )
-        run.accept(override, verdict.partition.table)
+        override = run.accept(verdict.partition, stops)
         for finding in stops:
-            run.reporter.warn(f"Overridden by {override.actor} with --force: {finding.message}")
+            run.warn_overridden(finding.message)
     return override
 
 

@@ -81,7 +81,7 @@ def _reference(run: Run, model: str) -> tuple[list["Columns"], list[str]] | None
     return days, shifts.that_matter(_watched(dataset.record_schema, importance_of(store, model)))
 
 
-def _new_days(run: Run) -> list[tuple[dt.date, Ingest]]:
+def new_days(run: Run) -> list[tuple[dt.date, Ingest]]:
     read = (*(member.ingest for member in run.plan.members), *run.plan.immature)
     by_date = {each.partition.date: each for each in read if each.partition.date}
     return sorted(by_date.items())[-CATCH_UP:]
@@ -92,14 +92,12 @@ def watch_inputs(run: Run) -> None:
     store = run.store
     if releases.latest(store) is None:
         return
-    from pipeline_runtime.monitoring.performance import (
-        shifts,  # NumPy is not needed before a model is live
-    )
+    from pipeline_runtime.monitoring.performance import shifts  # it loads Arrow
 
     done = {each.date: each for each in input_checks.read(store, 2 * CATCH_UP, run.plan.date)}
     checked = {each.key: each.summary.fingerprint for each in run.plan.ingests}
     references = {}
-    for date, ingest in _new_days(run):
+    for date, ingest in new_days(run):
         earlier, summary = done.get(date), ingest.summary.fingerprint
         if earlier and earlier.inputs == summary:
             continue
