@@ -216,6 +216,8 @@ def _announce(spec: "Spec", store: "Store", change: "Change") -> None:
         print("Frozen: runs hold their models until `headrace unfreeze`.")
     after_change(spec, store, change, ConsoleReporter())
     if (live := releases.latest(store)) and live.export:
+        from pipeline_runtime.runner.processes.children import Children
         from pipeline_runtime.runner.steps.lookups import catch_up
 
-        catch_up(spec, store, change, ConsoleReporter())
+        with Children() as children:
+            catch_up(spec, store, change, ConsoleReporter(), children)

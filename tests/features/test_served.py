@@ -13,6 +13,7 @@ from pipeline_runtime.errors import DataError, HeadraceError
 from pipeline_runtime.registry import promotion, releases, serving_folder
 from pipeline_runtime.registry.live import live_model_path
 from pipeline_runtime.runner.gc.collector import collect
+from pipeline_runtime.runner.processes.children import Children
 from pipeline_runtime.runner.processes.commands import Explain
 from pipeline_runtime.runner.processes.context import JobContext, Reporter
 from pipeline_runtime.runner.steps.enrich import MakeLookups
@@ -146,7 +147,9 @@ def test_a_rollback_serves_the_old_weights_with_new_lookups_and_gc_spares_them(f
     store = spec.open_store()
     old = releases.latest(store).live.model
     promotion.promote(store, "latest", actor="tester", reason="")
-    catch_up(spec, store, promotion.rollback(store, None, actor="tester", reason=""), Reporter())
+    change = promotion.rollback(store, None, actor="tester", reason="")
+    with Children() as children:
+        catch_up(spec, store, change, Reporter(), children)
     list(collect(store, older_than=0, keep=1, dry_run=False))
     assert releases.latest(store).live.model == old
     export, _ = assert_serves(live_model_path(store), DAYS[-1])

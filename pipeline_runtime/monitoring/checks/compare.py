@@ -78,23 +78,17 @@ def _of_input(spec: Spec, name: str, today: Day, earlier: Sequence[Day]) -> Iter
         return ()
     is_date = is_calendar(name) and max(map(daily.distinct, past.values())) <= _FEW_VALUES
     if is_date or spec.columns[name].type == "timestamp":
-        return [_missing(own, past, today.date)]
+        return [measures.of_missing(own, past, today.date)]
     if daily.describes_the_day(past):
         return daily.measurements(own, past, today.date)
     return of_rows(spec, name, own, past, today.date)
-
-
-def _missing(own: ColumnSummary, past: daily.Past, date: dt.date) -> Measurement:
-    shares = {day: each.missing / each.rows for day, each in past.items()}
-    share = own.missing / own.rows
-    return measures.share_measurement("missing", "is missing in", share, own.rows, shares, date)
 
 
 def of_rows(
     spec: Spec, name: str, own: ColumnSummary, past: daily.Past, date: dt.date
 ) -> Iterator[Measurement]:
     """Of a column in which each row is an observation."""
-    yield _missing(own, past, date)
+    yield measures.of_missing(own, past, date)
     if spec.columns[name].type != "timestamp":
         yield from _of_values(own, past, date, is_label=False)
 

@@ -4,6 +4,7 @@ All of a day's rows share one value, or a few, so the day is one observation how
 has. A new day may bring any value. Only one that no run of days would give is a fault.
 """
 
+import dataclasses
 import datetime as dt
 import math
 import statistics
@@ -93,12 +94,9 @@ def _missing(own: ColumnSummary, past: Past, date: dt.date) -> Iterator[Measurem
         if shares[day] < share / 2:
             break
         del sound[day]
-    measurement = measures.share_measurement(
-        "missing", "is missing in", share, own.rows, shares, date
-    )
     if max(sound.values(), default=1) < share / 2:
         is_known = share == 1 and date - min(sound) >= _WITHOUT_A_GAP
-        yield Measurement("missing", measurement.departure, measurement.words, can_stop=is_known)
+        yield dataclasses.replace(measures.of_missing(own, past, date), can_stop=is_known)
 
 
 def _zeroed(own: Numbers, past: Mapping[dt.date, Numbers]) -> Iterator[Measurement]:

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from itertools import chain, compress, repeat
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pipeline_runtime.artifacts.column_summaries import COMMON_SHARE, Categories
+from pipeline_runtime.artifacts.column_summaries import COMMON_SHARE, Categories, ColumnSummary
 from pipeline_runtime.artifacts.number_summaries import Numbers
 from pipeline_runtime.monitoring.checks import baseline
 from pipeline_runtime.monitoring.checks.baseline import Departure
@@ -49,18 +48,20 @@ def _listed(tokens: list[str]) -> str:
     return ", ".join(map(quoted, tokens[:3])) + more
 
 
-def _median(rows: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Of each column. On so few rows, `np.median` takes five times as long."""
-    ranked = np.sort(rows, axis=0)
-    return np.asarray(ranked[(len(rows) - 1) // 2] + ranked[len(rows) // 2]) / 2
-
-
 def share_measurement(
     check: CheckName, what: str, share: float, rows: int, past: baseline.Series, date: dt.date
 ) -> Measurement:
     departure = baseline.of_share(share, rows, past, date)
     words = f"{what} {percent(share)} of the rows, against a usual {percent(departure.usual)}"
     return Measurement(check, departure, words)
+
+
+def of_missing(
+    own: ColumnSummary, past: Mapping[dt.date, ColumnSummary], date: dt.date
+) -> Measurement:
+    shares = {day: each.missing / each.rows for day, each in past.items()}
+    share = own.missing / own.rows
+    return share_measurement("missing", "is missing in", share, own.rows, shares, date)
 
 
 def of_scale(
@@ -93,7 +94,7 @@ def of_numbers(
     # The greatest gap between two cumulative distributions: the day's, and the median day's.
     points = np.unique([each.sketch.grid for each in (today, *past.values())])
     curves = np.array([each.sketch.shares_up_to(points) for each in past.values()])
-    middle = _median(curves)
+    middle = np.median(curves, axis=0)
     gaps = dict(zip(past, np.abs(curves - middle).max(axis=1).tolist(), strict=True))
     gap = float(np.abs(sketch.shares_up_to(points) - middle).max())
     median = points[min(int(np.searchsorted(middle, 0.5)), len(points) - 1)]
@@ -104,7 +105,7 @@ def of_numbers(
     # A counter or an age moves on every day, so the last day is its best guide.
     step = float(np.abs(sketch.shares_up_to(points) - curves[-1]).max())
     steps = np.abs(np.diff(curves, axis=0)).max(axis=1)
-    is_moving = len(steps) > 0 and _median(steps) > max(step / 2, 0.2)
+    is_moving = len(steps) > 0 and np.median(steps) > max(step / 2, 0.2)
     if not is_moving:
         yield Measurement(
             "shift", baseline.of_figure(gap, 0.6 / math.sqrt(rows), gaps, date), words
@@ -152,7 +153,7 @@ def of_categories(
     if not (common := list(compress(once_common, is_common))):
         return
     table = held[:, is_common] / np.array([[each.total] for each in days])
-    middle = _median(table)
+    middle = np.median(table, axis=0)
     own = np.array([counts[token] / today.total for token in common])
     is_gone = (own == 0) & (table.min(axis=0) * today.total >= _FEWEST_EXPECTED + today.slack)
     if is_gone.any():

@@ -132,15 +132,10 @@ class _Collector:
         # Scratch files name no owner, so while any job runs only the very old ones go.
         idle_since = max(self._cutoff, self._began - _DAY)
         idle_since = self._began - PATIENCE_SECONDS if needs.in_work else idle_since
-        staged = [
-            name
-            for name in files.names(serving_folder.folder(store))
-            if name.startswith(".serving")
-        ]
-        for path in (
-            *(store.path("scratch", name) for name in files.names(store.path("scratch"))),
-            *(files.join(serving_folder.folder(store), name) for name in staged),
-        ):
+        serving = serving_folder.folder(store)
+        scratch = [store.path("scratch", name) for name in files.names(store.path("scratch"))]
+        staged = [files.join(serving, n) for n in files.names(serving) if n.startswith(".serving")]
+        for path in (*scratch, *staged):
             if last_change(path) < idle_since:
                 yield self._remove("scratch", path)
         for entry in files.walk(store.path("claims")):

@@ -25,6 +25,7 @@ from pipeline_runtime.spec import Spec, parse_spec
 from pipeline_runtime.spec.masking import unmasked
 from pipeline_runtime.store.store import Store
 
+_Maker = Callable[[str], contextlib.AbstractContextManager[Run]]  # of a model's own columns
 _REFRESH = "refresh"  # the name of this work in a run's record
 
 
@@ -81,13 +82,7 @@ def _require_servable(run: Run) -> None:
     enrich.require_timely_labels(run)
 
 
-def _refresh(
-    store: Store,
-    date: dt.date,
-    maker: Callable[[str], contextlib.AbstractContextManager[Run]],
-    reporter: Reporter,
-    actor: str,
-) -> bool:
+def _switch(store: Store, date: dt.date, maker: _Maker, reporter: Reporter, actor: str) -> bool:
     while (last := releases.latest(store)) and last.export and releases.model_of(store, last):
         served = store.find(EXPORT, last.export)
         if served and served.facts.date and served.facts.date > date:
@@ -109,12 +104,12 @@ def _refresh(
     return False
 
 
-@contextlib.contextmanager
-def _telling_of_failure(reporter: Reporter) -> Iterator[None]:
+def _refresh(store: Store, date: dt.date, maker: _Maker, reporter: Reporter, actor: str) -> bool:
     try:
-        yield
+        return _switch(store, date, maker, reporter, actor)
     except HeadraceError as error:
         reporter.warn(f"The live model keeps its old lookups, as new ones can't be made. {error}")
+        return False
 
 
 def _newest_date(spec: Spec, store: Store, change: Change | None) -> dt.date:
@@ -134,10 +129,8 @@ def refresh_lookups(run: Run) -> bool:
             return catch_up(spec, store, last, run.reporter, run.children)
     elif _newest_date(spec, store, last) > run.plan.date:
         return False
-    with _telling_of_failure(run.reporter):
-        maker = functools.partial(columns_of, run=run)
-        return _refresh(store, run.plan.date, maker, run.reporter, run.request.actor)
-    return False
+    maker = functools.partial(columns_of, run=run)
+    return _refresh(store, run.plan.date, maker, run.reporter, run.request.actor)
 
 
 def refresh_without_publishing(run: Run) -> None:
@@ -161,22 +154,19 @@ def refresh_without_publishing(run: Run) -> None:
             raise DataError("Tonight's data did not pass.")
         return _aside(spec, run.store, run.options, run.children)
 
-    with run.stepping(_REFRESH), _telling_of_failure(run.reporter):
+    with run.stepping(_REFRESH):
         _refresh(run.store, run.plan.date, maker, run.reporter, run.request.actor)
 
 
 def catch_up(
-    spec: Spec, store: Store, change: Change, reporter: Reporter, children: Children | None = None
+    spec: Spec, store: Store, change: Change, reporter: Reporter, children: Children
 ) -> bool:
     """After a rollback or a promotion: give the model lookups as new as those that it replaced."""
     date = _newest_date(spec, store, releases.find(store, change.number - 1) or change)
     # As a backfill, it joins the versions of the tables that passed on that date.
     options = RunOptions(date=date, backfill=True)
-    workers = contextlib.nullcontext(children) if children else Children()
-    with workers as children, _telling_of_failure(reporter):
 
-        def maker(model: str) -> contextlib.AbstractContextManager[Run]:
-            return _aside(_spec_for(spec, store, model), store, options, children)
+    def maker(model: str) -> contextlib.AbstractContextManager[Run]:
+        return _aside(_spec_for(spec, store, model), store, options, children)
 
-        return _refresh(store, date, maker, reporter, change.actor)
-    return False
+    return _refresh(store, date, maker, reporter, change.actor)
