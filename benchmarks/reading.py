@@ -17,7 +17,7 @@ import pyarrow.json
 import pyarrow.parquet as pq
 
 from pipeline_runtime.artifacts.partitions import Partition
-from pipeline_runtime.sources.formats.tfrecord.examples import Examples
+from pipeline_runtime.artifacts.tfrecords.example_decoder import Examples
 from pipeline_runtime.sources.preview import json_lines
 from pipeline_runtime.sources.reader import ReadOptions, cut, input_files, read
 from pipeline_runtime.spec.source import Source

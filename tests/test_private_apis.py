@@ -116,9 +116,6 @@ def test_tft(tmp_path):
     specs = {"x": tf.TensorSpec([None], tf.int64)}
     assert not tft_internals.trace(mapped, specs)[1]
     assert tft_internals.trace(lambda raw: {"y": raw["x"] - tft.max(raw["x"])}, specs)[1]
-    tft_internals.write_graph(mapped, specs, str(tmp_path / "graph"))
-    graph = tf.saved_model.load(str(tmp_path / "graph"))
-    assert graph.transform_fn({"x": tf.constant([3], tf.int64)})["y"] == 3
     tft_internals.write_output(mapped, specs, str(tmp_path / "output"))
     [feature] = tft.TFTransformOutput(str(tmp_path / "output")).transformed_metadata.schema.feature
     assert feature.int_domain.max == 7

@@ -8,8 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 import tensorflow_transform as tft
-from tensorflow_metadata.proto.v0 import schema_pb2
 
+from beam_jobs.analyze.tft_internals import declare_range
 from beam_jobs.ops import fit_op
 from beam_jobs.ops.fitting import Fit, Fitted
 from beam_jobs.ops.shared_table import SharedTable
@@ -81,21 +81,6 @@ def raw_metadata(inputs: Iterable[RawInput]) -> tft.DatasetMetadata:
         return tf.io.FixedLenFeature([size] if size else [], dtype)
 
     return tft.DatasetMetadata.from_feature_spec({raw.key: feature(raw) for raw in inputs})
-
-
-def feature_metadata(features: Sequence[FeatureInfo]) -> tft.DatasetMetadata:
-    specs = {
-        f.key: tf.io.VarLenFeature(tf.as_dtype(f.dtype))
-        if None in f.shape
-        else tf.io.FixedLenFeature(f.shape, tf.as_dtype(f.dtype))
-        for f in features
-    }
-    ids = {
-        f.key: schema_pb2.IntDomain(min=0, max=f.cardinality - 1, is_categorical=True)
-        for f in features
-        if f.cardinality
-    }
-    return tft.DatasetMetadata.from_feature_spec(specs, ids)
 
 
 def type_specs(inputs: Iterable[RawInput]) -> dict[str, tf.TypeSpec]:
@@ -174,5 +159,8 @@ class BuiltIns:
             for feature, tensor in zip(outputs, values, strict=True):
                 if None not in feature.shape:
                     tensor.set_shape([None, *feature.shape])
+                if feature.cardinality:
+                    ids = tensor.values if None in feature.shape else tensor
+                    declare_range(ids, tf.constant(feature.cardinality - 1, tf.int64))
                 tensors[feature.key] = tensor
         return tensors

@@ -4,7 +4,6 @@ import json
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import tensorflow_transform as tft
 from tensorflow_transform.tf_metadata import metadata_io
@@ -13,7 +12,6 @@ from beam_jobs.analyze import tft_internals
 from beam_jobs.analyze.built_ins import (
     BuiltIns,
     feature_keys,
-    feature_metadata,
     raw_inputs,
     raw_metadata,
     type_specs,
@@ -73,14 +71,6 @@ def _local_vocabularies(
     return found
 
 
-def _write_graph(built_ins: BuiltIns, inputs: dict[str, Any], output: str) -> None:
-    """TFT's `analyze_in_place`, without the second trace from which that infers the schema."""
-    graph = os.path.join(output, tft.TFTransformOutput.TRANSFORM_FN_DIR)
-    tft_internals.write_graph(built_ins, inputs, graph)
-    described = os.path.join(output, tft.TFTransformOutput.TRANSFORMED_METADATA_DIR)
-    metadata_io.write_metadata(feature_metadata(built_ins.features), described)
-
-
 def _name_vocabularies(output: str, features: Sequence[FeatureInfo]) -> None:
     """So that `TFTransformOutput` finds each by its feature's name, whatever that holds."""
     folder = os.path.join(output, tft.TFTransformOutput.TRANSFORMED_METADATA_DIR)
@@ -114,7 +104,7 @@ def analyze(context: JobContext, job: Analyze) -> None:
             features += analyze_with_function(context, built_ins, fitted_on, output)
             require_masked(spec, training, output)
         else:
-            _write_graph(built_ins, type_specs(built_ins.inputs), output)
+            tft_internals.write_output(built_ins, type_specs(built_ins.inputs), output)
         raw_folder = os.path.join(output, tft.TFTransformOutput.RAW_METADATA_DIR)
         metadata_io.write_metadata(raw_metadata(built_ins.inputs), raw_folder)
         _name_vocabularies(output, features)

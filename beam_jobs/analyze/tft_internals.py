@@ -17,13 +17,8 @@ def trace(function: PreprocessingFn, specs: Mapping[str, tf.TypeSpec]) -> tuple[
     return graph, bool(graph.get_collection(analyzer_nodes.TENSOR_REPLACEMENTS))
 
 
-def write_graph(function: PreprocessingFn, specs: Mapping[str, tf.TypeSpec], folder: str) -> None:
-    """Save a function that has no analyzers as a `transform_fn`, in a single trace."""
-    impl_helper._trace_and_write_transform_fn(folder, function, specs, None, None, None, None)
-
-
 def write_output(function: PreprocessingFn, specs: Mapping[str, tf.TypeSpec], folder: str) -> None:
-    """The same with the metadata that TFT infers: a whole TFT output, made without Beam."""
+    """Save a function that has no analyzers as a whole TFT output, without Beam."""
     impl_helper.analyze_in_place(function, False, None, specs, folder)
 
 

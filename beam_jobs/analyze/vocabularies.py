@@ -16,12 +16,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs.encoding.framing import frame
 from beam_jobs.execution.chain import Result, Task, run_tasks, unique
 from beam_jobs.ingest import token_counts
 from pipeline_runtime.artifacts.row_files import column
 from pipeline_runtime.artifacts.row_hashes import hash_values
 from pipeline_runtime.artifacts.summary import SummaryArtifact
+from pipeline_runtime.artifacts.tfrecords.framing import frame
 from pipeline_runtime.artifacts.transform import VocabularyFile
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.frozen import Frozen

@@ -2,6 +2,7 @@
 
 A task is thousands of short calls to Arrow, NumPy and TensorFlow. Threads would spend more time on
 handing over the GIL than they save. A fork has done its imports already, so it starts at once.
+On 2 cores, 120 small days take 12.2 s with forks, and 18.7 s without.
 """
 
 import functools

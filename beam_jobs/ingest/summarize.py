@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from beam_jobs.execution.chain import Result, Task, are_enough, commit_each, run_tasks, scratch
+from beam_jobs.execution.chain import Result, Task, commit_each, run_tasks, scratch
 from beam_jobs.ingest import token_counts
 from beam_jobs.ingest.read import reject_lines
 from pipeline_runtime.artifacts.column_summaries import FILE, TableSummary
@@ -48,7 +48,6 @@ from pipeline_runtime.store.documents import encode_document
 from pipeline_runtime.store.store import Draft, OutputFolder, StoredFile
 
 _MERGED_AT_ONCE = 32
-_FEW_FILES = 8  # of a partition that may be one task
 _EARLY = (
     "some rows have a `time` after the partition's day, and look back from that day. "
     "Check `timezone`."
@@ -270,8 +269,7 @@ def summarize(context: JobContext, job: Summarize) -> None:
         )
         for key, rows in typed.items()
     }
-    most_files = _FEW_FILES if are_enough(context, len(drafts)) else 1
-    must_merge = any(len(rows.facts.row_files) > most_files for rows in typed.values())
+    must_merge = any(len(rows.facts.row_files) > 1 for rows in typed.values())
     with scratch(context) as spill:
         for key, draft in drafts.items():
             each_file = row_paths(store, draft.recipe)

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.encoding.blocks import encode_blocks
-from beam_jobs.encoding.examples import encode_examples
-from beam_jobs.encoding.framing import frame
 from beam_jobs.execution.chain import Result, unique
 from beam_jobs.execution.graph_cache import load_once
 from beam_jobs.materialize.chunks import Transformed, Transformer
+from beam_jobs.materialize.examples import encode_examples
 from beam_jobs.materialize.shard_plan import ShardPlan
 from pipeline_runtime.artifacts.records import ShardFile
 from pipeline_runtime.artifacts.row_files import plain_table, write_table
+from pipeline_runtime.artifacts.tfrecords.block_encoder import encode_blocks
+from pipeline_runtime.artifacts.tfrecords.framing import frame
 from pipeline_runtime.artifacts.tfrecords.row_layout import varint_widths
 from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.artifacts.transform import TRANSFORM

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beam_jobs.encoding.examples import encode_examples
+from beam_jobs.materialize.examples import encode_examples
 from tests.support.pipelines import decode_records
 
 INTS = st.one_of(st.integers(0, 300), st.integers(-(2**63), 2**63 - 1))

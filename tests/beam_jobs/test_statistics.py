@@ -149,6 +149,8 @@ def test_tft_applies_our_transform_and_parses_our_records(ours, result, raw, tra
     np.testing.assert_array_equal(features["word"], train["word"])
     np.testing.assert_allclose(features["z"], train["z"], rtol=1e-6)
     [batch] = tf.data.TFRecordDataset(result.records["train"]).batch(ROWS)
+    domains = {f.name: f.int_domain for f in ours.transformed_metadata.schema.feature}
+    assert domains["word"].is_categorical and domains["word"].max > 1
     spec = {key: ours.transformed_feature_spec()[key] for key in ("z", "z_missing", "word")}
     assert sorted(tf.io.parse_example(batch, spec)["word"].numpy()) == sorted(train["word"])
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from beam_jobs.encoding.examples import encode_examples
+from beam_jobs.materialize.examples import encode_examples
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.artifacts.tfrecords.row_layout import varint_widths

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from beam_jobs.encoding.blocks import encode_blocks
 from pipeline_runtime.artifacts.dataset import DATASET, Dataset, Shard
 from pipeline_runtime.artifacts.records import RECORDS, RecordsFacts
 from pipeline_runtime.artifacts.summary import RowCounts
+from pipeline_runtime.artifacts.tfrecords.block_encoder import encode_blocks
 from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo, LabelInfo, Schema
 from pipeline_runtime.planning import catalog
 from pipeline_runtime.runner.processes.context import JobContext, Reporter

@@ -1,1 +1,1 @@
-"""What TFRecords hold: their schema, and the byte format of both layouts."""
+"""The TFRecord format: the records' schema, both layouts, and how they are written and read."""

@@ -27,7 +27,8 @@ def varint(number: int) -> bytes:
     return bytes([*(group | 0x80 for group in groups[:-1]), groups[-1]])
 
 
-def _opening(field: int, size: int) -> bytes:
+def opening(field: int, size: int) -> bytes:
+    """What comes before a protobuf field of this many bytes."""
     return bytes([field << 3 | 2]) + varint(size)
 
 
@@ -36,15 +37,15 @@ def template_of(layout: Layout) -> tuple[bytes, NDArray[np.intp]]:
     """An Example whose values are zero bytes, and where those bytes are."""
     body, places = b"", []
     for key, kind, size in layout:
-        head = _opening(1, size)
-        head = _opening(kind, len(head) + size) + head
-        head = _opening(2, len(head) + size) + head
-        head = _opening(1, len(key.encode())) + key.encode() + head
-        body += _opening(1, len(head) + size) + head
+        head = opening(1, size)
+        head = opening(kind, len(head) + size) + head
+        head = opening(2, len(head) + size) + head
+        head = opening(1, len(key.encode())) + key.encode() + head
+        body += opening(1, len(head) + size) + head
         places.append(np.arange(len(body), len(body) + size))
         body += bytes(size)
-    opening = _opening(1, len(body))
-    return opening + body, np.concatenate(places) + len(opening)
+    head = opening(1, len(body))
+    return head + body, np.concatenate(places) + len(head)
 
 
 def varint_widths(schema: Schema) -> dict[str, int]:

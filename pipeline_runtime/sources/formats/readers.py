@@ -16,7 +16,7 @@ _MODULES = {
     "csv": "delimited.reader",
     "parquet": "parquet",
     "jsonl": "json_lines.reader",
-    "tfrecord": "tfrecord.reader",
+    "tfrecord": "tfrecord",
     "images": "images",
     "excel": "excel",
     "arrow": "arrow_ipc",

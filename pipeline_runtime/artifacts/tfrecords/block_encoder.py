@@ -1,4 +1,4 @@
-"""Encodes `layout: blocks`. `artifacts/tfrecords/block_layout.py` describes that layout."""
+"""Encodes `layout: blocks`. `block_layout.py` describes that layout."""
 
 from collections.abc import Mapping
 
@@ -13,6 +13,7 @@ from pipeline_runtime.artifacts.tfrecords.block_layout import (
     groups,
     record_fields,
 )
+from pipeline_runtime.artifacts.tfrecords.row_layout import opening
 from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.errors import HeadraceError
 
@@ -58,17 +59,9 @@ def _uneven(array: pa.Array, field: Field) -> tuple[Bytes, NDArray[np.int64]]:
     return np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]], starts - starts[0]
 
 
-def _varint(number: int) -> bytes:
-    encoded = bytearray()
-    while number > 127:
-        encoded.append(number & 127 | 128)
-        number >>= 7
-    return bytes([*encoded, number])
-
-
 def _field(number: int, parts: Parts) -> Parts:
     """A length-delimited protobuf field, left in parts so that the data is copied only once."""
-    return [bytes([number << 3 | 2]) + _varint(sum(map(len, parts))), *parts]
+    return [opening(number, sum(map(len, parts))), *parts]
 
 
 def _feature(key: str, *values: bytes | memoryview) -> Parts:

@@ -15,14 +15,14 @@ def masked(crc: Any) -> Any:
     return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
 
 
+def checksum(data: bytes) -> bytes:
+    return struct.pack("<I", masked(google_crc32c.value(data)))
+
+
 def header(size: int) -> bytes:
     length = struct.pack("<Q", size)
-    return length + struct.pack("<I", masked(google_crc32c.value(length)))
+    return length + checksum(length)
 
 
 def frame(payloads: Iterable[bytes]) -> bytes:
-    pieces: list[bytes] = []
-    for payload in payloads:
-        checksum = struct.pack("<I", masked(google_crc32c.value(payload)))
-        pieces += (header(len(payload)), payload, checksum)
-    return b"".join(pieces)
+    return b"".join(part for each in payloads for part in (header(len(each)), each, checksum(each)))

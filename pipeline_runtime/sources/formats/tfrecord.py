@@ -1,30 +1,27 @@
 """Reads a TFRecord file's framing, checks its checksums, and gives its features as columns."""
 
-import struct
 from collections.abc import Iterator
 from typing import Any
 
-import google_crc32c
 import numpy as np
 import pyarrow as pa
 
+from pipeline_runtime.artifacts.tfrecords.example_decoder import Examples
+from pipeline_runtime.artifacts.tfrecords.framing import (
+    FOOTER_BYTES,
+    HEADER_BYTES,
+    checksum,
+    header,
+)
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources import limits
 from pipeline_runtime.sources.formats import streams
-from pipeline_runtime.sources.formats.tfrecord.examples import Examples
 from pipeline_runtime.sources.parsing import names
 from pipeline_runtime.sources.parsing.lists import lengths_of, sole_items
 from pipeline_runtime.sources.pieces import RawBatch, Span, numbered
 from pipeline_runtime.spec.read_options import ReadOptions
 
-_HEADER = struct.Struct("<QI")  # a record's length, and the checksum of that
-_FOOTER = struct.Struct("<I")  # the checksum of its data
 _CHUNK_BYTES = 4 << 20  # decoding takes several times a chunk's size
-
-
-def _checksum(data: bytes) -> int:
-    crc = google_crc32c.value(data)
-    return int((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
 
 
 def _chunks(span: Span) -> Iterator[tuple[Examples, int]]:
@@ -42,19 +39,19 @@ def _chunks(span: Span) -> Iterator[tuple[Examples, int]]:
             held += chunk
             bounds: list[tuple[int, int]] = []
             at = 0
-            while at + _HEADER.size <= len(held):
-                size, checksum = _HEADER.unpack_from(held, at)
-                if checksum != _checksum(held[at : at + 8]):
+            while at + HEADER_BYTES <= len(held):
+                size = int.from_bytes(held[at : at + 8], "little")
+                if not held.startswith(header(size), at):
                     raise refuse(len(bounds), "the data is damaged, or not TFRecords")
                 if size > limits.RECORD_BYTES:
                     raise refuse(len(bounds), f"it is over the limit of {limits.RECORD_LIMIT}")
-                start, end = at + _HEADER.size, at + _HEADER.size + size
-                if end + _FOOTER.size > len(held):
+                start, end = at + HEADER_BYTES, at + HEADER_BYTES + size
+                if end + FOOTER_BYTES > len(held):
                     break
-                if _FOOTER.unpack_from(held, end)[0] != _checksum(held[start:end]):
+                if not held.startswith(checksum(held[start:end]), end):
                     raise refuse(len(bounds), "its checksum is wrong")
                 bounds.append((start, end))
-                at = end + _FOOTER.size
+                at = end + FOOTER_BYTES
             if bounds:
                 yield Examples(held[:at], *np.array(bounds, np.int64).T), number
             held, number = held[at:], number + len(bounds)

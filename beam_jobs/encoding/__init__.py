@@ -1,1 +1,0 @@
-"""Turns columns of features into the bytes of records."""
