@@ -12,6 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline_runtime.spec.expressions.calendar import part_in_graph, part_in_numpy
+
 
 class Operator(NamedTuple):
     arrow: Callable[..., Any]
@@ -98,6 +100,7 @@ OPERATORS: dict[str, Operator] = {
         lambda x, rule: pc.replace_substring_regex(x, *rule),
         lambda tf, x, rule: tf.strings.regex_replace(x, *rule),
     ),
+    "calendar": Operator(part_in_numpy, part_in_graph),
     "to_text": Operator(
         lambda x: pa.array(x).cast(pa.string()), lambda tf, x: tf.strings.as_string(x)
     ),

@@ -39,10 +39,31 @@ _CASTS = {
 _ONE_LETTER = {"lower": ("\u0130", "i"), "upper": ("\xdf", "\u1e9e")}
 FUNCTIONS = (
     "ABS", "ACOS", "ASIN", "ATAN", "ATAN2", "CAST", "CEIL", "COALESCE", "CONCAT", "CONTAINS", "COS",
-    "ENDS_WITH", "EXP", "FLOOR", "GREATEST", "IF", "LEAST", "LEFT", "LENGTH", "LN", "LOG", "LOG10",
-    "LOG2", "LOWER", "LTRIM", "MOD", "NULLIF", "PI", "POWER", "REPLACE", "RIGHT", "ROUND", "RTRIM",
-    "SIGN", "SIN", "SPLIT_PART", "SQRT", "STARTS_WITH", "SUBSTRING", "TAN", "TRIM", "UPPER",
+    "ENDS_WITH", "EXP", "EXTRACT", "FLOOR", "GREATEST", "IF", "LEAST", "LEFT", "LENGTH", "LN",
+    "LOG", "LOG10", "LOG2", "LOWER", "LTRIM", "MOD", "NULLIF", "PI", "POWER", "REPLACE", "RIGHT",
+    "ROUND", "RTRIM", "SIGN", "SIN", "SPLIT_PART", "SQRT", "STARTS_WITH", "SUBSTRING", "TAN",
+    "TRIM", "UPPER",
 )  # fmt: skip
+# For EXTRACT: each part's name in `calendar.py`, and what SQL adds to it.
+_PARTS = {
+    "YEAR": ("year", 0),
+    "MONTH": ("month", 1),
+    "DAY": ("day", 1),
+    "DOY": ("day_of_year", 1),
+    "DOW": ("weekday", 1),
+    "HOUR": ("hour", 0),
+    "MINUTE": ("minute", 0),
+}
+
+
+@functools.lru_cache(1024)
+def columns_in(text: str) -> tuple[str, ...]:
+    """The names that it reads, before their types are known. `parse` says if it is unsound."""
+    try:
+        found = sqlglot.condition(text[:MOST_CHARACTERS], dialect="duckdb").find_all(exp.Column)
+        return tuple(sorted({".".join(part.name for part in each.parts) for each in found}))
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        return ()
 
 
 def parse(text: str, types: Mapping[str, str], timezone: str, *, strict: bool = True) -> Expression:
@@ -362,6 +383,20 @@ class _Parser:
         return found
 
     _trycast = _cast
+
+    def _extract(self, e: Any) -> Node:
+        if (name := e.this.name.upper()) not in _PARTS:
+            raise self._fault(f"EXTRACT takes {', '.join(_PARTS)}, not {name}.", e)
+        return self._part_of(e.expression, name)
+
+    def _dayofweek(self, e: Any) -> Node:
+        return self._part_of(e.this, "DOW")
+
+    def _part_of(self, time: Any, name: str) -> Node:
+        part, first = _PARTS[name]
+        found = Node("calendar", "int", (self.read(time, "timestamp"),), (self._zone.key, part))
+        found = Node("add", "int", (found, literal(first, "int")))
+        return nodes.remainder(found, literal(7, "int")) if name == "DOW" else found
 
     # Text
 

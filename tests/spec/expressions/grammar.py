@@ -68,6 +68,10 @@ FORMS = {
         *("ROUND({int}, 1)", *_of("int", _CHOICES + _EXTREMES)),
         *(f"CAST({{{kind}}} AS BIGINT)" for kind in ("bool", "float", "decimal", "int")),
         *("TRY_CAST({string} AS BIGINT)", "({float})::BIGINT"),
+        *(
+            f"EXTRACT({part} FROM {{timestamp}})"
+            for part in ("YEAR", "MONTH", "DAY", "DOY", "DOW", "HOUR", "MINUTE")
+        ),
     ],
     "decimal": [
         *("({decimal} + {decimal})", "(k - {decimal})", "({decimal} * 0.5)", "({decimal} % 0.2)"),

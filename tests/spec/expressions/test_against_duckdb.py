@@ -115,3 +115,15 @@ def test_operators_bind_as_duckdbs_do(seed):
             assert_same(text, "bool", rows, evaluate(expression, rows).to_pylist(), expected)
             compared += 1
     assert compared > 250
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Australia/Lord_Howe", "Asia/Kolkata"])
+def test_parts_of_a_time_are_in_the_zone(zone):
+    seconds = np.random.default_rng(0).integers(-(10**9), 3 * 10**9, 5000)
+    rows = pa.table({"t": pa.array(seconds * 10**6, pa.timestamp("us", "UTC"))})
+    database = grammar.database(rows)
+    database.execute(f"SET TimeZone = '{zone}'")
+    for part in ("YEAR", "MONTH", "DAY", "DOW", "HOUR"):
+        text = f"EXTRACT({part} FROM t)"
+        found = evaluate(parse(text, TYPES, zone), rows).to_pylist()
+        assert found == answers(database, f"SELECT {text} FROM given")
