@@ -13,6 +13,7 @@ _READ = {
     "cast": {"to"},
     "column": {"table", "db", "catalog"},
     "concat": {"safe", "coalesce"},
+    "dayofweek": {"zero_based"},
     "dpipe": {"safe"},
     "greatest": {"ignore_nulls"},
     "if": {"true", "false"},

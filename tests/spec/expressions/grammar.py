@@ -90,7 +90,9 @@ FORMS = {
             ("ROUND({float}, 2)", "IF(ABS({0}) < 1e13, ROUND({0} * 100) / 100, {0})"),
             "SQRT({float})",
         ),
-        *("ROUND({float}, -1)", "({float} * 1e30)", "COALESCE({float}, 0)", "SIGN({float})"),
+        # DuckDB divides and multiplies again, which moves a float too large to have a last digit.
+        ("ROUND({float}, -1)", "IF(ABS({0} / 10) < 4503599627370496, ROUND({0}, -1), {0})"),
+        *("({float} * 1e30)", "COALESCE({float}, 0)", "SIGN({float})"),
         *(f"CAST({{{kind}}} AS DOUBLE)" for kind in ("int", "bool", "decimal")),
         (
             "CAST({string} AS DOUBLE)",
