@@ -15,6 +15,7 @@ from pipeline_runtime.artifacts.row_files import FILE, LINE, column, write_table
 from pipeline_runtime.artifacts.rows import (
     FIRST_REJECTS,
     ROWS,
+    Guess,
     RejectedRow,
     RowFile,
     RowsFacts,
@@ -43,6 +44,7 @@ class PieceResult(Frozen):
     rejected: int = 0
     first_rejects: tuple[RejectedRow, ...] = ()
     warnings: tuple[str, ...] = ()
+    guesses: frozenset[Guess] = frozenset()
     refusal: str | None = None
 
 
@@ -80,9 +82,11 @@ def _store_piece(
     files, row_files, reject_files = [], [], []
     first_rejects: list[RejectedRow] = []
     warnings: list[str] = []
+    guesses: set[Guess] = set()
     try:
         for number, batches in enumerate(_gathered(read(read_options, piece))):
             warnings += dict.fromkeys(w for batch in batches for w in batch.warnings)
+            guesses.update(*(batch.guesses for batch in batches))
             if any(len(batch.lines) for batch in batches):
                 table = _joined(batches)
                 files.append(write_table(output_folder, f"{stem}-{number}.arrow", table))
@@ -102,6 +106,7 @@ def _store_piece(
         rejected=rejected,
         first_rejects=tuple(first_rejects),
         warnings=tuple(warnings),
+        guesses=frozenset(guesses),
     )
 
 
@@ -139,6 +144,7 @@ def _commit(draft: Draft[RowsRecipe, RowsFacts], pieces: Sequence[PieceResult]) 
         rejects=tuple(name for piece in pieces for name in piece.reject_files),
         first_rejects=tuple(row for piece in pieces for row in piece.first_rejects)[:FIRST_REJECTS],
         warnings=tuple(dict.fromkeys(warning for piece in pieces for warning in piece.warnings)),
+        guesses=tuple(sorted({each for piece in pieces for each in piece.guesses}, key=str)),
     )
     draft.commit([file for piece in pieces for file in piece.files], facts)
 

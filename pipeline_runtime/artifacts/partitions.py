@@ -6,8 +6,6 @@ from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.split import SplitName
 
 UNDATED = "all"
-# Starts the name of an image that a table refers to. Names are in fingerprints, so it must stay.
-IMAGE_PREFIX = "image:"
 
 
 class Selection(Frozen):
@@ -31,11 +29,7 @@ class InputFile(Frozen):
     digest: str  # of the contents
     stamp: str = ""  # `files.FileInfo.stamp` when the digest was taken
     selection: Selection | None = None
-
-    @property
-    def is_referenced_image(self) -> bool:
-        """Whether it is an image that a table's cell names, and so holds no rows itself."""
-        return self.name.startswith(IMAGE_PREFIX)
+    is_referenced_image: bool = False  # a table's cell names it, so it holds no rows itself
 
 
 class StoredRows(Frozen):

@@ -1,7 +1,7 @@
 """`rows`: a partition's typed rows as Arrow files, and the rows that were rejected."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -18,6 +18,7 @@ FIRST_REJECTS = 20
 class RowsRecipe(Recipe):
     partition: str
     files: dict[str, str] = Field(title="{}")
+    images: dict[str, str] = Field(default={}, title="{}")  # that the files' cells name
     source: dict[str, Any] = Field(title="source.{}")
     columns: dict[str, Any] = Field(title="column {}")
     timezone: str
@@ -40,12 +41,21 @@ class RejectedRow(Frozen):
     reason: str
 
 
+class Guess(Frozen):
+    """What a file's own values settled, since the spec does not say."""
+
+    column: str
+    topic: Literal["decimal mark", "date order", "list separator"]
+    value: str
+
+
 class RowsFacts(Frozen):
     row_files: tuple[RowFile, ...] = Field(alias="blocks")  # in the order of the source
     rejected: int
     rejects: tuple[str, ...]  # the JSON Lines files that hold them
     first_rejects: tuple[RejectedRow, ...]
     warnings: tuple[str, ...]
+    guesses: tuple[Guess, ...] = ()
 
     @property
     def typed(self) -> int:
@@ -60,7 +70,8 @@ RowsArtifact = Artifact[RowsRecipe, RowsFacts]
 def plan_rows(read_options: ReadOptions, partition: Partition) -> ArtifactRef:
     recipe = RowsRecipe(
         partition=partition.unversioned_key,
-        files={file.name: file.digest for file in partition.files},
+        files={f.name: f.digest for f in partition.files if not f.is_referenced_image},
+        images={f.name: f.digest for f in partition.files if f.is_referenced_image},
         source=settings(read_options.source, without=NOT_PARSING),
         columns={name: settings(column) for name, column in read_options.columns.items()},
         timezone=read_options.timezone,

@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline_runtime.artifacts.partitions import InputFile, StoredRows
+from pipeline_runtime.artifacts.rows import Guess
 from pipeline_runtime.frozen import Frozen
 
 PIECE_BYTES = 16 << 20
@@ -63,6 +64,7 @@ class Batch:
     rejects: list[Reject] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     rejected_keys: dict[str, Any] = field(default_factory=dict)  # an array like `rejects` for each
+    guesses: frozenset[Guess] = frozenset()
 
 
 def numbered(first: int, count: int) -> NDArray[np.int64]:

@@ -10,7 +10,6 @@ import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.model import ModelFacts
-from pipeline_runtime.artifacts.partitions import IMAGE_PREFIX
 from pipeline_runtime.artifacts.rows import ROWS
 from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.artifacts.transform import TRANSFORM
@@ -115,8 +114,7 @@ def _save(predictor: Predictor, transform: Transform, score: Any, folder: str) -
 def _raw_files(store: Store, dataset: Dataset) -> list[str]:
     """The names of the files that hold the newest partition's rows."""
     found = (store.find(ROWS, each.rows) for each in dataset.partitions[-1:])
-    names = (name for rows in found if rows for name in rows.recipe.files)
-    return [name for name in names if not name.startswith(IMAGE_PREFIX)]
+    return [name for rows in found if rows for name in rows.recipe.files]
 
 
 def export_model(

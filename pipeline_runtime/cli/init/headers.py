@@ -41,13 +41,17 @@ def of_sheets(
     return chosen, _among(sheets[chosen], label)
 
 
-def of_text(file: InputFile, label: str, encoding: str | None) -> Header:
+def of_text(file: InputFile, label: str, encoding: str | None) -> tuple[str, Header]:
+    """The delimiter that fits best, and the header."""
     text = TextFile(file, encoding)
     head = layout.whole_lines(text)
-    options = [_rows(text, head, each) for each in layout.delimiters(None, head) if each != " "]
-    if not options[0]:
+    options = {
+        each: _rows(text, head, each) for each in layout.delimiters(None, head) if each != " "
+    }
+    if not options[","]:
         raise DataError(f"{file.name} is empty. Give a file that has rows.")
-    return _among(max(filter(None, options), key=lambda each: _fit(each, label)), label)
+    chosen = max(filter(options.get, options), key=lambda each: _fit(options[each], label))
+    return chosen, _among(options[chosen], label)
 
 
 def _among(rows: list[list[str]], label: str) -> Header:

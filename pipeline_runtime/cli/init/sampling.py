@@ -102,9 +102,11 @@ def take(source: Source, folder: str, found: Sequence[InputFile], kind: str, lab
     chosen = spread([file for file in found if file.size] or found, MOST_FILES)
     read_options = ReadOptions(source=source, columns={label: text}, folder=folder)
     has_header, per_file, settings = True, [], {}
+    delimiters: set[str] = set()
     for file in chosen:
         if kind == "csv":
-            own, has_header = headers.of_text(file, label, source.encoding)
+            delimiter, (own, has_header) = headers.of_text(file, label, source.encoding)
+            delimiters.add(delimiter)
         elif kind == "excel":
             sheets = module.first_rows(read_options, Span(file))
             sheet, (own, has_header) = headers.of_sheets(file, sheets, label)
@@ -125,6 +127,8 @@ def take(source: Source, folder: str, found: Sequence[InputFile], kind: str, lab
             sample.left_out |= dict.fromkeys(absent, "some files lack it")
     if why := sample.left_out.get(sample.label):
         raise DataError(f"{sample.label!r} can't be the label: {why}. Give files of one kind.")
+    if len(delimiters) == 1 and (delimiters != {","} or not has_header):
+        sample.settings["delimiter"] = delimiters.pop()
     if not has_header:
         sample.settings["header"] = False
     # As a list, a column takes any number of values, in the formats that can hold several.

@@ -47,7 +47,7 @@ def since_learned(
     old, new = _learned_version(store, model), store.get(SUMMARY, ingest.summary.fingerprint)
     rows = store.find(ROWS, old.recipe.rows) if old else None
     digests = {file.digest for file in ingest.partition.files}
-    if not (old and rows) or set(rows.recipe.files.values()) == digests:
+    if not (old and rows) or {*rows.recipe.files.values(), *rows.recipe.images.values()} == digests:
         return []
     with_label = new.recipe.label is not None and old.recipe.label == new.recipe.label
     return compare_versions(spec, Day.read(date, new), Day.read(date, old), with_label=with_label)

@@ -54,6 +54,7 @@ def complete(run: Run) -> StepResult:
     while keys := {key for key, is_done in STEP.partitions(run) if not is_done}:
         yield from _ingest(run, [each for each in _planned(run.plan) if each.key in keys])
     hold_to_limit(run, _planned(run.plan))
+    _require_one_reading(run, _planned(run.plan))
 
 
 def _ingest(run: Run, chosen: Sequence[PlannedRows]) -> StepResult:
@@ -67,6 +68,7 @@ def _ingest(run: Run, chosen: Sequence[PlannedRows]) -> StepResult:
         raise DataError(f"{refused[min(refused)]}{others}")
     fresh = {outcome.partition for outcome in outcomes if outcome.action == "ran"}
     hold_to_limit(run, chosen)
+    _require_one_reading(run, chosen)
     _tell(run, chosen, fresh)
 
 
@@ -143,6 +145,31 @@ def hold_to_limit(run: Run, ingests: Sequence[PlannedRows]) -> None:
                 f"and {allowed:,} are allowed.\n{found.examples}\n"
                 f"Fix the data or the column's type, or raise `{key}.max_rejected`."
             )
+
+
+def _require_one_reading(run: Run, ingests: Sequence[PlannedRows]) -> None:
+    """One stray cell can turn a file's dates round, or split its items at their own commas.
+
+    A decimal mark may differ from file to file, since each number that needs one shows it.
+    """
+    first: dict[tuple[str | None, str, str], tuple[str, str]] = {}
+    for each in ingests:
+        table, rows = each.partition.table, run.store.find(ROWS, each.rows.fingerprint)
+        for guess in rows.facts.guesses if rows else ():
+            value, key = first.setdefault(
+                (table, guess.column, guess.topic), (guess.value, each.key)
+            )
+            if value != guess.value and guess.topic != "decimal mark":
+                setting = (
+                    "source.date_format"
+                    if guess.topic == "date order"
+                    else f"columns.{guess.column}.separator"
+                )
+                raise DataError(
+                    f"The {guess.topic} of column {guess.column!r} looks like {value!r} in "
+                    f"{key}, and like {guess.value!r} in {each.key}. Set "
+                    f"`{f'tables.{table}.' if table else ''}{setting}`, so that all are read alike."
+                )
 
 
 def _tell(run: Run, ingests: Sequence[PlannedRows], fresh: set[str | None]) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from pipeline_runtime.artifacts.partitions import IMAGE_PREFIX, InputFile, Partition
+from pipeline_runtime.artifacts.partitions import InputFile, Partition
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.sources.connectors import Connector, Day, State, partition_of
 from pipeline_runtime.sources.discovery import not_data, patterns
@@ -103,11 +103,12 @@ class Files(Connector):
 
             paths = sorted(set(referenced_files(self.read_options, found)))
             named = {
-                f"{IMAGE_PREFIX}{os.path.relpath(path, matches.root)}": files.stat(path)
+                os.path.relpath(path, matches.root): files.stat(path)
                 for path in paths
                 if files.exists(path)
             }
-            found += self.source_cache.identify(f"{IMAGE_PREFIX}{matches.pattern}", named)
+            images = self.source_cache.identify(("images", matches.pattern), named)
+            found += [each.model_copy(update={"is_referenced_image": True}) for each in images]
         return partition_of(day, found, self._notes(matches))
 
     def _notes(self, matches: Matches) -> list[str]:

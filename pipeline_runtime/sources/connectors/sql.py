@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 import sqlalchemy as sa
 
-from pipeline_runtime.artifacts.partitions import UNDATED, InputFile, Partition
+from pipeline_runtime.artifacts.partitions import UNDATED, InputFile, Partition, Selection
 from pipeline_runtime.errors import HeadraceError, SpecError
 from pipeline_runtime.secrets import MASK, redact
 from pipeline_runtime.sources.connectors import Connector, Day, partition_of
@@ -23,7 +23,6 @@ from pipeline_runtime.spec.date_formats import EPOCHS, PER_SECOND
 from pipeline_runtime.spec.dates import day_before, day_bounds
 from pipeline_runtime.spec.read_options import ReadOptions
 
-_PREFIX = "sql:"
 _FIRST_FETCH = 200  # rows. Their size then sets how many are fetched at once
 _MOST_ROWS = 50_000  # in one fetch
 _CONNECT_SECONDS = 15
@@ -38,7 +37,8 @@ _MYSQL_QUERY_ERRORS = (1052, 1054, 1055, 1064, 1111, 1140, 1146, 1241, 1305)
 def query_file(day: dt.date | None, size: int = 0, digest: str = "") -> InputFile:
     """What stands for a day's rows where other sources have a file."""
     name = f"query for {day}" if day else "query"
-    return InputFile(path=f"{_PREFIX}{day or UNDATED}", name=name, size=size, digest=digest)
+    path, rows = f"sql:{day or UNDATED}", Selection(day=day)
+    return InputFile(path=path, name=name, size=size, digest=digest, selection=rows)
 
 
 def _engine(read_options: ReadOptions) -> sa.Engine:
@@ -96,11 +96,11 @@ def _explained(error: Exception, read_options: ReadOptions) -> str:
 def _result(
     read_options: ReadOptions, file: InputFile, days: int = 1
 ) -> Iterator[sa.CursorResult[Any]]:
-    engine, key = _engine(read_options), file.path.removeprefix(_PREFIX)
+    engine, day = _engine(read_options), file.selection.day if file.selection else None
     query = _OTHER_COLON.sub(r"\\:", (read_options.source.query or "").strip().rstrip(";"))
     parameters = {}
-    if key != UNDATED:
-        bounds = _bounds(read_options, dt.date.fromisoformat(key), days, engine.name)
+    if day:
+        bounds = _bounds(read_options, day, days, engine.name)
         parameters = dict(zip(("start", "end"), bounds, strict=True))
         query = re.sub(rf"{_BOUND.pattern}(?=::)", r"(:\1)", query)
     try:

@@ -114,8 +114,9 @@ class ExpiredDays:
             return seen
         newest = max(self._read_from_raw[seen.key], key=lambda rows: rows.manifest.created)
         files = tuple(
-            InputFile(path=name, name=name, size=0, digest=digest)
-            for name, digest in sorted(newest.recipe.files.items())
+            InputFile(path=name, name=name, size=0, digest=digest, is_referenced_image=is_image)
+            for is_image, named in ((False, newest.recipe.files), (True, newest.recipe.images))
+            for name, digest in sorted(named.items())
         )
         return seen.model_copy(update={"files": files})
 
@@ -143,7 +144,11 @@ class ExpiredDays:
             )
 
         stored = self._read_from_raw.get(partition.key, [])
-        of_these = (rows for rows in stored if rows.recipe.files == today.files)
+        of_these = (
+            rows
+            for rows in stored
+            if (rows.recipe.files, rows.recipe.images) == (today.files, today.images)
+        )
         return max(of_these, key=nearness, default=None)
 
     def _lacking(self, rows: RowsArtifact) -> tuple[str, ...]:

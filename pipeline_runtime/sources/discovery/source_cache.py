@@ -48,7 +48,7 @@ class SourceCache:
         if self.store and self.remember:
             files.write_bytes(self._path(topic), encode_document({"files": entries}))
 
-    def identify(self, pattern: str, entries: dict[str, files.FileInfo]) -> list[InputFile]:
+    def identify(self, pattern: object, entries: dict[str, files.FileInfo]) -> list[InputFile]:
         """The files that a pattern found, by name, each with the digest of its contents."""
         known, still_since = self.recall(pattern), time.time() - _STILL_SECONDS
         found, keep = [], {}

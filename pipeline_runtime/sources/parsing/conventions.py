@@ -2,6 +2,7 @@
 
 Each is settled by the first chunk, counting from the file's start, that has anything to say. So
 every piece of a file comes to the same answer, and a file that needs none is never asked.
+The answers are kept in `guesses`, which are stored with the rows.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline_runtime.artifacts.rows import Guess
 from pipeline_runtime.sources.parsing import numbers, spellings, strings, times
 from pipeline_runtime.sources.parsing.outcome import Ambiguous, Mask, first, mask, matches, whole
 from pipeline_runtime.sources.parsing.printed_lists import PRINTED
@@ -84,6 +86,7 @@ class Conventions:
     ) -> None:
         self._read_options, self._scan = read_options, scan
         self._votes: dict[str, dict[str, Votes[Any]]] = {}
+        self.guesses: frozenset[Guess] = frozenset()
 
     def _first_votes(
         self, topic: str, columns: list[str], count: Callable[[str, Any], Votes[T]]
@@ -128,6 +131,7 @@ class Conventions:
 
         mark = self._verdict(name, ("float", "int"), count, 1)
         if mark == "." or (mark and dots != "decimal"):
+            self.guesses |= {Guess(column=name, topic="decimal mark", value=mark)}
             return mark
         if dots != "decimal" and not doubtful.any():
             doubtful = comma
@@ -141,9 +145,12 @@ class Conventions:
 
     def day_first(self, name: str, text: Any) -> bool:
         order = times.declared_order(self._read_options.of_column(name).source.date_format)
-        if order is None:
-            order = self._verdict(name, ("timestamp",), lambda _, values: order_votes(values), 9)
         if order is not None:
+            return order
+        order = self._verdict(name, ("timestamp",), lambda _, values: order_votes(values), 9)
+        if order is not None:
+            value = "day first" if order else "month first"
+            self.guesses |= {Guess(column=name, topic="date order", value=value)}
             return order
         fields = times.Fields(text, _DATE_AND_REST)
         one, two = fields.number("one"), fields.number("two")
@@ -183,6 +190,7 @@ class Conventions:
             return SEPARATORS[0]
         votes = self._first_votes(f"list {name}", [name], lambda _, each: separator_votes(each))
         if found := winner(votes.get(name, {})):
+            self.guesses |= {Guess(column=name, topic="list separator", value=found)}
             return found
         spaced = matches(text, r"(?s).*\S +\S.*")
         if column.element == "string" and spaced.any():

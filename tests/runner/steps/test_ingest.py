@@ -6,6 +6,7 @@ import pytest
 
 from pipeline_runtime.artifacts.row_files import FILE, LINE, read_table
 from pipeline_runtime.artifacts.rows import ROWS
+from pipeline_runtime.errors import DataError
 from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import click_rows, write_csv, write_spec
 
@@ -33,3 +34,19 @@ def test_small_files_share_a_file_of_rows(spec, run_pipeline):
     assert list(zip(table[FILE].to_pylist(), table[LINE].to_pylist(), strict=True)) == places
     assert [(each.file, each.line) for each in rows.facts.first_rejects] == [("17.csv", 5)]
     assert (result.rows.read, result.rows.rejected) == (300, 1)
+
+
+def test_guesses_are_recorded_and_days_may_not_be_read_by_different_rules(tmp_path, run_pipeline):
+    for day, stray in ((3, "13/06/2024"), (4, "06/13/2024")):
+        rows = click_rows(dt.date(2024, 6, day), 2000)
+        rows["ts"] = [stray, *[f"0{day}/06/2024"] * 1999]
+        write_csv(tmp_path / f"data/2024-06-0{day}.csv", rows)
+    keys = {"window": 2, "split": {"validation": {"fraction": 0.1}, "test": {"days": 1}}}
+    spec, date = write_spec(tmp_path, **keys), dt.date(2024, 6, 4)
+    with pytest.raises(DataError, match=r"'day first' in 2024-06-03.*`source.date_format`"):
+        run_pipeline(spec, date, until="ingest")
+    stored = load_spec(spec).open_store().artifacts(ROWS)
+    assert {g.value for rows in stored for g in rows.facts.guesses} == {"day first", "month first"}
+    source = {"path": "data/{date}.csv", "date_format": "%d/%m/%Y"}
+    result = run_pipeline(write_spec(tmp_path, source=source, **keys), date, until="ingest")
+    assert result.rows.rejected == 1
