@@ -11,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
-from pipeline_runtime.artifacts.model import GATED, MODEL, ModelFacts, plan_model
+from pipeline_runtime.artifacts.model import GATED, MODEL, ModelFacts, ModelRecipe, plan_model
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.runner.processes.commands import Assist
 from pipeline_runtime.runner.processes.context import JobContext
@@ -23,6 +23,7 @@ from training.fit import exact_labels
 from training.fit.checkpoints import Checkpoints
 from training.fit.cluster import open_cluster
 from training.fit.final_fit import final_fit
+from training.fit.incremental import CannotContinue, rows_to_learn
 from training.models import Fitted, Predictor
 
 _SCALARS = "tensorboard"
@@ -47,13 +48,21 @@ def _scalars(folder: str) -> Iterator[Callable[[dict[str, Any]], None]]:
 def _fit(
     context: JobContext,
     data: Dataset,
-    warm_start: str | None,
+    recipe: ModelRecipe,
     checkpoints: Checkpoints,
     on_epoch: Callable[[dict[str, Any]], None] = lambda entry: None,
 ) -> tuple[Fitted, Predictor | None]:
     """The model that is measured, and the one that a final fit made of it."""
     trainer = pkgutil.resolve_name(context.spec.model.rules.trainer)
-    fitted: Fitted = trainer(context, data, warm_start, checkpoints, on_epoch)
+    fitted: Fitted | None = None
+    if recipe.increment:
+        part = rows_to_learn(data, recipe.increment)
+        try:
+            fitted = trainer(context, part, recipe.warm_start, checkpoints, on_epoch, whole=data)
+            data = part
+        except CannotContinue:
+            context.reporter.info("That model can't be continued, so this one trains on all rows.")
+    fitted = fitted or trainer(context, data, recipe.warm_start, checkpoints, on_epoch)
     if exact_labels.are_rounded(context, fitted.predictor):
         metrics = exact_labels.exact_metrics(context, fitted.predictor, data)
         fitted = dataclasses.replace(fitted, metrics=metrics)
@@ -64,23 +73,22 @@ def train(context: JobContext, job: Train) -> None:
     require_chief()
     store, model = context.store, job.ref
     draft = store.draft(MODEL, model)
-    dataset, warm_start = draft.recipe.dataset, draft.recipe.warm_start
-    data = Dataset.open(store, dataset)
+    data = Dataset.open(store, draft.recipe.dataset)
     checkpoints = Checkpoints(store, model.fingerprint)
     cluster = open_cluster(context.spec.training.device)
-    cluster.from_chief([model.fingerprint, dataset, warm_start])
+    cluster.from_chief([model.fingerprint, model.recipe])
     with tempfile.TemporaryDirectory(prefix="headrace-") as scratch:
         # In a local store, TensorBoard can follow the run as it goes.
         logs = files.join(draft.folder if files.is_local(store.root) else scratch, _SCALARS)
         exported = os.path.join(scratch, "export")
         try:
             with _scalars(logs) as write:
-                fitted, final = _fit(context, data, warm_start, checkpoints, write)
+                fitted, final = _fit(context, data, draft.recipe, checkpoints, write)
             facts = ModelFacts(
                 metrics={split: dict(each) for split, each in fitted.metrics.items()},
                 history=fitted.history,
                 training=fitted.summary,
-                dataset=dataset,
+                dataset=draft.recipe.dataset,
                 date=job.date,
                 versions=VERSIONS,
             )
@@ -106,11 +114,12 @@ def assist(context: JobContext, job: Assist) -> str:
     spec, store = context.spec, context.store
     context.reporter.progress(0, 1, "waiting for the chief")
     cluster = open_cluster(spec.training.device)
-    model, dataset, warm_start = cluster.from_chief(None)
-    if plan_model(spec, dataset, warm_start).fingerprint != model:
+    model, stored = cluster.from_chief(None)
+    recipe = ModelRecipe.model_validate(stored)
+    if plan_model(spec, recipe.dataset, recipe.warm_start, recipe.increment).fingerprint != model:
         raise SpecError(
             f"{spec.path} trains another model than the chief's spec. Use the same one."
         )
-    _fit(context, Dataset.open(store, dataset), warm_start, Checkpoints(store, model))
+    _fit(context, Dataset.open(store, recipe.dataset), recipe, Checkpoints(store, model))
     cluster.from_chief(None)
     return str(model)

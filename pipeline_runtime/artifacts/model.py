@@ -19,6 +19,21 @@ GATED = "gated"
 Metrics = dict[str, float | None]
 
 
+class Increment(Frozen):
+    """How a model continues the one that it starts from."""
+
+    since: dt.date  # of the chain's first model, which was trained from scratch
+    new: tuple[str, ...]  # the training partitions that the chain has not learned from
+    earlier: tuple[str, ...]  # those that it has learned from, and that have left the window
+
+
+class Parents(Frozen):
+    """The models that a run may continue, newest first."""
+
+    models: tuple[str, ...] = ()
+    why_none: str = ""
+
+
 class ModelRecipe(Recipe):
     dataset: str = Field(title="the records")
     model: dict[str, Any] = Field(title="model.{}")
@@ -26,6 +41,7 @@ class ModelRecipe(Recipe):
     warm_start: str | None = Field(title="the model to start from")
     code: dict[str, str] | None = Field(default=None, title="{}")
     threshold: Any = Field(default=None, title="label.threshold")
+    increment: Increment | None = Field(default=None, title="the rows to continue with")
 
     def made_from(self) -> Iterable[str]:
         """A model works without the one that it started from."""
@@ -74,12 +90,15 @@ def gated(model: ModelArtifact) -> ModelArtifact:
     return dataclasses.replace(model, folder=model.path(GATED), manifest=manifest)
 
 
-def plan_model(spec: Spec, dataset: str, warm_start: str | None) -> ArtifactRef:
+def plan_model(
+    spec: Spec, dataset: str, warm_start: str | None, increment: Increment | None = None
+) -> ArtifactRef:
     recipe = ModelRecipe(
         dataset=dataset,
         model=settings(spec.model, without={"file"}),
         training=settings(spec.training, without=NOT_RESULT),
         warm_start=warm_start,
+        increment=increment,
         code=code_digests(spec.model.file) if spec.model.file else None,
         threshold=settings(spec.label).get("threshold"),
     )

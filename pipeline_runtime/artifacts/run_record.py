@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeVar
 
 from pipeline_runtime.artifacts.check import Exclusion
+from pipeline_runtime.artifacts.model import Parents
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.errors import HeadraceError
@@ -49,6 +50,7 @@ class RunRequest(Frozen):
     spec_text: str  # redacted
     partitions: tuple[Partition, ...]
     warm_start: str | None = None  # a model's fingerprint
+    parents: Parents = Parents()  # for `training.incremental`
     code: Code = {}  # noqa: RUF012
 
 

@@ -102,6 +102,12 @@ def _print_history(found: Any) -> None:
     )
 
 
+def _link(link: Any) -> str:
+    new = link["new_partitions"]
+    how = "from scratch" if new is None else f"continued with {', '.join(new) or 'no new rows'}"
+    return f"{link['id']}, for {link['date']}: {how}"
+
+
 def _print_lineage(found: Any) -> None:
     override = found["override"]
     changed = [each for each in found["inputs"] if each["state"] != "unchanged"]
@@ -111,6 +117,7 @@ def _print_lineage(found: Any) -> None:
         "Test metrics": _metrics(found),
         "Registered": f"{found['time']} by {found['actor']}",
         "Started from": found["warm_start"],
+        "Chain": "\n".join(map(_link, found["chain"])) if len(found["chain"]) > 1 else None,
         "Overridden": override
         and f"by {override['actor']}: {' '.join(f['message'] for f in override['findings'])}",
         "Excluded": "; ".join(

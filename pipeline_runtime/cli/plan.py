@@ -33,7 +33,8 @@ def plan(
         days = {"partitions": roles, "immature": immature, "excluded": left_out}
         dates = {"date": str(made.date), "fit_date": str(made.fit_date)}
         steps = [each.model_dump() for each in planned]
-        print(json.dumps({"name": loaded.name, **dates, **days, "steps": steps}))
+        work = {"training": made.training, "steps": steps}
+        print(json.dumps({"name": loaded.name, **dates, **days, **work}))
         return
     print(f"{loaded.name} {made.date}, in {opened.root}")
     for role, keys in (roles | {"immature": immature}).items():
@@ -46,6 +47,8 @@ def plan(
         print(f"  excluded    {day.date}: {day.reason}")
     if made.fit_date != made.date:
         print(f"  transform   fitted for {made.fit_date}")
+    if made.training:
+        print(f"  training    {made.training}")
     print()
     for step in dict.fromkeys(each.step for each in planned):
         due = [each for each in planned if each.step == step and each.action == "run"]

@@ -18,6 +18,13 @@ from pipeline_runtime.store.store import Store, checksum
 _CHECKSUM_BYTES = 4 << 30
 
 
+class Slice(Shard):
+    """A shard of which a dataset holds only the rows from `start` up to `stop`."""
+
+    start: int
+    stop: int
+
+
 @dataclass(frozen=True)
 class Part:
     """The rows of a shard from `start` up to `stop`."""
@@ -33,14 +40,18 @@ class Part:
 
 def share(shards: Sequence[Shard], worker: int = 0, workers: int = 1) -> list[Part]:
     """One worker's rows. Shares differ by one row at most, however uneven or few the shards."""
-    total = sum(shard.rows for shard in shards)
+    held = [
+        Part(s, s.start, s.stop) if isinstance(s, Slice) else Part(s, 0, s.rows) for s in shards
+    ]
+    total = sum(each.rows for each in held)
     first, end = total * worker // workers, total * (worker + 1) // workers
     parts, passed = [], 0
-    for shard in shards:
-        part = Part(shard, max(first - passed, 0), min(end - passed, shard.rows))
+    for each in held:
+        start, stop = max(first - passed, 0), min(end - passed, each.rows)
+        part = Part(each.shard, each.start + start, each.start + stop)
         if part.rows > 0:
             parts.append(part)
-        passed += shard.rows
+        passed += each.rows
     return parts
 
 

@@ -9,7 +9,7 @@ from pipeline_runtime.artifacts.check import CHECK, Exclusion, Finding
 from pipeline_runtime.artifacts.dataset import plan_dataset
 from pipeline_runtime.artifacts.enriched import ENRICHED
 from pipeline_runtime.artifacts.export import EXPORT, ExportRecipe
-from pipeline_runtime.artifacts.model import plan_model
+from pipeline_runtime.artifacts.model import Parents, plan_model
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.records import plan_records
 from pipeline_runtime.artifacts.summary import SUMMARY, RowCounts
@@ -18,6 +18,7 @@ from pipeline_runtime.artifacts.transform import plan_transform
 from pipeline_runtime.artifacts.verification import plan_verification
 from pipeline_runtime.planning.days import fit_days, window_days
 from pipeline_runtime.planning.enriching import Enriching
+from pipeline_runtime.planning.incremental import Choice, Tonight
 from pipeline_runtime.planning.ingests import Ingest, PlannedRows, plan_ingest, plan_table
 from pipeline_runtime.planning.roles import assign_roles
 from pipeline_runtime.planning.table_checks import table_findings
@@ -72,6 +73,7 @@ class Plan:
     transform: ArtifactRef
     dataset: ArtifactRef
     model: ArtifactRef
+    training: str | None  # with `training.incremental`: what the model continues, or why nothing
     verification: ArtifactRef
 
     @property
@@ -164,6 +166,7 @@ def make_plan(
     partitions: Sequence[Partition],
     store: Store,
     warm_start: str | None = None,
+    parents: Parents | None = None,
 ) -> Plan:
     """Reads the store and writes nothing.
 
@@ -212,7 +215,13 @@ def make_plan(
         for key, role in roles.items()
     ]
     dataset = plan_dataset([(member.records, member.role) for member in members])
-    model = plan_model(spec, dataset.fingerprint, warm_start)
+    excluded = _excluded(spec, window, dated, verdicts)
+    model, training = Choice(plan_model(spec, dataset.fingerprint, warm_start))
+    if spec.training.incremental and parents:
+        trained = {m.ingest.key: m.ingest.summary.fingerprint for m in members if m.role == "train"}
+        held_out, left_out = roles.keys() - trained.keys(), [each.key for each, _ in excluded]
+        tonight = Tonight(spec, date, dataset, transform, trained, held_out, left_out)
+        model, training = tonight.choose(store, parents)
     used = {each.key for each in wanted} | enriching.feeding.keys()
     young = filter(enriching.is_young, usable)
     return Plan(
@@ -230,7 +239,7 @@ def make_plan(
         checks=tuple(verdicts.checks.values()),
         failed=verdicts.failed,
         failed_own_checks=failed_own_checks,
-        excluded=_excluded(spec, window, dated, verdicts),
+        excluded=excluded,
         states=tuple({each.fingerprint: each for each in enriching.states.values()}.values()),
         enriched=tuple(each for each in enriched.values() if each.enriched),
         table_findings=tuple(found.get(date, ())),
@@ -242,6 +251,7 @@ def make_plan(
         transform=transform,
         dataset=dataset,
         model=model,
+        training=training,
         verification=plan_verification(model),
     )
 

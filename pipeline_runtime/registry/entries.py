@@ -7,7 +7,7 @@ STORE/NAME/registry/verdicts/FINGERPRINT.json    what the gate last said of it
 import datetime as dt
 from typing import Literal
 
-from pipeline_runtime.artifacts.model import MODEL, ModelArtifact
+from pipeline_runtime.artifacts.model import MODEL, Increment, ModelArtifact
 from pipeline_runtime.artifacts.run_record import StepFacts
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.frozen import Frozen
@@ -39,6 +39,7 @@ class RegisteredModel(Frozen):
     actor: str
     time: dt.datetime
     newest_row_day: dt.date | None = None  # of an undated source with `time`
+    increment: Increment | None = None  # if it continues `warm_start`
 
 
 class Rule(Frozen):

@@ -1,7 +1,7 @@
 """The registry as plain values, for `headrace models`."""
 
 import datetime as dt
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pipeline_runtime.artifacts.export import EXPORT, newest_exports
@@ -94,6 +94,14 @@ def list_changes(store: Store) -> list[dict[str, Any]]:
     ]
 
 
+def _chain(store: Store, entry: RegisteredModel | None) -> Iterator[dict[str, Any]]:
+    """The model and those that it continues, back to the one that trained on its whole window."""
+    while entry:
+        new = list(entry.increment.new) if entry.increment else None
+        yield {"id": short(entry.model), "date": str(entry.date), "new_partitions": new}
+        entry = entries.find(store, str(entry.warm_start)) if entry.increment else None
+
+
 def describe_model(spec: Spec, store: Store, name: str) -> dict[str, Any]:
     """With its lineage, and the state of each input today."""
     entry = entries.resolve(store, name)
@@ -101,6 +109,7 @@ def describe_model(spec: Spec, store: Store, name: str) -> dict[str, Any]:
     digests = {file.path: file.digest for each in origin.inputs for file in each.partition.files}
     return {
         **_model(store, entry, _standing(store), newest_exports(store.artifacts(EXPORT))),
+        "chain": list(_chain(store, entry)),
         "inputs": [
             {
                 "partition": each.partition.key,

@@ -7,6 +7,7 @@ from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.planning import reasons
 from pipeline_runtime.planning.plan import Plan, make_plan
 from pipeline_runtime.registry.live import warm_start_model
+from pipeline_runtime.runner.parents import find_parents
 from pipeline_runtime.runner.steps.step import Step
 from pipeline_runtime.runner.steps.table import steps_of
 from pipeline_runtime.sources.discovery.partitions import find_partitions
@@ -25,7 +26,8 @@ class Intent(Frozen):
 def plan_run(spec: Spec, store: Store, options: RunOptions) -> Plan:
     partitions = find_partitions(spec, options.date, store, remember=False)
     warm_start = warm_start_model(spec, store, options)
-    return make_plan(spec, options.date, partitions, store, warm_start)
+    parents = find_parents(spec, store, options)
+    return make_plan(spec, options.date, partitions, store, warm_start, parents)
 
 
 def _intent(store: Store, step: Step, *refs: ArtifactRef) -> Intent:

@@ -61,7 +61,12 @@ class Run:
             request = self.request
             with pinned(request.code):
                 self._plan = make_plan(
-                    self.spec, self.options.date, request.partitions, self.store, request.warm_start
+                    self.spec,
+                    self.options.date,
+                    request.partitions,
+                    self.store,
+                    request.warm_start,
+                    request.parents,
                 )
         return self._plan
 
@@ -111,6 +116,7 @@ class Run:
 
     def record_needs(self) -> None:
         needs = [*(ref.fingerprint for ref in self.plan.refs), self.request.warm_start]
+        needs += self.request.parents.models
         self.record.set_needs([each for each in needs if each])
 
     def call(self, job: Job[T]) -> T:

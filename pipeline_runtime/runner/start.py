@@ -18,6 +18,7 @@ from pipeline_runtime.registry.live import warm_start_model
 from pipeline_runtime.runner import results
 from pipeline_runtime.runner.announce import before_run
 from pipeline_runtime.runner.closing import close_store
+from pipeline_runtime.runner.parents import find_parents
 from pipeline_runtime.runner.processes.children import Children
 from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.runner.repair import repair
@@ -50,6 +51,7 @@ def _begin(
         partitions=tuple(partitions),
         code={file: code_digests(file) for file in user_files if file},
         warm_start=warm_start_model(spec, store, options),
+        parents=find_parents(spec, store, options),
     )
     record = RunRecord(store, request.id)
     record.begin(request)

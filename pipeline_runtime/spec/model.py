@@ -36,6 +36,7 @@ MODELS = {
         trainer="training.trees.fitting:fit",
         refused_training_keys=(
             "warm_start",
+            "incremental",
             "batch_size",
             "feature_masking",
             "data_service",

@@ -9,8 +9,9 @@ from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.paths import SpecPath
 
 # Keys that say where or how fast training runs. They stay out of the model's fingerprint.
-# So does `warm_start`, because the recipe names the model that it chose.
-NOT_RESULT = {"cache_dir", "cache_mb", "checkpoint_seconds", "data_service", "device", "warm_start"}
+NOT_RESULT = {"cache_dir", "cache_mb", "checkpoint_seconds", "data_service", "device"}
+# So do those that choose a model to start from, because the recipe names the one that was chosen.
+NOT_RESULT |= {"warm_start", "incremental", "retrain_every"}
 
 _Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 _Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -50,6 +51,10 @@ class Training(Frozen):
     """Decides the first weights, the order of rows, dropout, masking and augmentation."""
     warm_start: bool = False
     """Start from the newest good model of an earlier date. Backfills ignore it."""
+    incremental: bool = False
+    """Continue the newest good model, with the rows that it has not seen. Backfills ignore it."""
+    retrain_every: int = Field(default=14, ge=1, le=100)
+    """With `incremental`, the most days between two trainings from scratch."""
     final_fit: bool = False
     """Go on to train on the held-out rows, and serve that model."""
     class_weights: Literal["balanced"] | dict[str, _Weight] | None = None
@@ -108,6 +113,16 @@ class Training(Frozen):
     @classmethod
     def _dispatcher(cls, address: str | None) -> str | None:
         return address and service_address(address)
+
+    @model_validator(mode="after")
+    def _one_start(self) -> Self:
+        if self.incremental and self.warm_start:
+            raise ValueError(
+                "`incremental` already starts from an earlier model; drop `warm_start`"
+            )
+        if "retrain_every" in self.model_fields_set and not self.incremental:
+            raise ValueError("`retrain_every` needs `incremental: true`")
+        return self
 
     @model_validator(mode="after")
     def _service_fits(self) -> Self:

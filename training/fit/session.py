@@ -23,6 +23,7 @@ from pipeline_runtime.spec.split import SPLITS
 from training.fit.checkpoints import Checkpoints
 from training.fit.class_weights import with_weights_undone
 from training.fit.cluster import Cluster, gpu_warning, open_cluster
+from training.fit.incremental import CannotContinue, continuing
 from training.fit.loop import Fitting
 from training.fit.steps import Scorer, model_inputs
 from training.fit.thresholds import decide_and_measure
@@ -60,8 +61,12 @@ def open_session(
     dataset: Dataset,
     warm_start: str | None = None,
     start: Network | None = None,
+    whole: Dataset | None = None,
 ) -> Iterator[Session]:
-    """With `start`, a copy of that network is trained further."""
+    """With `start`, a copy of that network is trained further.
+
+    With `whole`, the model `warm_start` is continued, and `dataset` holds the rows to do that on.
+    """
     spec, store, settings = context.spec, context.store, context.spec.training
     cluster = open_cluster(settings.device)
     if warning := gpu_warning(settings.device):
@@ -84,11 +89,16 @@ def open_session(
                 network = trained = dataclasses.replace(start, model=start.build_model())
                 network.model.set_weights(start.model.get_weights())
             else:
-                network = trained = build_network(spec, dataset, sample)
+                network = trained = build_network(spec, whole or dataset, sample)
         if warm_start:
             from training.warm_start.transfer import warm_start as carry_over
 
-            carry_over(context, network, dataset, warm_start)
+            is_carried = carry_over(context, network, whole or dataset, warm_start)
+            if whole and not is_carried:
+                raise CannotContinue
+        if whole:
+            defaults = continuing(network.defaults, dataset.counts.train / whole.counts.train)
+            network = trained = dataclasses.replace(network, defaults=defaults)
         network.cover(sample)
         if cluster.strategy is not tf.distribute.get_strategy() or settings.precision != "float32":
             with cluster.strategy.scope(), _precision(settings.precision):
@@ -105,9 +115,10 @@ def fit(
     warm_start: str | None = None,
     checkpoints: Checkpoints | None = None,
     on_epoch: Callable[[dict[str, Any]], None] | None = None,
+    whole: Dataset | None = None,
 ) -> Fitted:
     """Train and test a network in this process."""
-    with open_session(context, dataset, warm_start) as session:
+    with open_session(context, dataset, warm_start, whole=whole) as session:
         network, fitting, cluster = session.network, session.fitting, session.cluster
         progress = fitting.run(checkpoints, on_epoch)
         network.model.set_weights(session.trained.model.get_weights())

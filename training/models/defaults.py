@@ -27,6 +27,7 @@ class Defaults:
     batch_size: int
     learning_rate: float  # at its peak
     patience: int
+    share: float = 1.0  # of the window's training rows, that one epoch reads
 
 
 @dataclass(frozen=True)

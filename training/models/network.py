@@ -73,7 +73,7 @@ class Network(Predictor):
         tables = [e.table for e in layers if isinstance(e, Ids) and e.table is not None]
         tables += [each.embeddings for each in layers if isinstance(each, keras.layers.Embedding)]
         # A token's absence is measured in hundredths of an epoch, so batch size does not affect it.
-        hundredth = max(steps_per_epoch / 100, 1)
+        hundredth = max(steps_per_epoch / self.defaults.share / 100, 1)
         return SparseAdamW(
             schedule,
             decay=self.sizes.weight_decay,

@@ -17,12 +17,13 @@ from pipeline_runtime.artifacts.model import MODEL, gated
 from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo, LabelInfo
 from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.features.transform.vocabularies import read_file, read_tokens
-from pipeline_runtime.registry.exports import checked_export
+from pipeline_runtime.registry.exports import checked_export, lost_files
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.sources.parsing.columns import arrow_type
 from pipeline_runtime.store.documents import read_document
 from pipeline_runtime.store.integrity import faults
 from pipeline_runtime.store.store import Store
+from training.export.card import Card
 from training.export.exported import Exported
 from training.export.sample import probe
 from training.export.saved_model import WEIGHTS, weight_key
@@ -40,14 +41,14 @@ def _read_weights(folder: str, described: list[dict]) -> Weights:
     return {w.name: (w, np.array(reader.get_tensor(weight_key(n)))) for n, w in enumerate(named)}
 
 
-def _id_moves(store: Store, dataset: Dataset, old: Exported, folder: str) -> dict[str, Moves]:
-    before, moves = {f.name: f for f in old.schema.features if f.kind == "id"}, {}
+def _id_moves(store: Store, dataset: Dataset, old: Card, folder: str) -> dict[str, Moves]:
+    before, moves = {f.name: f for f in old.record_schema.features if f.kind == "id"}, {}
     with store.get(TRANSFORM, dataset.transform).local("transform") as fitted:
         for new in dataset.record_schema.features:
             was = before.get(new.name)
             if was is None or (was.op, was.columns) != (new.op, new.columns):
                 continue
-            if dataset.transform == old.card.transform:
+            if dataset.transform == old.transform:
                 moves[new.name] = remapping.in_place(new.cardinality or 0)
             elif new.id_kind == "token":
                 tokens = remapping.by_name(read_tokens(fitted, new), _exported_tokens(folder, was))
@@ -137,49 +138,61 @@ def _unmovable(new: Weights, dataset: Dataset, plan: Remapping) -> list[str]:
     return moved
 
 
-def _fresh_parts(dataset: Dataset, old: Exported, plan: Remapping) -> Iterable[str]:
-    known, schema = {feature.name for feature in old.schema.features}, dataset.record_schema
+def _fresh_parts(dataset: Dataset, old: Card, plan: Remapping) -> Iterable[str]:
+    known, schema = {feature.name for feature in old.record_schema.features}, dataset.record_schema
     for f in schema.features:
         is_lost = f.name not in known or f.name in plan.changed
         if f.kind != "flag" and (is_lost or (f.kind == "id" and f.name not in plan.ids)):
             yield f"the feature {f.name!r}"
-        elif f.id_kind == "token" and (count := (f.cardinality or 0) - len(plan.ids[f.name][0])):
-            yield f"new tokens of {f.name!r} ({count:,})"
     if count := len(schema.label.classes) - len(plan.classes[0]):
         yield f"new classes ({count:,})"
 
 
+def _new_tokens(dataset: Dataset, plan: Remapping) -> Iterable[str]:
+    for f in dataset.record_schema.features:
+        moves = plan.ids.get(f.name) if f.id_kind == "token" else None
+        if moves and (count := (f.cardinality or 0) - len(moves[0])):
+            yield f"new tokens of {f.name!r} ({count:,})"
+
+
 def warm_start(
     context: JobContext, network: Network, dataset: Dataset, model_fingerprint: str
-) -> None:
-    """Set the network's weights from a stored model, and say what could not be carried over."""
+) -> bool:
+    """Set the network's weights from a stored model, and say what could not be carried over.
+
+    True if nothing but new tokens starts fresh.
+    """
     store, say = context.store, context.reporter.info
     model, label = store.find(MODEL, model_fingerprint), dataset.record_schema.label
     if model is None:
         say(f"No warm start: the model {model_fingerprint[:12]} is no longer in the store.")
-        return
-    model = gated(model)
-    if damage := faults(model.folder, (f for f in model.manifest.files if f.name == WEIGHTS)):
+        return False
+    damage, model = lost_files(store, model), gated(model)
+    damage += faults(model.folder, (f for f in model.manifest.files if f.name == WEIGHTS))
+    if damage:
         context.reporter.warn(f"No warm start: {damage[0]}.")
-        return
+        return False
     index = read_document(model.path(WEIGHTS)) or {}
     variables = {each.name: variable for each, variable in named_weights(network.model)}
     new = {w.name: (w, np.array(variable.numpy())) for w, variable in named_weights(network.model)}
     with checked_export(model.path("saved_model"), context.reporter.warn) as folder:
-        earlier, old = Exported(folder), _read_weights(folder, index["weights"])
-        ids = _id_moves(store, dataset, earlier, folder)
-    source, changed = f"the model of {earlier.card.date}", set()
-    if "numbers/centre" in old and "numbers/centre" in new:
-        changed = _rescale_numbers(old, new, _old_numbers(store, dataset, earlier))
+        earlier, old = Card.read(folder), _read_weights(folder, index["weights"])
+        ids, changed = _id_moves(store, dataset, earlier, folder), set()
+        if "numbers/centre" in old and "numbers/centre" in new:
+            lines = {feature.name: (1.0, 0.0) for feature in dataset.record_schema.features}
+            if earlier.transform != dataset.transform:
+                lines = _old_numbers(store, dataset, Exported(folder))
+            changed = _rescale_numbers(old, new, lines)
+    source, old_label = f"the model of {earlier.date}", earlier.record_schema.label
     if "heads/kernel" in old:
-        _rescale_label(old, earlier.schema.label, label)
-    plan = Remapping(ids, remapping.by_name(label.classes, earlier.schema.label.classes), changed)
+        _rescale_label(old, old_label, label)
+    plan = Remapping(ids, remapping.by_name(label.classes, old_label.classes), changed)
     if network.kind == "custom" and (moved := _unmovable(new, dataset, plan)):
         say(
             f"No warm start from {source}: {moved[0]!r} is numbered differently now. Weights can "
             "follow only an Embedding that is called on one input, and a last Dense layer."
         )
-        return
+        return False
     fresh, carried = list(_fresh_parts(dataset, earlier, plan)), 0
     for name, (described, values) in new.items():
         count = name in old and plan.apply(values, described.axes, old[name][1], old[name][0].axes)
@@ -189,6 +202,8 @@ def warm_start(
             fresh.append(layer)
         carried += count
     share = carried / max(1, sum(values.size for _, values in new.values()))
+    is_whole, fresh = not fresh, [*fresh, *_new_tokens(dataset, plan)]
     listed = ", ".join([*fresh[:8], *([f"{len(fresh) - 8} more"] if len(fresh) > 8 else [])])
     rest = f" These start fresh: {listed}." if fresh else ""
     say(f"Warm start from {source}: {share:.0%} of the weights carried over.{rest}")
+    return is_whole

@@ -59,6 +59,7 @@ def publish(run: Run) -> StepResult:
 class _Publisher:
     def __init__(self, run: Run) -> None:
         self._run, self._store, self._model = run, run.store, run.plan.model.fingerprint
+        self._recipe = MODEL.recipe_of(run.plan.model)
         self.worked = self.newly_live = False
         self._register()
 
@@ -73,7 +74,8 @@ class _Publisher:
             date=run.plan.date,
             label=run.spec.label,
             metrics=store.get(MODEL, self._model).facts.metrics,
-            warm_start=run.request.warm_start,
+            warm_start=self._recipe.warm_start,
+            increment=self._recipe.increment,
             override=override_of(run.record),
             newest_row_day=run.newest_row_day,
             run=run.record.id,
@@ -133,7 +135,7 @@ class _Publisher:
         if run.is_of_the_past(last.live.date):
             reason = f"The live model is for a later date, {last.live.date}."
             return Verdict(status="registered", reason=reason)
-        if (start := run.request.warm_start) and start in last.withdrawn:
+        if (start := self._recipe.warm_start) and start in last.withdrawn:
             reason = f"It started from the weights of {short(start)}, which was rolled back."
             return Verdict(status="held", reason=reason)
         last = releases.decision_behind(self._store, last)

@@ -24,6 +24,8 @@ class Train(Job[None]):
 def train(run: Run) -> StepResult:
     require_chief()
     job = Train(ref=run.plan.model, date=run.plan.date)
+    if run.plan.training:
+        run.reporter.info(f"Training: {run.plan.training}.")
     yield from run.ensure([job.ref], lambda _: run.call(job))
 
 
