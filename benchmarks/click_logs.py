@@ -42,6 +42,20 @@ def wide(numbers: int = 13, strings: int = 26) -> Maker:
     return make
 
 
+def learnable(rng: np.random.Generator, rows: int) -> pa.Table:
+    """The wide log, with a label that seven tokens, one pair of them and one number tell of."""
+    table = wide()(rng, rows)
+    effects = []
+    for n in (0, 3, 7, 9, 12, 16, 20):
+        coded = table[f"token_{n}"].combine_chunks().fill_null("0").dictionary_encode()
+        effects.append(
+            np.sin([int(each, 16) for each in coded.dictionary.to_pylist()])[coded.indices]
+        )
+    size = np.log1p(table["count_0"].fill_null(7).to_numpy())
+    logit = sum(effects) / 2 + effects[1] * effects[2] + size / 3 - 2
+    return table.set_column(0, "label", pa.array(rng.binomial(1, 1 / (1 + np.exp(-logit)))))
+
+
 def narrow(rng: np.random.Generator, rows: int) -> pa.Table:
     sizes = {"user": 200_000, "item": 50_000, "category": 40}
     return pa.table(

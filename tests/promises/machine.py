@@ -265,7 +265,7 @@ class Machine:
             assert contents not in self._read or str(day) not in ran(result, "ingest")
             if not any("/rows/" in str(path) or "/summary/" in str(path) for path in self._backups):
                 self._read.add(contents)
-        if not world.keys["training"].get("warm_start"):
+        if not {"warm_start", "incremental"} & world.keys["training"].keys():
             _, again = self._obeying(lambda: self._execute(options))
             assert {e.step for e in again.steps if e.action == "ran"} <= {"publish"}
         if self.random.random() < 0.2:
@@ -277,7 +277,7 @@ class Machine:
 
     def _check_verdict(self, world, run, result, before):
         """Nothing bad reaches production."""
-        model, start = run.plan.model.fingerprint, run.request.warm_start
+        model, start = run.plan.model.fingerprint, run.plan.model.recipe.get("warm_start")
         self._dates.setdefault(model, result.date)
         self._losses[model] = result.metrics["test"]["log_loss"]
         assert not start or run.options.date > self._dates[start]

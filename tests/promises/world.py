@@ -31,6 +31,7 @@ SPEC = {
 # Each is switched on or off by an edit of the spec.
 EDITS = {
     "warm start": {"training": SPEC["training"] | {"warm_start": True}},
+    "incremental": {"training": SPEC["training"] | {"incremental": True, "retrain_every": 4}},
     "refit rarely": {"refit_every": 3},
     "longer window": {"window": 5},
     "compressed": {"records": {"compression": "gzip"}},

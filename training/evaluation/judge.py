@@ -1,6 +1,7 @@
 """Scores a candidate, and the live model beside it, on the same raw held-out rows."""
 
 import contextlib
+import functools
 import math
 import shlex
 from collections.abc import Iterator
@@ -19,6 +20,7 @@ from pipeline_runtime.artifacts.run_record import RunRecord
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.registry import lineage
 from pipeline_runtime.registry.entries import short
+from pipeline_runtime.registry.exports import checked_export
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.steps.publish import Judge
 from pipeline_runtime.spec import Spec
@@ -28,17 +30,22 @@ from training.evaluation.live_model import Rival
 from training.evaluation.sampling import held_out_split, sampled_rows
 from training.evaluation.scores import Scores
 from training.evaluation.slices import slices
-from training.export.exported import Exported, open_export
+from training.export.exported import Exported
 
 # Judging keeps about 100 bytes of each row in memory, and more rows would add little certainty.
 MOST_ROWS = 1_000_000
 _CLASSES_PER_ROW = 16  # a multilabel row takes that much for each so many classes
 
 
-def open_model(
-    context: JobContext, model: ModelArtifact
-) -> contextlib.AbstractContextManager[Exported]:
-    return open_export(model.path("saved_model"), context.reporter.warn)
+# The gate opens the model that `monitor` has just scored. A stored model's folder never changes.
+_loaded = functools.lru_cache(2)(Exported)
+
+
+@contextlib.contextmanager
+def open_model(context: JobContext, model: ModelArtifact) -> Iterator[Exported]:
+    path = model.path("saved_model")
+    with checked_export(path, context.reporter.warn) as folder:
+        yield _loaded(path) if folder == path else Exported(folder, path)
 
 
 def judge(context: JobContext, job: Judge) -> None:

@@ -25,13 +25,14 @@ from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.label import Label
 from training.evaluation.judge import open_model
 from training.evaluation.live_model import Rival
-from training.evaluation.sampling import held_out_split, sampled_rows
+from training.evaluation.sampling import ROWS_AT_ONCE, held_out_split, sampled_rows
 from training.evaluation.scores import Scores
 from training.evaluation.slices import slices
 from training.export.exported import Exported
 
 MOST_ROWS = 100_000  # with more, sampling error is far below the change from day to day
 _FOLDS = 10
+_UNSEEN_STRIDE = 4  # a share of unseen tokens needs fewer rows than a loss does
 _SLICES_KEPT = 15  # of each column
 
 
@@ -117,10 +118,13 @@ def _score(
 
 def _count_unseen(model: Exported, inputs: pa.Table) -> dict[str, int]:
     wanted = [each for each in model.schema.features if each.vocabulary and len(each.columns) == 1]
+    stride = _UNSEEN_STRIDE if inputs.num_rows == ROWS_AT_ONCE else 1
+    inputs = inputs.take(np.arange(0, inputs.num_rows, stride))
     features, counts = model.features_as_of(inputs) if wanted else {}, {}
     for feature in wanted:
         ids = features[feature.name].reshape(inputs.num_rows, -1)
-        counts[feature.columns[0]] = int(((ids >= 1) & (ids <= feature.oov_buckets)).any(1).sum())
+        is_unseen = ((ids >= 1) & (ids <= feature.oov_buckets)).any(1)
+        counts[feature.columns[0]] = stride * int(is_unseen.sum())
     return counts
 
 

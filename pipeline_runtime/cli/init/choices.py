@@ -15,7 +15,7 @@ from pipeline_runtime.sources.parsing import lists
 _NEARLY_A_YEAR = 330
 _ROW_NUMBERS = {"rownames", "rowname", "row", "rowid", "rownum", "index", "number", "num"}
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{2}"
-_MOST_BYTES_FOR_TREES = 256 << 20  # trees hold all their rows in memory
+LARGE_BYTES = 256 << 20  # beyond this a night's cost matters, and trees hold too much in memory
 _MOST_CLASSES_FOR_TREES = 20  # each round grows a tree for each class
 
 
@@ -128,7 +128,7 @@ def model(
     values = label.values.flatten() if label.type.startswith("list") else label.values
     is_narrow = task == "regression" or _distinct(values) <= _MOST_CLASSES_FOR_TREES
     is_flat = not ops & {"text", "image"} and not any("<" in c.type for c in inputs.values())
-    if not (is_flat and is_narrow and size <= _MOST_BYTES_FOR_TREES):
+    if not (is_flat and is_narrow and size <= LARGE_BYTES):
         return Choice({"kind": "cnn" if "image" in ops else "mlp"})
     if not importlib.util.find_spec("lightgbm"):
         return Choice({"kind": "mlp"}, "trees often do better: pip install 'headrace[trees]'")

@@ -210,7 +210,13 @@ class Table:
         task = self._label.value["task"]
         model = choices.model(self._inputs, ops, self._target, task, size)
         lines += [line("label", *self._label), line("model", *model)]
-        if self._time or (self._test_days and not self._validation_days):
+        is_large = size > choices.LARGE_BYTES
+        if is_large:
+            lines.append(line("records", {"layout": "blocks"}, "read many times faster than rows"))
+        if is_large and self._validation_days:
+            lines.append(line("refit_every", 7, "days; in between, a night transforms one day"))
+            lines.append(line("training", {"incremental": True}, "a night learns its new rows"))
+        elif self._time or (self._test_days and not self._validation_days):
             why = "once tested, the model learns from the latest rows too"
             lines.append(line("training", {"final_fit": True}, why))
         return [*history.suggestions(keys_of_rows, self._days, task), *lines]
