@@ -68,6 +68,9 @@ class Tonight:
         for partition in learned.values():
             if fault := self._fault(partition):
                 raise _Unsuitable(f"{name} learned from {partition.key}, which {fault}")
+        # Only a day that both have shows that the label and the columns mean what they did.
+        if learned.keys().isdisjoint(self.training):
+            raise _Unsuitable(f"{name} learned from none of the window's days")
         earlier = recipe.increment.earlier if recipe.increment else ()
         excluded = {*self.excluded, *map(str, spec.source.exclude)}
         if bad := excluded & {*earlier, *learned}:

@@ -25,7 +25,7 @@ TRAINING = SPEC["training"] | {"incremental": True}
 
 
 class Nights:
-    """Day 4 is the first night. Its window is of days 1 to 4, and it tests on day 4."""
+    """Day 4 is the first night. Its window is of days 0 to 4, and it tests on day 4."""
 
     def __init__(self, folder, children):
         self.world, self.children = World(folder, 0), children
@@ -35,7 +35,9 @@ class Nights:
         self.store = self.spec().open_store()
 
     def spec(self, **keys):
-        return load_spec(write_spec(self.world.folder, **SPEC | {"training": TRAINING} | keys))
+        return load_spec(
+            write_spec(self.world.folder, **SPEC | {"window": 5, "training": TRAINING} | keys)
+        )
 
     def run(self, day, options=(), **keys):
         asked = RunOptions(date=self.days[day], **dict(options))
@@ -54,7 +56,7 @@ def test_what_a_night_continues_and_why(tmp_path, children):
     first, second, third = (nights.run(day)[1] for day in (4, 5, 6))
     assert third.recipe.warm_start == second.fingerprint
     assert third.recipe.increment == Increment(
-        since=days[4], new=(str(days[5]),), earlier=(str(days[1]), str(days[2]))
+        since=days[4], new=(str(days[5]),), earlier=(str(days[0]), str(days[1]))
     )
     chain = overview.describe_model(nights.spec(), store, "live")["chain"]
     assert [each["new_partitions"] for each in chain] == [[str(days[5])], [str(days[4])], None]
