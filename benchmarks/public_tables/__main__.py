@@ -1,13 +1,14 @@
-"""python -m benchmarks.public_tables {tuning,held-out,unseen} [--only NAME] [--keep FOLDER]
+"""python -m benchmarks.public_tables {tuning,unseen} [--only NAME] [--keep FOLDER]
 
 Each table is written as train.csv and test.csv. Headrace drafts a spec from that folder and runs
-it unedited. Both sides' predictions are scored by scikit-learn. A ratio above 1 is a win.
+it unedited. The error is log loss or RMSE. A ratio below 1 is a win over the better rival.
 """
 
 import argparse
 import datetime as dt
 import json
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -41,16 +42,16 @@ def our_score(table: Table, folder: Path, children: Children) -> tuple[str, floa
     predicted = np.concatenate([export.predict(batch.table)[key] for batch in batches])
     _, labels, classes, known = rival.read(table, folder / "data")
     if spec.label.positive == tuple(classes[:1]):
-        predicted = -predicted
+        predicted = 1 - predicted
     return export.card.kind, rival.score(table.task, labels[known:], predicted)
 
 
-def _rival_score(table: Table, folder: Path) -> float:
+def _rival_scores(table: Table, folder: Path) -> dict[str, float]:
     kept = folder / "rival.json"
     if not kept.exists():
         table.write(folder / "data")
-        kept.write_text(json.dumps(rival.rival_score(table, folder / "data")))
-    return float(json.loads(kept.read_text()))
+        kept.write_text(json.dumps(rival.rival_scores(table, folder / "data")))
+    return dict(json.loads(kept.read_text()))
 
 
 def main() -> None:
@@ -59,24 +60,25 @@ def main() -> None:
     parser.add_argument("--only", action="append")
     parser.add_argument("--keep", type=Path, help="keeps the files and stores for the next run")
     options, ratios = parser.parse_args(), []
-    print("| Table | Rows | Task | Model | Metric | Headrace | Rival | Ratio | Data from |")
+    print("| Table | Rows | Task | Model | Headrace | Rivals | Ratio | Seconds | Data from |")
     print("|---|---|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory(prefix="headrace-") as scratch, Children(keep=True) as kept:
         for table in SETS[options.tables]:
             if options.only and table.name not in options.only:
                 continue
             folder = (options.keep or Path(scratch)).resolve() / table.name
-            theirs = _rival_score(table, folder)
+            theirs, began = _rival_scores(table, folder), time.monotonic()
             kind, ours = our_score(table, folder, kept)
-            ratios.append(theirs / ours if table.task == "regression" else ours / theirs)
+            ratios.append(ours / min(theirs.values()))
+            rivals = ", ".join(f"{name} {each:.5g}" for name, each in theirs.items())
             task = table.task + ", text" * bool(table.text) + ", later" * bool(table.later)
             print(
                 f"| {table.name} | {len(rival.read(table, folder / 'data')[1]):,} | {task} "
-                f"| {kind} | {rival.METRICS[table.task]} | {ours:.5g} | {theirs:.5g} "
-                f"| {ratios[-1]:.3f} | {table.credit} |",
+                f"| {kind} | {ours:.5g} | {rivals} "
+                f"| {ratios[-1]:.3f} | {time.monotonic() - began:.0f} | {table.credit} |",
                 flush=True,
             )
-    close = sum(ratio >= 0.98 for ratio in ratios)
+    close = sum(ratio <= 1.02 for ratio in ratios)
     print(f"\n{close} of {len(ratios)} within 2% or better; mean ratio {np.mean(ratios):.3f}")
 
 

@@ -1,14 +1,16 @@
 """What a practitioner would try first, from the same two files.
 
 LightGBM has its defaults, with a slower rate and row sampling, and stops early on a random tenth.
+CatBoost has its defaults, and stops on the same tenth.
 Text gets TF-IDF of words, word pairs and characters, and a linear model whose penalty is chosen on
-that tenth. Unlike Headrace, it is told which columns are text, ids, row numbers and the time.
+that tenth. Unlike Headrace, they are told which columns are text, ids, row numbers and the time.
 """
 
 import json
 from pathlib import Path
 from typing import Any
 
+import catboost
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -16,13 +18,6 @@ from sklearn import compose, linear_model, metrics, preprocessing
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from benchmarks.public_tables.tables import Table
-
-METRICS = {
-    "binary": "AUC",
-    "multiclass": "accuracy",
-    "multilabel": "mean AUC",
-    "regression": "RMSE",
-}
 
 
 def read(table: Table, folder: Path) -> tuple[pd.DataFrame, np.ndarray, list[str], int]:
@@ -42,11 +37,14 @@ def read(table: Table, folder: Path) -> tuple[pd.DataFrame, np.ndarray, list[str
 
 
 def score(task: str, truth: np.ndarray, predicted: np.ndarray) -> float:
+    """RMSE, or log loss."""
     if task == "regression":
         return float(metrics.root_mean_squared_error(truth, predicted))
     if task == "multiclass":
-        return float(metrics.accuracy_score(truth, predicted.argmax(1)))
-    return float(metrics.roc_auc_score(truth, predicted))
+        return float(-np.log(predicted[np.arange(len(truth)), truth].clip(1e-7)).mean())
+    return float(
+        metrics.log_loss(truth.ravel(), predicted.ravel().astype(float).clip(1e-7, 1 - 1e-7))
+    )
 
 
 def _for_trees(inputs: pd.DataFrame, table: Table) -> pd.DataFrame:
@@ -74,6 +72,22 @@ def _trees(task: str, inputs: pd.DataFrame, labels: np.ndarray, parts: list[Any]
     stop = lightgbm.early_stopping(50, verbose=False)
     booster = lightgbm.train(settings, train, 1500, [validation], callbacks=[stop])
     return np.asarray(booster.predict(inputs.iloc[parts[2]]))
+
+
+def _catboost(task: str, inputs: pd.DataFrame, labels: np.ndarray, parts: list[Any]) -> np.ndarray:
+    if task == "multilabel":
+        return np.stack([_catboost("binary", inputs, each, parts) for each in labels.T], 1)
+    categories = list(inputs.select_dtypes("category"))
+    inputs = inputs.apply(lambda c: c.cat.codes if c.name in categories else c)
+    train, validation, test = (
+        catboost.Pool(inputs.iloc[rows], labels[rows], categories) for rows in parts
+    )
+    kind = catboost.CatBoostRegressor if task == "regression" else catboost.CatBoostClassifier
+    model = kind(thread_count=1, verbose=False, allow_writing_files=False)
+    model.fit(train, eval_set=validation, early_stopping_rounds=100)
+    if task == "regression":
+        return np.asarray(model.predict(test))
+    return np.asarray(model.predict_proba(test)[:, 1 if task == "binary" else slice(None)])
 
 
 def _linear(table: Table, inputs: pd.DataFrame, labels: np.ndarray, parts: list[Any]) -> np.ndarray:
@@ -105,12 +119,13 @@ def _linear(table: Table, inputs: pd.DataFrame, labels: np.ndarray, parts: list[
     return np.asarray(min(tried, key=lambda each: each[0])[1])
 
 
-def rival_score(table: Table, folder: Path) -> float:
+def rival_scores(table: Table, folder: Path) -> dict[str, float]:
     inputs, labels, _, known = read(table, folder)
     order = np.random.default_rng(0).permutation(known)
     parts = [order[known // 10 :], order[: known // 10], np.arange(known, len(labels))]
     if table.text:
-        predicted = _linear(table, inputs, labels, parts)
+        found = {"TF-IDF": _linear(table, inputs, labels, parts)}
     else:
-        predicted = _trees(table.task, _for_trees(inputs, table), labels, parts)
-    return score(table.task, labels[known:], predicted)
+        given = (table.task, _for_trees(inputs, table), labels, parts)
+        found = {"LightGBM": _trees(*given), "CatBoost": _catboost(*given)}
+    return {name: score(table.task, labels[known:], each) for name, each in found.items()}
