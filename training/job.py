@@ -63,7 +63,7 @@ def _fit(
         except CannotContinue:
             context.reporter.info("That model can't be continued, so this one trains on all rows.")
     fitted = fitted or trainer(context, data, recipe.warm_start, checkpoints, on_epoch)
-    if exact_labels.are_rounded(context, fitted.predictor):
+    if exact_labels.are_needed(context, fitted.predictor):
         metrics = exact_labels.exact_metrics(context, fitted.predictor, data)
         fitted = dataclasses.replace(fitted, metrics=metrics)
     return fitted, final_fit(context, data, fitted) if context.spec.training.final_fit else None

@@ -1,5 +1,6 @@
 """Compiles the spec's features and their statistics into one TFT `preprocessing_fn`."""
 
+import functools
 import keyword
 import re
 import unicodedata
@@ -126,20 +127,27 @@ class BuiltIns:
         self._steps: list[tuple[Op, list[str], Fitted, list[FeatureInfo]]] = []
         keys, inputs = feature_keys(spec), {raw.column: raw.key for raw in self.inputs}
         table = SharedTable()
+
+        @functools.cache
+        def fit(name: str) -> Fitted:
+            op = spec.features[name]
+            first = op.columns_of(name)[0]
+            declared, summary = spec.all_columns[first], training.columns[first]
+            return fit_op(op, Fit(declared, summary, spec.timezone, vocabularies.get(name), table))
+
         # Sorted, since the order of the spec's keys is not part of the fingerprint.
         for name, op in sorted(spec.features.items()):
-            columns = op.columns_of(name)
-            declared, summary = spec.all_columns[columns[0]], training.columns[columns[0]]
-            fitted = fit_op(
-                op, Fit(declared, summary, spec.timezone, vocabularies.get(name), table)
-            )
+            columns, like = op.columns_of(name), getattr(op, "like", None)
+            declared, fitted = spec.all_columns[columns[0]], fit(like or name)
             if fitted.refusal:
                 raise SpecError(f"`features.{name}`: {columns[0]} {fitted.refusal}.")
             length = op.max_length if declared.is_list and isinstance(op, ListOp) else None
             size = length or declared.vector_size
             shared: Any = {"op": op.op, "columns": columns, "is_list": declared.is_list}
             own: Any = {"shape": (size,) if size else (), "one_hot": getattr(op, "one_hot", False)}
-            outputs = [FeatureInfo(name=name, key=keys[name], **shared | own | fitted.info)]
+            outputs = [
+                FeatureInfo(name=name, key=keys[name], like=like, **shared | own | fitted.info)
+            ]
             _require_narrow(outputs[0])
             if outputs[0].kind == "number":
                 flag, shape = name + MISSING_SUFFIX, (length,) if length else ()

@@ -154,7 +154,7 @@ def build_vocabularies(
     """
     by_column: dict[str, dict[str, Vocabulary]] = {}
     for feature, op in context.spec.features.items():
-        if isinstance(op, Vocabulary):
+        if isinstance(op, Vocabulary) and not op.like:
             by_column.setdefault(op.columns_of(feature)[0], {})[feature] = op
     wanted, tasks = {}, []
     for number, (name, features) in enumerate(by_column.items()):

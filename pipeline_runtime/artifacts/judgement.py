@@ -28,6 +28,15 @@ class JudgementRecipe(Recipe):
         return self.model
 
 
+class Ordering(Frozen):
+    """The mean NDCG of two orders, in the groups whose labels differ."""
+
+    groups: int = 0
+    own: float = 0.0
+    other: float = 0.0
+    error: float = 0.0  # the standard error of the difference
+
+
 class Comparison(Frozen):
     """On the rows that the live model did not train on. A loss is a log loss or a squared error."""
 
@@ -37,6 +46,7 @@ class Comparison(Frozen):
     candidate_loss: float
     live_loss: float
     error: float  # the standard error of the difference between the two
+    ordering: Ordering | None = None
 
 
 class Slice(Frozen):
@@ -68,6 +78,7 @@ class Judgement(Frozen):
     metrics: Metrics = {}  # noqa: RUF012
     constant: Metrics = {}  # noqa: RUF012
     evidence: float = 0.0  # the log likelihood ratio of the model to the best constant
+    ordering: Ordering | None = None  # against a random order
     comparison: Comparison | None = None
     obstacle: str | None = None  # why the live model could not be compared
     notes: tuple[str, ...] = ()

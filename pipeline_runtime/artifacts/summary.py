@@ -139,7 +139,7 @@ def row_split(spec: Spec, partition: Partition) -> RowSplit:
 
     validation, test = rule(spec.split.validation), rule(spec.split.test)
     key = spec.split_key if validation.fraction or test.fraction else ()
-    is_default = bool(key) and not spec.split.key
+    is_default = bool(key) and not (spec.split.key or spec.label.group)
     return RowSplit(key=key, is_default=is_default, validation=validation, test=test)
 
 

@@ -109,4 +109,7 @@ def print_accounts(accounts: list[dict[str, Any]]) -> None:
         rows.append(
             ["probability", "", "", *(_probability(e.get("probability")) for e in accounts)]
         )
+    for level in dict.fromkeys(level for each in accounts for level in each.get("quantiles", ())):
+        bounds = (each.get("quantiles", {}).get(level) for each in accounts)
+        rows.append([f"quantile {level}", "", "", *("" if b is None else _cell(b) for b in bounds)])
     print_table(["FEATURE", "OP", "RAW", *(f"{e['model']} ({e['date']})" for e in accounts)], rows)

@@ -4,6 +4,7 @@ import pkgutil
 
 from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
 from pipeline_runtime.objectives.objective import Objective
+from pipeline_runtime.objectives.quantiles import Quantiles
 from pipeline_runtime.spec.tasks import TASKS, Task
 
 __all__ = ["OBJECTIVES", "Objective", "objective_of"]
@@ -14,4 +15,4 @@ OBJECTIVES: dict[Task, type[Objective]] = {
 
 
 def objective_of(label: LabelInfo) -> Objective:
-    return OBJECTIVES[label.task](label)
+    return Quantiles(label) if label.quantiles else OBJECTIVES[label.task](label)

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pipeline_runtime.artifacts.row_files import column, plain
+from pipeline_runtime.artifacts.row_hashes import hash_rows
 from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
 from pipeline_runtime.objectives import OBJECTIVES, objective_of
 from pipeline_runtime.spec.label import Label
@@ -34,7 +35,14 @@ def faults(table: pa.Table, label: Label) -> list[tuple[Mask, str, str]]:
     if label.weight:
         usable = mask(pc.greater_equal(column(table, label.weight), 0))
         found.append((present & ~usable, label.weight, "is not a weight of 0 or more"))
+    for name in label.group:
+        found.append((present & mask(column(table, name).is_null()), name, "is in no group"))
     return found
+
+
+def requests(table: pa.Table, label: Label) -> NDArray[np.uint64] | None:
+    """Equal for the rows of one `label.group`."""
+    return hash_rows([column(table, name) for name in label.group]) if label.group else None
 
 
 def targets(table: pa.Table, label: Label) -> pa.Array:

@@ -1,8 +1,9 @@
 """What a task decides: how its label is encoded, learnt, answered and measured."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,14 @@ if TYPE_CHECKING:
     from pipeline_runtime.artifacts.column_summaries import ColumnSummary
 
 Tensor = Any
+
+
+class Unit(NamedTuple):
+    """A raw output that is an amount stands for `centre + scale * output`."""
+
+    name: str
+    centre: float
+    scale: float
 
 
 @dataclass(frozen=True)
@@ -61,6 +70,22 @@ class Objective(ABC):
     def width(self) -> int:
         return len(self.label.classes) or 1
 
+    @property
+    def score_shape(self) -> tuple[int, ...]:
+        """Of one row's scores."""
+        return (len(self.label.classes),) if self.label.classes else ()
+
+    def units(self) -> list[Unit]:
+        """One for each raw output, unless they are logits."""
+        return []
+
+    def boosting_targets(self, labels: NDArray[Any]) -> Floats:
+        """A line for each booster. They learn what a network's raw outputs are."""
+        return labels.reshape(len(labels), -1).T.astype(np.float64)
+
+    def boosting_settings(self, booster: int) -> dict[str, Any]:
+        return {"objective": self.boosting, "num_class": 1 if self.label.shape else self.width}
+
     def prior(self) -> Floats:
         """The raw outputs of a model that knows only the training labels."""
         return np.zeros(self.width)
@@ -77,9 +102,16 @@ class Objective(ABC):
     def answers(self, tf: Any, scores: Tensor) -> dict[str, Tensor]:
         """The outputs of the export's signatures."""
 
+    def scores_in(self, answers: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
+        return answers[self.score_name]
+
     @abstractmethod
     def outcomes(self, scores: Floats, labels: NDArray[Any], weights: Floats) -> Outcomes:
         """`labels` are as `encode` gives them."""
+
+    def training_losses(self, rows: Outcomes) -> Floats:
+        """What `losses` gives for these rows, and so what early stopping follows."""
+        return rows.loss
 
     @abstractmethod
     def sums(self, rows: Outcomes) -> Floats:

@@ -32,10 +32,13 @@ def macro_scores(hits: Floats, decided: Floats, actual: Floats) -> dict[str, flo
 class Outcomes:
     predicted: Floats  # in a calibrated model, its mean is that of `truth`
     truth: Floats
-    loss: Floats  # a log loss or a squared error
+    loss: Floats  # a log loss, or a squared or absolute error
     weight: Floats
     group: NDArray[np.int64]  # the true class as the model numbers it; -1 if it has no such class
     decided: NDArray[Any]  # the prediction; a class goes by its number
+    quantiles: Floats | None = dataclasses.field(default=None, kw_only=True)
+    # With `label.group`, a hash of those columns.
+    request: NDArray[np.uint64] | None = dataclasses.field(default=None, kw_only=True)
 
     def _arrays(self) -> dict[str, NDArray[Any]]:
         return {name: each for name, each in vars(self).items() if isinstance(each, np.ndarray)}

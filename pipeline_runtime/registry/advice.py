@@ -8,7 +8,7 @@ from pipeline_runtime.registry.entries import short
 from pipeline_runtime.registry.gate import TITLES, figure, misses
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.gate import Gate
-from pipeline_runtime.spec.tasks import TASKS, Task
+from pipeline_runtime.spec.label import Label
 
 
 def with_advice(objection: str, advice: str) -> str:
@@ -21,9 +21,9 @@ def split_advice(reason: str) -> tuple[str, str | None]:
     return (objection, advice) if objection else (reason, None)
 
 
-def shared_failure(judgement: Judgement, gate: Gate, task: Task) -> str | None:
+def shared_failure(judgement: Judgement, gate: Gate, label: Label) -> str | None:
     """How the live model fails on the same rows, if it does. Then the rows are in doubt."""
-    both, loss = judgement.comparison, TASKS[task].metrics[0]
+    both, loss = judgement.comparison, label.metrics[0]
     if both is None:
         return None
     floors = {loss: judgement.constant.get(loss), **gate.floors}
@@ -51,7 +51,7 @@ def refusal(spec: Spec, plan: Plan, judgement: Judgement, objection: str) -> str
     rows = f"the {judgement.split} rows"
     if days and spec.source.is_dated:
         rows += f" ({' to '.join(dict.fromkeys([days[0], days[-1]]))})"
-    if doubt := shared_failure(judgement, spec.gate, spec.label.task):
+    if doubt := shared_failure(judgement, spec.gate, spec.label):
         advice = f"Check the labels and the columns of {rows}, then run again."
         return with_advice(f"{objection} {doubt}", advice)
     if judgement.rows and judgement.evidence <= 0:

@@ -53,12 +53,17 @@ def client_changes(old: Schema, new: Schema) -> list[str]:
         "It now takes {}.": widened,
         "The SavedModel's own signatures now take {}.": resized,
         "Its task is now {}.": {new.label.task} - {old.label.task},
+        "It no longer gives the quantiles {}.": [
+            str(level) for level in old.label.quantiles if level not in new.label.quantiles
+        ],
         "It has new classes: {}.": now - was if was else (),
         "It no longer has the classes {}.": was - now if now else (),
     }
     changes = new_inputs(old, new) + _sentences(found)
     if was and now and was != now:
         changes.append("The columns of `probability` follow `classes`, so they have changed.")
+    if old.label.quantiles and set(old.label.quantiles) < set(new.label.quantiles):
+        changes.append("The SavedModel's own `quantiles` has more columns.")
     return changes
 
 

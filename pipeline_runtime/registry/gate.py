@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterator
 from statistics import NormalDist
 
-from pipeline_runtime.artifacts.judgement import Judgement
+from pipeline_runtime.artifacts.judgement import Judgement, Ordering
 from pipeline_runtime.artifacts.model import Metrics
 from pipeline_runtime.registry.entries import Rule
 from pipeline_runtime.spec.gate import Gate
 from pipeline_runtime.spec.label import Label, Target
-from pipeline_runtime.spec.tasks import METRICS, TASKS, Task
+from pipeline_runtime.spec.tasks import METRICS
 
 TITLES = {name: metric.title for name, metric in METRICS.items()}
 LIVE_RULE = "No worse than the live model"
@@ -32,7 +32,7 @@ def figures(metrics: Metrics, most: int | None = None) -> str:
     return ", ".join(f"{TITLES.get(name, name)} {figure(value)}" for name, value in shown)
 
 
-def rules(judgement: Judgement, gate: Gate, task: Task) -> list[Rule]:
+def rules(judgement: Judgement, gate: Gate, label: Label) -> list[Rule]:
     """The candidate goes live if it passes them all."""
     if not judgement.is_finite:
         words = "Some of its predictions are NaN or infinite."
@@ -42,9 +42,10 @@ def rules(judgement: Judgement, gate: Gate, task: Task) -> list[Rule]:
     if not judgement.rows:
         words = "No rows are held out to judge it on. Set `split.test`, or `gate: off`."
         return [Rule(name=_CONSTANT_RULE, passed=False, words=words)]
-    metric = TASKS[task].metrics[0]
+    metric = label.metrics[0]
     return [
         _beats_constant(judgement, gate, metric),
+        *_orders_groups(judgement, gate),
         *_meets_floors(judgement, gate),
         *_meets_slice_floors(judgement, gate),
         *_matches_live(judgement, gate, metric),
@@ -67,6 +68,34 @@ def _beats_constant(judgement: Judgement, gate: Gate, metric: str) -> Rule:
     else:
         words += "best constant: it does no better than a guess."
     return Rule(name=_CONSTANT_RULE, passed=passed, words=words)
+
+
+def _margin(ordering: Ordering, gate: Gate) -> float:
+    return NormalDist().inv_cdf(gate.confidence) * ordering.error
+
+
+def _orders_groups(judgement: Judgement, gate: Gate) -> Iterator[Rule]:
+    """A model may tell good requests from bad ones, and know nothing of the order within each."""
+    if found := judgement.ordering:
+        passed = found.groups > 1 and found.own - _margin(found, gate) > found.other + _ROUNDING
+        words = (
+            f"Its NDCG in {found.groups:,} groups is {figure(found.own)}, against "
+            f"{figure(found.other)} for a random order."
+        )
+        if not found.groups:
+            words = (
+                f"No group of {judgement.split} rows has labels that differ. Check `label.group`."
+            )
+        yield Rule(name="Beats a random order", passed=passed, words=words)
+    if judgement.comparison and (both := judgement.comparison.ordering) and both.groups:
+        # The tolerance is a share of the live model's loss, which here is what it lacks to 1.
+        allowed = both.other - (1 - both.other) * gate.tolerance
+        yield Rule(
+            name="Orders no worse than the live model",
+            passed=both.own + _margin(both, gate) >= allowed,
+            words=f"Its NDCG is {figure(both.own)}, against {figure(both.other)} for the live "
+            f"model, in the same {both.groups:,} groups.",
+        )
 
 
 def misses(metric: str, value: float | None, floor: float) -> bool:

@@ -7,7 +7,15 @@ import uuid
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
 
-OWN_COLUMNS = ("requested_at", "model", "version", "share", "prediction", "probability")
+OWN_COLUMNS = (
+    "requested_at",
+    "model",
+    "version",
+    "share",
+    "prediction",
+    "probability",
+    "quantiles",
+)
 _FOLDER = "requests"
 
 

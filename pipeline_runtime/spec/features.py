@@ -89,10 +89,25 @@ class Quantiles(ListOp):
     """Feed the id as a one-hot vector, without an embedding."""
 
 
-class Vocabulary(ListOp):
+class TokenOp(ListOp):
     takes = _TOKENS
-    needs = ("categories", "vocabularies")
     is_by_value = True
+    like: str | None = None
+    """The feature whose ids and embeddings this one shares. Networks read such a list in order."""
+
+    def statistics(self) -> tuple[Statistic, ...]:
+        return ("categories",) if self.like else self.needs
+
+    @model_validator(mode="after")
+    def _takes_its_ids_whole(self) -> Self:
+        own = self.model_dump(exclude_defaults=True).keys() - {"op", *TokenOp.model_fields}
+        if self.like and own:
+            raise ValueError(f"with `like`, `{min(own)}` is that of {self.like!r}. Remove it here")
+        return self
+
+
+class Vocabulary(TokenOp):
+    needs = ("categories", "vocabularies")
     gives = "token"
     op: Literal["vocabulary"]
     """Numbers tokens by falling count."""
@@ -106,10 +121,8 @@ class Vocabulary(ListOp):
     """Feed the id as a one-hot vector, without an embedding."""
 
 
-class Hash(ListOp):
-    takes = _TOKENS
+class Hash(TokenOp):
     needs = ("categories",)
-    is_by_value = True
     gives = "hash"
     op: Literal["hash"]
     """Hashes a token."""

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.durations import Duration
-from pipeline_runtime.spec.tasks import TASKS, Task
+from pipeline_runtime.spec.tasks import TASKS, Loss, Task, metrics_of
 
 
 class Target(Frozen):
@@ -40,6 +40,12 @@ class Label(Frozen):
     """A column of row weights. A missing or negative one rejects its row."""
     threshold: Annotated[float, Field(gt=0, lt=1)] | Literal["f1"] | Target | None = None
     """Where a probability becomes a 1: a number, `f1` or a target."""
+    loss: Loss = "squared"
+    """Of a regression. `absolute` predicts the median, and the others the mean."""
+    quantiles: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = Field((), max_length=20)
+    """Quantiles to predict beside it. `[0.1, 0.9]` is an 80% prediction interval."""
+    group: tuple[str, ...] = ()
+    """Columns that name the rows which are ranked together, such as a request's id."""
     delay: Duration = dt.timedelta()
     """From the end of a row's day until its label is known."""
     table: str | None = Field(default=None, alias="from")
@@ -55,6 +61,16 @@ class Label(Frozen):
         is_named = self.table and self.column != f"in_{self.table}"
         return self.column.removeprefix(f"{self.table}_") if is_named else None
 
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        grouped = TASKS[self.task].group_metrics if self.group else ()
+        return metrics_of(self.task, self.loss, self.quantiles) + grouped
+
+    @field_validator("quantiles")
+    @classmethod
+    def _rising(cls, levels: tuple[float, ...]) -> tuple[float, ...]:
+        return tuple(sorted(set(levels)))
+
     @field_validator("threshold", mode="wrap")
     @classmethod
     def _one_message(cls, value: Any, parse: Any) -> Any:
@@ -67,7 +83,7 @@ class Label(Frozen):
                 "{recall: 0.8}"
             ) from None
 
-    @field_validator("positive", "negative", mode="before")
+    @field_validator("positive", "negative", "group", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
@@ -84,6 +100,10 @@ class Label(Frozen):
         if self.threshold and "threshold" not in TASKS[self.task].keys:
             tasks = " and ".join(task for task, rules in TASKS.items() if "threshold" in rules.keys)
             raise ValueError(f"`threshold` belongs to the tasks {tasks}")
+        if (self.loss != "squared" or self.quantiles) and "loss" not in TASKS[self.task].keys:
+            raise ValueError("`loss` and `quantiles` belong to `task: regression`")
+        if self.group and not TASKS[self.task].group_metrics:
+            raise ValueError("`group` needs one score for each row: `task: binary` or `regression`")
         if self.positive and self.above is not None:
             raise ValueError("give `positive` or `above`, not both")
         if self.negative and not self.positive:

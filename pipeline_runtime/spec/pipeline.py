@@ -17,7 +17,7 @@ from pipeline_runtime.spec.enrichment import Enrichment
 from pipeline_runtime.spec.enrichment_rules import gather, require_no_leak
 from pipeline_runtime.spec.execution import Beam, Interpreters
 from pipeline_runtime.spec.faults import KeyFault
-from pipeline_runtime.spec.features import Feature, Preprocessing
+from pipeline_runtime.spec.features import Feature, Preprocessing, TokenOp
 from pipeline_runtime.spec.gate import Gate
 from pipeline_runtime.spec.history import History
 from pipeline_runtime.spec.label import Label, Sample
@@ -143,7 +143,8 @@ class Spec(Frozen):
     @property
     def split_key(self) -> tuple[str, ...]:
         """The columns that fractions hash."""
-        return self.split.key or tuple(sorted(set(self.columns) - {self.label.column}))
+        every = tuple(sorted(set(self.columns) - {self.label.column}))
+        return self.split.key or self.label.group or every
 
     def table_checks(self, name: str) -> Checks:
         """The table's own `checks`, or else the spec's without its settings for single columns."""
@@ -158,7 +159,7 @@ class Spec(Frozen):
     def preprocessing_columns(self) -> tuple[str, ...]:
         if self.preprocessing is None:
             return ()
-        held_back = (self.label.column, self.label.weight)
+        held_back = (self.label.column, self.label.weight, *self.label.group)
         return self.preprocessing.columns or tuple(c for c in self.columns if c not in held_back)
 
     @property
@@ -204,6 +205,9 @@ class Spec(Frozen):
             raise KeyFault(("features",), "give at least one feature, or `preprocessing`")
         for name in self.features:
             self._check_feature(name)
+        for name, op in self.features.items():
+            if isinstance(op, TokenOp) and op.like:
+                self._check_like(name, op, op.like)
         for name in self.preprocessing_columns:
             self._input(name, ("preprocessing", "columns"))
         for name in self.checks.columns:
@@ -225,7 +229,7 @@ class Spec(Frozen):
                 raise KeyFault(("features", name), message)
 
     def _check_gate(self) -> None:
-        gate, metrics = self.gate, TASKS[self.label.task].metrics
+        gate, metrics = self.gate, self.label.metrics
         for name in gate.slices:
             if (kind := self._column(name, ("gate", "slices")).type) not in SCALARS:
                 raise KeyFault(("gate", "slices"), f"{name!r} is {kind}, which can't be sliced by")
@@ -273,6 +277,17 @@ class Spec(Frozen):
                     "Change the op or the column's type",
                 )
 
+    def _check_like(self, name: str, op: TokenOp, like: str) -> None:
+        where, other = ("features", name, "like"), self.features.get(like)
+        if not isinstance(other, TokenOp) or type(other) is not type(op) or other.like:
+            raise KeyFault(where, f"{like!r} must be a feature with the same `op`, and no `like`")
+        if getattr(other, "one_hot", False):
+            raise KeyFault(where, f"{like!r} is `one_hot`, so it has no embeddings. Remove that")
+        own, theirs = (self.all_columns[o.columns_of(n)[0]] for n, o in ((name, op), (like, other)))
+        if own.element != theirs.element:
+            message = f"{like!r} holds {theirs.element} and this {own.element}. Give both one type"
+            raise KeyFault(where, message)
+
     def _check_label(self) -> None:
         label, rules = self.label, TASKS[self.label.task]
         find = self._column if label.table else self._own_column
@@ -292,6 +307,15 @@ class Spec(Frozen):
             and self.split.validation.fraction == 0
         ):
             raise KeyFault(("label", "threshold"), "is chosen on validation rows; hold some out")
+        if label.quantiles and self.split.validation.fraction == 0:
+            raise KeyFault(("label", "quantiles"), "are set on validation rows; hold some out")
+        for name in label.group:
+            column = self._own_column(name, ("label", "group"))
+            if column.type not in SCALARS or name == label.column:
+                raise KeyFault(("label", "group"), f"{name!r} can't name a group. Give an id")
+        if label.group and (loose := set(self.split.key or ()) - set(label.group)):
+            fix = f"Add {min(loose)!r} to `label.group`, or remove it here"
+            raise KeyFault(("split", "key"), f"could part the rows of a group. {fix}")
         where = ("label", "weight")
         if label.weight and self._own_column(label.weight, where).type not in ("int", "float"):
             raise KeyFault(where, "the weight column must be int or float")

@@ -10,7 +10,7 @@ from pipeline_runtime.spec.paths import SpecPath
 from pipeline_runtime.spec.source import Source
 
 # What stands beside the keys in an output, so that no key can have these names.
-OUTPUT_COLUMNS = ("file", "line", "prediction", "probability", "error")
+OUTPUT_COLUMNS = ("file", "line", "prediction", "probability", "quantiles", "error")
 OUTPUT_FORMATS = ("jsonl", "csv", "parquet")
 # The keys of a source that say what a cell means, and those that say how a file is cut into cells.
 VALUE_KEYS = ("decimal", "date_format", "latest_year", "null_values", "trim")

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 Task = Literal["binary", "multiclass", "multilabel", "regression"]
+Loss = Literal["squared", "absolute", "poisson", "tweedie"]
 
 
 class Metric(NamedTuple):
@@ -21,6 +22,10 @@ METRICS = {
     "macro_f1": Metric("macro F1"),
     "rmse": Metric("RMSE", higher_is_better=False, is_root=True),
     "mae": Metric("MAE", higher_is_better=False),
+    "pinball": Metric("pinball loss", higher_is_better=False),
+    "coverage": Metric("coverage"),
+    "ndcg": Metric("NDCG"),
+    "group_auc": Metric("group AUC"),
 }
 _DECISIONS = ("precision", "recall", "macro_f1")
 
@@ -35,6 +40,7 @@ class TaskRules(NamedTuple):
     dtype: str = "int64"  # of the records' label
     is_list: bool = False  # whether that has a value for each class
     is_number: bool = False  # whether `history` can add it up
+    group_metrics: tuple[str, ...] = ()  # with `label.group`, which other tasks don't take
 
 
 TASKS: dict[Task, TaskRules] = {
@@ -44,6 +50,7 @@ TASKS: dict[Task, TaskRules] = {
         ("log_loss", "auc", "accuracy", "pr_auc", *_DECISIONS),
         ("positive", "negative", "above", "threshold", "class_weights"),
         is_number=True,
+        group_metrics=("ndcg", "group_auc"),
     ),
     "multiclass": TaskRules(
         "multiclass:Multiclass",
@@ -59,6 +66,18 @@ TASKS: dict[Task, TaskRules] = {
         is_list=True,
     ),
     "regression": TaskRules(
-        "regression:Regression", ("int", "float"), ("rmse", "mae"), dtype="float32", is_number=True
+        "regression:Regression",
+        ("int", "float"),
+        ("rmse", "mae"),
+        ("loss", "quantiles"),
+        dtype="float32",
+        is_number=True,
+        group_metrics=("ndcg",),
     ),
 }
+
+
+def metrics_of(task: Task, loss: Loss, quantiles: tuple[float, ...]) -> tuple[str, ...]:
+    """Models are compared by the first."""
+    usual = ("mae", "rmse") if loss == "absolute" else TASKS[task].metrics
+    return (*usual, "pinball", "coverage") if quantiles else usual

@@ -29,7 +29,7 @@ def failed(own, live=None, slices=(), **gate):
         comparison=live and own.compared_with(live),
         slices=slices,
     )
-    return [rule.name for rule in rules(judgement, Gate(**gate), own.label.task) if not rule.passed]
+    return [rule.name for rule in rules(judgement, Gate(**gate), own.label) if not rule.passed]
 
 
 def draw(task, rng, rows, *, signal=1.0, noise=0.0, models=1):
@@ -101,12 +101,12 @@ def test_an_equal_model_passes_and_a_worse_one_is_held(task):
 def test_predictions_that_are_not_finite_are_held_with_the_gate_off():
     own = scores("regression", [1.0, float("nan")], [1, 2])
     judgement = Judgement(is_finite=own.is_finite)
-    assert [rule.passed for rule in rules(judgement, Gate(enabled=False), "regression")] == [False]
+    assert [rule.passed for rule in rules(judgement, Gate(enabled=False), own.label)] == [False]
 
 
 def test_rows_of_one_class_or_no_rows_prove_nothing():
     assert failed(scores("binary", [0.01] * 500, [0] * 500)) == ["Beats a constant"]
-    assert "split.test" in rules(Judgement(), Gate(), "binary")[0].words
+    assert "split.test" in rules(Judgement(), Gate(), Label(column="y", task="binary"))[0].words
 
 
 def test_floors_apply_in_each_metrics_own_direction_and_spare_small_slices():

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from pipeline_runtime.spec.model import MODELS, Model
-from pipeline_runtime.spec.tasks import METRICS, TASKS
+from pipeline_runtime.spec.tasks import METRICS, TASKS, metrics_of
 
 
 @pytest.mark.parametrize(
@@ -31,4 +31,5 @@ def test_each_model_names_code_that_exists(kind):
 
 
 def test_the_metrics_are_those_of_the_tasks():
-    assert {name for rules in TASKS.values() for name in rules.metrics} == set(METRICS)
+    named = {name for rules in TASKS.values() for name in (*rules.metrics, *rules.group_metrics)}
+    assert named.union(metrics_of("regression", "squared", (0.5,))) == set(METRICS)

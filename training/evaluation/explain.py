@@ -106,7 +106,7 @@ def _account(exported: Exported, row: pa.Table, is_past: bool) -> dict[str, Any]
         made = exported.made_columns(row)
         for name in made.column_names:
             row = row.append_column(name, made[name])
-    named = answer_columns(answers, exported.schema.label.classes)
+    named = answer_columns(answers, exported.schema.label)
     account = {key: _plain(values[0].as_py()) for key, values in named.items()}
     account["features"] = {
         feature.name: {

@@ -84,7 +84,9 @@ def _held_out(
     weight, classes = context.spec.label.weight, math.prod(dataset.record_schema.label.shape)
     most = MOST_ROWS / max(1, classes / _CLASSES_PER_ROW)
     total, seen = min(getattr(dataset.counts, split), math.ceil(most)), 0
-    for key, rows in sampled_rows(context.store, dataset.partitions, split, most):
+    for key, rows in sampled_rows(
+        context.store, dataset.partitions, split, most, context.spec.label.group
+    ):
         table = rows.filter(pc.greater(column(rows, weight), 0)) if weight else rows
         if table.num_rows:
             yield partitions[key], table
@@ -145,6 +147,7 @@ class _Trial:
             metrics=every.judged_metrics(),
             constant=own.constant(),
             evidence=own.evidence(),
+            ordering=own.ordering(),
             obstacle=self._obstacle,
             notes=tuple(self._notes),
             slices=tuple(self._slices(every, fair, live)),

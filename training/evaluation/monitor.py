@@ -73,8 +73,8 @@ def score_days(context: JobContext, job: ScoreDays) -> list[Scoring | None]:
         model = tested = stack.enter_context(open_model(context, artifact))
         if artifact.facts.final_fit:  # it went on to train on its held-out rows
             tested = stack.enter_context(open_model(context, gated(artifact)))
-        tables = sampled_rows(store, dataset.partitions, held_out_split(dataset), MOST_ROWS)
-        own_label = entries.resolve(store, job.model).label
+        own_label, split = entries.resolve(store, job.model).label, held_out_split(dataset)
+        tables = sampled_rows(store, dataset.partitions, split, MOST_ROWS, own_label.group)
         held_out = _score(tested, own_label, ((table, table) for _, table in tables), ())
         usual = held_out.performance() if held_out else None
         # These days are later than the model, so it trained on none of their rows.
@@ -82,7 +82,7 @@ def score_days(context: JobContext, job: ScoreDays) -> list[Scoring | None]:
         rival, found = Rival.of(context, model.schema, unexposed, job.live_columns), []
         for number, day in enumerate(job.days):
             context.reporter.progress(number, len(job.days), f"scoring {day.key}")
-            tables = sampled_rows(store, [day], "test", MOST_ROWS)
+            tables = sampled_rows(store, [day], "test", MOST_ROWS, spec.label.group)
             pairs = ((rival.view(partitions[key], table)[1], table) for key, table in tables)
             scored = _score(model, spec.label, pairs, spec.gate.slices)
             found.append(_scoring(spec, scored, held_out, usual) if scored else None)

@@ -10,11 +10,13 @@ import pyarrow as pa
 from pipeline_runtime.artifacts.dataset import Dataset, DatasetPartition
 from pipeline_runtime.artifacts.row_files import (
     UNLABELLED,
+    column,
     plain_table,
     read_parts,
     read_rows,
     row_files,
 )
+from pipeline_runtime.artifacts.row_hashes import hash_rows
 from pipeline_runtime.artifacts.summary import SUMMARY
 from pipeline_runtime.spec.split import SPLITS, SplitName
 from pipeline_runtime.store.store import Store
@@ -46,23 +48,31 @@ def _files(store: Store, partition: DatasetPartition, split: SplitName) -> Itera
 
 
 def sampled_rows(
-    store: Store, partitions: Sequence[DatasetPartition], split: SplitName, most_rows: float
+    store: Store,
+    partitions: Sequence[DatasetPartition],
+    split: SplitName,
+    most_rows: float,
+    group: Sequence[str] = (),
 ) -> Iterator[tuple[str, pa.Table]]:
     """Small tables in the order of the source, each with its partition's key.
 
-    Only the files that the sample needs are read, so a larger split costs no more.
+    Only the files that the sample needs are read, so a larger split costs no more. The rows of
+    a `group` are taken or left together, and they may lie in any file.
     """
     found = [file for partition in partitions for file in _files(store, partition, split)]
     spare = min(sum(file.rows for file in found) // most_rows, len(found) // _FEWEST_FILES)
     # At random, since a fixed step could fall on the same hour of every day.
-    count = math.ceil(len(found) / max(spare, 1))
+    count = len(found) if group else math.ceil(len(found) / max(spare, 1))
     chosen = [found[n] for n in np.sort(np.random.default_rng(0).permutation(len(found))[:count])]
     stride, seen = math.ceil(sum(file.rows for file in chosen) / most_rows), 0
     for file in chosen:
         parts = read_parts(file.parts)
         is_whole = file.partition.role != "train"
         places = np.flatnonzero(parts < UNLABELLED if is_whole else parts == SPLITS.index(split))
-        table = plain_table(read_rows(file.paths).take(places[-seen % stride :: stride]))
+        rows, kept = read_rows(file.paths), places[-seen % stride :: stride]
+        if group:
+            kept = places[hash_rows([column(rows, name) for name in group])[places] % stride == 0]
+        table = plain_table(rows.take(kept))
         seen += len(places)
         for start in range(0, table.num_rows, ROWS_AT_ONCE):
             yield file.partition.key, table.slice(start, ROWS_AT_ONCE)

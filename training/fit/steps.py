@@ -116,7 +116,7 @@ class Scorer:
     def __init__(self, predictor: Predictor, schema: Schema, device: str) -> None:
         def score(features: Tensors) -> tf.Tensor:
             with tf.device(device):
-                return predictor.scores(predictor.model(features, training=False))
+                return predictor.model(features, training=False)
 
         signature = [{feature.key: input_spec(feature) for feature in schema.features}]
         self._score = tf.function(score, signature, autograph=predictor.needs_autograph)
@@ -124,6 +124,6 @@ class Scorer:
 
     def __call__(self, batches: Iterable[Tensors], metrics: Metrics) -> Metrics:
         for batch in batches:
-            scores = self._score(model_inputs(batch, self._schema))
+            scores = metrics.objective.scores(tf, self._score(model_inputs(batch, self._schema)))
             metrics.add(scores.numpy(), batch[LABEL].numpy(), batch.get(WEIGHT))
         return metrics

@@ -1,4 +1,4 @@
-"""Chooses the decision threshold on the validation rows, and then measures the model with it."""
+"""Sets the threshold or the quantiles on the validation rows, and then measures the model."""
 
 import dataclasses
 import math
@@ -8,7 +8,9 @@ from typing import TypeVar
 import numpy as np
 
 from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
+from pipeline_runtime.errors import DataError
 from pipeline_runtime.objectives.metrics import Metrics
+from pipeline_runtime.objectives.quantiles import Quantiles
 from pipeline_runtime.objectives.ranking import Ranking
 from pipeline_runtime.runner.processes.context import JobContext, Reporter
 from pipeline_runtime.spec.label import Target
@@ -55,12 +57,18 @@ def choose_threshold(
 def decide_and_measure(
     context: JobContext, predictor: P, evaluate: Callable[[SplitName, LabelInfo], Metrics]
 ) -> tuple[P, SplitMetrics]:
-    """The predictor with its threshold, and its metrics on the held-out rows."""
+    """The predictor with its threshold or calibration, and its metrics on the held-out rows."""
     if (wanted := context.spec.label.threshold) is not None:
         if not isinstance(wanted, float):
             ranking = evaluate("validation", predictor.label).ranking
             wanted = choose_threshold(wanted, ranking, context.reporter, predictor.label.threshold)
         label = predictor.label.model_copy(update={"threshold": wanted})
+        predictor = dataclasses.replace(predictor, label=label)
+    if predictor.label.quantiles:
+        found = evaluate("validation", predictor.label.model_copy(update={"widening": ()}))
+        if not found.result():
+            raise DataError("`label.quantiles` needs validation rows, and `split` gives none.")
+        label = Quantiles(predictor.label).calibrated(found.sums)
         predictor = dataclasses.replace(predictor, label=label)
     metrics: SplitMetrics = {split: evaluate(split, predictor.label).result() for split in HELD_OUT}
     if not all(math.isfinite(value) for each in metrics.values() for value in each.values()):

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo, LabelInfo, Schema
 from pipeline_runtime.spec.pipeline import MISSING_SUFFIX
+from training.models.attention import Attention
 from training.models.axes import Axis, Part, Segment
 from training.models.cnn import ImageTower
 from training.models.defaults import Sizes
@@ -81,12 +82,17 @@ class Ids(Part):
     ) -> None:
         super().__init__("ids", dtype="float32")
         size = sizes.embedding_size
-        embedded = [f for f in features if not f.one_hot]
-        self._single = tuple(f for f in embedded if not f.shape)
+        embedded = [f for f in features if not (f.one_hot or f.like)]
+        self._single = tuple(f for f in features if not (f.one_hot or f.shape))
         self._others = tuple(f for f in features if f.one_hot or f.shape)
         self._starts, start = {}, 0
         for feature in embedded:
             self._starts[feature.key], start = start, start + (feature.cardinality or 1)
+        by_name = {f.name: f for f in features}
+        likes = [(f, by_name[f.like]) for f in features if f.like]
+        self._starts |= {f.key: self._starts[other.key] for f, other in likes}
+        self._attended = tuple((f, other) for f, other in likes if f.is_list and not other.shape)
+        self.attentions = [Attention(f.name, f.key, _width(f), size) for f, _ in self._attended]
         self._size = size
         # Drops ids whole, so that no row is recognised by a combination of them.
         self.dropout = keras.layers.Dropout(sizes.id_dropout, dtype="float32")
@@ -101,6 +107,7 @@ class Ids(Part):
             values = keras.initializers.RandomNormal(0, 1)((len(spread), size)) * spread
             self.table = self.weight("table", [rows, size], keras.initializers.Constant(values))
         self.axis = tuple(s for f in (*self._single, *self._others) for s in self._segments(f))
+        self.axis += tuple(each.segment for each in self.attentions)
 
     def _segments(self, feature: FeatureInfo) -> list[Segment]:
         size = (feature.cardinality or 1) if feature.one_hot else self._size
@@ -123,14 +130,14 @@ class Ids(Part):
         return tf.minimum(tf.maximum(ids, 0), last) + starts
 
     def call(self, features: Tensors, training: bool = False) -> tf.Tensor:
-        pieces = []
+        pieces, lists = [], {}
         if self._single:
             at = self._places(tf.stack([features[f.key] for f in self._single], 1), self._single)
-            vectors = tf.gather(self.table.value, at)
+            singles = tf.gather(self.table.value, at)
             if training:
                 kept = self.dropout(tf.ones_like(at, tf.float32), training=True)
-                vectors *= tf.where(tf.gather(self._dropped, at), kept, 1.0)[:, :, None]
-            pieces.append(tf.reshape(vectors, [-1, len(self._single) * self._size]))
+                singles *= tf.where(tf.gather(self._dropped, at), kept, 1.0)[:, :, None]
+            pieces.append(tf.reshape(singles, [-1, len(self._single) * self._size]))
         for feature in self._others:
             ids = _rows(features[feature.key])
             if feature.one_hot:
@@ -138,9 +145,15 @@ class Ids(Part):
             else:
                 vectors = tf.gather(self.table.value, self._places(ids, [feature]))
             if _is_pooled(feature):
-                pieces.append(_pool(vectors, tf.cast(ids != feature.padding, tf.float32)))
+                lists[feature.key] = vectors, tf.cast(ids != feature.padding, tf.float32)
+                pieces.append(_pool(*lists[feature.key]))
             else:
                 pieces.append(tf.reshape(vectors, [-1, _width(feature) * vectors.shape[-1]]))
+        for (feature, other), attention in zip(self._attended, self.attentions, strict=True):
+            ids = features[feature.key]  # two unseen tokens share an id, but need not be the same
+            is_same = (ids == features[other.key][:, None]) & (ids > feature.oov_buckets)
+            candidate = singles[:, self._single.index(other)]
+            pieces.append(attention(*lists[feature.key], candidate, tf.cast(is_same, tf.float32)))
         return tf.concat(pieces, 1)
 
 

@@ -48,7 +48,7 @@ def estimate(schema: Schema, sizes: Sizes, batch_rows: int) -> dict[str, int]:
     for feature in schema.features:
         spread, entering = _widths(feature, sizes)
         encoded, inputs = encoded + spread, inputs + entering
-        if feature.kind == "id" and not feature.one_hot:
+        if feature.kind == "id" and not (feature.one_hot or feature.like):
             ids = feature.cardinality or 1
             fix = "Lower its `buckets` or `top_k`, or `model.embedding_size`"
             parts[f"the embeddings of {feature.name} ({ids:,} ids). {fix}"] = (

@@ -14,7 +14,7 @@ from pipeline_runtime.errors import SpecError
 from pipeline_runtime.objectives import objective_of
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.model import MODELS
-from training.models.axes import CLASSES, Axis, whole
+from training.models.axes import CLASSES, Axis, Segment, whole
 from training.models.custom import UserModel
 from training.models.defaults import Defaults, Sizes, choose_defaults, choose_sizes
 from training.models.encoder import Encoder, Ids, Sample
@@ -28,6 +28,8 @@ _WARM_UP = 0.05  # the share of all steps during which the learning rate rises
 
 
 def _outputs(label: LabelInfo) -> Axis:
+    if units := objective_of(label).units():
+        return tuple(Segment(name=each.name, size=1) for each in units)
     return whole(CLASSES, len(label.classes)) if label.classes else whole(label.task, 1)
 
 

@@ -6,12 +6,19 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
 from pipeline_runtime.sources.pieces import Batch
 
 
-def answer_columns(answers: Mapping[str, NDArray], classes: Sequence[str]) -> dict[str, pa.Array]:
+def _by_name(values: NDArray, names: Sequence[object]) -> pa.Array:
+    return pa.StructArray.from_arrays([pa.array(each) for each in values.T], list(map(str, names)))
+
+
+def answer_columns(answers: Mapping[str, NDArray], label: LabelInfo) -> dict[str, pa.Array]:
     """With classes, `prediction` is a name or a list of names, and `probability` goes by name."""
-    chosen = answers["prediction"]
+    chosen, classes = answers["prediction"], label.classes
+    if levels := label.quantiles:
+        return {"prediction": pa.array(chosen), "quantiles": _by_name(answers["quantiles"], levels)}
     if not classes:
         return {
             key: pa.array(answers[key]) for key in ("prediction", "probability") if key in answers
@@ -21,8 +28,7 @@ def answer_columns(answers: Mapping[str, NDArray], classes: Sequence[str]) -> di
         prediction = pa.ListArray.from_arrays(offsets, pa.array(classes).take(chosen.nonzero()[1]))
     else:
         prediction = pa.array(chosen, pa.string())
-    shares = [pa.array(each) for each in answers["probability"].T]
-    return {"prediction": prediction, "probability": pa.StructArray.from_arrays(shares, classes)}
+    return {"prediction": prediction, "probability": _by_name(answers["probability"], classes)}
 
 
 class RowOrder:

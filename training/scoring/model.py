@@ -69,7 +69,7 @@ class Model:
             warnings.warn(warning, stacklevel=3)
         tables = []
         for batch, found in scored:
-            answers = answer_columns(found, self.classes)
+            answers = answer_columns(found, self._export.schema.label)
             order = RowOrder(batch)
             columns = {name: order.merge(values, None) for name, values in answers.items()}
             if errors == "keep":
@@ -80,7 +80,7 @@ class Model:
 
     def predict(self, rows: Any, *, errors: Literal["raise", "keep"] = "raise") -> Any:
         """Score a pandas DataFrame, an Arrow table or a list of dicts. The answer is of the same
-        kind and order, with `prediction`, for classes `probability`, and the spec's `keys`.
+        kind and order, with `prediction`, any `probability` or `quantiles`, and the spec's `keys`.
 
         A row that can't be read raises DataError. With `errors="keep"` it has no score instead,
         and its reason in `error`.

@@ -15,7 +15,7 @@ _NEEDS_ESCAPES = r"[^ !#-\[\]-~]"
 # A spreadsheet runs a cell that starts so. A signed number is harmless, and may be an id.
 _FORMULA = r"^[\s]*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
-_ANSWERS = ("prediction", "probability")
+_ANSWERS = ("prediction", "probability", "quantiles")
 
 
 def _joined(*parts: Any) -> Any:

@@ -110,7 +110,7 @@ class Scorer:
 
     def _table(self, batch: Batch, found: Arrays) -> pa.Table:
         order, keys = RowOrder(batch), batch.rejected_keys
-        answers = answer_columns(found, self._export.card.classes)
+        answers = answer_columns(found, self._export.schema.label)
         errors = pa.array([_describe(each) for each in batch.rejects], pa.string())
         count = len(order.lines)
         return pa.table(

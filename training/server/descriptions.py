@@ -68,6 +68,8 @@ def _answer(card: Card, outputs: Json, keys: Json) -> Json:
     properties = {"prediction": shaped("prediction", _TEXT if card.classes else chosen)}
     if "probability" in outputs:
         properties["probability"] = shaped("probability", _NUMBER)
+    if levels := card.record_schema.label.quantiles:
+        properties["quantiles"] = _object(**{str(level): _NUMBER for level in levels})
     if card.classes:
         properties["classes"] = _array(_TEXT)
     return {"type": "object", "properties": keys | properties}

@@ -151,6 +151,8 @@ def write_answer(request: Request, answers: Arrays, version: Version) -> bytes:
         columns["prediction"] = [
             [classes[at] for at in row.nonzero()[0]] for row in answers["prediction"]
         ]
+    if levels := list(map(str, version.card.record_schema.label.quantiles)):
+        columns["quantiles"] = [dict(zip(levels, row, strict=True)) for row in answers["quantiles"]]
     if classes:
         columns["classes"] = [classes] * len(request.rows)
     late = {"history_date": str(version.card.lookups_date)} if request.is_history_late else {}

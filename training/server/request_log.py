@@ -82,7 +82,7 @@ def _table(entries: list[_Entry], share: float) -> pa.Table:
             "model": pa.repeat(version.id, total),
             "version": pa.repeat(version.number, total),
             "share": pa.repeat(float(share), total),
-            **answer_columns(answers, version.card.classes),
+            **answer_columns(answers, version.card.record_schema.label),
             **{request_logs.column_name(name): values for name, values in given.items()},
         }
     )

@@ -41,21 +41,14 @@ class Boosting:
     categories: Sequence[int]
 
     def _settings(self, member: int, rows: int) -> dict[str, Any]:
-        objective, model, training = self.objective, self.spec.model, self.spec.training
+        model, training = self.spec.model, self.spec.training
         settings = _SHARED | MEMBERS[member % len(MEMBERS)] | {"force_col_wise": True}
-        settings |= {"objective": objective.boosting, "seed": (training.seed * 97 + member) % 2**31}
-        settings["num_class"] = 1 if objective.label.shape else objective.width
+        settings["seed"] = (training.seed * 97 + member) % 2**31
         settings["min_data_in_leaf"] = min(settings["min_data_in_leaf"], rows // 20 + 1)
         if rows < 50:  # a sample of so few might be empty
             settings["bagging_freq"] = 0
         given = {"learning_rate": training.learning_rate, "num_leaves": model.leaves}
         return settings | {key: value for key, value in given.items() if value}
-
-    def _targets(self, rows: Rows) -> NDArray[np.float64]:
-        """A line for each booster of a member. They learn what a network's raw outputs are."""
-        label = self.objective.label
-        centred = rows.labels.reshape(len(rows.labels), -1) - (label.mean - label.offset)
-        return (centred / label.deviation).T
 
     def boost(
         self,
@@ -65,7 +58,7 @@ class Boosting:
         rounds: Sequence[int] | None = None,
         losses: list[float] | None = None,
     ) -> list[lightgbm.Booster]:
-        """One booster, or one for each tag. With `rounds`, each is boosted just that many times.
+        """One booster, or one for each output. With `rounds`, each is boosted just that many times.
 
         If `losses` is empty, it is given the first booster's validation loss after each round.
         """
@@ -76,18 +69,19 @@ class Boosting:
         data = lightgbm.Dataset(
             train.matrix, weight=train.weights, categorical_feature=list(self.categories)
         )
-        for place, target in enumerate(self._targets(train)):
+        for place, target in enumerate(self.objective.boosting_targets(train.labels)):
             record: dict[str, Any] = {}
             checked, callbacks = [], list[Any]([lightgbm.record_evaluation(record)])
             if validation:
-                truth = self._targets(validation)[place]
+                truth = self.objective.boosting_targets(validation.labels)[place]
                 checked.append(data.create_valid(validation.matrix, truth, validation.weights))
                 callbacks.append(
                     lightgbm.early_stopping(training.patience or _PATIENCE, True, False)
                 )
             count = rounds[place] if rounds else most
+            own = settings | self.objective.boosting_settings(place)
             booster = lightgbm.train(
-                settings, data.set_label(target), count, checked, callbacks=callbacks
+                own, data.set_label(target), count, checked, callbacks=callbacks
             )
             boosters.append(booster)
             if losses == [] and record:

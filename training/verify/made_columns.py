@@ -119,11 +119,11 @@ def _check_serving(
         again = with_derived(rules, whole.drop_columns(list(rules.derive)))
         derived = rules.derive.keys() & served.schema.names
         _require_equal("when served", served, again, derived, origins)
-    score, unit = objective_of(schema.label).score_name, max(schema.label.deviation, 1.0)
-    trained = export.predict_as_of(whole)[score]
+    score, unit = objective_of(schema.label).scores_in, max(schema.label.deviation, 1.0)
+    trained = score(export.predict_as_of(whole))
     examples = encode_examples(rows, schema.request_columns)
-    compare("the score (serving_default)", export.predict(rows)[score], trained, origins, unit)
-    by_example = export.predict_examples(examples)[score]
+    compare("the score (serving_default)", score(export.predict(rows)), trained, origins, unit)
+    by_example = score(export.predict_examples(examples))
     compare("the score (serve_examples)", by_example, trained, origins, unit)
 
 

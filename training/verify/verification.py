@@ -77,7 +77,7 @@ def _check_answers(
     label: LabelInfo, how: str, served: Arrays, scores: NDArray, origins: Sequence[str]
 ) -> float:
     objective = objective_of(label)
-    given = served[objective.score_name]
+    given = objective.scores_in(served)
     # The tolerance scales with the label's deviation, as float32's rounding error does.
     gap = compare(f"the score ({how})", given, scores, origins, max(label.deviation, 1.0))
     decided = as_text(objective.answers(tf, tf.constant(given))["prediction"].numpy())

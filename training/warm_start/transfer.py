@@ -17,6 +17,7 @@ from pipeline_runtime.artifacts.model import MODEL, gated
 from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo, LabelInfo
 from pipeline_runtime.artifacts.transform import TRANSFORM
 from pipeline_runtime.features.transform.vocabularies import read_file, read_tokens
+from pipeline_runtime.objectives import objective_of
 from pipeline_runtime.registry.exports import checked_export, lost_files
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.sources.parsing.columns import arrow_type
@@ -115,10 +116,12 @@ def _rescale_numbers(old: Weights, new: Weights, lines: dict[str, tuple[float, f
 
 
 def _rescale_label(old: Weights, was: LabelInfo, now: LabelInfo) -> None:
-    if (was.task, was.column) == (now.task, now.column) and now.deviation:
-        kernel, bias = old["heads/kernel"][1], old["heads/bias"][1]
-        kernel *= was.deviation / now.deviation
-        bias[...] = (bias * was.deviation + was.mean - now.mean) / now.deviation
+    kernel, bias = old["heads/kernel"][1], old["heads/bias"][1]
+    units = {each.name: each for each in objective_of(now).units()}
+    for at, unit in enumerate(objective_of(was).units() if was.column == now.column else ()):
+        if (new := units.get(unit.name)) and new.scale:
+            kernel[..., at] *= unit.scale / new.scale
+            bias[:, at] = (bias[:, at] * unit.scale + unit.centre - new.centre) / new.scale
 
 
 def _unmovable(new: Weights, dataset: Dataset, plan: Remapping) -> list[str]:

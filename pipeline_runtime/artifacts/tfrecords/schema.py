@@ -6,7 +6,7 @@ from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.enrichment import Enrichment, Lookup
 from pipeline_runtime.spec.features import OPS, FeatureKind
-from pipeline_runtime.spec.tasks import TASKS, Task
+from pipeline_runtime.spec.tasks import TASKS, Loss, Task, metrics_of
 
 MISSING_INT = -(2**63)
 
@@ -54,6 +54,7 @@ class FeatureInfo(Frozen):
     padding: int = 0
     one_hot: bool = False
     vocabulary: str | None = None  # a file in the transform's `transform_fn/assets`
+    like: str | None = None  # the feature whose ids it shares
     oov_buckets: int = 0  # token n of the vocabulary has the id 1 + oov_buckets + n
     low: float | None = None  # the raw column's range in the training rows
     high: float | None = None
@@ -93,6 +94,14 @@ class LabelInfo(Frozen):
     deviation: float = 1.0
     offset: float = 0.0  # taken off the records' labels, where float32 could not tell them apart
     weighted: bool = False
+    loss: Loss = "squared"
+    quantiles: tuple[float, ...] = ()  # rising
+    log_moments: tuple[float, float] | None = None  # if quantiles are learnt of its logarithm
+    widening: tuple[float, ...] = ()  # in an export: each quantile's shift, in interval widths
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return metrics_of(self.task, self.loss, self.quantiles)
 
     @property
     def dtype(self) -> str:

@@ -23,7 +23,6 @@ from pipeline_runtime.registry.entries import short
 from pipeline_runtime.registry.gate import TITLES
 from pipeline_runtime.registry.releases import Change
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.spec.tasks import TASKS
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
 
@@ -65,7 +64,7 @@ def render(state: State) -> str:
         link=lambda run: f"runs/{quote(run)}/report.html" if run in kept else None,
         months=list(_months(nights)),
         degraded={each.date for each in state.monitored if each.decline},
-        metric_names=TASKS[spec.label.task].metrics[:_METRICS_DRAWN],
+        metric_names=spec.label.metrics[:_METRICS_DRAWN],
         spans=list(_spans(state, nights, marks)),
         full_heat=_FULL_HEAT,
         newest=next(iter(state.monitored), None),
@@ -146,7 +145,7 @@ def _spans(state: State, nights: Sequence[NightRecord], marks: Marks) -> Iterato
 def _model_charts(
     state: State, nights: Sequence[NightRecord], timeline: Timeline, marks: Marks
 ) -> Iterator[Chart | None]:
-    for name in TASKS[state.spec.label.task].metrics[:_METRICS_DRAWN]:
+    for name in state.spec.label.metrics[:_METRICS_DRAWN]:
         live = {each.date: each.scoring.day.metrics.get(name) for each in state.monitored}
         dots = {"other": {each.date: each.metrics.get(name) for each in nights}}
         if timeline.step == 1:

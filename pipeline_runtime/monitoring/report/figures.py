@@ -25,8 +25,10 @@ def _training(
     """A regression trains on a standardised label, so its loss is put back in the label's unit."""
     is_regression, is_boosted = spec.label.task == "regression", spec.model.rules.is_boosted
 
+    is_squared = is_regression and spec.label.loss == "squared" and not spec.label.quantiles
+
     def in_units(loss: float) -> float:
-        return math.sqrt(loss) * label.deviation if is_regression and label else loss
+        return math.sqrt(loss) * label.deviation if is_squared and label else loss
 
     losses = {
         style: [(e["epoch"], in_units(e[key])) for e in history if e.get(key) is not None]
@@ -34,7 +36,7 @@ def _training(
     }
     unit = "log loss of the first tag" if is_boosted and label and label.shape else "log loss"
     if is_regression:
-        unit = f"RMSE of {spec.label.column}" if label else "squared error, in label variances"
+        unit = f"RMSE of {spec.label.column}" if label and is_squared else f"{spec.label.loss} loss"
     unit += "" if losses["past"] else ", on the validation rows"
     legend = {"own": "validation", "past": "training"}
     chart = Chart(

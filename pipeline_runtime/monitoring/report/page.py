@@ -19,7 +19,6 @@ from pipeline_runtime.registry import gate, releases
 from pipeline_runtime.registry.entries import PublishFacts
 from pipeline_runtime.registry.exports import schema_of
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.spec.tasks import TASKS
 from pipeline_runtime.store.store import Store
 
 _REJECTS_SHOWN = 20  # rejected rows on the page
@@ -51,7 +50,7 @@ def render(spec: Spec, record: RunRecord, plan: Plan, result: RunResult) -> str:
         judgement=judgement,
         model=model,
         live=releases.latest(store),
-        metric_names=TASKS[spec.label.task].metrics,
+        metric_names=spec.label.metrics,
         metrics=metrics,
         inspection=inspection,
         override=override_of(record),

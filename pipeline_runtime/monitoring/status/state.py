@@ -22,7 +22,6 @@ from pipeline_runtime.registry.freeze import Freeze
 from pipeline_runtime.registry.live import live_model_path
 from pipeline_runtime.registry.releases import Change
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.spec.tasks import TASKS
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
 
@@ -141,7 +140,7 @@ class State:
         judged = self.store.find(JUDGEMENT, verdict.judgement) if verdict else None
         if not (verdict and judged and verdict.against == day.model and day.decline):
             return False
-        loss, both = TASKS[self.spec.label.task].metrics[0], judged.facts.comparison
+        loss, both = self.spec.label.metrics[0], judged.facts.comparison
         figures = (both.live, both.candidate, judged.facts.constant) if both else ({}, {}, {})
         old, new, constant = (each.get(loss) for each in figures)
         if old is None or new is None or not constant or day.decline.lost is None:

@@ -179,7 +179,7 @@ class _Publisher:
         obstacle = self._obstacle(rival) if rival else None
         live = releases.model_of(self._store, rival) if rival and not obstacle else None
         fingerprint, judgement = self._judge(live)
-        rules = gate.rules(judgement, spec.gate, label.task)
+        rules = gate.rules(judgement, spec.gate, label)
         if spec.gate.enabled:
             metrics = self._store.get(MODEL, self._model).facts.metrics
             rules += gate.meets_target(label, metrics.get("validation", {}))
