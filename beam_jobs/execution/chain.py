@@ -18,12 +18,12 @@ from typing import Any, ClassVar, TypeVar
 
 import apache_beam as beam
 from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
 
 from beam_jobs.execution.allocator import reuse_freed_memory
 from beam_jobs.execution.forks import Forked
 from beam_jobs.execution.runners import Runner
 from pipeline_runtime.errors import HeadraceError, error_for
-from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.runner.processes.cancellation import cancellable
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.store import files
@@ -34,7 +34,6 @@ Result = tuple[str, T]
 Merge = Callable[[str, list[Any]], Iterable[Result[Any]]]
 _POLL_SECONDS = 0.5
 _COMMITS_AT_ONCE = 8
-_TASKS_PER_WORKER = 4
 
 
 @dataclass(frozen=True)
@@ -61,11 +60,6 @@ class _Local:
 
 def _living(number: int) -> Any:
     return _Local._living[number]
-
-
-def are_enough(context: JobContext, tasks: int) -> bool:
-    """Whether so many tasks keep the workers evenly busy, so that none needs to be cut finer."""
-    return tasks >= _TASKS_PER_WORKER * Runner.of(context).threads
 
 
 def unique(stem: str) -> str:
@@ -96,10 +90,7 @@ def _keeping_errors(folder: str) -> Iterator[None]:
 
 
 def _encoded(order: object, value: object) -> str:
-    def fields(model: Frozen) -> dict[str, Any]:
-        return model.model_dump(mode="json")
-
-    return json.dumps([order, value], default=fields)
+    return json.dumps([order, value], default=to_jsonable_python)
 
 
 def _work(lane: _Local | bytes, folder: str) -> Iterator[Result[str]]:

@@ -18,7 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from typing import Any, NoReturn
 
-from beam_jobs.execution.runners import cores
+from pipeline_runtime.cpus import cores
 from pipeline_runtime.errors import HeadraceError
 
 # Each loads a graph of its own. Any further threads share this process.

@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import importlib
 import logging
-import os
 import re
 import uuid
 from collections.abc import Iterator, Mapping
@@ -14,6 +13,7 @@ from typing import Any
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from beam_jobs.execution import shipping, worker_secrets
+from pipeline_runtime.cpus import cores
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.store import files
@@ -31,11 +31,6 @@ _FN_RUNNER_LOG = "apache_beam.runners.portability.fn_api_runner.fn_runner"
 _ALIASES = {"direct": "embedded"}
 _SWITCHED = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _LONGEST_JOB_NAME = 63
-
-
-def cores() -> int:
-    usable = getattr(os, "sched_getaffinity", None)
-    return len(usable(0)) if usable else os.cpu_count() or 1
 
 
 def _is_not_about_modes(record: logging.LogRecord) -> bool:

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from beam_jobs.execution.forks import spread
-from beam_jobs.execution.runners import cores
+from pipeline_runtime.cpus import cores
 from pipeline_runtime.monitoring.checks.inspection import Inspector
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.steps.check import DayToCheck, InspectDays

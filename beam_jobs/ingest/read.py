@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.execution.chain import Result, Task, are_enough, commit_each, run_tasks, unique
-from beam_jobs.execution.forks import spread
+from beam_jobs.execution.chain import Result, Task, commit_each, run_tasks, scratch, unique
+from beam_jobs.execution.runners import Runner
+from beam_jobs.ingest.scans import BeamScanner
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.row_files import FILE, LINE, column, write_table
 from pipeline_runtime.artifacts.rows import (
@@ -25,14 +26,17 @@ from pipeline_runtime.errors import DataError
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.steps.ingest import ReadRows
-from pipeline_runtime.sources.connectors import connect
+from pipeline_runtime.sources.connectors import connect, shuffle
+from pipeline_runtime.sources.cutting import cut_each
 from pipeline_runtime.sources.reader import PIECE_BYTES, Batch, Piece, ReadOptions, cut, read
+from pipeline_runtime.spec.source import FILES
 from pipeline_runtime.store.store import Draft, OutputFolder, StoredFile
 
 _REJECT_BYTES = 300  # about what a rejected row takes in memory
 # A partition within both limits may be one task, which the worker cuts into pieces.
 _SMALL_BYTES = 8 * PIECE_BYTES
 _FEW_FILES = 1000
+_TASKS_PER_WORKER = 4  # with so many partitions, none needs to be cut to keep the workers busy
 
 
 class PieceResult(Frozen):
@@ -110,14 +114,6 @@ def _store_piece(
     )
 
 
-def _cut(read_options: ReadOptions, partition: Partition) -> Sequence[Piece] | str:
-    """Its pieces, or why it is refused."""
-    try:
-        return cut(read_options, partition)
-    except DataError as error:
-        return str(error)
-
-
 def read_piece(
     read_options: ReadOptions, piece: Piece, output_folder: OutputFolder, key: str, place: int
 ) -> Iterator[Result[list[PieceResult]]]:
@@ -128,13 +124,11 @@ def read_partition(
     read_options: ReadOptions, partition: Partition, output_folder: OutputFolder
 ) -> Iterator[Result[list[PieceResult]]]:
     """The same pieces as tasks of their own would read, cut by the worker and not the driver."""
-    if isinstance(pieces := _cut(read_options, partition), str):
-        yield partition.key, [PieceResult(refusal=pieces)]
-    else:
-        yield (
-            partition.key,
-            [_store_piece(read_options, p, output_folder, n) for n, p in enumerate(pieces)],
-        )
+    try:
+        pieces = enumerate(cut(read_options, partition))
+        yield partition.key, [_store_piece(read_options, p, output_folder, n) for n, p in pieces]
+    except DataError as error:
+        yield partition.key, [PieceResult(refusal=str(error))]
 
 
 def _commit(draft: Draft[RowsRecipe, RowsFacts], pieces: Sequence[PieceResult]) -> None:
@@ -164,58 +158,63 @@ def _size(partition: Partition) -> int:
 
 def _is_small(read_options: ReadOptions, partition: Partition) -> bool:
     is_quick = len(partition.files) <= _FEW_FILES and not read_options.has_images
-    return is_quick and _size(partition) <= _SMALL_BYTES
+    most = _SMALL_BYTES if read_options.source.kind == FILES else shuffle.RANGE_BYTES - 1
+    return is_quick and _size(partition) <= most
 
 
-def _cut_here(
-    read_options_by_table: Mapping[Any, ReadOptions], partition: Partition
-) -> Iterator[tuple[str, Sequence[Piece] | str]]:
-    yield partition.key, _cut(read_options_by_table[partition.table], partition)
+def _cut_all(
+    context: JobContext, partitions: Sequence[tuple[ReadOptions, Partition]], folder: str
+) -> dict[str, list[Piece] | str]:
+    """Each one's pieces, or why it is refused. Those of a table's large day lie in `folder`."""
+    scanner = BeamScanner(context)
+    cuts = dict(zip((p.key for _, p in partitions), cut_each(partitions, scanner), strict=True))
+    scans = {
+        (partition.key, partition.files[0], read_options.source.kind): own
+        for read_options, partition in partitions
+        if not partition.stored
+        and (own := connect(read_options).spills(partition.files[0], folder))
+    }
+    results = scanner.run_groups([*scans.values()], list[shuffle.Spill])
+    for (key, file, kind), shares in zip(scans, results, strict=True):
+        cuts[key] = shuffle.pieces([spill for share in shares for spill in share], file, kind)
+    return cuts
 
 
 def read_rows(context: JobContext, job: ReadRows) -> dict[str, str]:
     """Commits each partition that can be read."""
     tables = {partition.table for partition in job.partitions}
-    read_options_by_table = {
-        table: ReadOptions.of_partition(context.spec, table) for table in tables
-    }
-    has_many = are_enough(context, len(job.partitions))
-    to_cut = [
-        p for p in job.partitions if not (has_many and _is_small(read_options_by_table[p.table], p))
-    ]
-    cutting = spread(
-        functools.partial(_cut_here, read_options_by_table), to_cut, context.spec.beam.workers
-    )
-    cuts = dict(each for (each,) in cutting)
+    options = {table: ReadOptions.of_partition(context.spec, table) for table in tables}
+    has_many = len(job.partitions) >= _TASKS_PER_WORKER * Runner.of(context).threads
+    each = [(options[partition.table], partition) for partition in job.partitions]
     tasks: dict[str, Task] = {}
     refused: dict[str, str] = {}
     planned: list[tuple[Partition, Draft, list[str]]] = []
-    for ref, partition in zip(job.refs, job.partitions, strict=True):
-        draft, read_options = context.store.draft(ROWS, ref), read_options_by_table[partition.table]
-        pieces, own = cuts.get(partition.key), {}
-        if isinstance(pieces, str):
-            refused[partition.key] = f"Partition {partition.key}: {pieces}"
-            continue
-        if pieces is None:
-            whole = functools.partial(read_partition, read_options, partition, draft.output_folder)
-            own[partition.key] = Task(whole, _size(partition))
-        for place, piece in enumerate(pieces or ()):
-            key = f"{partition.key}/{place}"
-            part = functools.partial(
-                read_piece, read_options, piece, draft.output_folder, key, place
-            )
-            own[key] = Task(part, piece.size)
-        planned.append((partition, draft, list(own)))
-        tasks |= own
-    results = run_tasks(context, "read", list(tasks.values()), returns=list[PieceResult])
+    with scratch(context) as folder:
+        cuts = _cut_all(context, [e for e in each if not (has_many and _is_small(*e))], folder)
+        for ref, (read_options, partition) in zip(job.refs, each, strict=True):
+            draft, pieces, own = context.store.draft(ROWS, ref), cuts.get(partition.key), {}
+            if isinstance(pieces, str):
+                refused[partition.key] = f"Partition {partition.key}: {pieces}"
+                continue
+            output = draft.output_folder
+            if pieces is None:
+                whole = functools.partial(read_partition, read_options, partition, output)
+                own[partition.key] = Task(whole, _size(partition))
+            for place, piece in enumerate(pieces or ()):
+                key = f"{partition.key}/{place}"
+                part = functools.partial(read_piece, read_options, piece, output, key, place)
+                own[key] = Task(part, piece.size)
+            planned.append((partition, draft, list(own)))
+            tasks |= own
+        results = run_tasks(context, "read", list(tasks.values()), returns=list[PieceResult])
     accepted = []
     for partition, draft, keys in planned:
         piece_results = [piece for key in keys for piece in results[key]]
         try:
-            _require_unchanged(read_options_by_table[partition.table], partition)
-            for each in piece_results:
-                if each.refusal is not None:
-                    raise DataError(each.refusal)
+            _require_unchanged(options[partition.table], partition)
+            for result in piece_results:
+                if result.refusal is not None:
+                    raise DataError(result.refusal)
         except DataError as error:
             refused[partition.key] = f"Partition {partition.key}: {error}"
             draft.discard()

@@ -61,9 +61,14 @@ def open_pipeline(spec_path: str, store: str | None) -> tuple["Spec", "Store"]:
 
 
 def run_date(text: str | None, spec: "Spec", store: "Store", *, remember: bool = True) -> dt.date:
+    from pipeline_runtime.runner.processes.context import JobContext, Reporter
+    from pipeline_runtime.runner.processes.scans import default_date
     from pipeline_runtime.sources.discovery.partitions import Finder
     from pipeline_runtime.spec.dates import parse_date
 
     if text:
         return parse_date(text)
-    return Finder(spec, store, remember=remember).default_date(dt.datetime.now(dt.UTC))
+    now = dt.datetime.now(dt.UTC)
+    if remember:
+        return default_date(JobContext(spec, store, Reporter()), now)
+    return Finder(spec, store, remember=False).default_date(now)

@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
+from pipeline_runtime.cpus import cores
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
 from pipeline_runtime.input_pipeline.caching import Copies, Scratch
 from pipeline_runtime.input_pipeline.images import augment_images, decode_images
@@ -283,7 +284,7 @@ class Feed:
         options.experimental_optimization.map_parallelization = False  # each map has chosen
         if self._copies or self._settings.data_service:
             # Waiting for the network holds a thread, which must not be one of the model's.
-            options.threading.private_threadpool_size = (os.cpu_count() or 1) + READERS
+            options.threading.private_threadpool_size = cores() + READERS
         # Batches are cut from chunks in bursts, and AUTOTUNE's buffer starts too small for one.
         ahead = max(2, min(64, _AHEAD_BYTES // (size * self._decoded_bytes)))
         return batches.prefetch(ahead).with_options(options)

@@ -14,12 +14,12 @@ from pipeline_runtime.artifacts.run_record import (
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
 from pipeline_runtime.runner import results
 from pipeline_runtime.runner.processes.children import Children
-from pipeline_runtime.runner.processes.context import Reporter
+from pipeline_runtime.runner.processes.context import JobContext, Reporter
+from pipeline_runtime.runner.processes.scans import default_date
 from pipeline_runtime.runner.run import Run
 from pipeline_runtime.runner.start import reporting_absent_data, start_run
 from pipeline_runtime.runner.steps.table import FIRST_STEP, steps_of
 from pipeline_runtime.sources.connectors import connect
-from pipeline_runtime.sources.discovery.partitions import Finder
 from pipeline_runtime.sources.discovery.source_cache import SourceCache
 from pipeline_runtime.spec import Spec, parse_spec
 from pipeline_runtime.spec.dates import day_bounds
@@ -34,7 +34,7 @@ class NothingToDo(Exception):
 def with_default_date(spec: Spec, options: RunOptions) -> RunOptions:
     """For a manual run without a date: an undated source is not taken past its newest row."""
     end = day_bounds(options.date, spec.timezone)[1]
-    date = min(Finder(spec, spec.open_store()).default_date(end), options.date)
+    date = min(default_date(JobContext(spec, spec.open_store(), Reporter()), end), options.date)
     return options.model_copy(update={"date": date})
 
 

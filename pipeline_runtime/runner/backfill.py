@@ -9,10 +9,10 @@ from pipeline_runtime.monitoring.status.alerts import Backfilled
 from pipeline_runtime.runner.announce import after_backfill
 from pipeline_runtime.runner.execute import execute
 from pipeline_runtime.runner.processes.children import Children
-from pipeline_runtime.runner.processes.context import Reporter
+from pipeline_runtime.runner.processes.context import JobContext, Reporter
+from pipeline_runtime.runner.processes.scans import finder_for
 from pipeline_runtime.runner.run import describe
 from pipeline_runtime.runner.start import start_run
-from pipeline_runtime.sources.discovery.partitions import Finder
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.store.store import Store
 
@@ -21,7 +21,8 @@ def run_backfill(
     spec: Spec, store: Store, runs: Sequence[RunOptions], reporter: Reporter, children: Children
 ) -> Iterator[tuple[dt.date, RunResult | HeadraceError]]:
     """Each date's result. Refused data fails its own date alone; any other error ends it all."""
-    finder, ended = Finder(spec, store), []
+    flags = runs[0].beam_flags if runs else ()
+    finder, ended = finder_for(JobContext(spec, store, reporter, flags), children), []
     try:
         for options in runs:
             date = options.date

@@ -9,9 +9,9 @@ from pipeline_runtime.artifacts.run_record import RunOptions
 from pipeline_runtime.monitoring.report.notebook import facts_table, measured
 from pipeline_runtime.runner.execute import execute
 from pipeline_runtime.runner.processes.children import Children
-from pipeline_runtime.runner.processes.context import Reporter
+from pipeline_runtime.runner.processes.context import JobContext, Reporter
+from pipeline_runtime.runner.processes.scans import default_date
 from pipeline_runtime.runner.start import start_run
-from pipeline_runtime.sources.discovery.partitions import Finder
 from pipeline_runtime.spec import load_spec
 from pipeline_runtime.spec.dates import parse_date
 
@@ -64,7 +64,8 @@ def run_pipeline(
     """
     parsed = load_spec(spec)
     opened = parsed.open_store(store)
-    day = parse_date(date) if date else Finder(parsed, opened).default_date(dt.datetime.now(dt.UTC))
+    context = JobContext(parsed, opened, Reporter())
+    day = parse_date(date) if date else default_date(context, dt.datetime.now(dt.UTC))
     options = RunOptions(date=day, until=until)
     with Children() as children:
         result = execute(start_run(parsed, opened, options, _Lines(), children))

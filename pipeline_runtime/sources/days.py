@@ -1,6 +1,7 @@
 """`source.date_column`: which day each row belongs to, and a digest of a day's rows."""
 
 import datetime as dt
+import hashlib
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.artifacts.row_hashes import Hashes, hash_rows
 from pipeline_runtime.errors import DataError
+from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.sources.parsing.conventions import Conventions
 from pipeline_runtime.sources.parsing.outcome import whole
 from pipeline_runtime.sources.parsing.rows import typed
@@ -99,6 +101,26 @@ def _hashable(column: Any) -> list[Any]:
 
 def row_hashes(columns: Iterable[Any]) -> Hashes:
     return hash_rows([each for column in columns for each in _hashable(column)])
+
+
+class Tally(Frozen):
+    """A digest of rows that does not depend on their order, so that workers' shares add up."""
+
+    rows: int = 0
+    sums: tuple[int, int] = (0, 0)
+
+    @classmethod
+    def of(cls, hashes: Hashes) -> "Tally":
+        mixed = hashes * (hashes >> np.uint64(31))
+        return cls(rows=len(hashes), sums=(int(hashes.sum()), int(mixed.sum())))
+
+    def __add__(self, other: "Tally") -> "Tally":
+        first, second = ((a + b) % 2**64 for a, b in zip(self.sums, other.sums, strict=True))
+        return Tally(rows=self.rows + other.rows, sums=(first, second))
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(f"{self.rows} {list(self.sums)}".encode()).hexdigest()
 
 
 def dayless_note(read_options: ReadOptions, name: str, count: int, read: int, first: str) -> str:

@@ -18,6 +18,14 @@ Reject = dict[str, Any]  # file, line, column (or None), reason
 Dots = Literal["decimal", "likely", "unsure"]
 
 
+class Segment(Frozen):
+    """Bytes of a temporary file that hold some of a table's rows."""
+
+    path: str
+    start: int
+    end: int
+
+
 class Piece(Frozen):
     """One worker's share: whole files, or a part of one."""
 
@@ -28,6 +36,8 @@ class Piece(Frozen):
     end: int | None = None  # None for whole files
     line: int = 1  # of the record at `start`
     stored: StoredRows | None = None  # read in place of files
+    segments: tuple[Segment, ...] = ()  # the same, for a part of a table's day
+    cut_bytes: int = 0  # if it is a large file that has yet to be cut, into pieces of this size
 
 
 @dataclass(frozen=True)
@@ -39,6 +49,7 @@ class Span:
     end: int | None = None
     line: int = 1
     chunk_bytes: int = PIECE_BYTES
+    segments: tuple[Segment, ...] = ()
 
 
 @dataclass

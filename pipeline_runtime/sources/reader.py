@@ -1,18 +1,16 @@
-"""Cuts a partition into pieces, and reads a piece or a file as batches of typed rows."""
+"""Reads a piece or a file as batches of typed rows."""
 
 import functools
-import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import zip_longest
-from typing import Any
 
 import numpy as np
 
-from pipeline_runtime.artifacts.partitions import InputFile, Partition
+from pipeline_runtime.artifacts.partitions import InputFile
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.sources import days, stored_rows
+from pipeline_runtime.sources.cutting import cut
 from pipeline_runtime.sources.discovery import not_data, patterns
 from pipeline_runtime.sources.formats import readers
 from pipeline_runtime.sources.parsing.conventions import Conventions
@@ -25,54 +23,6 @@ from pipeline_runtime.store import files
 __all__ = ["PIECE_BYTES", "Batch", "Piece", "ReadOptions", "cut", "read", "read_file"]
 
 _EVIDENCE_BYTES = 1 << 20
-_FILES_PER_PIECE = 2000
-_COLUMNS_PER_PIECE = 100  # each column of each piece has a fixed cost, so wider rows get more bytes
-# A file under 1/16 of a piece's size shares a piece with its neighbours.
-_SMALL = 16
-_IMAGE_TO_ROW = 256  # an image is at least so many times larger than the row that names it
-
-
-def cut(
-    read_options: ReadOptions, partition: Partition, piece_bytes: int = PIECE_BYTES
-) -> list[Piece]:
-    """The partition's pieces, in order. They depend on the data alone, never on the workers."""
-    if partition.stored:
-        size = sum(file.size for file in partition.files)
-        return [Piece(format="arrow", files=(), size=size, stored=partition.stored)]
-    piece_bytes *= min(max(len(read_options.wanted) // _COLUMNS_PER_PIECE, 1), 3)
-    pieces: list[Piece] = []
-    group: list[InputFile] = []
-    grouped, room, is_files = "", 0, read_options.source.kind == FILES
-
-    def close_group() -> None:
-        if group:
-            total = sum(file.size for file in group)
-            pieces.append(Piece(format=grouped, files=tuple(group), size=total))
-            group.clear()
-
-    for file, kind in readers.of_files(read_options, partition.files):
-        points_to_images = read_options.has_images and kind in ("csv", "jsonl")
-        size = max(1, piece_bytes // _IMAGE_TO_ROW) if points_to_images else piece_bytes
-        is_small = kind == "images" or (is_files and file.size * _SMALL <= size)
-        if not is_small or kind != grouped or room < file.size or len(group) == _FILES_PER_PIECE:
-            close_group()
-            grouped, room = kind, size
-        if is_small:
-            group.append(file)
-            room -= file.size
-            continue
-        spans = [Span(file, chunk_bytes=size)]
-        if file.size > size and hasattr(readers.module(kind), "cut"):
-            spans = readers.module(kind).cut(read_options, spans[0])
-        first, last = (file.selection and file.selection.lines) or (0, math.inf)
-        for span, following in zip_longest(spans, spans[1:]):
-            if span.line > last or (following and following.line <= first):
-                continue
-            share = 1 if span.end is None else (span.end - span.start) / (spans[-1].end or 1)
-            place: dict[str, Any] = {"start": span.start, "end": span.end, "line": span.line}
-            pieces.append(Piece(format=kind, files=(file,), size=round(file.size * share), **place))
-    close_group()
-    return pieces
 
 
 def conventions_of(read_options: ReadOptions, file: InputFile, kind: str) -> Conventions:
@@ -88,7 +38,7 @@ def _shared_conventions(read_options: str, file: InputFile, kind: str) -> Conven
     return conventions_of(ReadOptions.model_validate_json(read_options), file, kind)
 
 
-def _conventions(read_options: ReadOptions, span: Span, kind: str) -> Conventions:
+def span_conventions(read_options: ReadOptions, span: Span, kind: str) -> Conventions:
     if span.end is None:
         return conventions_of(read_options, span.file, kind)
     return _shared_conventions(read_options.model_dump_json(), span.file, kind)
@@ -101,7 +51,7 @@ def _raws(read_options: ReadOptions, span: Span, kind: str) -> Iterator[RawBatch
         yield from readers.module(kind).read(read_options, span)
         return
     own = [day.toordinal() for day in (rows.day, *rows.other_days)]
-    conventions = _conventions(days.dates_alone(read_options), span, kind)
+    conventions = span_conventions(days.dates_alone(read_options), span, kind)
     for raw in readers.module(kind).read(days.with_dates(read_options), span):
         if len(raw.lines) and raw.lines[0] > rows.lines[1]:
             return
@@ -120,7 +70,7 @@ def typed_parts(
 
 
 def read_span(read_options: ReadOptions, span: Span, kind: str) -> Iterator[Batch]:
-    conventions = _conventions(read_options, span, kind)
+    conventions = span_conventions(read_options, span, kind)
     for raw in _raws(read_options, span, kind):
         yield from typed_parts(read_options, conventions, raw, span.file)
 
@@ -129,11 +79,16 @@ def read(read_options: ReadOptions, piece: Piece) -> Iterator[Batch]:
     """The piece's rows, in the source's order. No batch has rows of two files."""
     if piece.stored:
         yield from stored_rows.read(read_options, piece.stored)
-    for file in piece.files:
-        span = Span(file, piece.start, piece.end, piece.line)
-        if piece.end is not None and piece.format != "parquet":
-            span = replace(span, chunk_bytes=max(PIECE_BYTES, piece.end - piece.start))
+    for span in spans_of(piece):
         yield from read_span(read_options, span, piece.format)
+
+
+def spans_of(piece: Piece) -> Iterator[Span]:
+    size = PIECE_BYTES
+    if piece.end is not None and piece.format != "parquet":
+        size = max(size, piece.end - piece.start)
+    for file in piece.files:
+        yield Span(file, piece.start, piece.end, piece.line, size, piece.segments)
 
 
 def input_files(path: str) -> list[InputFile]:

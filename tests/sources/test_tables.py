@@ -1,6 +1,8 @@
 """One suite over Delta Lake and Iceberg. TABLE_NIGHTS=publish takes every night to its end."""
 
 import datetime as dt
+import decimal
+import functools
 import os
 import shutil
 
@@ -16,15 +18,16 @@ from pipeline_runtime.runner.execute import execute
 from pipeline_runtime.runner.processes.children import Children
 from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.runner.start import start_run
-from pipeline_runtime.sources.connectors import connect, snapshots
+from pipeline_runtime.sources.connectors import connect, shuffle, snapshots
 from pipeline_runtime.sources.discovery.partitions import find_partitions
 from pipeline_runtime.sources.discovery.source_cache import SourceCache
 from pipeline_runtime.sources.preview import preview
+from pipeline_runtime.sources.reader import read
 from pipeline_runtime.spec import load_spec
 from pipeline_runtime.spec.dates import days_between
 from pipeline_runtime.spec.read_options import ReadOptions
 from tests.sources.lakehouse import Delta, Iceberg
-from tests.sources.readers import read_partition
+from tests.sources.readers import gather, read_partition
 from tests.support.pipelines import click_rows, ran, record_sets, write_spec
 
 DAYS = days_between(dt.date(2024, 3, 30), dt.date(2024, 4, 5))
@@ -167,9 +170,43 @@ def test_a_day_that_is_sorted_on_disk_has_the_same_order(make, source, monkeypat
     found = source(make(numbered(*[0] * 500)))
     (partition,) = found.partitions(DAYS).values()
     whole = read_partition(found.read_options, partition)
-    monkeypatch.setattr(snapshots, "_SORTED_AT_ONCE", 1000)
+    monkeypatch.setattr(shuffle, "RANGE_BYTES", 1000)
     assert read_partition(found.read_options, partition) == whole
     assert whole.lines == list(range(1, 501))
+
+
+@pytest.mark.parametrize("partition_by", [None, ["day"]])
+@pytest.mark.parametrize("date_column", ["day", "at", "text"])
+def test_many_workers_read_a_day_as_one_does(
+    make, source, monkeypatch, tmp_path, partition_by, date_column
+):
+    def rows(first):
+        days = [n % 2 for n in range(40)]
+        times = [dt.datetime.combine(DAYS[d], dt.time(7), dt.UTC) for d in days]
+        price = [decimal.Decimal("1.25"), None] * 20
+        others = {"tags": [["a", "b"], []] * 20, "shop": [{"city": "Oslo"}] * 40, "price": price}
+        return numbered(*days, first=first, at=times, text=[str(DAYS[d]) for d in days], **others)
+
+    table = make(rows(0).drop_columns("shop"), partition_by=partition_by)
+    table.append(rows(100))
+    table.append(rows(200))
+    columns = {"n": "int", "at": "timestamp", "tags": "list<string>", "shop.city": "string"}
+    opened = functools.partial(source, table, columns | {"price": "float"}, date_column=date_column)
+    found = opened()
+    partition = found.partitions(DAYS)[DAYS[0]]
+    whole = read_partition(found.read_options, partition)
+
+    monkeypatch.setattr(snapshots, "_BYTES_PER_SHARE", 100)
+    monkeypatch.setattr(shuffle, "RANGE_BYTES", 1000)
+    assert opened().partitions(DAYS)[DAYS[0]] == partition
+    scans = found.spills(partition.files[0], str(tmp_path / "spills"))
+    spills = [spill for scan in scans for spill in scan()]
+    pieces = shuffle.pieces(spills, partition.files[0], found.source.kind)
+    assert (len(scans), len(pieces), len(whole.rows)) == (3, 5, 60)
+    assert (
+        gather(found.read_options, (b for p in pieces for b in read(found.read_options, p)))
+        == whole
+    )
 
 
 def test_an_absent_or_replaced_table_is_named(tmp_path, source):

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from pipeline_runtime.cpus import cores
 from pipeline_runtime.errors import SpecError
 
 HOST = "127.0.0.1"
@@ -88,7 +89,7 @@ class Home:
         sections: dict[str, dict[str, object]] = {
             "core": {
                 "executor": "LocalExecutor",
-                "parallelism": min(8, max(2, os.cpu_count() or 1)),
+                "parallelism": min(8, max(2, cores())),
                 "load_examples": False,
                 "dags_are_paused_at_creation": False,
                 "dagbag_import_timeout": 120,

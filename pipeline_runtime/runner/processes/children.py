@@ -13,6 +13,7 @@ import tempfile
 import threading
 from typing import Any, Self
 
+from pipeline_runtime.cpus import thread_limits
 from pipeline_runtime.errors import HeadraceError, SpecError, error_for
 from pipeline_runtime.runner.processes.cancellation import GRACE_SECONDS
 from pipeline_runtime.runner.processes.child import TEMPORARY
@@ -67,7 +68,7 @@ class _Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                env={**os.environ, **_ENVIRONMENTS[kind], **own},
+                env={**os.environ, **thread_limits(), **_ENVIRONMENTS[kind], **own},
                 encoding="utf-8",
                 errors="replace",
                 start_new_session=True,
@@ -121,10 +122,8 @@ class _Child:
     def interrupt(self, context: JobContext) -> None:
         """End in the middle of a job. A Beam child first cancels what it runs elsewhere."""
         assert self.process.stdin
-        beam = context.spec.beam
-        may_be_remote = beam.runner != "embedded" or beam.options or context.beam_flags
         try:
-            if _setting(self.kind) == "beam" and may_be_remote:
+            if _setting(self.kind) == "beam" and context.may_be_remote:
                 with contextlib.suppress(OSError, subprocess.TimeoutExpired):
                     self.process.stdin.close()
                     self.process.wait(GRACE_SECONDS + 1)

@@ -43,3 +43,9 @@ class JobContext:
     store: Store
     reporter: Reporter
     beam_flags: tuple[str, ...] = ()
+
+    @property
+    def may_be_remote(self) -> bool:
+        """Whether Beam jobs may run elsewhere. Only Beam itself can read its flags for certain."""
+        beam = self.spec.beam
+        return bool(beam.runner != "embedded" or beam.options or self.beam_flags)

@@ -15,11 +15,11 @@ from pipeline_runtime.registry import exports, lineage, releases, serving_folder
 from pipeline_runtime.registry.entries import PublishFacts, short
 from pipeline_runtime.registry.releases import Change
 from pipeline_runtime.runner.processes.children import Children
-from pipeline_runtime.runner.processes.context import Reporter
+from pipeline_runtime.runner.processes.context import JobContext, Reporter
+from pipeline_runtime.runner.processes.scans import finder_for
 from pipeline_runtime.runner.run import Run
 from pipeline_runtime.runner.steps import check, enrich, verify
 from pipeline_runtime.runner.steps.side_run import checked_run
-from pipeline_runtime.sources.discovery.partitions import find_partitions
 from pipeline_runtime.sources.discovery.table_versions import TableVersions
 from pipeline_runtime.spec import Spec, parse_spec
 from pipeline_runtime.spec.masking import unmasked
@@ -50,7 +50,8 @@ def _spec_for(spec: Spec, store: Store, model: str) -> Spec:
 @contextlib.contextmanager
 def _aside(spec: Spec, store: Store, options: RunOptions, children: Children) -> Iterator[Run]:
     """A side run that has made the spec's columns."""
-    partitions = find_partitions(spec, options.date, store, is_backfill=options.backfill)
+    finder = finder_for(JobContext(spec, store, Reporter(), options.beam_flags), children)
+    partitions = finder.partitions(options.date, is_backfill=options.backfill)
     with (
         checked_run(spec, store, options, children, partitions) as run,
         run.stepping(enrich.STEP.name) as collect,

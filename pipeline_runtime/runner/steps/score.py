@@ -13,7 +13,9 @@ from pipeline_runtime.registry import releases
 from pipeline_runtime.registry.live import live_model_path
 from pipeline_runtime.registry.releases import Change
 from pipeline_runtime.runner.processes.commands import Scored
+from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.processes.job import Job
+from pipeline_runtime.runner.processes.scans import ClusterScanner
 from pipeline_runtime.runner.run import Run, StepResult
 from pipeline_runtime.runner.steps.step import Step
 from pipeline_runtime.sources.connectors import connect
@@ -59,9 +61,9 @@ def _rows_to_score(run: Run, asked: Score) -> Partition | None:
     spec, date = run.spec, run.options.date
     source = laid_out_as(asked.source, spec.source)
     read_options = ReadOptions.of(spec, sorted(set(spec.columns).intersection(spec.input_columns)))
-    connector = connect(
-        read_options.model_copy(update={"source": source}), SourceCache(run.store, True)
-    )
+    context = JobContext(spec, run.store, run.reporter, run.options.beam_flags)
+    source_cache = SourceCache(run.store, scanner=ClusterScanner(context, run.children))
+    connector = connect(read_options.model_copy(update={"source": source}), source_cache)
     if found := connector.partitions([date]):
         return found[date]
     lack = f"No rows to score for {date}: {connector.lacks(date)}."

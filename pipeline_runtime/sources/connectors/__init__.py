@@ -13,6 +13,7 @@ from typing import Literal
 from pipeline_runtime.artifacts.partitions import UNDATED, InputFile, Partition
 from pipeline_runtime.errors import HeadraceError
 from pipeline_runtime.sources.discovery.source_cache import SourceCache
+from pipeline_runtime.sources.scans import Scan
 from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.spec.source import FILES
 
@@ -63,6 +64,10 @@ class Connector(ABC):
     def location(self, day: Day) -> str | None:
         """The pattern that finds the day's files, if it has files."""
         return None
+
+    def spills(self, file: InputFile, folder: str) -> list[Scan]:
+        """Scans that `shuffle` an input which is too large for one worker, and can't be cut."""
+        return []
 
     def changed(self, inputs: Sequence[InputFile]) -> list[str]:
         """The inputs that would no longer read as their digests say.

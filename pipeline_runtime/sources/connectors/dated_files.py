@@ -1,7 +1,6 @@
 """Files whose rows take their day from a column, such as one large export."""
 
 import datetime as dt
-import functools
 from collections.abc import Iterator, Sequence
 
 from pipeline_runtime.artifacts.partitions import InputFile, Partition
@@ -16,6 +15,7 @@ from pipeline_runtime.sources.discovery.day_index import Index
 from pipeline_runtime.sources.discovery.source_cache import SourceCache
 from pipeline_runtime.sources.formats import readers
 from pipeline_runtime.spec.read_options import ReadOptions
+from pipeline_runtime.store.documents import as_json
 from pipeline_runtime.store.fingerprint import digest, settings
 
 
@@ -24,23 +24,31 @@ class DatedFiles(Connector):
         super().__init__(read_options, source_cache)
         # The path may have a date of its own, as a file for each month does.
         self._files = Files(read_options.with_source(date_column=None), source_cache)
-        self._index = functools.cache(self._recalled_index)
+        self._index: dict[str, Index] = {}  # by what determines it
         self._listed: dict[str, Partition | None] = {}  # by pattern and marker
 
-    def _recalled_index(self, file: InputFile, kind: str, images: str) -> Index:
-        key = digest([file.digest, images, settings(self.read_options), ROWS.algorithm])
-        if known := self.source_cache.recall(["days", file.path]).get(key):
-            return Index.model_validate(known)
-        index = day_index.build(self.read_options, file, kind)
-        self.source_cache.keep(["days", file.path], {key: index.model_dump(mode="json")})
-        return index
+    def _index_keys(self, whole: Partition) -> dict[InputFile, str]:
+        images = digest([f.digest for f in whole.files if f.is_referenced_image])
+        reading = [images, settings(self.read_options), ROWS.algorithm]
+        found = (file for file, _ in readers.of_files(self.read_options, whole.files))
+        return {file: digest([file.path, file.digest, *reading]) for file in found}
+
+    def _load_indexes(self, keys: dict[InputFile, str]) -> None:
+        for file, key in keys.items():
+            if key not in self._index and (
+                known := self.source_cache.recall(["days", file.path]).get(key)
+            ):
+                self._index[key] = Index.model_validate(known)
+        if new := [file for file, key in keys.items() if key not in self._index]:
+            for file, index in day_index.build(
+                self.read_options, new, self.source_cache.scanner
+            ).items():
+                self._index[keys[file]] = index
+                self.source_cache.keep(["days", file.path], {keys[file]: as_json(index)})
 
     def _indexes(self, whole: Partition) -> list[tuple[InputFile, Index]]:
-        images = digest([f.digest for f in whole.files if f.is_referenced_image])
-        return [
-            (f, self._index(f, kind, images))
-            for f, kind in readers.of_files(self.read_options, whole.files)
-        ]
+        self._load_indexes(keys := self._index_keys(whole))
+        return [(file, self._index[key]) for file, key in keys.items()]
 
     def _notes(self, file: InputFile, index: Index) -> Iterator[str]:
         if index.dayless:
@@ -49,17 +57,23 @@ class DatedFiles(Connector):
                 self.read_options, file.name, index.dayless, read, index.first_dayless
             )
 
-    def _whole(self, day: dt.date) -> Partition | None:
-        """The files whose path is for this day."""
-        key = f"{self._files.location(day)} {patterns.fill(self.source.ready_marker or '', day)}"
-        if key not in self._listed:
-            self._listed[key] = (
-                Files(self._files.read_options, self.source_cache).partitions([day]).get(day)
-            )
-        return self._listed[key]
+    def _wholes(self, days: Sequence[dt.date]) -> dict[dt.date, Partition | None]:
+        """The files whose path is for each day."""
+        marker = self.source.ready_marker or ""
+        keys = {day: f"{self._files.location(day)} {patterns.fill(marker, day)}" for day in days}
+        new = {key: day for day, key in keys.items() if key not in self._listed}
+        # An undated path's connector looks for one marker, that of the last day that it is given.
+        for some in (
+            [[*new.values()]] if self._files.source.is_dated else [[day] for day in new.values()]
+        ):
+            found = Files(self._files.read_options, self.source_cache).partitions(some)
+            self._listed |= {keys[day]: found.get(day) for day in some}
+        return {day: self._listed[key] for day, key in keys.items()}
 
     def find(self, days: Sequence[Day]) -> list[Partition | None]:
-        wholes = {day: self._whole(day) for day in filter(None, days)}
+        wholes = self._wholes([*filter(None, days)])
+        keys = map(self._index_keys, dict.fromkeys(filter(None, wholes.values())))
+        self._load_indexes({file: key for each in keys for file, key in each.items()})
         return [whole and self._selected(whole, day) for day, whole in wholes.items()]
 
     def _are_in_one_path(self, day: dt.date, other: dt.date) -> bool:
@@ -71,7 +85,7 @@ class DatedFiles(Connector):
             return []
         is_first, is_last = (not self._are_in_one_path(day, day + n * ONE_DAY) for n in (-1, 1))
         if is_first and self.source.other_days is None:
-            earlier = self._whole(day - ONE_DAY)
+            (earlier,) = self._wholes([day - ONE_DAY]).values()
             other_days.refuse_repeats(indexes, self._indexes(earlier) if earlier else [], day)
         held = {each for _, index in indexes for each in index.by_day}
         return [each for each in held if (is_first and each < day) or (is_last and each > day)]

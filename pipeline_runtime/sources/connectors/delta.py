@@ -1,15 +1,20 @@
 """A Delta Lake table, read by deltalake."""
 
 import datetime as dt
+import functools
+import operator
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.sources.connectors.snapshots import Condition, Snapshot, Table
+from pipeline_runtime.sources.connectors.snapshots import ALL, Condition, Share, Snapshot, Table
 from pipeline_runtime.spec.read_options import ReadOptions
+
+_COMPARE = {">=": operator.ge, "<": operator.lt, "<=": operator.le}
 
 
 def _literal(value: Any) -> str:
@@ -46,23 +51,51 @@ class DeltaSnapshot(Snapshot):
             ) from None
         self.pin = str(self._table.version())
         self.schema = pa.schema(self._table.schema().to_arrow())
-        self._deletes: dict[str, Any] | None = None
+
+    @functools.cached_property
+    def _added(self) -> dict[str, list[dict[str, Any]]]:
+        """What the log says of the files, by their names. Several folders may have one name."""
+        added, found = pa.table(self._table.get_add_actions()), dict[str, list[Any]]()
+        kept = [name for name in ("size_bytes", "deletion_vector") if name in added.column_names]
+        for path, details in zip(
+            added["path"].to_pylist(), added.select(kept).to_pylist(), strict=True
+        ):
+            found.setdefault(os.path.basename(path), []).append(details)
+        return found
+
+    def _entries(self, where: Sequence[Condition]) -> dict[str, list[dict[str, Any]]]:
+        found = self._table.file_uris(file_pruning_predicate=_predicate(where))
+        return {uri: self._added.get(os.path.basename(uri), []) for uri in found}
 
     def files(self, where: Sequence[Condition]) -> list[str]:
-        if self._deletes is None:
-            added = pa.table(self._table.get_add_actions())
-            kept = [n for n in ("size_bytes", "deletion_vector") if n in added.column_names]
-            names = (os.path.basename(path) for path in added["path"].to_pylist())
-            self._deletes = {}
-            for name, details in zip(names, added.select(kept).to_pylist(), strict=True):
-                self._deletes.setdefault(name, []).append(repr(details))
-        found = self._table.file_uris(file_pruning_predicate=_predicate(where))
         # A file with no known entry is named by the table's version. At worst it is read again.
-        each = (sorted(self._deletes.get(os.path.basename(uri), [self.pin])) for uri in found)
-        return [self._table.schema().to_json(), *map("{} {}".format, found, each)]
+        each = self._entries(where).items()
+        named = (f"{uri} {sorted(map(repr, own)) or [self.pin]}" for uri, own in each)
+        return [self._table.schema().to_json(), *named]
 
-    def scan(self, columns: list[str], where: Sequence[Condition]) -> Iterator[pa.RecordBatch]:
-        return iter(pa.RecordBatchReader.from_stream(self._table.scan(columns, _predicate(where))))
+    def sizes(self, where: Sequence[Condition]) -> list[int]:
+        entries = self._entries(where).values()
+        sizes = [max((each["size_bytes"] for each in own), default=0) for own in entries]
+        # The library reads deletion vectors and mapped columns only in a scan of all the files.
+        protocol = self._table.protocol()
+        features = set(protocol.reader_features or ()) - {"timestampNtz"}
+        return [sum(sizes)] if protocol.min_reader_version == 2 or features else sizes
+
+    def scan(
+        self, columns: list[str], where: Sequence[Condition], share: Share = ALL
+    ) -> Iterator[pa.RecordBatch]:
+        if share == ALL:
+            yield from pa.RecordBatchReader.from_stream(
+                self._table.scan(columns, _predicate(where))
+            )
+            return
+        dataset = self._table.to_pyarrow_dataset(file_pruning_predicate=_predicate(where))
+        terms = (_COMPARE[op](pc.field(name), value) for name, op, value in where)
+        wanted = functools.reduce(operator.and_, terms, pc.scalar(True))
+        for file in sorted(dataset.get_fragments(), key=lambda each: each.path)[
+            share[0] :: share[1]
+        ]:
+            yield from file.to_batches(dataset.schema, columns, wanted, use_threads=False)
 
 
 class Delta(Table):

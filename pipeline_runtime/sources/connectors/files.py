@@ -3,7 +3,6 @@
 import datetime as dt
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from pipeline_runtime.artifacts.partitions import InputFile, Partition
@@ -13,6 +12,7 @@ from pipeline_runtime.sources.discovery import not_data, patterns
 from pipeline_runtime.sources.discovery.patterns import Matches
 from pipeline_runtime.sources.discovery.source_cache import SourceCache, has_changed
 from pipeline_runtime.sources.parsing import names
+from pipeline_runtime.sources.scans import Scan, in_threads
 from pipeline_runtime.spec.dates import DATE_FIELD
 from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.store import files
@@ -24,6 +24,16 @@ def state_of(file: InputFile) -> State:
     if not has_changed(file):
         return "unchanged"
     return "rewritten" if files.exists(file.path) else "gone"
+
+
+def _images(
+    read_options: ReadOptions, tables: list[InputFile], root: str
+) -> dict[str, files.FileInfo]:
+    """The files that the tables' cells name."""
+    from pipeline_runtime.sources.formats.images import referenced_files  # loads Arrow
+
+    paths = sorted(set(referenced_files(read_options, tables)))
+    return {os.path.relpath(path, root): files.stat(path) for path in paths if files.exists(path)}
 
 
 class Files(Connector):
@@ -90,26 +100,29 @@ class Files(Connector):
         return super().partitions(days)
 
     def find(self, days: Sequence[Day]) -> list[Partition | None]:
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            return list(pool.map(self._partition, days))
-
-    def _partition(self, day: Day) -> Partition | None:
-        matches = self._matches(day or self._marker_day)
-        if not matches.found or self._lack(matches, day or self._marker_day):
-            return None
-        found = self.source_cache.identify(matches.pattern, self._named(matches))
+        matched = zip(days, in_threads(self._if_ready, days), strict=True)
+        ready = {day: matches for day, matches in matched if matches}
+        by_pattern = {matches.pattern: matches for matches in ready.values()}
+        found = self.source_cache.identify({p: self._named(m) for p, m in by_pattern.items()})
         if self.read_options.has_images:
-            from pipeline_runtime.sources.formats.images import referenced_files  # loads Arrow
+            scans = [
+                Scan(_images, (self.read_options, found[p], m.root), sum(f.size for f in found[p]))
+                for p, m in by_pattern.items()
+            ]
+            named = self.source_cache.scanner.run(scans, dict[str, files.FileInfo])
+            topics = [("images", pattern) for pattern in by_pattern]
+            images = self.source_cache.identify(dict(zip(topics, named, strict=True)))
+            for pattern, own in zip(by_pattern, images.values(), strict=True):
+                found[pattern] += [f.model_copy(update={"is_referenced_image": True}) for f in own]
+        partitions = {
+            d: partition_of(d, found[m.pattern], self._notes(m)) for d, m in ready.items()
+        }
+        return [partitions.get(day) for day in days]
 
-            paths = sorted(set(referenced_files(self.read_options, found)))
-            named = {
-                os.path.relpath(path, matches.root): files.stat(path)
-                for path in paths
-                if files.exists(path)
-            }
-            images = self.source_cache.identify(("images", matches.pattern), named)
-            found += [each.model_copy(update={"is_referenced_image": True}) for each in images]
-        return partition_of(day, found, self._notes(matches))
+    def _if_ready(self, day: Day) -> Matches | None:
+        matches = self._matches(day or self._marker_day)
+        is_ready = matches.found and not self._lack(matches, day or self._marker_day)
+        return matches if is_ready else None
 
     def _notes(self, matches: Matches) -> list[str]:
         hours = self._hours(matches)

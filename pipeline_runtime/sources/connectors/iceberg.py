@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from pipeline_runtime.errors import DataError, SpecError
-from pipeline_runtime.sources.connectors.snapshots import Condition, Snapshot, Table
+from pipeline_runtime.sources.connectors.snapshots import ALL, Condition, Share, Snapshot, Table
 from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.store import files
 
@@ -98,13 +98,20 @@ class IcebergSnapshot(Snapshot):
             for task in self._table.scan(_expression(where)).plan_files()
         ]
 
-    def scan(self, columns: list[str], where: Sequence[Condition]) -> Iterator[pa.RecordBatch]:
+    def sizes(self, where: Sequence[Condition]) -> list[int]:
+        tasks = self._table.scan(_expression(where)).plan_files()
+        return [task.file.file_size_in_bytes for task in tasks]
+
+    def scan(
+        self, columns: list[str], where: Sequence[Condition], share: Share = ALL
+    ) -> Iterator[pa.RecordBatch]:
         from pyiceberg.io.pyarrow import ArrowScan
 
         table, scan = self._table, self._table.scan(_expression(where), tuple(columns))
         reader = ArrowScan(table.metadata, table.io, scan.projection(), scan.row_filter)
         # Given all the files, the library would load them all ahead of us.
-        for task in scan.plan_files():
+        tasks = sorted(scan.plan_files(), key=lambda task: task.file.file_path)
+        for task in tasks[share[0] :: share[1]]:
             yield from reader.to_record_batches([task])
 
 

@@ -7,7 +7,6 @@ both, and its rows are read in the order of their hashes. They then always give 
 import contextlib
 import datetime as dt
 import functools
-import hashlib
 import re
 import tempfile
 from abc import abstractmethod
@@ -15,30 +14,35 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-import numpy as np
 import pyarrow as pa
 
 from pipeline_runtime.artifacts.partitions import UNDATED, InputFile, Partition, Selection
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
+from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.secrets import redact
 from pipeline_runtime.sources import days
-from pipeline_runtime.sources.connectors import Connector, Day, partition_of
+from pipeline_runtime.sources.connectors import Connector, Day, partition_of, shuffle
+from pipeline_runtime.sources.days import Tally
 from pipeline_runtime.sources.formats import columnar
 from pipeline_runtime.sources.parsing.conventions import Conventions
 from pipeline_runtime.sources.parsing.outcome import whole
 from pipeline_runtime.sources.pieces import RawBatch, Span, numbered
+from pipeline_runtime.sources.scans import Scan
 from pipeline_runtime.spec.dates import day_bounds
 from pipeline_runtime.spec.read_options import ReadOptions
+from pipeline_runtime.store.documents import as_json
 from pipeline_runtime.store.fingerprint import digest
 
 # A column, an operator (>=, <, <= or IS NULL) and a value. A row must meet all of a list of them.
 Condition = tuple[str, str, Any]
+# (n, count): of the files that a scan would read, in order, every count-th from the n-th on.
+Share = tuple[int, int]
+ALL = (0, 1)
+_BYTES_PER_SHARE = 32 << 20  # of a table's files
 # A fixed size for each cell makes the estimate depend on the rows, not on how they are stored.
 _CELL_BYTES = 16
-_SORTED_AT_ONCE = 256 << 20
-_MOST_SPILLS = 512
+_BATCH_BYTES = 16 << 20
 _UNSUPPORTED = re.compile(r"not yet support|unsupported|reader (feature|version)", re.IGNORECASE)
-_HASH = "\0hash"
 
 
 class Snapshot:
@@ -57,7 +61,19 @@ class Snapshot:
         """All that decides the rows: each file that may hold some, with the deletes on it."""
 
     @abstractmethod
-    def scan(self, columns: list[str], where: Sequence[Condition]) -> Iterator[pa.RecordBatch]: ...
+    def sizes(self, where: Sequence[Condition]) -> list[int]:
+        """The bytes of each file that may hold rows. Files that must be read together are one."""
+
+    @abstractmethod
+    def scan(
+        self, columns: list[str], where: Sequence[Condition], share: Share = ALL
+    ) -> Iterator[pa.RecordBatch]: ...
+
+    def shares(self, where: Sequence[Condition]) -> dict[Share, int]:
+        """A scan's shares for several workers, each with about its size."""
+        sizes = self.sizes(where)
+        count = min(len(sizes), sum(sizes) // _BYTES_PER_SHARE + 1)
+        return {(n, count): sum(sizes) // count for n in range(count)}
 
     @classmethod
     @contextlib.contextmanager
@@ -97,11 +113,11 @@ def table_file(
 
 
 def _scan(
-    table: Snapshot, read_options: ReadOptions, where: Sequence[Condition]
+    table: Snapshot, read_options: ReadOptions, where: Sequence[Condition], share: Share = ALL
 ) -> Iterator[RawBatch]:
     paths = columnar.locate(read_options, table.schema, table_file(read_options, Selection()))
-    batches = table.scan(list(dict.fromkeys(path[0] for path in paths.values())), where)
-    return columnar.raws(_gathered(batches), paths, _SORTED_AT_ONCE)
+    batches = table.scan(list(dict.fromkeys(path[0] for path in paths.values())), where, share)
+    return columnar.raws(_gathered(batches), paths, 16 * _BATCH_BYTES)
 
 
 def _gathered(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -109,7 +125,7 @@ def _gathered(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     held: list[pa.RecordBatch] = []
     size = 0
     for batch in batches:
-        if held and (size > 16 << 20 or batch.schema != held[0].schema):
+        if held and (size > _BATCH_BYTES or batch.schema != held[0].schema):
             yield pa.concat_batches(held)
             held, size = [], 0
         held.append(batch)
@@ -150,29 +166,69 @@ def _days_of(table: Snapshot, read_options: ReadOptions) -> Any:
     return lambda raw: days.days_of(read_options, conventions, raw, file)[0]
 
 
-def _rows(table: Snapshot, read_options: ReadOptions, rows: Selection) -> Iterator[RawBatch]:
+def _rows(
+    table: Snapshot, read_options: ReadOptions, rows: Selection, share: Share = ALL
+) -> Iterator[RawBatch]:
+    wanted = tuple(dict.fromkeys((*read_options.wanted, *rows.columns)))
+    read_options = read_options.model_copy(update={"wanted": wanted})
     if not rows.day:
-        yield from _scan(table, read_options, [])
+        yield from _scan(table, read_options, [], share)
         return
     days_of = _days_of(table, read_options)
-    for raw in _scan(table, days.with_dates(read_options), _where(table, read_options, rows)):
+    for raw in _scan(
+        table, days.with_dates(read_options), _where(table, read_options, rows), share
+    ):
         if (kept := days_of(raw) == rows.day.toordinal()).any():
             yield days.rows_where(raw, kept)
 
 
-class _Tally:
-    def __init__(self, columns: Sequence[str]) -> None:
-        self._columns, self.rows, self._sums = columns, 0, np.zeros(2, np.uint64)
+def _tally(
+    library: type[Snapshot], read_options: ReadOptions, rows: Selection, share: Share
+) -> Tally:
+    with library.opened(read_options, rows.snapshot) as table:
+        raws = _rows(table, read_options, rows, share)
+        return sum((Tally.of(shuffle.hashes_of(raw, rows)) for raw in raws), Tally())
 
-    def add(self, raw: RawBatch) -> Any:
-        hashes = days.row_hashes(raw.columns[name] for name in self._columns)
-        self.rows += len(hashes)
-        self._sums += np.array([hashes.sum(), (hashes * (hashes >> np.uint64(31))).sum()])
-        return hashes
 
-    @property
-    def digest(self) -> str:
-        return hashlib.sha256(f"{self.rows} {self._sums.tolist()}".encode()).hexdigest()
+def _spill(
+    library: type[Snapshot], read_options: ReadOptions, file: InputFile, share: Share, folder: str
+) -> list[shuffle.Spill]:
+    assert file.selection
+    with library.opened(read_options, file.selection.snapshot) as table:
+        return list(shuffle.spill(_rows(table, read_options, file.selection, share), file, folder))
+
+
+class _Survey(Frozen):
+    """Of a date column that the library can't compare with a day, or that has gaps."""
+
+    days: dict[str, tuple[str, str] | tuple[int, int]] = {}  # noqa: RUF012  least and greatest values
+    read: int = 0
+    dayless: int = 0
+
+    def __add__(self, other: "_Survey") -> "_Survey":
+        both: dict[str, Any] = dict(self.days)
+        for day, values in other.days.items():
+            seen = [*values, *both.get(day, ())]
+            both[day] = min(seen), max(seen)
+        return _Survey(days=both, read=self.read + other.read, dayless=self.dayless + other.dayless)
+
+
+def _survey(library: type[Snapshot], read_options: ReadOptions, pin: str, share: Share) -> _Survey:
+    name, found = str(read_options.source.date_column), _Survey()
+    with library.opened(read_options, pin) as table:
+        days_of = _days_of(table, read_options)
+        for raw in _scan(table, days.dates_alone(read_options), [], share):
+            values, counts = whole(raw.columns[name]).value_counts().flatten()
+            ordinals = days_of(RawBatch({name: values}, numbered(1, len(values))))
+            values = values.cast(pa.string()) if pa.types.is_temporal(values.type) else values
+            each = pa.table({"day": ordinals, "value": values}).filter(ordinals > 0)
+            by_day = {
+                str(dt.date.fromordinal(row["day"])): tuple(row["value_min_max"].values())
+                for row in each.group_by("day").aggregate([("value", "min_max")]).to_pylist()
+            }
+            dayless = int(counts.to_numpy()[ordinals == 0].sum())
+            found += _Survey(days=by_day, read=len(raw.lines), dayless=dayless)
+    return found
 
 
 class Table(Connector):
@@ -200,26 +256,18 @@ class Table(Connector):
         return digest([sorted(table.files(where)), str(table.schema), repr(where), settings])
 
     @functools.cached_property
-    def _survey(self) -> dict[str, Any]:
-        """From one pass over the date column: the least and greatest value of each day."""
+    def _survey(self) -> _Survey:
+        """From one pass over the date column."""
         with self._table() as table:
-            key, name = self._key(table, []), str(self.source.date_column)
+            key = self._key(table, [])
             if known := self.source_cache.recall(self._topic("days")).get(key):
-                return dict(known)
-            found: dict[str, Any] = {"days": {}, "read": 0, "dayless": 0}
-            days_of = _days_of(table, self.read_options)
-            for raw in _scan(table, days.dates_alone(self.read_options), []):
-                values, counts = whole(raw.columns[name]).value_counts().flatten()
-                ordinals = days_of(RawBatch({name: values}, numbered(1, len(values))))
-                found["read"] += len(raw.lines)
-                found["dayless"] += int(counts.to_numpy()[ordinals == 0].sum())
-                values = values.cast(pa.string()) if pa.types.is_temporal(values.type) else values
-                each = pa.table({"day": ordinals, "value": values}).filter(ordinals > 0)
-                for row in each.group_by("day").aggregate([("value", "min_max")]).to_pylist():
-                    day = str(dt.date.fromordinal(row["day"]))
-                    seen = [*row["value_min_max"].values(), *found["days"].get(day, ())]
-                    found["days"][day] = [min(seen), max(seen)]
-        self.source_cache.keep(self._topic("days"), {key: found})
+                return _Survey.model_validate(known)
+            scans = [
+                Scan(_survey, (self.library, self.read_options, table.pin, share), size)
+                for share, size in table.shares([]).items()
+            ]
+        found = sum(self.source_cache.scanner.run(scans, _Survey), _Survey())
+        self.source_cache.keep(self._topic("days"), {key: as_json(found)})
         return found
 
     def _is_typed(self, table: Snapshot) -> bool:
@@ -235,8 +283,8 @@ class Table(Connector):
         )
         if not day or self._is_typed(table):
             return rows
-        values = self._survey["days"].get(str(day))
-        return values and rows.model_copy(update={"values": tuple(values)})
+        values = self._survey.days.get(str(day))
+        return rows.model_copy(update={"values": values}) if values else None
 
     def _notes(self, table: Snapshot) -> list[str]:
         if not self.source.is_dated:
@@ -245,31 +293,40 @@ class Table(Connector):
             where = [((name := _date_field(table, self.read_options).name), "IS NULL", None)]
             if not any(batch.num_rows for batch in table.scan([name], where)):
                 return []
-        count, read = self._survey["dayless"], self._survey["read"]
+        count, read = self._survey.dayless, self._survey.read
         return [days.dayless_note(self.read_options, "the table", count, read, "")] if count else []
 
     def find(self, days: Sequence[Day]) -> list[Partition | None]:
         with self._table() as table:
             notes, known = self._notes(table), self.source_cache.recall(self._topic())
-            found, before = list[Partition | None](), dict(known)
-            for day in days:
-                if not (rows := self._selection(table, day)):
-                    found.append(None)
-                    continue
-                key = self._key(table, _where(table, self.read_options, rows))
-                if known.get(str(day), [None])[0] != key:
-                    tally = _Tally(rows.columns)
-                    for raw in _rows(table, self.read_options, rows):
-                        tally.add(raw)
-                    known[str(day)] = [key, tally.rows, tally.digest]
-                _, count, own = known[str(day)]
-                file = table_file(
-                    self.read_options, rows, count * len(rows.columns) * _CELL_BYTES, own
-                )
-                found.append(partition_of(day, [file], notes) if count else None)
-        if known != before:
+            selected = {day: rows for day in days if (rows := self._selection(table, day))}
+            keys, scans = {}, []
+            for day, rows in selected.items():
+                where = _where(table, self.read_options, rows)
+                if (key := self._key(table, where)) != known.get(str(day), [None])[0]:
+                    keys[day], about = key, (self.library, self.read_options, rows)
+                    shares = table.shares(where).items()
+                    scans.append([Scan(_tally, (*about, share), size) for share, size in shares])
+        tallies = self.source_cache.scanner.run_groups(scans, Tally)
+        for (day, key), each in zip(keys.items(), tallies, strict=True):
+            tally = sum(each, Tally())
+            known[str(day)] = [key, tally.rows, tally.digest]
+        if keys:
             self.source_cache.keep(self._topic(), known)
-        return found
+        found = {}
+        for day, rows in selected.items():
+            _, count, own = known[str(day)]
+            file = table_file(self.read_options, rows, count * len(rows.columns) * _CELL_BYTES, own)
+            found[day] = partition_of(day, [file], notes) if count else None
+        return [found.get(day) for day in days]
+
+    def spills(self, file: InputFile, folder: str) -> list[Scan]:
+        if not (file.selection and shuffle.ranges(file) > 1):
+            return []
+        with self.library.opened(self.read_options, file.selection.snapshot) as table:
+            shares = table.shares(_where(table, self.read_options, file.selection))
+        about = (self.library, self.read_options, file)
+        return [Scan(_spill, (*about, share, folder), size) for share, size in shares.items()]
 
     def lacks(self, day: dt.date) -> str | None:
         with self._table() as table:
@@ -282,7 +339,7 @@ class Table(Connector):
 
     def peek(self, day: Day) -> Partition:
         if self.source.is_dated and not day:
-            day = max(map(dt.date.fromisoformat, self._survey["days"]), default=dt.date.today())
+            day = max(map(dt.date.fromisoformat, self._survey.days), default=dt.date.today())
         with self._table() as table:
             rows = self._selection(table, self.own(day))
             found = [table_file(self.read_options, rows)] if rows else []
@@ -297,42 +354,16 @@ class Table(Connector):
     def read(cls, read_options: ReadOptions, span: Span) -> Iterator[RawBatch]:
         """A file that has no digest is only glanced at, so its rows come in any order."""
         file, rows = span.file, span.file.selection or Selection()
-        with cls.library.opened(read_options, rows.snapshot) as table:
-            first, wanted = 1, tuple(dict.fromkeys((*read_options.wanted, *rows.columns)))
-            raws = _rows(table, read_options.model_copy(update={"wanted": wanted}), rows)
-            for raw in _in_order(raws, file) if file.digest else raws:
-                yield replace(raw, lines=numbered(first, len(raw.lines)))
-                first += len(raw.lines)
-
-
-def _in_order(raws: Iterator[RawBatch], file: InputFile) -> Iterator[RawBatch]:
-    """Sorted by hash. A day too large for memory is first spread over files, by ranges of it."""
-    assert file.selection
-    tally, count = (
-        _Tally(file.selection.columns),
-        min(file.size // _SORTED_AT_ONCE + 1, _MOST_SPILLS),
-    )
-    with contextlib.ExitStack() as stack:
-        spills = [
-            stack.enter_context(tempfile.TemporaryFile(prefix="headrace-")) for _ in range(count)
-        ]
-        writers: list[Any] = []
-        for raw in raws:
-            hashes = tally.add(raw)
-            rows = pa.table({**raw.columns, _HASH: hashes})
-            writers = writers or [pa.ipc.new_stream(spill, rows.schema) for spill in spills]
-            ranges = (hashes >> np.uint64(32)) * np.uint64(count) >> np.uint64(32)
-            for at, writer in enumerate(writers):
-                writer.write_table(rows.filter(ranges == at))
-        if tally.digest != file.digest:
-            raise HeadraceError(f"The {file.name} was replaced during the run. Run again.")
-        for spill, writer in zip(spills, writers, strict=True):
-            writer.close()
-            spill.seek(0)
-            rows = pa.ipc.open_stream(spill).read_all()
-            order = np.argsort(rows[_HASH].to_numpy())
-            step = max(1, columnar.MOST_CELLS // 4 // max(len(file.selection.columns), 16))
-            for at in range(0, len(order), step):
-                part = rows.take(order[at : at + step]).drop_columns(_HASH)
-                columns = dict(zip(part.column_names, map(whole, part.columns), strict=True))
-                yield RawBatch(columns, numbered(1, part.num_rows))
+        if span.segments:
+            yield from shuffle.read(span.segments, span.line)
+        elif file.digest:
+            with tempfile.TemporaryDirectory(prefix="headrace-") as folder:
+                spills = _spill(cls.library, read_options, file, ALL, folder)
+                for piece in shuffle.pieces(spills, file, read_options.source.kind):
+                    yield from shuffle.read(piece.segments, piece.line)
+        else:
+            with cls.library.opened(read_options, rows.snapshot) as table:
+                first = 1
+                for raw in _rows(table, read_options, rows):
+                    yield replace(raw, lines=numbered(first, len(raw.lines)))
+                    first += len(raw.lines)

@@ -18,7 +18,8 @@ from pipeline_runtime.secrets import MASK, redact
 from pipeline_runtime.sources.connectors import Connector, Day, partition_of
 from pipeline_runtime.sources.parsing import names
 from pipeline_runtime.sources.parsing.arrow_types import from_python
-from pipeline_runtime.sources.pieces import RawBatch, Span, numbered
+from pipeline_runtime.sources.pieces import PIECE_BYTES, RawBatch, Span, numbered
+from pipeline_runtime.sources.scans import Scan
 from pipeline_runtime.spec.date_formats import EPOCHS, PER_SECOND
 from pipeline_runtime.spec.dates import day_before, day_bounds
 from pipeline_runtime.spec.read_options import ReadOptions
@@ -161,16 +162,17 @@ def _fetched(
             count = max(1, min(span.chunk_bytes // 4 * tally.rows // tally.size, _MOST_ROWS))
 
 
+def _digested(read_options: ReadOptions, day: Day) -> Partition | None:
+    tally = _Tally()
+    for _ in _fetched(read_options, Span(query_file(day)), tally):
+        pass
+    return partition_of(day, [query_file(day, tally.size, tally.digest)]) if tally.rows else None
+
+
 class Query(Connector):
     def find(self, days: Sequence[Day]) -> list[Partition | None]:
-        return [self._partition(day) for day in days]
-
-    def _partition(self, day: Day) -> Partition | None:
-        tally = _Tally()
-        for _ in _fetched(self.read_options, Span(query_file(day)), tally):
-            pass
-        found = query_file(day, tally.size, tally.digest)
-        return partition_of(day, [found]) if tally.rows else None
+        scans = [Scan(_digested, (self.read_options, day), PIECE_BYTES) for day in days]
+        return self.source_cache.scanner.run(scans, Partition | None)  # type: ignore[arg-type]
 
     def _has_rows(self, first: Day, days: int = 1) -> bool:
         with _result(self.read_options, query_file(first), days) as result:

@@ -18,6 +18,7 @@ from pipeline_runtime.sources.discovery import copies, patterns
 from pipeline_runtime.sources.discovery.expired import ExpiredDays
 from pipeline_runtime.sources.discovery.source_cache import SourceCache
 from pipeline_runtime.sources.discovery.tables import TableFinder
+from pipeline_runtime.sources.scans import Scanner
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.dates import DATE_FIELD, day_before
 from pipeline_runtime.spec.read_options import ReadOptions
@@ -27,8 +28,10 @@ from pipeline_runtime.store.store import Store
 class Finder:
     """Lists partitions, each once. With `remember`, digests are kept in the store for next time."""
 
-    def __init__(self, spec: Spec, store: Store, *, remember: bool = True) -> None:
-        self._spec, self._source_cache = spec, SourceCache(store, remember)
+    def __init__(
+        self, spec: Spec, store: Store, *, remember: bool = True, scanner: Scanner | None = None
+    ) -> None:
+        self._spec, self._source_cache = spec, SourceCache(store, remember, scanner or Scanner())
         self._source = connect(ReadOptions.of(spec), self._source_cache)
         self._expired = ExpiredDays(spec, None, self._source_cache)
         self._tables = [TableFinder(spec, name, self._source_cache) for name in spec.tables]

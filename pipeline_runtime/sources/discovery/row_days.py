@@ -9,9 +9,16 @@ from pipeline_runtime.artifacts.rows import plan_rows
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources.days import local_days
 from pipeline_runtime.sources.discovery.source_cache import SourceCache
-from pipeline_runtime.sources.reader import cut, read
+from pipeline_runtime.sources.reader import Piece, cut, read
+from pipeline_runtime.sources.scans import Scan
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.read_options import ReadOptions
+
+
+def _of_piece(read_options: ReadOptions, piece: Piece) -> list[int]:
+    times = (batch.table.column(0).drop_null() for batch in read(read_options, piece))
+    days = (np.unique(local_days(each, read_options.timezone)).tolist() for each in times)
+    return sorted(set[int]().union(*days))
 
 
 def row_days(spec: Spec, partition: Partition, source_cache: SourceCache) -> list[dt.date]:
@@ -21,13 +28,11 @@ def row_days(spec: Spec, partition: Partition, source_cache: SourceCache) -> lis
     version = [spec.time, plan_rows(ReadOptions.of(spec), partition).fingerprint]
     if (known := source_cache.recall(topic)).get("version") == version:
         return [dt.date.fromordinal(each) for each in known["days"]]
-    read_options, ordinals = ReadOptions.of(spec, [spec.time]), set[int]()
+    read_options, scanner = ReadOptions.of(spec, [spec.time]), source_cache.scanner
     try:
-        for batch in (
-            each for piece in cut(read_options, partition) for each in read(read_options, piece)
-        ):
-            times = batch.table[spec.time].drop_null()
-            ordinals.update(np.unique(local_days(times, spec.timezone)).tolist())
+        pieces = cut(read_options, partition, scanner=scanner)
+        scans = [Scan(_of_piece, (read_options, piece), piece.size) for piece in pieces]
+        ordinals = set[int]().union(*scanner.run(scans, list[int]))
     except DataError:  # ingest refuses these files too, with the partition's name and a report
         return []
     source_cache.keep(topic, {"version": version, "days": sorted(ordinals)})

@@ -2,10 +2,12 @@
 
 import hashlib
 import time
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from pipeline_runtime.artifacts.partitions import InputFile
+from pipeline_runtime.sources.scans import Scan, Scanner, in_threads
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document, read_cached
 from pipeline_runtime.store.fingerprint import digest
@@ -14,11 +16,28 @@ from pipeline_runtime.store.store import Store
 # A file can change again within one tick of the filesystem's clock and keep its stamp. So, as in
 # git, a digest is remembered only for a file that had been still for a while.
 _STILL_SECONDS = 1.0
+_BYTES_PER_SCAN = 16 << 20
+_BYTES_PER_OPEN = 16 << 10  # what opening a file is worth, so that a scan has at most 1,024
 
 
 def _sha256(path: str) -> str:
     with files.open_read(path) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+
+
+def _sha256_of_each(paths: list[str]) -> dict[str, str]:
+    return {path: _sha256(path) for path in paths}
+
+
+def _hashing(sizes: Mapping[str, int]) -> list[Scan]:
+    scans, paths, size = [], [], 0
+    for number, path in enumerate(sizes, 1):
+        paths.append(path)
+        size += sizes[path] + _BYTES_PER_OPEN
+        if size >= _BYTES_PER_SCAN or number == len(sizes):
+            scans.append(Scan(_sha256_of_each, (paths,), size))
+            paths, size = [], 0
+    return scans
 
 
 def has_changed(file: InputFile) -> bool:
@@ -35,6 +54,7 @@ class SourceCache:
 
     store: Store | None = None
     remember: bool = True
+    scanner: Scanner = field(default_factory=Scanner)  # for what it does not know yet
 
     def _path(self, topic: object) -> str:
         assert self.store
@@ -48,21 +68,29 @@ class SourceCache:
         if self.store and self.remember:
             files.write_bytes(self._path(topic), encode_document({"files": entries}))
 
-    def identify(self, pattern: object, entries: dict[str, files.FileInfo]) -> list[InputFile]:
-        """The files that a pattern found, by name, each with the digest of its contents."""
-        known, still_since = self.recall(pattern), time.time() - _STILL_SECONDS
-        found, keep = [], {}
-        for name, entry in entries.items():
-            stamp, sha256 = known.get(name, (None, None))
-            if stamp != entry.stamp:
-                sha256 = _sha256(entry.path)
-            if entry.changed < still_since:
-                keep[name] = [entry.stamp, sha256]
-            found.append(
-                InputFile(
-                    path=entry.path, name=name, size=entry.size, digest=sha256, stamp=entry.stamp
-                )
-            )
-        if keep != known:
-            self.keep(pattern, keep)
-        return found
+    def identify(
+        self, matched: Mapping[Hashable, Mapping[str, files.FileInfo]]
+    ) -> dict[Hashable, list[InputFile]]:
+        """The files that each pattern found, by name, each with the digest of its contents."""
+        still_since = time.time() - _STILL_SECONDS
+        known = dict(zip(matched, in_threads(self.recall, matched), strict=True))
+        digests, new = {}, {}
+        for pattern, entries in matched.items():
+            for name, entry in entries.items():
+                stamp, digests[entry.path] = known[pattern].get(name, (None, ""))
+                if stamp != entry.stamp:
+                    new[entry.path] = entry.size
+        for each in self.scanner.run(_hashing(new), dict[str, str]):
+            digests |= each
+
+        def identified(pattern: Hashable) -> list[InputFile]:
+            entries = matched[pattern].items()
+            still = {n: [e.stamp, digests[e.path]] for n, e in entries if e.changed < still_since}
+            if still != known[pattern]:
+                self.keep(pattern, still)
+            return [
+                InputFile(path=e.path, name=n, size=e.size, digest=digests[e.path], stamp=e.stamp)
+                for n, e in entries
+            ]
+
+        return dict(zip(matched, in_threads(identified, matched), strict=True))
