@@ -20,7 +20,8 @@ from pipeline_runtime.runner.announce import before_run
 from pipeline_runtime.runner.closing import close_store
 from pipeline_runtime.runner.parents import find_parents
 from pipeline_runtime.runner.processes.children import Children
-from pipeline_runtime.runner.processes.context import Reporter
+from pipeline_runtime.runner.processes.context import JobContext, Reporter
+from pipeline_runtime.runner.processes.scans import finder_for
 from pipeline_runtime.runner.repair import repair
 from pipeline_runtime.runner.run import Run
 from pipeline_runtime.runner.steps.table import steps_of
@@ -97,7 +98,8 @@ def start_run(
     close_store(spec, store, (), reporter)
     before_run(spec, store, reporter)
     with reporting_absent_data(spec, store, options, run_id, actor, reporter):
-        partitions = (finder or Finder(spec, store)).partitions(
+        context = JobContext(spec, store, reporter, options.beam_flags)
+        partitions = (finder or finder_for(context, children)).partitions(
             options.date, is_backfill=options.backfill
         )
     close_store(spec, store, partitions, reporter)

@@ -14,7 +14,7 @@ _DTYPES = {"int": "int64", "timestamp": "int64", "float": "float64", "bool": "bo
 # What stands in for a missing value. No operator fails on these.
 _FILLERS = {"int": 1, "timestamp": 1, "float": 1.0, "bool": False, "string": "1"}
 # Where these give empty text, it is missing. Only a '' that is written out stays text.
-_MAKING_TEXT = ("join", "replace", "lower", "upper")
+_MAKING_TEXT = ("join", "replace", "recase", "slice", "part")
 
 
 class Values(NamedTuple):

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline_runtime.spec.expressions import text
 from pipeline_runtime.spec.expressions.calendar import part_in_graph, part_in_numpy
 
 
@@ -29,30 +30,6 @@ def _alike(numpy_name: str, tensorflow_name: str | None = None) -> Operator:
 
 def _numpy(array: pa.Array) -> Any:
     return array.to_numpy(zero_copy_only=False)
-
-
-def _recased(text: pa.Array, change: Callable[[str], str]) -> pa.Array:
-    """Python maps case as TensorFlow does, and Arrow does not."""
-
-    def by_letter(value: str) -> str:
-        if value.isascii():
-            return change(value)
-        return "".join(new if len(new := change(old)) == 1 else old for old in value)
-
-    coded = text.dictionary_encode()
-    return pa.array(map(by_letter, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
-
-
-def _case(name: str) -> Operator:
-    """Letter by letter, as in SQL. A letter that would become several stays as it is."""
-
-    def in_graph(tf: Any, text: Any) -> Any:
-        old = tf.strings.unicode_split(text, "UTF-8")
-        new = getattr(tf.strings, name)(old.values, "utf-8")
-        letters = tf.where(tf.equal(tf.strings.length(new, "UTF8_CHAR"), 1), new, old.values)
-        return tf.strings.unsorted_segment_join(letters, old.value_rowids(), old.nrows())
-
-    return Operator(lambda text: _recased(text, getattr(str, name)), in_graph)
 
 
 _SAME_NAME = (
@@ -90,8 +67,9 @@ OPERATORS: dict[str, Operator] = {
         lambda x: _numpy(pc.utf8_length(x)).astype(np.int64),
         lambda tf, x: tf.cast(tf.strings.length(x, unit="UTF8_CHAR"), "int64"),
     ),
-    "lower": _case("lower"),
-    "upper": _case("upper"),
+    "recase": Operator(text.recased_in_arrow, text.recased_in_graph),
+    "slice": Operator(text.slice_in_arrow, text.slice_in_graph),
+    "part": Operator(text.part_in_arrow, text.part_in_graph),
     "matches": Operator(
         lambda x, pattern: _numpy(pc.match_substring_regex(x, rf"\A(?:{pattern})\z")),
         lambda tf, x, pattern: tf.strings.regex_full_match(x, pattern),

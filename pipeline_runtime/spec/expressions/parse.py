@@ -17,6 +17,10 @@ from pipeline_runtime.spec.expressions.tree import NULL, Expression, Node, choic
 
 MOST_CHARACTERS = 10_000
 _MOST_DEPTH = 200
+# Past these, RE2 can give up its one-pass search, and take minutes on a long text.
+_LONGEST_PATTERN = 256
+_MOST_WILDCARDS = 20
+_MOST_GROWTH = 32  # of a text through REPLACE. The largest request then makes 256 MiB
 _NUMBERS = ("int", "float")
 _SCALARS = ("int", "float", "bool", "string", "timestamp")
 _TOO_DEEP = "the expression is nested too deeply. Split it up"
@@ -35,8 +39,6 @@ _CASTS = {
     "float": exp.DataType.REAL_TYPES,
     "bool": {_Type.BOOLEAN},
 }
-# The two letters whose other case is one letter in SQL, and two in Python and TensorFlow.
-_ONE_LETTER = {"lower": ("\u0130", "i"), "upper": ("\xdf", "\u1e9e")}
 FUNCTIONS = (
     "ABS", "ACOS", "ASIN", "ATAN", "ATAN2", "CAST", "CEIL", "COALESCE", "CONCAT", "CONTAINS", "COS",
     "ENDS_WITH", "EXP", "EXTRACT", "FLOOR", "GREATEST", "IF", "LEAST", "LEFT", "LENGTH", "LN",
@@ -107,14 +109,6 @@ def _may_be_empty(text: Node) -> bool:
     return text.op == "literal" and text.value == ""
 
 
-def _recased(op: str, text: Node) -> Node:
-    return Node(op, "string", (Node("replace", "string", (text,), _ONE_LETTER[op]),))
-
-
-def _lowered(text: str) -> str:
-    return "".join(letter.lower() for letter in text.replace(*_ONE_LETTER["lower"]))
-
-
 class _Parser:
     """The method `_x` reads what sqlglot calls x."""
 
@@ -122,6 +116,8 @@ class _Parser:
         self._strict = strict
         self._text, self._types, self._zone = text, types, ZoneInfo(timezone)
         self.columns: set[str] = set()
+        # By id, with the node that owns it. NULLIF, IN and others read an argument several times.
+        self._done: dict[int, tuple[Any, Node]] = {}
 
     def placed(self, message: str, at: int) -> str:
         start = max(0, at - 60)
@@ -137,6 +133,14 @@ class _Parser:
             raise self._fault(message, where)
 
     def read(self, e: Any, *allowed: str) -> Node:
+        if id(e) not in self._done:
+            self._done[id(e)] = e, self._new(e)
+        node = self._done[id(e)][1]
+        if allowed and node.type not in (*allowed, NULL):
+            raise self._fault(f"expected {' or '.join(allowed)} here, not {node.type}.", e)
+        return nodes.as_type(node, allowed[0]) if allowed and node.type == NULL else node
+
+    def _new(self, e: Any) -> Node:
         if e.key in _ARITHMETIC:
             node = self._arithmetic(e)
         elif e.key in _OF_FLOATS:
@@ -151,9 +155,7 @@ class _Parser:
         else:
             node = getattr(self, f"_{e.key}", self._anonymous)(e)
         self._refuse(unread.part_of(e), e)
-        if allowed and node.type not in (*allowed, NULL):
-            raise self._fault(f"expected {' or '.join(allowed)} here, not {node.type}.", e)
-        return nodes.as_type(node, allowed[0]) if allowed and node.type == NULL else node
+        return node
 
     def _anonymous(self, e: Any) -> Node:
         if not isinstance(e, exp.Func):
@@ -206,6 +208,13 @@ class _Parser:
             wanted = f"a number from {least} to {most}" if kind == "int" else "some text"
             raise self._fault(f"expected {wanted} here.", e)
         return node.value
+
+    def _pattern(self, e: Any, least: int = 0) -> str:
+        """The text that a function looks for."""
+        text: str = self._constant(e.expression, "string", least)
+        if len(text) > _LONGEST_PATTERN:
+            self._refuse(f"the text to look for may have {_LONGEST_PATTERN} characters.", e)
+        return text
 
     def _time(self, text: str, e: Any, *, is_date: bool = False) -> Node:
         try:
@@ -415,51 +424,65 @@ class _Parser:
         return Node("join", "string", tuple(parts))
 
     def _lower(self, e: Any) -> Node:
-        return _recased(e.key, self.read(e.this, "string"))
+        return self._of_text(e, "recase", e.key)
 
     _upper = _lower
 
     def _length(self, e: Any) -> Node:
         return Node("length", "int", (self.read(e.this, "string"),))
 
-    def _rewritten(self, e: Any, rule: text_patterns.Rule) -> Node:
-        return Node("replace", "string", (self.read(e.this, "string"),), rule)
+    def _of_text(self, e: Any, op: str, value: Any) -> Node:
+        return Node(op, "string", (self.read(e.this, "string"),), value)
 
     def _trim(self, e: Any) -> Node:
         characters = self._constant(e.expression, "string", 1) if e.expression else None
-        return self._rewritten(e, text_patterns.trim(characters, e.args.get("position") or ""))
+        return self._of_text(
+            e, "replace", text_patterns.trim(characters, e.args.get("position") or "")
+        )
 
     def _substring(self, e: Any) -> Node:
         start, length = e.args.get("start"), e.args.get("length")
         first = self._constant(start, "int", 1) if start else 1
-        count = self._constant(length, "int") if length else None
-        return self._rewritten(e, text_patterns.substring(first, count))
+        stop = first - 1 + self._constant(length, "int") if length else None
+        return self._of_text(e, "slice", (first - 1, stop))
 
     def _left(self, e: Any) -> Node:
-        return self._rewritten(e, text_patterns.substring(1, self._constant(e.expression, "int")))
+        return self._of_text(e, "slice", (0, self._constant(e.expression, "int")))
 
     def _right(self, e: Any) -> Node:
-        return self._rewritten(e, text_patterns.right(self._constant(e.expression, "int")))
+        count = self._constant(e.expression, "int")
+        return self._of_text(e, "slice", (-count, None if count else 0))
 
     def _replace(self, e: Any) -> Node:
-        old, new = self._constant(e.expression, "string", 1), e.args.get("replacement")
-        rule = text_patterns.replacement(old, self._constant(new, "string") if new else "")
-        return self._rewritten(e, rule)
+        old, given = self._pattern(e, 1), e.args.get("replacement")
+        new = self._constant(given, "string") if given else ""
+        # Text that one REPLACE writes may be lengthened by the next, so their effects multiply.
+        inner = (each.args.get("replacement") for each in e.this.find_all(exp.Replace))
+        earlier = [each.name for each in inner if each]
+        growth = len(new) / len(old) * math.prod(max(each.count(old), 1) for each in earlier)
+        if growth > _MOST_GROWTH:
+            self._refuse(f"this could make a text over {_MOST_GROWTH} times as long. Use CASE.", e)
+        return self._of_text(e, "replace", text_patterns.replacement(old, new))
 
     def _splitpart(self, e: Any) -> Node:
         if not (e.args.get("delimiter") and e.args.get("part_index")):
             raise self._fault("SPLIT_PART takes text, a separator and the part's number.", e)
         separator = self._constant(e.args["delimiter"], "string", 1)
         number = self._constant(e.args["part_index"], "int", 1)
-        return self._rewritten(e, text_patterns.split_part(separator, number))
+        return self._of_text(e, "part", (separator, number))
 
     def _like(self, e: Any, escape: str | None = None) -> Node:
-        value, written = self.read(e.this, "string"), self._constant(e.expression, "string")
+        value, written = self.read(e.this, "string"), self._pattern(e)
+        if written.partition("%")[2].count("_") > _MOST_WILDCARDS:
+            self._refuse(f"a pattern may have _ {_MOST_WILDCARDS} times after a %.", e)
         if escape and (len(written) - len(written.rstrip(escape))) % 2:
             self._refuse("the pattern ends with its ESCAPE character. Write that twice.", e)
         if e.key == "ilike":
-            value, written = _recased("lower", value), _lowered(written)
-            escape = escape and _lowered(escape)
+            value, table = (
+                Node("recase", "string", (value,), "lower"),
+                text_patterns.case_table("lower"),
+            )
+            written, escape = written.translate(table), escape and escape.translate(table)
         found = Node("matches", "bool", (value,), text_patterns.like(written, escape))
         return nodes.negated(found) if e.args.get("negate") else found
 
@@ -472,7 +495,7 @@ class _Parser:
         return self._like(e.this, escape)
 
     def _contains(self, e: Any) -> Node:
-        text = text_patterns.exactly(self._constant(e.expression, "string"))
+        text = text_patterns.exactly(self._pattern(e))
         before = "" if e.key == "startswith" else ".*"
         after = "" if e.key == "endswith" else ".*"
         pattern = f"(?s){before}{text}{after}"

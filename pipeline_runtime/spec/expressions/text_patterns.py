@@ -1,5 +1,6 @@
 """SQL's functions of text as RE2 patterns, which Arrow and TensorFlow run alike."""
 
+import functools
 import re
 
 Rule = tuple[str, str]  # a pattern, and what replaces each match
@@ -16,6 +17,17 @@ INTEGER = rf"-?(\d{{1,18}}|{_LOWER_INTS}|{_LARGEST_INT})"
 DECIMAL = r"-?(\d{1,23}(\.\d*)?|\.\d+)([eE][+-]?\d{1,2})?"
 SHORTENED: Rule = (r"\A([-.\d]{26})\d+", r"\1")  # TensorFlow reads numbers of up to 31 characters
 UNPADDED: Rule = (r"\A\s*\+?|\s+\z", "")
+_LAST_CASED = 0x1FFFF  # later characters have no case
+# The two letters whose other case is one letter in SQL, and two in Python.
+_ONE_LETTER = {"lower": {0x130: ord("i")}, "upper": {0xDF: 0x1E9E}}
+
+
+@functools.cache
+def case_table(case: str) -> dict[int, int]:
+    """Letter by letter, as in SQL. A letter that would become several stays as it is."""
+    changed = enumerate(map(getattr(str, case), map(chr, range(_LAST_CASED))))
+    table = {code: ord(new) for code, new in changed if len(new) == 1 and ord(new) != code}
+    return dict(sorted((table | _ONE_LETTER[case]).items()))
 
 
 def exactly(text: str) -> str:
@@ -33,21 +45,6 @@ def trim(characters: str | None, side: str) -> Rule:
     run = f"[{exactly(characters)}]+" if characters else r"\p{Zs}+"
     ends = {"LEADING": rf"\A{run}", "TRAILING": rf"{run}\z"}
     return ends.get(side) or "|".join(ends.values()), ""
-
-
-def substring(start: int, length: int | None) -> Rule:
-    """`start` counts from 1."""
-    kept = ".*" if length is None else f".{{0,{length}}}"
-    return rf"(?s)\A.{{0,{start - 1}}}({kept}).*\z", r"\1"
-
-
-def right(length: int) -> Rule:
-    return rf"(?s)\A.*?(.{{0,{length}}})\z", r"\1"
-
-
-def split_part(separator: str, number: int) -> Rule:
-    cut = exactly(separator)
-    return rf"(?s)\A(?:(?:.*?{cut}){{{number - 1}}}(.*?)(?:{cut}.*)?|.*)\z", r"\1"
 
 
 def replacement(old: str, new: str) -> Rule:

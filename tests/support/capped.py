@@ -1,0 +1,20 @@
+"""Runs a function in a process of its own, under caps on its memory and its CPU time."""
+
+import inspect
+import resource
+import subprocess
+import sys
+
+
+def run_capped(function, *, gigabytes, cpu_seconds):
+    """The function takes no arguments, and does its own imports."""
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (int(gigabytes * 1e9),) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (cpu_seconds,) * 2)
+
+    # Each thread's stack counts as data, so libraries must not start one for every core.
+    pin = "import os; os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])"
+    program = f"{pin}\n{inspect.getsource(function)}\n{function.__name__}()"
+    ended = subprocess.run([sys.executable, "-c", program], preexec_fn=cap, capture_output=True)
+    assert ended.returncode == 0, (ended.returncode, ended.stdout[-500:], ended.stderr[-2000:])
