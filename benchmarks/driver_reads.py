@@ -1,6 +1,6 @@
 """On Dask, the bytes that the command and its children read for each new byte of the source.
 
-    python -m benchmarks.driver_reads [--rows 200000] [--only csv delta] [--until materialize]
+    python -m benchmarks.driver_reads [--rows 300000] [--only csv delta] [--until materialize]
 
 It needs Linux, which counts each process's reads. Imports read as much for any source, so the
 figure is the difference between a small source and a large one, each with two days.
@@ -29,6 +29,7 @@ from tests.support.services import DaskCluster
 
 KINDS = ("csv", "parquet", "delta", "iceberg", "csv-with-dates")
 DAYS = 2
+_FEW_ROWS = 60_000  # in a day, yet enough to take the same code paths, and so the same imports
 _SET_CHILD_SUBREAPER = 36
 
 
@@ -85,7 +86,7 @@ def measure(kind: str, rows: int, until: str, address: str) -> tuple[int, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=200_000, help="in each day")
+    parser.add_argument("--rows", type=int, default=300_000, help="in each day")
     parser.add_argument("--only", nargs="+", choices=KINDS, default=KINDS)
     parser.add_argument("--until", default="ingest")
     given = parser.parse_args()
@@ -94,7 +95,7 @@ def main() -> None:
         contextlib.closing(DaskCluster(folder)) as cluster,
     ):
         for kind in given.only:
-            sizes = (given.rows // 10, given.rows)
+            sizes = (_FEW_ROWS, given.rows)
             small, large = (measure(kind, rows, given.until, cluster.address) for rows in sizes)
             new, read = np.subtract(large, small)
             print(f"{kind:<16}{new / 1e6:7.0f} MB more, {read / new:6.3f} bytes read for each")
