@@ -18,6 +18,7 @@ from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
 from training.export.card import Card
 from training.export.exported import open_export
+from training.scoring.answers import require_other_keys
 from training.scoring.outputs import write_parquet
 from training.scoring.scorer import Scorer, read_options_for, source_days
 
@@ -36,11 +37,11 @@ def score_piece(
     store: Store,
     days: Mapping[str, dt.date],
     path: str,
+    explain: bool,
 ) -> Iterator[Result[PieceScored]]:
     stamp = files.stat(files.join(model, "saved_model.pb")).stamp
-    scorer = Scorer(
-        load_once(f"{model} {stamp}", lambda: open_export(model)), read_options, named, store, days
-    )
+    export = load_once(f"{model} {stamp}", lambda: open_export(model))
+    scorer = Scorer(export.explaining if explain else export, read_options, named, store, days)
     with files.open_write(path) as file:
         write_parquet(scorer.tables(read(read_options, piece)), file)
     warnings = tuple(scorer.warnings)
@@ -52,6 +53,7 @@ def predict(context: JobContext, job: PredictOnBeam) -> Scored:
     model, output = job.model, job.output
     card, found = Card.read(model), input_files(job.path)
     read_options = for_files(read_options_for(context, card, job.keys), found)
+    require_other_keys(job.keys if job.explain else ())
     if files.walk(output):
         raise SpecError(f"{output} is not empty. Remove it, or give --output a new folder.")
     read_options = with_key_types(read_options, found, card.declared(context.spec))
@@ -60,7 +62,7 @@ def predict(context: JobContext, job: PredictOnBeam) -> Scored:
     for number, piece in enumerate(cut(read_options, Partition(key=UNDATED, files=tuple(found)))):
         part = files.join(output, f"part-{number:05}.parquet")
         function = functools.partial(
-            score_piece, model, read_options, piece, named, context.store, days, part
+            score_piece, model, read_options, piece, named, context.store, days, part, job.explain
         )
         tasks.append(Task(function, piece.size, loads_much=True))
     results = run_tasks(context, "score", tasks, returns=PieceScored).values()

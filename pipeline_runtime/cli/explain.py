@@ -39,7 +39,7 @@ def explain(
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show what a model makes of one row: raw values, features and the score."""
+    """Show one row's features, its score, and each column's contribution to that."""
     from pipeline_runtime.cli.console import ConsoleReporter
     from pipeline_runtime.registry import entries, releases
     from pipeline_runtime.runner.processes.children import call_once
@@ -113,3 +113,19 @@ def print_accounts(accounts: list[dict[str, Any]]) -> None:
         bounds = (each.get("quantiles", {}).get(level) for each in accounts)
         rows.append([f"quantile {level}", "", "", *("" if b is None else _cell(b) for b in bounds)])
     print_table(["FEATURE", "OP", "RAW", *(f"{e['model']} ({e['date']})" for e in accounts)], rows)
+    print_contributions(accounts)
+
+
+def print_contributions(accounts: list[dict[str, Any]]) -> None:
+    """The largest first."""
+    explained = [each for each in accounts if "contributions" in each]
+    sizes = {name: abs(v) for each in explained for name, v in each["contributions"].items()}
+    if not sizes:
+        return
+    rows = [["(base)", *(f"{each['base']:.4g}" for each in explained)]]
+    for name in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        values = (each["contributions"].get(name) for each in explained)
+        rows.append([name, *("not used" if v is None else f"{v:+.4g}" for v in values)])
+    print()
+    unit = "LOGIT" if "probability" in explained[0] else "PREDICTION"
+    print_table([f"CONTRIBUTION TO THE {unit}", *(each["model"] for each in explained)], rows)

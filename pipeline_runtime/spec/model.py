@@ -17,6 +17,7 @@ class ModelRules(NamedTuple):
 
     keys: tuple[str, ...]  # those of `model` that it takes
     trainer: str = "training.fit.session:fit"  # a function that gives a `Fitted`
+    explainer: str = "training.explaining.sampling:Sampling"  # it suits any model
     body: str | None = None  # a built-in network's layers after the encoder
     refused_training_keys: tuple[str, ...] = ()
     features: tuple[FeatureKind, ...] = get_args(FeatureKind)
@@ -34,6 +35,7 @@ MODELS = {
     "trees": ModelRules(
         ("ensemble", "leaves"),
         trainer="training.trees.fitting:fit",
+        explainer="training.explaining.trees:TreeShap",
         refused_training_keys=(
             "warm_start",
             "incremental",

@@ -196,6 +196,15 @@ def test_the_three_signatures_agree(export, table):
     assert export.predict(table[:0])["probability"].shape == (0, 3)
 
 
+def test_every_kind_of_column_has_a_contribution_to_the_likeliest_class(export, table):
+    answers = export.explaining.predict(table[:3])
+    parts, best = answers["contributions"], answers["probability"].max(1).astype(float)
+    assert {"photo", "history", "embedding", PRICE, "words"} < set(parts.dtype.names)
+    total = answers["base"] + [sum(row) for row in parts.tolist()]
+    np.testing.assert_allclose(total, np.log(best / (1 - best)), atol=1e-4)
+    assert export.explaining.predict(table[:0])["contributions"].shape == (0,)
+
+
 def test_an_example_may_lack_keys_but_not_hold_too_many_values(export):
     import tensorflow as tf
 

@@ -48,7 +48,10 @@ def assert_holds(spec, result):
     inside = (low <= later["sold"]) & (later["sold"] <= high)
     for shop in list(SIZES)[1:]:  # the kiosk sells 0, 1 or 2, so no interval can hold just 80%
         assert 0.65 < inside[np.array(later["shop"]) == shop].mean() < 0.92, shop
-    answers = model.predict(ROWS)
+    answers = model.predict(ROWS, explain=True)
+    for each in answers:
+        total = each["base"] + sum(each["contributions"].values())
+        assert total == pytest.approx(each["prediction"], rel=1e-5, abs=1e-4)
     assert [each["prediction"] for each in answers] == pytest.approx(list(SIZES.values()), 0.2, 1)
     return answers
 

@@ -1,6 +1,7 @@
 """Follows one raw row through exported models: raw values, features and the score."""
 
 import calendar
+import contextlib
 import dataclasses
 import datetime as dt
 import json
@@ -99,6 +100,8 @@ def _pick(batches: Iterable[Batch], line: int | None, where: str) -> pa.Table:
 
 
 def _account(exported: Exported, row: pa.Table, is_past: bool) -> dict[str, Any]:
+    with contextlib.suppress(SpecError):  # the rest can be shown of a model with no contributions
+        exported = exported.explaining
     if is_past:
         answers, features = exported.predict_as_of(row), exported.features_as_of(row)
     else:

@@ -1,7 +1,10 @@
 """An exported model, loaded with TensorFlow alone and fed typed Arrow tables."""
 
 import contextlib
+import copy
+import functools
 import os
+import pkgutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,7 +14,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from pipeline_runtime.artifacts.tfrecords.schema import RawInput, Schema
-from pipeline_runtime.errors import HeadraceError
+from pipeline_runtime.errors import HeadraceError, SpecError
 from pipeline_runtime.features.transform.saved_model import load_saved_model
 from pipeline_runtime.features.transform.tensors import (
     missing_value,
@@ -22,12 +25,14 @@ from pipeline_runtime.features.transform.tensors import (
 )
 from pipeline_runtime.registry.exports import Warn, checked_export, silently
 from pipeline_runtime.sources.parsing.columns import arrow_type
+from pipeline_runtime.spec.model import MODELS
 from pipeline_runtime.store import files
 from training.export.card import Card
 
 Arrays = dict[str, NDArray]
 
 _NAMES = "classes"  # an output that is the same in every row, and is on the card
+_EXPLAINED_AT_ONCE = 256
 
 
 def batch_rows(schema: Schema) -> int:
@@ -96,6 +101,7 @@ class Exported:
         self.folder, self.card = folder, Card.read(folder, origin)
         self.schema = self.card.record_schema
         self._batch_rows = batch_rows(self.schema)
+        self.explainer: Any = None  # see `explaining`
         self._requested = [
             (raw, raw.declared.is_list, _from_values(raw)) for raw in self.card.request_columns
         ]
@@ -120,9 +126,35 @@ class Exported:
     def _answers(self, batches: Sequence[Arrays]) -> Arrays:
         return {key: as_text(join_batches([batch[key] for batch in batches])) for key in batches[0]}
 
+    @functools.cached_property
+    def explaining(self) -> "Exported":
+        """The same model, whose `predict` and `predict_as_of` add `base` and `contributions`."""
+        if (function := self._loaded.signatures.get("score_features")) is None:
+            raise SpecError(
+                f"The model {self.card.short_id} gives no contributions. It recommends, or an "
+                "earlier release trained it. Train one with `headrace run`."
+            )
+
+        def score(features: Arrays) -> NDArray:
+            tensors = {f.key: tf.constant(features[f.name]) for f in self.schema.features}
+            return np.asarray(function(**tensors)["scores"])
+
+        twin, kind = copy.copy(self), pkgutil.resolve_name(MODELS[self.card.kind].explainer)
+        twin.explainer = kind(self.folder, self.schema, score)
+        return twin
+
+    def _contributions(self, features: Callable[[pa.Table], Arrays], table: pa.Table) -> Arrays:
+        if self.explainer is None:
+            return {}
+        rows = table if table.num_rows else table.take(pa.nulls(1, pa.int64()))
+        size = min(self._batch_rows, _EXPLAINED_AT_ONCE)
+        parts = [self.explainer(features(rows[at : at + size])) for at in range(0, len(rows), size)]
+        return {key: values[: table.num_rows] for key, values in self._answers(parts).items()}
+
     def predict(self, table: pa.Table) -> Arrays:
         """`prediction` (class names are str) and, unless the task is regression, `probability`."""
-        return self._answers(self._batches("serving_default", table))
+        answers = self._answers(self._batches("serving_default", table))
+        return answers | self._contributions(self.features, table)
 
     def predict_as_of(self, table: pa.Table) -> Arrays:
         """As `predict`, for past rows that hold the made columns of their own time.
@@ -130,7 +162,8 @@ class Exported:
         Tonight's lookups have seen those rows' labels, and would flatter the model.
         """
         signature = "serve_as_of" if self.schema.enrichment else "serving_default"
-        return self._answers(self._batches(signature, table))
+        answers = self._answers(self._batches(signature, table))
+        return answers | self._contributions(self.features_as_of, table)
 
     def made_columns(self, table: pa.Table) -> pa.Table:
         """What the export looks up and derives for these rows. Row by row, so only for a few."""

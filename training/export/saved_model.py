@@ -1,6 +1,7 @@
 """Writes a trained network and its transform as one SavedModel that needs TensorFlow alone."""
 
 import os
+import pkgutil
 import platform
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -19,6 +20,7 @@ from pipeline_runtime.input_pipeline.images import decode_images
 from pipeline_runtime.registry.exports import write_checksums
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.spec.masking import masked
+from pipeline_runtime.spec.model import MODELS
 from pipeline_runtime.store import files
 from pipeline_runtime.store.documents import encode_document
 from pipeline_runtime.store.store import Store
@@ -91,6 +93,9 @@ def _save(predictor: Predictor, transform: Transform, score: Any, folder: str) -
         if schema.made_at_serving:
             signatures["made_columns"] = traced(request, made_columns)
 
+    specs = {f.key: tf.TensorSpec.from_spec(input_spec(f), f.key) for f in schema.features}
+    signatures["score_features"] = traced(specs, lambda inputs: {"scores": score(inputs)})
+
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
     def serve_examples(examples: tf.Tensor) -> Tensors:
         return signatures["serving_default"](parse_examples(examples, schema.request_columns))
@@ -143,6 +148,8 @@ def export_model(
         with tf.device("/CPU:0"):
             rows, origins, features = probe(context.store, dataset, transform)
             scores = score(model_inputs(features, schema)).numpy()
+    explainer = pkgutil.resolve_name(MODELS[predictor.kind].explainer)
+    explainer.write(predictor.model, schema, features, folder)
     Reference(rows, origins, features, scores).write(local_folder)
     weights = [each.model_dump(exclude_none=True) for each, _ in named_weights(predictor.model)]
     files.write_bytes(

@@ -1,12 +1,13 @@
 """A model's answers as Arrow columns, in the shape that every kind of output shares."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
+from pipeline_runtime.errors import SpecError
 from pipeline_runtime.sources.pieces import Batch
 
 
@@ -15,6 +16,20 @@ def _by_name(values: NDArray, names: Sequence[object]) -> pa.Array:
 
 
 def answer_columns(answers: Mapping[str, NDArray], label: LabelInfo) -> dict[str, pa.Array]:
+    columns = _scores(answers, label)
+    if (found := answers.get("contributions")) is not None:
+        names = found.dtype.names or ()
+        values = np.column_stack([found[name] for name in names])
+        columns |= {"base": pa.array(answers["base"]), "contributions": _by_name(values, names)}
+    return columns
+
+
+def require_other_keys(keys: Iterable[str]) -> None:
+    for key in {*keys} & {"base", "contributions"}:
+        raise SpecError(f"An explanation has a column {key!r} of its own, so no key can.")
+
+
+def _scores(answers: Mapping[str, NDArray], label: LabelInfo) -> dict[str, pa.Array]:
     """With classes, `prediction` is a name or a list of names, and `probability` goes by name."""
     chosen, classes = answers["prediction"], label.classes
     if levels := label.quantiles:

@@ -1,6 +1,7 @@
 """`load_model`: an export that takes raw rows from Python."""
 
 import contextlib
+import functools
 import os
 import sys
 import warnings
@@ -19,7 +20,7 @@ from pipeline_runtime.spec import load_spec
 from pipeline_runtime.store.store import Store
 from training.export.exported import open_export
 from training.scoring.absent_keys import AbsentKeys
-from training.scoring.answers import RowOrder, answer_columns
+from training.scoring.answers import RowOrder, answer_columns, require_other_keys
 from training.scoring.row_times import PointInTime
 
 # A GPU's float32 is coarser than the CPU's, on which every model is verified.
@@ -53,16 +54,22 @@ class Model:
             self._export = stack.enter_context(open_export(path, warnings.warn))
         card = self._export.card
         self._reader = RowReader(card.read_options(), paths=True)
-        self._point_in_time = PointInTime(self._export, store)
+        self._store, self._point_in_time = store, PointInTime(self._export, store)
         self.path, self.id, self.name, self.date = path, card.short_id, card.name, card.date
         self.columns = {raw.column: raw.type for raw in card.request_columns}
         self.keys = tuple(card.parsing.keys if keys is None else keys)
         self.classes, self.metrics = card.classes, card.metrics
         self._absent = AbsentKeys(card, self.keys)
 
-    def _scores(self, batches: Sequence[Batch], errors: str) -> pa.Table:
+    @functools.cached_property
+    def _explaining(self) -> PointInTime:
+        require_other_keys(self.keys)
+        return PointInTime(self._export.explaining, self._store)
+
+    def _scores(self, batches: Sequence[Batch], errors: str, explain: bool) -> pa.Table:
+        scorer = self._explaining if explain else self._point_in_time
         with tf.device(_DEVICE):
-            scored = [self._point_in_time.predict(batch) for batch in batches]
+            scored = [scorer.predict(batch) for batch in batches]
         if errors == "raise":
             require_accepted([batch for batch, _ in scored])
         for warning in sorted({each for batch in batches for each in batch.warnings}):
@@ -78,12 +85,14 @@ class Model:
             tables.append(pa.table(columns))
         return pa.concat_tables(tables)
 
-    def predict(self, rows: Any, *, errors: Literal["raise", "keep"] = "raise") -> Any:
+    def predict(
+        self, rows: Any, *, errors: Literal["raise", "keep"] = "raise", explain: bool = False
+    ) -> Any:
         """Score a pandas DataFrame, an Arrow table or a list of dicts. The answer is of the same
         kind and order, with `prediction`, any `probability` or `quantiles`, and the spec's `keys`.
 
         A row that can't be read raises DataError. With `errors="keep"` it has no score instead,
-        and its reason in `error`.
+        and its reason in `error`. `explain` adds `base` and each column's `contributions`.
         """
         if errors not in ("raise", "keep"):
             raise SpecError(f'`errors` is "raise" or "keep", not {errors!r}.')
@@ -91,7 +100,7 @@ class Model:
         if pandas and isinstance(rows, pandas.DataFrame):
             places = self._reader.places([str(name) for name in rows.columns])
             columns = {name: _arrow(rows.iloc[:, at]) for name, at in places.items()}
-            scores = self._scores(self._reader.read_columns(columns, len(rows)), errors)
+            scores = self._scores(self._reader.read_columns(columns, len(rows)), errors, explain)
             frame = scores.to_pandas().set_axis(rows.index)
             for at, key in enumerate(key for key in self.keys if key in rows.columns):
                 frame.insert(at, key, rows[key].array)
@@ -100,7 +109,9 @@ class Model:
             table = _flattened(pa.table(rows), set(self.columns))
             places = self._reader.places(table.column_names)
             columns = {name: table.column(at) for name, at in places.items()}
-            scores = self._scores(self._reader.read_columns(columns, table.num_rows), errors)
+            scores = self._scores(
+                self._reader.read_columns(columns, table.num_rows), errors, explain
+            )
             for at, key in enumerate(key for key in self.keys if key in table.column_names):
                 scores = scores.add_column(at, key, table[key])
             return scores
@@ -109,9 +120,11 @@ class Model:
                 "`predict` takes a pandas DataFrame, an Arrow table or a list of dicts. Put a "
                 "single row in a list, and turn a Polars frame into Arrow with `to_arrow()`."
             )
-        return self._predict_dicts(rows, errors) if rows else []
+        return self._predict_dicts(rows, errors, explain) if rows else []
 
-    def _predict_dicts(self, rows: Sequence[Mapping[str, Any]], errors: str) -> list[Any]:
+    def _predict_dicts(
+        self, rows: Sequence[Mapping[str, Any]], errors: str, explain: bool
+    ) -> list[Any]:
         named, faults = [], {}
         for number, row in enumerate(rows, 1):
             named.append(self._reader.by_column(row, number))
@@ -119,7 +132,7 @@ class Model:
                 if errors == "raise":
                     raise DataError(fault)
                 faults[number - 1] = fault
-        answers = self._scores(self._reader.read_rows(named), errors).to_pylist()
+        answers = self._scores(self._reader.read_rows(named), errors, explain).to_pylist()
         for at, fault in faults.items():
             answers[at] = dict.fromkeys(answers[at]) | {"error": fault}
         return [

@@ -55,9 +55,10 @@ def _json(values: Any) -> Any:
 def json_lines(table: pa.Table) -> bytes:
     """A line has either its answers or `error`."""
     is_scored, parts = whole(table["error"]).is_null(), []
+    explained = ("base", "contributions") if "contributions" in table.column_names else ()
     for name in table.column_names:
         member = _joined(f", {json.dumps(name)}: ", _json(whole(table[name])))
-        if name in (*_ANSWERS, "error"):
+        if name in (*_ANSWERS, *explained, "error"):
             member = pc.if_else(pc.invert(is_scored) if name == "error" else is_scored, member, "")
         parts.append(member)
     lines = _joined("{", pc.utf8_slice_codeunits(_joined(*parts), 2), "}\n")

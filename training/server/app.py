@@ -17,7 +17,7 @@ from starlette.routing import Route
 from pipeline_runtime.errors import HeadraceError
 from training.server import descriptions, metrics
 from training.server.batching import Batcher, OtherVersion
-from training.server.limits import Limits
+from training.server.limits import EXPLAINING_REQUESTS, Limits
 from training.server.versions import Follower, Version
 
 Handler = Callable[[Request], Awaitable[Response]]
@@ -44,8 +44,10 @@ class _Routes:
         self, name: str | None, follower: Follower, batcher: Batcher, limits: Limits, token: str
     ) -> None:
         self._name, self._follower, self._batcher = name, follower, batcher
+        # On a thread of its own, so that no score waits for an explanation.
+        self._explainer = Batcher(follower, None, explains=True)
         self._limits, self._token = limits, token.encode()
-        self._waiting = self._held_bytes = 0
+        self._waiting = self._held_bytes = self._explaining = 0
         self._answered = metrics.REQUESTS.labels(200)
         metrics.QUEUED.set_function(lambda: self._waiting)
 
@@ -86,6 +88,18 @@ class _Routes:
             raise _busy("The server's queue is full. Try again shortly.")
 
     async def predict(self, request: Request) -> Response:
+        return await self._answer(request, self._batcher)
+
+    async def explain(self, request: Request) -> Response:
+        if self._explaining >= EXPLAINING_REQUESTS:
+            raise _busy("Too many explanations are waiting. Try again shortly.")
+        self._explaining += 1
+        try:
+            return await self._answer(request, self._explainer)
+        finally:
+            self._explaining -= 1
+
+    async def _answer(self, request: Request, batcher: Batcher) -> Response:
         began, parts, size = time.perf_counter(), [], 0
         self._version(request)
         self._require_room(int(request.headers.get("content-length", 0)), 0)
@@ -94,7 +108,7 @@ class _Routes:
                 self._require_room(size + len(part), len(part))
                 parts.append(part)
                 size, self._held_bytes = size + len(part), self._held_bytes + len(part)
-            answer = await self._score(b"".join(parts), request.path_params.get("version"))
+            answer = await self._score(batcher, b"".join(parts), request.path_params.get("version"))
         except ClientDisconnect:
             return Response(status_code=400)
         finally:
@@ -103,10 +117,10 @@ class _Routes:
         metrics.SECONDS.observe(time.perf_counter() - began)
         return Response(answer, media_type=_JSON)
 
-    async def _score(self, body: bytes, version: int | None) -> bytes:
+    async def _score(self, batcher: Batcher, body: bytes, version: int | None) -> bytes:
         self._waiting += 1
         try:
-            return await self._batcher.score(body, version)
+            return await batcher.score(body, version)
         except HeadraceError as error:
             raise HTTPException(
                 404 if isinstance(error, OtherVersion) else 400, str(error)
@@ -164,6 +178,7 @@ def build_app(
     models = ("/v1/models/{name}", "/v1/models/{name}/versions/{version:int}")
     routes = [
         *(Route(f"{path}:predict", of.guarded(of.predict), methods=["POST"]) for path in models),
+        *(Route(f"{path}:explain", of.guarded(of.explain), methods=["POST"]) for path in models),
         *(Route(f"{path}/metadata", of.guarded(of.metadata)) for path in models),
         *(Route(path, of.guarded(of.status)) for path in models),
         Route("/v2/health/live", of.live),

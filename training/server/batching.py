@@ -56,8 +56,10 @@ def _settle(done: list[_Waiting]) -> None:
 class Batcher:
     """No request ever waits for others to arrive, so a lone one is as quick as it can be."""
 
-    def __init__(self, follower: Follower, request_log: RequestLog | None) -> None:
-        self._follower, self._log = follower, request_log
+    def __init__(
+        self, follower: Follower, request_log: RequestLog | None, *, explains: bool = False
+    ) -> None:
+        self._follower, self._log, self._explains = follower, request_log, explains
         self._queue: queue.SimpleQueue[_Waiting] = queue.SimpleQueue()
         threading.Thread(target=self._work, name="batcher", daemon=True).start()
 
@@ -88,7 +90,9 @@ class Batcher:
                 if waiting.version not in (None, version.number):
                     raise OtherVersion(f"Only version {version.number} is served.")
                 request = protocol.read_request(waiting.body, version)
-                if values := version.plain.read(request.rows):
+                if self._explains:
+                    protocol.hold_to_explaining(request, version)
+                if values := None if self._explains else version.plain.read(request.rows):
                     protocol.hold_to_horizon(request, values, version)
                 (plain if values and request.rows else others).append(
                     _Read(waiting, request, values)
@@ -122,7 +126,8 @@ class Batcher:
         require_accepted(batches)
         table = pa.concat_tables(batch.table for batch in batches)
         protocol.hold_to_horizon(read.request, table, version)
-        self._write(read, table, version.export.predict(table), version)
+        export = version.export.explaining if self._explains else version.export
+        self._write(read, table, export.predict(table), version)
         metrics.BATCH_ROWS.observe(table.num_rows)
         self._deliver([read.waiting])
 

@@ -91,7 +91,7 @@ def openapi(
     row = {"type": "object", "properties": ids | columns, "required": required}
     rows = _array({"$ref": "#/components/schemas/Row"}, maxItems=limits.REQUEST_ROWS)
     answers = _array({"$ref": "#/components/schemas/Prediction"})
-    predict = {
+    predict: Json = {
         "operationId": "predict",
         "requestBody": _body(_object(instances=rows), "Raw rows. Send null for a missing value."),
         "responses": {
@@ -100,10 +100,16 @@ def openapi(
         },
     }
     outputs = signature["serving_default"]["outputs"]
+    parts = _object(base=_NUMBER, contributions={"type": "object", "additionalProperties": _NUMBER})
+    explained = _object(predictions=_array({"allOf": [answers["items"], parts]}), model=_TEXT)
+    responses = predict["responses"] | {"200": _body(explained, "With each column's contribution.")}
+    explain = predict | {"operationId": "explain", "responses": responses}
     return {
         "openapi": "3.1.0",
         "info": {"title": card.name, "version": str(card.date)},
-        "paths": {f"/v1/models/{card.name}:predict": {"post": predict}},
+        "paths": {
+            f"/v1/models/{card.name}:{e['operationId']}": {"post": e} for e in (predict, explain)
+        },
         "components": {
             "schemas": {"Row": row, "Prediction": _answer(card, outputs, ids)},
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},

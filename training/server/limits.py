@@ -4,6 +4,9 @@ from dataclasses import dataclass
 
 HEADER_BYTES = 64 << 10
 REQUEST_ROWS = 10_000
+EXPLAINED_ROWS = 100
+EXPLAINING_REQUESTS = 16  # at once, so that they can't fill the queue
+EXPLAINING_COST = 100_000  # a request to explain may take as long as scoring this many rows
 # A request must arrive in this time, plus a second for each SLOWEST_RATE bytes that it has sent.
 ARRIVAL_SECONDS = 5
 SLOWEST_RATE = 128 << 10

@@ -16,6 +16,7 @@ from pipeline_runtime.sources.in_memory import Row, as_json
 from pipeline_runtime.sources.parsing.plain import Values
 from pipeline_runtime.spec.date_formats import NUMBERED
 from training.export.exported import Arrays
+from training.scoring.answers import require_other_keys
 from training.scoring.row_times import is_history_late
 from training.server import limits
 from training.server.versions import Version
@@ -140,6 +141,16 @@ def hold_to_horizon(request: Request, rows: Values | pa.Table, version: Version)
     request.is_history_late = is_history_late(version.card, times, dt.datetime.now(dt.UTC))
 
 
+def hold_to_explaining(request: Request, version: Version) -> None:
+    require_other_keys(version.keys)
+    affordable = limits.EXPLAINING_COST // version.export.explaining.explainer.cost
+    if len(request.rows) > (most := max(min(affordable, limits.EXPLAINED_ROWS), 1)):
+        raise DataError(
+            f"The request has {len(request.rows):,} rows, and this model explains {most} at once. "
+            "Send several, or use `headrace predict --explain`."
+        )
+
+
 def write_answer(request: Request, answers: Arrays, version: Version) -> bytes:
     classes = version.card.classes
     columns: dict[str, Any] = {n: list(map(orjson.Fragment, v)) for n, v in request.keys.items()}
@@ -153,6 +164,9 @@ def write_answer(request: Request, answers: Arrays, version: Version) -> bytes:
         ]
     if levels := list(map(str, version.card.record_schema.label.quantiles)):
         columns["quantiles"] = [dict(zip(levels, row, strict=True)) for row in answers["quantiles"]]
+    if (found := answers.get("contributions")) is not None:
+        columns["base"], names = list(answers["base"]), found.dtype.names or ()
+        columns["contributions"] = [dict(zip(names, row, strict=True)) for row in found.tolist()]
     if classes:
         columns["classes"] = [classes] * len(request.rows)
     late = {"history_date": str(version.card.lookups_date)} if request.is_history_late else {}

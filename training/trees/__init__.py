@@ -6,6 +6,6 @@ from pipeline_runtime.errors import SpecError
 
 if not importlib.util.find_spec("lightgbm"):
     raise SpecError(
-        "`model.kind: trees` needs LightGBM where the train step runs. Run "
+        "`model.kind: trees` needs LightGBM to be trained or explained. Run "
         "pip install 'headrace[trees]', or use `kind: mlp`."
     )

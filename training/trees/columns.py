@@ -17,6 +17,7 @@ class Columns:
         self._features = [each for each in schema.features if each.kind != "flag"]
         self._keys = {each.name: each.key for each in schema.features if each.kind == "flag"}
         self.categories: list[int] = []
+        self.names: list[str] = []  # of each column's feature
         self.count = 0
         for feature in self._features:
             if feature.kind == "image" or feature.is_list or None in feature.shape:
@@ -26,6 +27,7 @@ class Columns:
                 )
             start = self.count
             self.count += math.prod(size or 1 for size in feature.shape)
+            self.names += [feature.name] * (self.count - start)
             # Ids that are in order are split as numbers are.
             if feature.kind == "id" and feature.id_kind not in ("bucket", "calendar"):
                 self.categories += range(start, self.count)

@@ -5,6 +5,7 @@ every question is answered for all rows, and each split picks between its childr
 the bottom up. That moves whole lines of bytes, with eight rows to a word.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -34,6 +35,8 @@ class Forest(keras.Model):
         self._levels = [self._kept(level) for level in nodes.levels]
         self._roots, self._first_leaves = self._kept(nodes.roots), self._kept(nodes.first_leaves)
         self._outputs, self._values = self._kept(nodes.outputs), self._kept(nodes.values)
+        # For LightGBM to explain.
+        self.first_output = json.dumps([(e.text, e.share) for e in boosters if 0 in e.outputs])
         self.built = True
 
     def _kept(self, values: np.ndarray) -> Any:

@@ -20,6 +20,7 @@ class Predict(Job[Scored]):
     path: str
     keys: tuple[str, ...] = ()
     with_model: bool = False
+    explain: bool = False
     format: str = "jsonl"
     output: str | None = None  # a file; without it, standard output
 
@@ -33,6 +34,7 @@ class PredictOnBeam(Job[Scored]):
     output: str
     keys: tuple[str, ...]
     with_model: bool = False
+    explain: bool = False
 
 
 class Explain(Job[list[dict[str, Any]]]):

@@ -1,0 +1,1 @@
+"""Each column's contribution to a score. An entry of `MODELS` names its explainer."""
