@@ -1,14 +1,16 @@
 """Packs the running release, for runners whose workers don't have it installed."""
 
+import base64
 import contextlib
 import functools
+import hashlib
 import importlib.metadata
 import importlib.resources
-import io
 import os
-import tarfile
 import tempfile
+import zipfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from pydantic import SecretStr
@@ -22,19 +24,7 @@ _PACKAGES = ("pipeline_runtime", "beam_jobs", "training")
 _WORKER_EXTRAS = ("beam", "s3", "gcs", "azure", "postgres", "delta", "iceberg")
 # What fsspec's own file systems import.
 _CLIENTS = {"http": "aiohttp", "https": "aiohttp", "sftp": "paramiko", "ssh": "paramiko"}
-_PROJECT = """\
-[build-system]
-requires = ["hatchling"]
-build-backend = "hatchling.build"
-
-[project]
-name = "headrace"
-version = "{version}"
-dependencies = {dependencies}
-
-[tool.hatch.build.targets.wheel]
-packages = {packages}
-"""
+_WHEEL = "Wheel-Version: 1.0\nGenerator: headrace\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
 def _modules(value: Any) -> Iterator[str]:
@@ -79,23 +69,33 @@ def _dependencies(modules: frozenset[str]) -> list[str]:
     return sorted(pinned)
 
 
+def _record(name: str, data: bytes) -> str:
+    digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
+    return f"{name},sha256={digest},{len(data)}\n"
+
+
 def write_package(folder: str, modules: frozenset[str] = frozenset()) -> str:
-    """A source distribution of the code that is running, however that was installed."""
-    root = f"headrace-{__version__}"
-    path = os.path.join(folder, f"{root}.tar.gz")
-    project = _PROJECT.format(
-        version=__version__, dependencies=_dependencies(modules), packages=list(_PACKAGES)
-    ).encode()
-    with tarfile.open(path, "w:gz") as archive:
-        for package in _PACKAGES:
-            archive.add(
-                str(importlib.resources.files(package)),
-                f"{root}/{package}",
-                filter=lambda member: None if "__pycache__" in member.name else member,
-            )
-        member = tarfile.TarInfo(f"{root}/pyproject.toml")
-        member.size = len(project)
-        archive.addfile(member, io.BytesIO(project))
+    """A wheel of the code that is running, however that was installed.
+
+    Beam's workers install without build isolation, so they could not build a source package.
+    """
+    stem, members = f"headrace-{__version__}", {}
+    for package in _PACKAGES:
+        root = Path(str(importlib.resources.files(package)))
+        for file in sorted(root.rglob("*")):
+            if file.is_file() and file.parent.name != "__pycache__":
+                members[file.relative_to(root.parent).as_posix()] = file.read_bytes()
+    metadata = ["Metadata-Version: 2.1", "Name: headrace", f"Version: {__version__}"]
+    metadata += [f"Requires-Dist: {each}" for each in _dependencies(modules)]
+    members[f"{stem}.dist-info/METADATA"] = "".join(f"{line}\n" for line in metadata).encode()
+    members[f"{stem}.dist-info/WHEEL"] = _WHEEL.encode()
+    record, path = f"{stem}.dist-info/RECORD", os.path.join(folder, f"{stem}-py3-none-any.whl")
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as wheel:
+        for name, data in members.items():
+            wheel.writestr(name, data)
+        wheel.writestr(
+            record, "".join(_record(*each) for each in members.items()) + f"{record},,\n"
+        )
     return path
 
 

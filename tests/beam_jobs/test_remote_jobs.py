@@ -2,8 +2,10 @@
 
 import pickle
 import re
-import tarfile
+import subprocess
+import sys
 import threading
+import zipfile
 
 import pytest
 
@@ -72,9 +74,21 @@ def test_workers_get_headrace_and_what_the_spec_needs_beside_an_extra_package(
     assert theirs == "a.whl"
 
     def project(path):
-        with tarfile.open(path) as package:
-            return package.extractfile(package.getnames()[-1]).read()
+        with zipfile.ZipFile(path) as wheel:
+            return next(wheel.read(name) for name in wheel.namelist() if name.endswith("METADATA"))
 
+    # As Beam's worker image installs it, with nothing to build it with.
+    pip = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--no-build-isolation",
+        "--no-index",
+        "--no-deps",
+    ]
+    subprocess.run([*pip, "--no-compile", "--target", tmp_path / "worker", ours], check=True)
+    assert (tmp_path / "worker/beam_jobs/ingest/read.py").is_file()
     assert b"pymysql==" in project(ours)
     with_bucket = shipping.write_package(str(tmp_path), shipping.modules_for(spec, "gs://a/b"))
     assert b"gcsfs==1.2" in project(with_bucket)
