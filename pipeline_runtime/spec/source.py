@@ -10,6 +10,7 @@ from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.date_formats import ANY_EPOCH, NUMBERED, date_pattern
 from pipeline_runtime.spec.dates import DATE_FIELD
 from pipeline_runtime.spec.paths import SpecPath
+from pipeline_runtime.spec.queries import BOUND, code_of
 
 # Keys that choose the data or judge it, and don't change how a given file is read.
 NOT_PARSING = {
@@ -143,7 +144,7 @@ class Source(Frozen):
     @property
     def is_dated(self) -> bool:
         if self.query is not None:
-            return ":start" in self.query or ":end" in self.query
+            return bool(BOUND.search(code_of(self.query)))
         return bool(self.date_column or DATE_FIELD.search(self.path or ""))
 
     def allowed_rejects(self, read: int) -> int:

@@ -89,7 +89,9 @@ def _remote_walk(path: str, at: remote.Location) -> list[FileInfo]:
         info = at.system.info(at.path)
         if info["type"] == "file":
             return [_remote_entry(at, info)]
-    infos = at.system.find(at.path, detail=True).values()
+    found = at.system.find(at.path, detail=True)
+    # For a file, adlfs gives a list of its name, whatever `detail` says.
+    infos = found.values() if isinstance(found, dict) else map(at.system.info, found)
     return [_remote_entry(at, info) for info in infos if info["type"] == "file"]
 
 

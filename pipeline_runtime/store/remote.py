@@ -100,12 +100,31 @@ def modified(info: dict[str, Any]) -> float:
     return time.time()
 
 
+def _is_passing(status: int) -> bool:
+    return status >= 500 or status in (408, 429)
+
+
 def _is_transient(error: BaseException) -> bool:
     library = type(error).__module__.split(".")[0]
     if library in ("botocore", "aiobotocore", "aiohttp"):
         status = getattr(error, "status", 500)
-        return "Credential" not in type(error).__name__ and (status >= 500 or status in (408, 429))
+        return "Credential" not in type(error).__name__ and _is_passing(status)
     return isinstance(error, OSError) and not isinstance(error, _LASTING)
+
+
+def _as_os_error(uri: str, error: BaseException) -> OSError | None:
+    """adlfs and gcsfs raise errors of their own, which callers would not know."""
+    if isinstance(error, RuntimeError) and error.__cause__:  # how adlfs' `rm` wraps any failure
+        error = error.__cause__
+    message = redact(f"{uri}: {error}".splitlines()[0])
+    if type(error) is OSError and str(error).startswith("Forbidden"):  # a 403 from gcsfs
+        return PermissionError(message)
+    if type(error).__module__.split(".")[0] not in ("azure", "gcsfs"):
+        return None
+    status = int(getattr(error, "status_code", None) or getattr(error, "code", None) or 500)
+    if status == 404:
+        return FileNotFoundError(message)
+    return (ConnectionError if _is_passing(status) else PermissionError)(message)
 
 
 @contextlib.contextmanager
@@ -129,6 +148,10 @@ def call(uri: str, action: Callable[[Location], T]) -> T:
             if scheme(uri) in WEB and cause and getattr(cause, "status", 0) not in (404, 410):
                 kind = ConnectionError if _is_transient(cause) else PermissionError
                 raise kind(f"{uri}: {cause}") from None
+            raise
+        except Exception as error:
+            if known := _as_os_error(uri, error):
+                raise known from None
             raise
 
     if not _retrying.get():

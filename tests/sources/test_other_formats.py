@@ -11,6 +11,7 @@ import xlsxwriter
 
 from pipeline_runtime.errors import DataError
 from tests.cli.init.test_draft import Drafted
+from tests.sources.readers import read_path
 
 COLUMNS = {"zip": "string", "price": "float", "day": "timestamp"}
 HEADER = ["Zip", "Price ", "Day"]
@@ -143,3 +144,43 @@ def test_a_file_is_known_by_its_contents_and_refused_when_cut_off(read_text, wri
         read_text(data[:-30], columns, "000000_0")
     with pytest.raises(DataError, match="no column 'm'"):
         read_text(data, {"m": "int"}, "000000_0")
+
+
+def test_one_odd_avro_value_costs_at_most_its_row(tmp_path):
+    def record(name, **kinds):
+        fields = [{"name": key, "type": kind} for key, kind in kinds.items()]
+        return {"type": "record", "name": name, "fields": fields}
+
+    def logical(name, kind="long"):
+        return {"type": kind, "logicalType": name}
+
+    schema = record(
+        "Row",
+        at=["null", logical("timestamp-millis")],
+        fine=logical("timestamp-nanos"),
+        day=logical("date", "int"),
+        key=logical("uuid", "string"),
+        paid=[record("Card", last="string"), record("Cash", till="int", on=logical("date", "int"))],
+        again=["null", "Cash"],
+    )
+    row = {
+        "at": 1000,
+        "fine": 2 * 10**9,
+        "day": 1,
+        "key": "",
+        "paid": {"last": "0042"},
+        "again": None,
+    }
+    cash = {"till": 3, "on": 2**31 - 1}
+    rows = [row, row | {"paid": cash, "again": cash}, row | {"at": 2**62}]
+    with open(path := tmp_path / "a.avro", "wb") as file:
+        fastavro.writer(file, schema, rows)
+    columns = {"fine": "timestamp", "day": "string", "key": "string"}
+    columns |= {"paid.last": "string", "paid.till": "int"}
+    second = dt.datetime(1970, 1, 1, 0, 0, 2, tzinfo=dt.UTC)
+    assert [tuple(each.values()) for each in read_path(path, columns).rows[:2]] == [
+        (second, "1970-01-02", None, "0042", None),
+        (second, "1970-01-02", None, None, 3),
+    ]
+    found = read_path(path, {"at": "timestamp"})
+    assert (found.column("at"), list(found.reasons)) == ([second.replace(second=1)] * 2, [3])

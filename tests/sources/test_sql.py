@@ -1,4 +1,4 @@
-"""One suite over SQLite and a real PostgreSQL."""
+"""One suite over SQLite, and a real PostgreSQL and MariaDB."""
 
 import datetime as dt
 import glob
@@ -24,6 +24,7 @@ from pipeline_runtime.sources.reader import ReadOptions, cut, read
 from pipeline_runtime.spec import load_spec
 from tests.sources.readers import gather, read_path
 from tests.support.pipelines import write_spec
+from tests.support.services import free_ports, wait_for
 
 DAY, PASSWORD = dt.date(2024, 3, 31), "not-for-logs"
 DAILY = "SELECT * FROM sales WHERE ts >= :start AND ts < :end"
@@ -63,13 +64,46 @@ def postgres():
             run("pg_ctl", "-m", "immediate", "stop")
 
 
+@pytest.fixture(scope="module")
+def mariadb(tmp_path_factory):
+    """The same. It knows one zone by name."""
+    if not (program := shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")):
+        pytest.skip("MariaDB is not installed")
+    folder, (port,) = tmp_path_factory.mktemp("mariadb"), free_ports(1)
+    options = [
+        "--no-defaults",
+        f"--datadir={folder}",
+        f"--user={pwd.getpwuid(os.geteuid()).pw_name}",
+    ]
+    options += ["--innodb-log-file-size=4M", "--innodb-flush-method=nosync"]
+    subprocess.run(["mariadb-install-db", *options], check=True, capture_output=True)
+    (folder / "init.sql").write_text(
+        f"CREATE USER tester@localhost IDENTIFIED BY '{PASSWORD}';\n"
+        "GRANT ALL ON test.* TO tester@localhost;\n"
+        "INSERT INTO mysql.time_zone VALUES (1, 'N');\n"
+        "INSERT INTO mysql.time_zone_name VALUES ('Europe/Paris', 1);\n"
+        "INSERT INTO mysql.time_zone_transition_type VALUES "
+        "(1, 0, 3600, 0, ''), (1, 1, 7200, 1, '');\n"
+        "INSERT INTO mysql.time_zone_transition VALUES (1, 1698541200, 0), (1, 1711846800, 1);\n"
+    )
+    options += ["--bind-address=127.0.0.1", f"--port={port}", "--socket=socket"]
+    options += [f"--init-file={folder}/init.sql", "--default-time-zone=+00:00"]
+    with subprocess.Popen([program, *options], stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_for(lambda: socket.create_connection(("127.0.0.1", port)).close() or 1, "MariaDB")
+            yield f"mysql+pymysql://tester:{PASSWORD}@127.0.0.1:{port}/test"
+        finally:
+            server.kill()
+
+
 class Database:
     def __init__(self, folder, url):
         self.folder, self.url = folder, url
         own = url.replace("postgresql:", "postgresql+psycopg:").replace("///", f"///{folder}/")
         self._engine = sa.create_engine(own, poolclass=sa.NullPool)
         self.execute("DROP TABLE IF EXISTS sales")
-        self.execute("CREATE TABLE sales (id BIGINT, ts TIMESTAMP, price NUMERIC(9, 2), note TEXT)")
+        time = "DATETIME" if url.startswith("mysql") else "TIMESTAMP"
+        self.execute(f"CREATE TABLE sales (id BIGINT, ts {time}, price NUMERIC(9, 2), note TEXT)")
         self.execute(
             "INSERT INTO sales VALUES (1, '2024-03-30 23:59:59', 1, 'before'), "
             "(9007199254740993, '2024-03-31 00:00:00', 2.5, '007'), "
@@ -100,12 +134,14 @@ def rows_of(spec, file):
     return gather(read_options, read(read_options, piece))
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+SERVERS = [pytest.param(name, marks=pytest.mark.slow) for name in ("postgres", "mariadb")]
+
+
+@pytest.fixture(params=["sqlite", *SERVERS])
 def database(request, tmp_path):
     is_sqlite = request.param == "sqlite"
-    return Database(
-        tmp_path, "sqlite:///shop.db" if is_sqlite else request.getfixturevalue("postgres")
-    )
+    url = "sqlite:///shop.db" if is_sqlite else request.getfixturevalue(request.param)
+    return Database(tmp_path, url)
 
 
 def test_a_day_is_bound_in_the_specs_zone(database):
@@ -153,7 +189,10 @@ def test_one_bound_is_enough_where_it_names_the_day(database):
 
 def test_rows_are_streamed(database):
     counting = "WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n) "
-    spec = database.spec(counting + "SELECT id, 1 AS price FROM n", {"id": "int", "price": "float"})
+    query = counting + "SELECT id, 1 AS price FROM n"
+    if database.url.startswith("mysql"):  # it would take years to read the rest
+        query = "SELECT seq AS id, 1 AS price FROM seq_1_to_1000000000000000"
+    spec = database.spec(query, {"id": "int", "price": "float"})
     endless = sql.read(ReadOptions.of(spec), Span(sql.query_file(None), chunk_bytes=10_000))
     assert next(endless).lines[-1] + 1 == next(endless).columns["id"][0].as_py()
     endless.close()
@@ -162,6 +201,63 @@ def test_rows_are_streamed(database):
 def test_colons_and_percent_signs_in_a_query_stay_text(database):
     spec = database.spec("SELECT id, ts, price, 'a :b 5%' AS note FROM sales WHERE note LIKE 'af%'")
     assert rows_of(spec, identify(spec, None)).column("note") == ["a :b 5%"]
+
+
+def test_a_bound_in_a_comment_or_in_quotes_is_none(database):
+    query = "SELECT id, ts, price, ':end' AS note -- from :start on\nFROM sales /* it's :end */"
+    spec = database.spec(query)
+    assert not spec.source.is_dated
+    assert rows_of(spec, identify(spec, None)).column("note") == [":end"] * 4
+    dated = database.spec(f"{query} WHERE ts >= :start AND ts < :end -- not ts <= :end")
+    assert len(find_partitions(dated, DAY, dated.open_store())) == 2
+
+
+def test_bigquery_is_given_instants(tmp_path):
+    read_options = ReadOptions.of(Database(tmp_path, "sqlite:///a.db").spec(timezone="Asia/Tokyo"))
+    start, _ = sql._bounds(read_options, DAY, 1, "bigquery")
+    assert start == dt.datetime(2024, 3, 30, 15, tzinfo=dt.UTC)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("timezone", ["Europe/Paris", "Asia/Tokyo", "UTC"])
+def test_mariadbs_instants_are_read_in_the_specs_zone(mariadb, tmp_path, timezone):
+    database = Database(tmp_path, mariadb)
+    database.execute("ALTER TABLE sales MODIFY ts TIMESTAMP")  # the server's own zone is UTC
+    spec, last = database.spec(timezone=timezone), dt.datetime(2024, 3, 30, 23, 59, 59, 0, dt.UTC)
+    times = rows_of(spec, identify(spec, DAY)).column("ts")
+    seconds = [(each - last).total_seconds() for each in times]
+    assert seconds == ([1, 86_400] if timezone == "UTC" else [0, 1])
+    with pytest.raises(SpecError, match="Load its time zone tables"):
+        identify(database.spec(timezone="America/New_York"), DAY)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("query", "status", "message"),
+    [
+        ("SELECT prise FROM sales", 2, "Unknown column.*Check `source.query`"),
+        ("SET STATEMENT max_statement_time=0.01 FOR SELECT SLEEP(1) FROM sales", 1, "Run again"),
+        ("KILL CONNECTION_ID()", 1, "Run again"),
+    ],
+)
+def test_only_a_passing_fault_says_to_run_again(mariadb, tmp_path, query, status, message):
+    with pytest.raises(HeadraceError, match=message) as failed:
+        connect(ReadOptions.of(Database(tmp_path, mariadb).spec(query))).lacks(None)
+    assert failed.value.exit_status == status
+
+
+@pytest.mark.slow
+def test_postgresqls_infinity_is_missing_and_a_far_year_rejects_its_row(postgres, tmp_path):
+    database = Database(tmp_path, postgres)
+    database.execute(
+        "UPDATE sales SET ts = CASE id WHEN 1 THEN 'infinity' WHEN 4 THEN '20000-01-01' ELSE ts END"
+    )
+    spec = database.spec("SELECT * FROM sales ORDER BY id")
+    found = rows_of(spec, identify(spec, None))
+    assert ([ts and ts.day for ts in found.column("ts")], list(found.reasons)) == (
+        [None, 31, 31],
+        [2],
+    )
 
 
 @pytest.mark.parametrize("query", ["SELECT * FROM nowhere", "DELETE FROM sales RETURNING *"])

@@ -3,6 +3,7 @@
 import datetime as dt
 import decimal
 import functools
+import json
 import os
 import shutil
 
@@ -152,6 +153,34 @@ def test_iceberg_follows_position_deletes_and_refuses_equality_deletes(tmp_path,
     table.mark_deleted(2, "EQUALITY_DELETES")
     with pytest.raises(DataError, match="equality deletes"):
         by_day(source(table, source_cache=source_cache))
+
+
+def test_iceberg_keeps_the_users_own_file_io_and_leaves_other_schemes_to_arrow(
+    tmp_path, source, monkeypatch
+):
+    from pyiceberg.io.pyarrow import PyArrowFile, PyArrowFileIO
+
+    from pipeline_runtime.sources.connectors.iceberg import IcebergSnapshot
+
+    read_options = source(Iceberg(tmp_path, str(tmp_path), numbered(0))).read_options
+    default = IcebergSnapshot(read_options)._table.io
+    opened = []
+    with monkeypatch.context() as patch:  # none of these file systems runs here
+        patch.setattr(PyArrowFileIO, "_initialize_fs", lambda _, *where: opened.append(where[0]))
+        for scheme in ("hdfs", "oss", "wasbs"):
+            assert isinstance(default.new_input(f"{scheme}://lake/file"), PyArrowFile)
+    assert opened == ["hdfs", "oss", "wasbs"]
+    monkeypatch.setenv("PYICEBERG_CATALOG__LAKE__PY_IO_IMPL", "pyiceberg.io.pyarrow.PyArrowFileIO")
+    assert type(IcebergSnapshot(read_options)._table.io) is PyArrowFileIO
+
+
+def test_deltas_type_widening_is_refused_by_name(tmp_path, source):
+    table, features = Delta(tmp_path, str(tmp_path), numbered(0)), ["typeWidening"]
+    protocol = {"minReaderVersion": 3, "minWriterVersion": 7}
+    protocol |= {"readerFeatures": features, "writerFeatures": features}
+    (tmp_path / f"delta/_delta_log/{1:020}.json").write_text(json.dumps({"protocol": protocol}))
+    with pytest.raises(DataError, match=r"(?i)can't read.*typeWidening"):
+        by_day(source(table))
 
 
 def test_delta_follows_mapped_columns(tmp_path, source):

@@ -1,5 +1,6 @@
-"""A real S3 server and a real Dask cluster, on loopback."""
+"""A real S3 server, Dask cluster and Azure emulator, on loopback."""
 
+import base64
 import contextlib
 import json
 import os
@@ -109,3 +110,35 @@ class DaskCluster:
         for process in (*self.workers.values(), self._scheduler):
             process.kill()
             process.wait()
+
+
+class Azurite:
+    """Azure's own emulator of Blob Storage, with an account and a key that are made up here."""
+
+    container = "az://headrace"
+    program = shutil.which("azurite-blob")
+
+    def __init__(self, folder):
+        [self._port], self._folder = free_ports(1), Path(folder)
+        self._key = base64.b64encode(os.urandom(32)).decode()
+        self.environment = {"AZURE_STORAGE_CONNECTION_STRING": self.connection_string(self._key)}
+
+    def connection_string(self, key):
+        endpoint = f"BlobEndpoint=http://{LOOPBACK}:{self._port}/tests"
+        return f"DefaultEndpointsProtocol=http;AccountName=tests;AccountKey={key};{endpoint};"
+
+    def __enter__(self):
+        from azure.storage.blob import BlobServiceClient
+
+        command = [self.program, "--blobHost", LOOPBACK, "--blobPort", str(self._port), "--silent"]
+        command += ["--disableTelemetry", "--skipApiVersionCheck", "--inMemoryPersistence"]
+        variables = {**os.environ, "AZURITE_ACCOUNTS": f"tests:{self._key}"}
+        self._process = _start(command, self._folder / "log", cwd=self._folder, env=variables)
+        wait_for(lambda: socket.create_connection((LOOPBACK, self._port)).close() or 1, "Azurite")
+        client = BlobServiceClient.from_connection_string(self.connection_string(self._key))
+        client.create_container("headrace")
+        return self
+
+    def __exit__(self, *exception):
+        self._process.kill()
+        self._process.wait()

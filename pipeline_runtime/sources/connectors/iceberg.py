@@ -14,8 +14,7 @@ from pipeline_runtime.sources.connectors.snapshots import ALL, Condition, Share,
 from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.store import files
 
-# Files are opened through fsspec, so that they get the endpoint and credentials that all others do.
-_THROUGH_FSSPEC = {"py-io-impl": "pyiceberg.io.fsspec.FsspecFileIO"}
+_OUR_FILES = {"py-io-impl": "pipeline_runtime.sources.connectors.iceberg_files.FileIO"}
 _VERSIONED = re.compile(r"v?(\d+)\b.*\.metadata\.json")
 
 
@@ -43,6 +42,7 @@ def _newest_metadata(path: str) -> str:
 def _from_catalog(read_options: ReadOptions) -> Any:
     from pyiceberg.catalog import load_catalog
     from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
+    from pyiceberg.utils.config import Config
 
     given = read_options.source.catalog
     keys = {k: v.get_secret_value() for k, v in given.items()} if isinstance(given, dict) else {}
@@ -52,7 +52,13 @@ def _from_catalog(read_options: ReadOptions) -> Any:
         if not os.path.isfile(path):
             raise SpecError(f"There is no catalog at {path}. Check `source.catalog`.")
         keys["uri"] = f"sqlite:///{path}"
-    keys = {**_THROUGH_FSSPEC, "init_catalog_tables": "false", **keys}
+    config = Config()  # .pyiceberg.yaml and the environment
+    theirs = config.get_catalog_config(name or config.get_default_catalog_name()) or {}
+    keys = {
+        **({} if "py-io-impl" in theirs else _OUR_FILES),
+        "init_catalog_tables": "false",
+        **keys,
+    }
     try:
         return load_catalog(name, **keys).load_table(read_options.source.table)
     except (NoSuchTableError, NoSuchNamespaceError):
@@ -89,7 +95,7 @@ class IcebergSnapshot(Snapshot):
                 self._table = StaticTable.from_metadata(pin, self._table.io.properties)
         else:
             path = pin or _newest_metadata(str(read_options.source.path))
-            self._table = StaticTable.from_metadata(path, _THROUGH_FSSPEC)
+            self._table = StaticTable.from_metadata(path, _OUR_FILES)
         self.pin, self.schema = self._table.metadata_location, self._table.schema().as_arrow()
 
     def files(self, where: Sequence[Condition]) -> list[str]:

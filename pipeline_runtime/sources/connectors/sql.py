@@ -15,24 +15,23 @@ import sqlalchemy as sa
 from pipeline_runtime.artifacts.partitions import UNDATED, InputFile, Partition, Selection
 from pipeline_runtime.errors import HeadraceError, SpecError
 from pipeline_runtime.secrets import MASK, redact
-from pipeline_runtime.sources.connectors import Connector, Day, partition_of
+from pipeline_runtime.sources.connectors import Connector, Day, partition_of, sql_sessions
 from pipeline_runtime.sources.parsing import names
 from pipeline_runtime.sources.parsing.arrow_types import from_python
 from pipeline_runtime.sources.pieces import PIECE_BYTES, RawBatch, Span, numbered
 from pipeline_runtime.sources.scans import Scan
 from pipeline_runtime.spec.date_formats import EPOCHS, PER_SECOND
 from pipeline_runtime.spec.dates import day_before, day_bounds
+from pipeline_runtime.spec.queries import BOUND, code_of
 from pipeline_runtime.spec.read_options import ReadOptions
 
 _FIRST_FETCH = 200  # rows. Their size then sets how many are fetched at once
 _MOST_ROWS = 50_000  # in one fetch
 _CONNECT_SECONDS = 15
-# SQLAlchemy would take the `:30` of '12:30 :x' for a parameter too.
-_OTHER_COLON = re.compile(r"(?<![:\w\\]):(?!(?:start|end)\b)(?=\w)")
-_BOUND = re.compile(r"(?<![:\w\\]):(start|end)\b")
+_PARAMETER = re.compile(r"(?<![:\w\\]):\w+")  # to SQLAlchemy, even in a comment or in quotes
 _INCLUSIVE = re.compile(r"(<=|\bAND)\s*(\w*\(\s*)?:end\b|:end\s*>=", re.IGNORECASE)
 _FAR = {"start": dt.date(1900, 1, 2), "end": dt.date(2200, 1, 1)}  # days beyond any data
-_MYSQL_QUERY_ERRORS = (1052, 1054, 1055, 1064, 1111, 1140, 1146, 1241, 1305)
+_MYSQL_QUERY_ERRORS = (1052, 1054, 1055, 1064, 1111, 1140, 1146, 1241, 1305, 1792)
 
 
 def query_file(day: dt.date | None, size: int = 0, digest: str = "") -> InputFile:
@@ -83,7 +82,22 @@ def _bounds(read_options: ReadOptions, day: dt.date, days: int, dialect: str) ->
         return [int(each.timestamp()) * PER_SECOND[unit] for each in bounds]
     if dialect == "sqlite":  # a bare date sorts before that day's times, with a T or a space
         return [each.date().isoformat() for each in bounds]
-    return [each if dialect == "postgresql" else each.replace(tzinfo=None) for each in bounds]
+    return [
+        each if dialect in sql_sessions.TAKE_INSTANTS else each.replace(tzinfo=None)
+        for each in bounds
+    ]
+
+
+def _escaped(query: str) -> str:
+    """With the day's bounds as its only parameters."""
+    code = code_of(query)
+
+    def written(found: re.Match[str]) -> str:
+        if not BOUND.match(code, found.start()):
+            return f"\\{found[0]}"
+        return f"({found[0]})" if query.startswith("::", found.end()) else found[0]
+
+    return _PARAMETER.sub(written, query)
 
 
 def _explained(error: Exception, read_options: ReadOptions) -> str:
@@ -98,12 +112,11 @@ def _result(
     read_options: ReadOptions, file: InputFile, days: int = 1
 ) -> Iterator[sa.CursorResult[Any]]:
     engine, day = _engine(read_options), file.selection.day if file.selection else None
-    query = _OTHER_COLON.sub(r"\\:", (read_options.source.query or "").strip().rstrip(";"))
+    query = _escaped((read_options.source.query or "").strip().rstrip(";"))
     parameters = {}
     if day:
         bounds = _bounds(read_options, day, days, engine.name)
         parameters = dict(zip(("start", "end"), bounds, strict=True))
-        query = re.sub(rf"{_BOUND.pattern}(?=::)", r"(:\1)", query)
     try:
         connection = engine.connect()
     except sa.exc.SQLAlchemyError as error:
@@ -111,14 +124,9 @@ def _result(
             f"Can't connect to the database: {_explained(error, read_options)}. Check `source.url`."
         ) from None
     try:
-        with connection:
-            if engine.name == "postgresql":
-                connection.execute(sa.text("SET TRANSACTION READ ONLY"))
-                zone = sa.text("SELECT set_config('TimeZone', :zone, true)")
-                connection.execute(zone, {"zone": read_options.timezone})
-            streamed = connection.execution_options(stream_results=True)
-            with streamed.execute(sa.text(query), parameters) as result:
-                yield result
+        zone = read_options.timezone
+        with connection, sql_sessions.stream(connection, query, parameters, zone) as result:
+            yield result
     except sa.exc.SQLAlchemyError as error:
         cause = _explained(error, read_options)
         lost = getattr(error, "connection_invalidated", False) or "is locked" in cause
@@ -187,9 +195,9 @@ class Query(Connector):
 
     def require_separate_days(self, days: Sequence[dt.date]) -> None:
         """Asks the database for a span that can hold no rows, since SQL has many ways to err."""
-        query = self.source.query or ""
+        query = code_of(self.source.query or "")
         fix = "Bound `source.query` on both sides, as in `WHERE ts >= :start AND ts < :end`."
-        if len(bounds := set(_BOUND.findall(query))) == 1 and self._has_rows(_FAR[min(bounds)]):
+        if len(bounds := set(BOUND.findall(query))) == 1 and self._has_rows(_FAR[min(bounds)]):
             raise SpecError(
                 f"The query has only :{min(bounds)}, and gives the same rows for many days. {fix}"
             )
