@@ -108,6 +108,7 @@ services:
     environment:
       <<: *core-environment
       SERVED_PIPELINE: ${SERVED_PIPELINE:-flights}
+      WORKER_SLOTS: &worker-slots "4"
     depends_on:
       postgres: {condition: service_healthy}
       redis: {condition: service_started}
@@ -141,7 +142,7 @@ services:
 
   worker:
     <<: *airflow
-    command: [airflow, celery, worker, --skip-serve-logs, --concurrency, "4", --celery-hostname, "default@%h"]
+    command: [airflow, celery, worker, --skip-serve-logs, --concurrency, *worker-slots, --celery-hostname, "default@%h"]
     environment: *worker-environment
     depends_on: *after-api
 

@@ -6,7 +6,7 @@ from typing import Any
 from airflow.sdk import DAG, Asset, Param, chain
 
 from pipeline_runtime.errors import SpecError
-from pipeline_runtime.orchestration import description
+from pipeline_runtime.orchestration import description, pods
 from pipeline_runtime.orchestration.operators import (
     AnnounceModel,
     PerformStep,
@@ -110,7 +110,9 @@ def _add_tasks(spec: Spec) -> None:
     described = description.tasks(spec)
 
     def named(task: str) -> dict[str, Any]:
-        return {"task_id": task, "spec_path": spec.path, "doc_md": described[task]}
+        asked = spec.airflow.resources.get(task)
+        pod = {"executor_config": pods.executor_config(asked)} if asked else {}
+        return {"task_id": task, "spec_path": spec.path, "doc_md": described[task], **pod}
 
     def arguments(step: Step) -> dict[str, Any]:
         outlets = {"outlets": [_asset(spec, step.asset)]} if step.asset else {}

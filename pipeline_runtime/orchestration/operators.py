@@ -210,14 +210,16 @@ class WriteReport(_RunTask):
             failed = {name.split("_")[0] for name, state in states.items() if state == "failed"}
             with self._resumed(context) as run:
                 result = tasks.conclude(run, next((step for step in STEPS if step in failed), None))
+        own = None
         if options.backfill:
             own = Backfilled.model_validate(
                 result or {"date": options.date, "status": "skipped"}, from_attributes=True
             )
-            is_pending = functools.partial(self._is_pending, task, spec)
-            backfills.conclude(spec, spec.open_store(), own, is_pending, reporter)
         elif result:
             after_run(spec, RunRecord(spec.open_store(), result.run), reporter)
+        if _run_type(context) in ("scheduled", "backfill"):
+            is_pending = functools.partial(self._is_pending, task, spec)
+            backfills.conclude(spec, spec.open_store(), options.date, own, is_pending, reporter)
         if result is None:
             raise AirflowSkipException("The run did not start. See the log of `wait`.")
         task.xcom_push(REPORT_KEY, result.report)
@@ -227,6 +229,6 @@ class WriteReport(_RunTask):
 
     def _is_pending(self, task: Any, spec: Spec, ended: set[dt.date]) -> bool:
         """Whether a backfill still has a run to come, next to those of these dates."""
-        others = nights.neighbours(spec.schedule, ended)
-        ids = [f"backfill__{each.instant(spec.timezone).isoformat()}" for each in others]
-        return bool(task.get_dr_count(self.dag_id, run_ids=ids, states=["queued", "running"]))
+        # By date, since a run that a backfill reprocesses keeps its old id.
+        dates = [each.label for each in nights.neighbours(spec.schedule, ended)]
+        return bool(task.get_dr_count(self.dag_id, dates, states=["queued", "running"]))

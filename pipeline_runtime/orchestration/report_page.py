@@ -5,6 +5,7 @@ import re
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
 from airflow.api_fastapi.core_api.security import requires_access_dag
 from airflow.models.xcom import XComModel
+from airflow.sdk.execution_time.xcom import XCom
 from airflow.utils.session import create_session
 from fastapi import Depends, FastAPI
 from fastapi.responses import HTMLResponse, PlainTextResponse, Response
@@ -24,7 +25,8 @@ def _report_path(dag_id: str, run_id: str) -> str | None:
     query = XComModel.get_many(run_id=run_id, key=REPORT_KEY, task_ids=REPORT_TASK, dag_ids=dag_id)
     with create_session() as session:
         row = session.execute(query.with_only_columns(XComModel.value)).first()
-    path = XComModel.deserialize_value(row) if row else None
+    # With a custom backend, the database holds only a reference to the value.
+    path = XCom.deserialize_value(row) if row else None
     # An XCom can be edited, so it may only name this run's own report.
     own = f"/{dag_id.removeprefix('headrace_')}/{report_in_store(run_id)}"
     return path if isinstance(path, str) and path.endswith(own) else None

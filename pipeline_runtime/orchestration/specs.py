@@ -1,10 +1,12 @@
 """Finds and loads many specs, so that one broken spec does not hide the others."""
 
+import importlib.util
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from pipeline_runtime.errors import SpecError
+from pipeline_runtime.orchestration import description
 from pipeline_runtime.orchestration.nights import is_schedule
 from pipeline_runtime.spec import Spec, load_spec
 
@@ -27,7 +29,19 @@ def load_for_airflow(path: Location) -> Spec:
         )
     if len(spec.name) > _LONGEST_NAME:
         raise SpecError(f"{spec.path}: name: a DAG needs one of up to {_LONGEST_NAME} characters.")
+    if spec.airflow.resources:
+        _check_resources(spec)
     return spec
+
+
+def _check_resources(spec: Spec) -> None:
+    where, tasks = f"{spec.path}: airflow.resources", description.tasks(spec)
+    if unknown := sorted(spec.airflow.resources.keys() - tasks.keys()):
+        raise SpecError(
+            f"{where}: there is no task {unknown[0]!r}. Use one of: {', '.join(tasks)}."
+        )
+    if not importlib.util.find_spec("kubernetes"):
+        raise SpecError(f"{where}: install Headrace's `kubernetes` extra in Airflow's environment.")
 
 
 def _files(location: Location) -> list[Path]:

@@ -1,10 +1,23 @@
 """`airflow`: settings of the pipeline's DAG. None of them changes a result."""
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from pipeline_runtime.frozen import Frozen
 
 _YEAR_HOURS = 366 * 24
+
+
+class Resources(Frozen):
+    """What a task's pod asks for, under the Kubernetes executor."""
+
+    cpu: PositiveFloat | None = None
+    """Cores."""
+    memory: str | None = Field(None, pattern=r"^\d+(\.\d+)?[KMGT]i?$")
+    """As in `32Gi`. It is the limit too."""
+    gpu: NonNegativeInt = 0
+    """NVIDIA GPUs."""
+    image: str | None = Field(None, min_length=1)
+    """In place of the workers' image, such as one with CUDA."""
 
 
 class Airflow(Frozen):
@@ -25,6 +38,8 @@ class Airflow(Frozen):
     """The queue of the `train` task, for GPU workers."""
     train_pool: str | None = Field(None, min_length=1)
     """The pool of the `train` task."""
+    resources: dict[str, Resources] = {}  # noqa: RUF012
+    """By task, for the Kubernetes executor."""
 
     @property
     def warning(self) -> str | None:

@@ -1,5 +1,6 @@
 """Rules that every service must keep, and files that must agree. docker/checks/ runs the stack."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -43,6 +44,17 @@ def test_the_example_trains_on_the_queue_that_the_gpu_worker_serves(monkeypatch)
     [spec], faults = load_all([DOCKER / "pipelines"])
     assert not faults
     assert SERVICES["gpu-worker"]["command"][-2:] == ["--queues", spec.airflow.train_queue]
+
+
+def test_the_default_pool_queues_no_more_tasks_than_the_worker_has_slots(tmp_path):
+    for program in ("airflow", "python"):
+        (tmp_path / program).write_text('#!/bin/sh\necho "$@"\n')
+        (tmp_path / program).chmod(0o755)
+    variables = SERVICES["init"]["environment"] | {"HEADRACE_STORE": str(tmp_path)}
+    variables["PATH"] = f"{tmp_path}:{os.defpath}"
+    asked = subprocess.check_output([DOCKER / "scripts/init.sh"], env=variables, text=True)
+    worker = SERVICES["worker"]["command"]
+    assert f"pools set default_pool {worker[worker.index('--concurrency') + 1]} " in asked
 
 
 def test_serving_is_as_new_as_the_tensorflow_that_exports():

@@ -13,7 +13,12 @@ pytestmark = pytest.mark.slow
 
 DAGS = Path(__file__).parents[2] / "dags"
 PARSE = """
-import json, sys
+import json, os, sys, types
+os.environ["AIRFLOW__CORE__XCOM_BACKEND"] = (
+    "airflow.providers.common.io.xcom.backend.XComObjectStorageBackend"
+)
+os.environ["AIRFLOW__COMMON_IO__XCOM_OBJECTSTORAGE_PATH"] = f"file://{os.getcwd()}/xcoms"
+os.environ["AIRFLOW__COMMON_IO__XCOM_OBJECTSTORAGE_THRESHOLD"] = "0"
 from airflow.dag_processing.dagbag import DagBag
 from airflow.serialization.serialized_objects import DagSerialization
 from pipeline_runtime.orchestration import build_dag
@@ -42,6 +47,21 @@ found = {
         for task in seen["headrace_gpu"].tasks
     },
 }
+pods = DagSerialization.from_dict(DagSerialization.to_dict(build_dag("pods.yaml")))
+[container] = pods.get_task("train").executor_config["pod_override"].spec.containers
+found["pod"] = [container.image, container.resources.requests, container.resources.limits]
+found["with_pods"] = [task.task_id for task in pods.tasks if task.executor_config]
+
+from unittest import mock
+from pipeline_runtime.orchestration import report_link, report_page
+
+found["report"] = f"/store/gpu/{report_link.report_in_store('run')}"
+place = {"key": "report", "task_id": "report", "dag_id": "headrace_gpu", "run_id": "run"}
+found["in_database"] = report_page.XCom.serialize_value(found["report"], **place)
+with mock.patch.object(report_page, "create_session") as database:
+    row = types.SimpleNamespace(value=found["in_database"])
+    database().__enter__().execute().first.return_value = row
+    found["report_found"] = report_page._report_path("headrace_gpu", "run")
 with open("found.json", "w") as file:
     json.dump(found, file)
 """
@@ -56,6 +76,8 @@ def folder(tmp_path_factory):
     write_spec(specs, "gpu.yaml", name="gpu", schedule="0 2 * * *", airflow=settings)
     write_spec(specs, "remote.yaml", name="remote", store="no-such-protocol://bucket")
     write_spec(specs, "broken.yaml", name="broken", windw=3)
+    train = {"cpu": 8, "memory": "32Gi", "gpu": 1, "image": "headrace-gpu"}
+    write_spec(folder, "pods.yaml", airflow={"resources": {"train": train, "ingest": {"cpu": 2}}})
     (specs / "model.py").write_text("raise SystemExit('Airflow took this for a DAG file')")
     return folder
 
@@ -110,3 +132,13 @@ def test_the_specs_settings_reach_the_tasks(parsed):
 
 def test_a_callers_options_reach_the_dag(parsed):
     assert parsed["own"] == [["ads"], "ana", 5]
+
+
+def test_resources_reach_the_kubernetes_executor(parsed):
+    limits = {"memory": "32Gi", "nvidia.com/gpu": "1"}
+    assert parsed["pod"] == ["headrace-gpu", {"cpu": "8.0", **limits}, limits]
+    assert sorted(parsed["with_pods"]) == ["ingest", "train"]
+
+
+def test_the_report_is_found_through_a_custom_xcom_backend(parsed):
+    assert parsed["report_found"] == parsed["report"] != parsed["in_database"]

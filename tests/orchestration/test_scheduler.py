@@ -6,6 +6,8 @@ work done. test_demo_dag.py has tasks that do all of it.
 
 import datetime as dt
 import re
+import subprocess
+import sys
 from types import SimpleNamespace
 from urllib.parse import urljoin
 from zoneinfo import ZoneInfo
@@ -25,6 +27,24 @@ pytestmark = pytest.mark.slow
 
 DAY = dt.timedelta(days=1)
 BACKFILL = ["2024-06-03", "2024-06-04", "2024-06-05"]
+OLD_NIGHTS = """
+import datetime as dt
+from airflow.models.serialized_dag import SerializedDagModel
+from airflow.utils.types import DagRunTriggeredByType, DagRunType
+
+dag = SerializedDagModel.get("headrace_clicks").dag
+for day in (3, 4):
+    when = dt.datetime(2024, 6, day, 2, tzinfo=dt.UTC)
+    dag.create_dagrun(
+        run_id=f"scheduled__{when.isoformat()}",
+        logical_date=when,
+        data_interval=(when, when),
+        run_after=when,
+        run_type=DagRunType.SCHEDULED,
+        triggered_by=DagRunTriggeredByType.TIMETABLE,
+        state="success",
+    )
+"""
 STUCK = '#!/bin/sh\nsleep 9999 &\necho $$ $! >> "$0.pids"\nwait\n'
 
 
@@ -122,7 +142,10 @@ def manual(world):
 def backfill(world, manual, inbox):
     airflow = world.airflow
     dates = ["--from-date", BACKFILL[0], "--to-date", BACKFILL[-1], "--run-backwards"]
-    airflow.command("backfill", "create", "--dag-id", "headrace_clicks", *dates)
+    # Two of its dates ran on their own nights, and keep those runs' ids.
+    subprocess.run([sys.executable, "-c", OLD_NIGHTS], env=airflow.home.environment, check=True)
+    again = ["--reprocess-behavior", "completed"]
+    airflow.command("backfill", "create", "--dag-id", "headrace_clicks", *dates, *again)
     runs = airflow.runs("clicks", "backfill")
     assert [airflow.ended(run) for run in runs] == ["success"] * 3
     return SimpleNamespace(
@@ -182,6 +205,7 @@ def test_a_backfill_reads_its_dates_and_leaves_the_live_model_alone(world, manua
 
 
 def test_a_backfill_sends_one_summary(backfill):
+    assert [run["dag_run_id"][:9] for run in backfill.runs] == ["scheduled"] * 2 + ["backfill_"]
     (message,) = backfill.told
     assert message["title"] == "clicks: The backfill of 2024-06-03 to 2024-06-05 has ended"
     assert message["message"].startswith("3 registered.")

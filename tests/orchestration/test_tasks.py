@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from pipeline_runtime.artifacts.run_record import RunOptions, StepRecord
 from pipeline_runtime.errors import DataError, SpecError
-from pipeline_runtime.orchestration import description, tasks
+from pipeline_runtime.monitoring.status.alerts import Backfilled
+from pipeline_runtime.orchestration import backfills, description, tasks
 from pipeline_runtime.orchestration.specs import load_all
 from pipeline_runtime.runner.processes.children import Children
 from pipeline_runtime.runner.processes.context import Reporter
@@ -134,3 +135,19 @@ def test_the_dags_page_keeps_the_spec_as_text_and_hides_passwords(tmp_path):
     page = description.page(load_spec(path))
     assert "\n`````yaml\n" in page
     assert page.endswith("<b> postgresql://me:***@db/shop\n`````\n")
+
+
+def test_resources_for_a_task_that_is_not_there_are_refused(tmp_path):
+    _, [fault] = load_all([write_spec(tmp_path, airflow={"resources": {"trian": {"gpu": 1}}})])
+    assert "there is no task 'trian'" in fault
+
+
+def test_a_nightly_run_that_ends_last_sends_a_backfills_summary(tmp_path, monkeypatch):
+    spec, sent = load_spec(write_spec(tmp_path)), []
+    monkeypatch.setattr(backfills, "after_backfill", lambda *arguments: sent.append(arguments[2]))
+    own, night = Backfilled(date=dt.date(2024, 6, 4), status="registered"), dt.date(2024, 6, 5)
+    for date, note in ((own.date, own), (night, None), (night, None)):
+        backfills.conclude(
+            spec, spec.open_store(), date, note, lambda d: night not in d, Reporter()
+        )
+    assert sent == [[own]]
