@@ -131,4 +131,5 @@ def _schema(
         enrichment=rules.only(made) if made else None,
         request=raw_inputs(spec, rules.request_columns(spec.input_columns), wide) if made else (),
         wide=tuple(sorted(wide)),
+        shares_lookups=True,
     )

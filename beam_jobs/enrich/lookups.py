@@ -1,12 +1,12 @@
 """Tables and history states to a `lookups` artifact: what the rows of the next day will find."""
 
 import functools
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 
 from beam_jobs.execution.chain import Result, Task, run_tasks, unique
+from pipeline_runtime.artifacts.hash_files import HashRange
 from pipeline_runtime.artifacts.history_state import HISTORY_STATE
 from pipeline_runtime.artifacts.lookups import (
     LOOKUPS,
@@ -17,9 +17,9 @@ from pipeline_runtime.artifacts.lookups import (
 )
 from pipeline_runtime.artifacts.row_files import write_table
 from pipeline_runtime.errors import DataError
-from pipeline_runtime.features.history.windows import Windows
+from pipeline_runtime.features.history.windows import States, Windows
 from pipeline_runtime.features.keys import day_number
-from pipeline_runtime.features.stored import joiner_for, read_states
+from pipeline_runtime.features.stored import joiner_for, states_of
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.planning.point_in_time import ONE_DAY
 from pipeline_runtime.runner.processes.context import JobContext
@@ -27,7 +27,7 @@ from pipeline_runtime.runner.steps.enrich import MakeLookups
 from pipeline_runtime.spec.enrichment import Lookup
 from pipeline_runtime.store.store import OutputFolder, Store, StoredFile
 
-_ENTRIES_PER_TASK = 2_500_000
+_SAMPLING_ERROR = 1.02  # of a count of keys that is estimated from one range of hashes
 
 
 class ShareResult(Frozen):
@@ -40,60 +40,80 @@ def _write_share(
     store: Store,
     recipe: LookupsRecipe,
     lookup: Lookup,
-    share: int,
-    shares: int,
+    states: States | None,
+    wanted: HashRange,
     output_folder: OutputFolder,
 ) -> Iterator[Result[ShareResult]]:
     """A history's keys are shared out by their hash."""
     tomorrow = recipe.day and recipe.day + ONE_DAY
-    if lookup.name in recipe.rules.tables:
-        parts = [joiner_for(store, recipe).as_of(lookup.name, tomorrow)]
-        default = parts[0].take(pa.nulls(1, pa.int64()))
-    else:
-        assert tomorrow
-        windows = Windows(recipe.rules, lookup.name, read_states(store, recipe.states[lookup.name]))
-        parts = list(windows.of_keys(day_number(tomorrow), range(share, windows.ranges, shares)))
+    if states and tomorrow:
+        windows = Windows(recipe.rules, lookup.name, states)
+        found = windows.of_keys(day_number(tomorrow), wanted)
         default = windows.of_unknown_key(day_number(tomorrow))
-    tables = {"default": default.select(lookup.columns)} if not share else {}
-    if keys := sum(part.num_rows for part in parts):
-        tables["keys"] = pa.concat_tables(parts).select(
-            [*dict.fromkeys(lookup.keys), *lookup.columns]
-        )
+    else:
+        found = joiner_for(store, recipe).as_of(lookup.name, tomorrow)
+        default = found.take(pa.nulls(1, pa.int64()))
+    tables = {"default": default.select(lookup.columns)} if not wanted.first else {}
+    if found is not None and (keys := found.num_rows):
+        tables["keys"] = found.select([*dict.fromkeys(lookup.keys), *lookup.columns])
+    else:
+        keys = 0
     stored = {
         kind: write_table(output_folder, f"{unique(kind)}.arrow", t) for kind, t in tables.items()
     }
     result = ShareResult(keys=keys, file=stored.get("keys"), default=stored.get("default"))
-    yield f"{lookup.name}/{share}", result
+    yield f"{lookup.name}/{wanted.first}", result
+
+
+def _require_few_keys(keys: Mapping[str, int], about: str = "") -> None:
+    if (total := sum(keys.values())) > MOST_KEYS:
+        largest = max(keys, key=keys.__getitem__)
+        name = f"the history {largest}" if " " in largest else f"the table {largest}"
+        raise DataError(
+            f"The lookups have {about}{total:,} keys, and an export holds at most {MOST_KEYS:,}. "
+            f"The largest is {name}, with {keys[largest]:,}. Shorten `over`, use a coarser key, "
+            "or have callers send a table's columns with `serve: request`."
+        )
+
+
+def _estimated_keys(recipe: LookupsRecipe, group: str, states: States) -> int:
+    """At least so many, going by one range of hashes."""
+    assert recipe.day
+    ranges = states.ranges()
+    found = Windows(recipe.rules, group, states).of_keys(day_number(recipe.day) + 1, ranges[0])
+    return int((found.num_rows if found else 0) * len(ranges) / _SAMPLING_ERROR)
 
 
 def make_lookups(context: JobContext, job: MakeLookups) -> None:
     store, draft = context.store, context.store.draft(LOOKUPS, job.ref)
-    recipe, tasks, counts = draft.recipe, [], {}
+    recipe, tasks, ranges = draft.recipe, [], {}
+    states = {
+        group: states_of(store.get(HISTORY_STATE, each) for each in fingerprints)
+        for group, fingerprints in recipe.states.items()
+    }
+    if sum(each.entries for each in states.values()) > MOST_KEYS:
+        _require_few_keys({g: _estimated_keys(recipe, g, e) for g, e in states.items()}, "over ")
     for lookup in recipe.rules.lookups(recipe.inputs):
-        states = (store.get(HISTORY_STATE, each) for each in recipe.states.get(lookup.name, ()))
-        entries = sum(each.facts.entries for each in states)
-        shares = counts[lookup.name] = max(1, math.ceil(entries / _ENTRIES_PER_TASK))
-        write = functools.partial(_write_share, store, recipe, lookup)
+        own = states.get(lookup.name)
+        ranges[lookup.name] = own.ranges() if own else [HashRange()]
+        write = functools.partial(_write_share, store, recipe, lookup, own)
         tasks += [
-            Task(functools.partial(write, n, shares, draft.output_folder)) for n in range(shares)
+            Task(functools.partial(write, e, draft.output_folder)) for e in ranges[lookup.name]
         ]
     results = run_tasks(context, "lookups", tasks, returns=ShareResult)
     found, stored = {}, []
-    for name, shares in counts.items():
-        own = [results[f"{name}/{share}"] for share in range(shares)]
-        files, default = [each.file for each in own if each.file], own[0].default
+    for name in ranges:
+        shares = [results[f"{name}/{each.first}"] for each in ranges[name]]
+        files, default = [each.file for each in shares if each.file], shares[0].default
         assert default
         stored += [*files, default]
-        keys = sum(each.keys for each in own)
+        keys = sum(each.keys for each in shares)
         found[name] = LookupFiles(
             keys=keys, files=tuple(f.name for f in files), default=default.name
         )
-    if (keys := sum(each.keys for each in found.values())) > MOST_KEYS:
+    try:
+        _require_few_keys({name: each.keys for name, each in found.items()})
+    except DataError:
         draft.discard()
-        largest = max(found, key=lambda name: found[name].keys)
-        raise DataError(
-            f"The lookups have {keys:,} keys, and an export holds at most {MOST_KEYS:,}. The "
-            f"largest is {largest}, with {found[largest].keys:,}. Shorten `over`, use a coarser "
-            "key, or have callers send a table's columns with `serve: request`."
-        )
+        raise
     draft.commit(stored, LookupsFacts(lookups=found))

@@ -4,29 +4,32 @@ import collections
 import datetime as dt
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from beam_jobs.execution.chain import Result, Task, run_tasks, unique
+from beam_jobs.enrich.history import Answers, shuffle_history
+from beam_jobs.execution.chain import Result, Task, commit_each, run_tasks, scratch, unique
 from pipeline_runtime.artifacts.enriched import ENRICHED, EnrichedFacts, EnrichedRecipe, LabelCount
-from pipeline_runtime.artifacts.row_files import column, read_table, write_table
+from pipeline_runtime.artifacts.history_state import HISTORY_STATE
+from pipeline_runtime.artifacts.row_files import column, plain_table, read_table, write_table
 from pipeline_runtime.artifacts.rows import ROWS
-from pipeline_runtime.features.enrich import Rows, enrich
-from pipeline_runtime.features.keys import NO_DAY, day_number, day_of, row_days
-from pipeline_runtime.features.stored import joiner_for, read_states
+from pipeline_runtime.features.enrich import with_history
+from pipeline_runtime.features.joins.joiner import Joiner
+from pipeline_runtime.features.keys import NO_DAY, Ints, day_number, day_of, lookup_days, row_days
+from pipeline_runtime.features.stored import joiner_for, states_of
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.objectives.labels import Mask, mask
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.steps.enrich import Enrich
+from pipeline_runtime.spec.enrichment import DAYS_AHEAD
 from pipeline_runtime.spec.expressions.evaluate import evaluate
-from pipeline_runtime.store.store import OutputFolder, Store, StoredFile
+from pipeline_runtime.store.store import Draft, OutputFolder, Store, StoredFile
 
-# Neighbouring days share a task, so that their history is merged once.
-_ROWS_PER_TASK = 1_500_000  # on average
-_FEWEST_ROWS = 200_000  # that are worth a second task
+# Neighbouring days share a task, so that their tables are indexed once.
+ROWS_PER_TASK = 500_000
 
 
 @dataclass(frozen=True)
@@ -67,45 +70,58 @@ def _label_counts(
     return list(zip(distinct.tolist(), rows.tolist(), labelled.tolist(), strict=True))
 
 
-def _enrich_files(store: Store, files: Sequence[_File]) -> Iterator[Result[FileResult]]:
-    recipes = [file.recipe for file in files]
-    rules = recipes[0].rules
-    states = {
-        name: read_states(store, (each for recipe in recipes for each in recipe.states[name]))
-        for name in rules.history
-    }
-    batches = [
-        Rows(
-            read_table(file.path).select(list(rules.types)), file.recipe.day, file.recipe.is_mature
-        )
-        for file in files
-    ]
-    enriched = enrich(joiner_for(store, *recipes), states, batches)
-    for file, (table, matches) in zip(files, enriched, strict=True):
-        arrays = {name: column(table, name) for name in rules.made}
-        coded = {
-            n: a.dictionary_encode() if a.type == pa.string() else a for n, a in arrays.items()
-        }
-        stored = write_table(file.output_folder, f"{unique('columns')}.arrow", pa.table(coded))
-        kept = mask(evaluate(rules.filter, table)) if rules.filter else np.ones(file.rows, bool)
-        result = FileResult(
-            file=stored,
-            rows=int(kept.sum()),
-            matched={name: int((each.found & kept).sum()) for name, each in matches.items()},
-            newest={name: each.newest for name, each in matches.items() if each.newest},
-            labels=_label_counts(file.recipe, table, kept),
-        )
-        yield file.key, result
+def _read(file: _File) -> pa.Table:
+    return read_table(file.path).select(file.recipe.rules.given)
+
+
+def _keyed(store: Store, files: Sequence[_File], keys: Sequence[str]) -> tuple[pa.Table, Ints]:
+    """The rows' keys, which may have to be joined or derived, and the days of their lookups."""
+    joiner = joiner_for(store, *(file.recipe for file in files))
+    joiner = joiner.with_rules(joiner.rules.only([*keys, DAYS_AHEAD]))
+    tables, days = [], []
+    for file in files:
+        rows = joiner.join(_read(file), file.recipe.day)[0]
+        tables.append(rows.select(keys))
+        days.append(lookup_days(joiner.rules, rows, file.recipe.day))
+    return plain_table(pa.concat_tables(tables)), np.concatenate(days)
+
+
+def _enrich_file(joiner: Joiner, file: _File, history: Mapping[str, pa.Table]) -> FileResult:
+    recipe, rules = file.recipe, joiner.rules
+    table, matches = joiner.join(_read(file), recipe.day, is_mature=recipe.is_mature)
+    table = with_history(rules, table, (history[group] for group in recipe.states))
+    arrays = {name: column(table, name) for name in rules.row_made}
+    coded = {n: a.dictionary_encode() if a.type == pa.string() else a for n, a in arrays.items()}
+    kept = np.ones(file.rows, bool)
+    if rules.filter and not rules.entities:
+        kept = mask(evaluate(rules.filter, table))
+    return FileResult(
+        file=write_table(file.output_folder, f"{unique('columns')}.arrow", pa.table(coded)),
+        rows=int(kept.sum()),
+        matched={name: int((each.found & kept).sum()) for name, each in matches.items()},
+        newest={name: each.newest for name, each in matches.items() if each.newest},
+        labels=_label_counts(recipe, table, kept),
+    )
+
+
+def _enrich_share(
+    store: Store, files: Sequence[_File], answers: Mapping[str, Answers]
+) -> Iterator[Result[FileResult]]:
+    joiner, start = joiner_for(store, *(file.recipe for file in files)), 0
+    history = {group: each.gather() for group, each in answers.items()}
+    for file in files:
+        own = {group: table.slice(start, file.rows) for group, table in history.items()}
+        yield file.key, _enrich_file(joiner, file, own)
+        start += file.rows
 
 
 def _shared(files: Sequence[_File]) -> list[list[_File]]:
-    """An even number of tasks with about equal rows, or one task if the rows are few."""
-    total = sum(file.rows for file in files)
-    count = max(1, min(2, total // _FEWEST_ROWS), 2 * math.ceil(total / _ROWS_PER_TASK / 2 - 0.5))
+    """Runs of files with about equal rows."""
+    total, placed = sum(file.rows for file in files), 0
+    count = math.ceil(total / ROWS_PER_TASK)
     shares: list[list[_File]] = [[] for _ in range(count)]
-    placed = 0
     for file in files:
-        shares[placed * count // max(total, 1)].append(file)
+        shares[min(placed * count // total, count - 1)].append(file)
         placed += file.rows
     return [share for share in shares if share]
 
@@ -126,26 +142,38 @@ def enrich_rows(context: JobContext, job: Enrich) -> None:
             for n, f in enumerate(rows.facts.row_files)
         ]
         planned.append((draft, files))
-    tasks = [
-        Task(functools.partial(_enrich_files, store, share), sum(file.rows for file in share))
-        for share in _shared([file for _, files in planned for file in files])
-    ]
-    results = run_tasks(context, "enrich", tasks, returns=FileResult)
-    for draft, files in planned:
-        own = [results[file.key] for file in files]
-        matched = collections.Counter(dict.fromkeys(draft.recipe.rules.joined, 0))
-        for each in own:
-            matched.update(each.matched)
-        newest = sorted((day, name) for each in own for name, day in each.newest.items())
-        labels: dict[dt.date, LabelCount] = {}
-        for number, count, labelled in (day for each in own for day in each.labels):
-            before = labels.get(day_of(number), LabelCount(0, 0))
-            labels[day_of(number)] = LabelCount(before.rows + count, before.labelled + labelled)
-        facts = EnrichedFacts(
-            labels=labels,
-            row_files=tuple(each.file.name for each in own),
-            rows=sum(each.rows for each in own),
-            matched=dict(matched),
-            newest={name: day for day, name in newest},
-        )
-        draft.commit([each.file for each in own], facts)
+    recipes = [draft.recipe for draft, _ in planned]
+    rules, shares = recipes[0].rules, _shared([file for _, files in planned for file in files])
+    named: dict[str, set[str]] = {}
+    for group, fingerprints in (pair for recipe in recipes for pair in recipe.states.items()):
+        named.setdefault(group, set()).update(fingerprints)
+    states = {g: states_of(store.get(HISTORY_STATE, e) for e in each) for g, each in named.items()}
+    keys = sorted({key for group in states for key in rules.group_keys(group)})
+    with scratch(context) as spill:
+        keyed = [functools.partial(_keyed, store, share, keys) for share in shares]
+        answers = shuffle_history(context, rules, states, keyed, OutputFolder(spill))
+        tasks = [
+            Task(functools.partial(_enrich_share, store, share, own), sum(f.rows for f in share))
+            for share, own in zip(shares, answers, strict=True)
+        ]
+        results = run_tasks(context, "enrich", tasks, returns=FileResult)
+    commit_each(lambda pair: _commit(pair[0], [results[file.key] for file in pair[1]]), planned)
+
+
+def _commit(draft: Draft[EnrichedRecipe, EnrichedFacts], own: Sequence[FileResult]) -> None:
+    matched = collections.Counter(dict.fromkeys(draft.recipe.rules.owners("tables"), 0))
+    for each in own:
+        matched.update(each.matched)
+    newest = sorted((day, name) for each in own for name, day in each.newest.items())
+    labels: dict[dt.date, LabelCount] = {}
+    for number, count, labelled in (day for each in own for day in each.labels):
+        before = labels.get(day_of(number), LabelCount(0, 0))
+        labels[day_of(number)] = LabelCount(before.rows + count, before.labelled + labelled)
+    facts = EnrichedFacts(
+        labels=labels,
+        row_files=tuple(each.file.name for each in own),
+        rows=sum(each.rows for each in own),
+        matched=dict(matched),
+        newest={name: day for day, name in newest},
+    )
+    draft.commit([each.file for each in own], facts)

@@ -7,13 +7,13 @@ from typing import Literal
 from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.frozen import Frozen
-from pipeline_runtime.spec.split import SplitName
+from pipeline_runtime.spec.split import Role, SplitName
 from pipeline_runtime.store.fingerprint import ArtifactRef, Kind, Recipe
 from pipeline_runtime.store.store import Store
 
 
 class DatasetRecipe(Recipe):
-    partitions: dict[str, tuple[str, SplitName]]  # each one's records and role
+    partitions: dict[str, tuple[str, Role]]  # each one's records and role
 
     def made_from(self) -> Iterable[str]:
         return (records for records, _ in self.partitions.values())
@@ -38,7 +38,7 @@ class DatasetPartition(Frozen):
 
     key: str
     date: dt.date | None
-    role: SplitName
+    role: Role
     rows: str
     summary: str
     records: str
@@ -51,6 +51,7 @@ class Dataset(Frozen):
     compression: Literal["none", "gzip", "zlib"]
     record_schema: Schema
     shards: dict[SplitName, tuple[Shard, ...]]
+    gap: tuple[Shard, ...] = ()  # for the final fit alone
     partitions: tuple[DatasetPartition, ...]
     counts: RowCounts
 
@@ -62,6 +63,6 @@ class Dataset(Frozen):
 DATASET = Kind("dataset", DatasetRecipe, Dataset, algorithm=1)
 
 
-def plan_dataset(members: Iterable[tuple[ArtifactRef, SplitName]]) -> ArtifactRef:
+def plan_dataset(members: Iterable[tuple[ArtifactRef, Role]]) -> ArtifactRef:
     partitions = {str(each.partition): (each.fingerprint, role) for each, role in members}
     return DATASET.ref(DatasetRecipe(partitions=partitions))

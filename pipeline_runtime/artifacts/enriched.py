@@ -27,7 +27,7 @@ class Joining(Recipe):
 
 class EnrichedRecipe(Joining):
     rows: str = Field(title="its typed rows")
-    states: dict[str, tuple[str, ...]] = Field(title="the history {}")  # oldest first
+    states: dict[str, tuple[str, ...]] = Field(title="the history {}")  # by group, oldest first
     is_mature: bool = Field(title="what is known of its labels")
 
     def made_from(self) -> Iterable[str]:
@@ -48,4 +48,4 @@ class EnrichedFacts(Frozen):
     labels: dict[dt.date, LabelCount] = {}  # noqa: RUF012  # by day, for a history of the label
 
 
-ENRICHED = Kind("enriched", EnrichedRecipe, EnrichedFacts, algorithm=2)
+ENRICHED = Kind("enriched", EnrichedRecipe, EnrichedFacts, algorithm=3)

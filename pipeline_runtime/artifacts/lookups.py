@@ -33,4 +33,4 @@ class LookupsFacts(Frozen):
     lookups: dict[str, LookupFiles]
 
 
-LOOKUPS = Kind("lookups", LookupsRecipe, LookupsFacts, algorithm=2)
+LOOKUPS = Kind("lookups", LookupsRecipe, LookupsFacts, algorithm=3)

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.spec.split import SplitName
+from pipeline_runtime.spec.split import Role, SplitName
 from pipeline_runtime.store.fingerprint import ArtifactRef, Kind, Recipe, settings
 
 
@@ -36,7 +36,7 @@ RECORDS = Kind("records", RecordsRecipe, RecordsFacts, algorithm=1)
 
 
 def plan_records(
-    spec: Spec, summary: ArtifactRef, transform: ArtifactRef, role: SplitName
+    spec: Spec, summary: ArtifactRef, transform: ArtifactRef, role: Role
 ) -> ArtifactRef:
     recipe = RecordsRecipe(
         summary=summary.fingerprint,

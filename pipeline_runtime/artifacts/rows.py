@@ -1,5 +1,6 @@
 """`rows`: a partition's typed rows as Arrow files, and the rows that were rejected."""
 
+import datetime as dt
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -7,12 +8,23 @@ from pydantic import Field
 
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec.durations import Duration
 from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.spec.source import NOT_PARSING
 from pipeline_runtime.store.fingerprint import ArtifactRef, Kind, Recipe, settings
 from pipeline_runtime.store.store import Artifact
 
 FIRST_REJECTS = 20
+
+
+class Cutoff(Frozen):
+    """Rows that are made from events: one for each key that was active when the day began."""
+
+    day: dt.date
+    by: tuple[str, ...]
+    active: Duration
+    time: str | None
+    states: tuple[str, ...] = ()
 
 
 class RowsRecipe(Recipe):
@@ -24,9 +36,10 @@ class RowsRecipe(Recipe):
     timezone: str
     order: tuple[str, ...] | None = Field(default=None, title="the order of the columns")
     stored: str | None = Field(default=None, title="the rows that stand in for its raw data")
+    cutoff: Cutoff | None = Field(default=None, title="the events before it")
 
     def made_from(self) -> Iterable[str]:
-        return filter(None, [self.stored])
+        return self.cutoff.states if self.cutoff else filter(None, [self.stored])
 
 
 class RowFile(Frozen):

@@ -53,6 +53,10 @@ class RunRequest(Frozen):
     parents: Parents = Parents()  # for `training.incremental`
     code: Code = {}  # noqa: RUF012
 
+    def partition(self, key: str) -> Partition:
+        """A cut-off has no raw data of its own."""
+        return next((e for e in self.partitions if e.key == key), Partition(key=key, files=()))
+
 
 class Outcome(Frozen):
     step: str

@@ -14,7 +14,7 @@ from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.enrichment import Enrichment
 from pipeline_runtime.spec.features import Statistic
 from pipeline_runtime.spec.label import Label
-from pipeline_runtime.spec.split import SPLITS, Holdout, SplitName
+from pipeline_runtime.spec.split import SPLITS, Holdout, Role, SplitName
 from pipeline_runtime.store.fingerprint import ArtifactRef, Kind, Recipe
 from pipeline_runtime.store.store import Artifact
 
@@ -77,19 +77,20 @@ class RowCounts(Frozen):
     unlabelled: int = 0
     immature: int = 0
     sampled_out: int = 0
+    gap: int = Field(default=0, exclude_if=lambda rows: not rows)  # see `Role`
     train: int = 0
     validation: int = 0
     test: int = 0
 
     @property
     def labelled(self) -> int:
-        return self.sampled_out + self.train + self.validation + self.test
+        return self.sampled_out + self.gap + self.train + self.validation + self.test
 
-    def under(self, role: SplitName | Literal["immature"]) -> Self:
+    def under(self, role: Role | Literal["immature"]) -> Self:
         """The counts of a partition that has this role. A held-out one is held out whole."""
         if role == "train":
             return self
-        parts = [*SPLITS, "sampled_out"]
+        parts = [*SPLITS, "sampled_out", "gap"]
         if role == "immature":
             parts.append("unlabelled")
         whole = sum(getattr(self, part) for part in parts)
@@ -131,6 +132,8 @@ def row_split(spec: Spec, partition: Partition) -> RowSplit:
         return RowSplit(whole=partition.split)
 
     def rule(part: Holdout) -> RowRule:
+        if spec.entities:  # time holds out whole cut-offs
+            return RowRule(fraction=part.fraction or 0)
         start = part.start
         if start and not start.tzinfo:
             start = start.replace(tzinfo=ZoneInfo(spec.timezone))
@@ -139,7 +142,7 @@ def row_split(spec: Spec, partition: Partition) -> RowSplit:
 
     validation, test = rule(spec.split.validation), rule(spec.split.test)
     key = spec.split_key if validation.fraction or test.fraction else ()
-    is_default = bool(key) and not (spec.split.key or spec.label.group)
+    is_default = bool(key) and not (spec.split.key or spec.label.group or spec.entities)
     return RowSplit(key=key, is_default=is_default, validation=validation, test=test)
 
 
@@ -165,16 +168,18 @@ def plan_summary(
             categories.add(name)
     rules, used = spec.enrichment, set(spec.input_columns)
     is_for_checks = bool(rules.made) and enriched is None
+    is_cutoff = bool(spec.entities and enriched)
     if is_for_checks:
+        of_events = [spec.label.column] if spec.entities else []
         # A column is checked even if it reaches the model only through others.
-        used = (rules.upstream(used) & spec.columns.keys()) - {spec.label.column}
+        used = (rules.upstream([*used, *of_events]) & spec.columns.keys()) - {spec.label.column}
         keys = {
             key for made in rules.made.values() if made.section != "derive" for key in made.reads
         }
         unseen = {name: spec.columns[name].type for name in used - numbers - categories - keys}
         numbers |= {name for name, kind in unseen.items() if kind in ("int", "float", "bool")}
         categories |= {name for name, kind in unseen.items() if kind == "string"}
-    day = partition.date if spec.time and rules.looks_back else None
+    day = partition.date if spec.time and rules.looks_back and not is_cutoff else None
     label = spec.label.model_copy(update={"threshold": None})
     has_peers = partition.date or any(part.path for part in spec.split.holdouts.values())
     times = {n for n, c in spec.columns.items() if c.type == "timestamp"}
@@ -189,8 +194,8 @@ def plan_summary(
         checked=checked,
         compares_files=is_for_checks and feeds_history and len(partition.files) > 1,
         dating=tuple(sorted(map(str, dating))) if has_peers and not enriched else None,
-        label=None if is_for_checks and label.table else label,
-        rules=rules.only([]) if day or labelled_until or rules.where else None,
+        label=None if is_for_checks and (label.table or label.next) else label,
+        rules=rules.only([]) if day or labelled_until or (rules.where and not is_cutoff) else None,
         day=day,
         labelled_until=labelled_until,
         negatives=1 if is_for_checks else spec.sample.negatives,

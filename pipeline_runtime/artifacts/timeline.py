@@ -28,5 +28,5 @@ class TimelineRecipe(Joining):
         return self.lookups
 
 
-TIMELINE = Kind("timeline", TimelineRecipe, Frozen, algorithm=1)
+TIMELINE = Kind("timeline", TimelineRecipe, Frozen, algorithm=2)
 TimelineArtifact = Artifact[TimelineRecipe, Frozen]

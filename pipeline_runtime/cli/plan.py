@@ -26,7 +26,11 @@ def plan(
     loaded, opened = open_pipeline(spec, store)
     made = plan_run(loaded, opened, RunOptions(date=run_date(date, loaded, opened, remember=False)))
     planned = list(intents(loaded, opened, made))
-    roles = {role: [m.ingest.key for m in made.members if m.role == role] for role in SPLITS}
+    roles: dict[str, list[str]] = {
+        role: [m.ingest.key for m in made.members if m.role == role] for role in SPLITS
+    }
+    if loaded.entities:
+        roles["gap"] = [each.ingest.key for each in made.members if each.role == "gap"]
     immature, excluded = [each.key for each in made.immature], made.exclusions(opened)
     if as_json:
         left_out = [each.model_dump(mode="json") for each in excluded]
@@ -38,11 +42,11 @@ def plan(
         return
     print(f"{loaded.name} {made.date}, in {opened.root}")
     for role, keys in (roles | {"immature": immature}).items():
-        if keys and loaded.source.is_dated:
-            print(
-                f"  {role:<12}{keys[0]}"
-                + (f" to {keys[-1]} ({len(keys)} days)" if len(keys) > 1 else "")
-            )
+        if keys and loaded.has_days:
+            span = f" to {keys[-1]} ({len(keys)} {'cut-offs' if loaded.entities else 'days'})"
+            print(f"  {role:<12}{keys[0]}{span if len(keys) > 1 else ''}")
+    for cutoff, why in made.without_labels.items():
+        print(f"  excluded    the cut-off of {cutoff}: {why}")
     for day in excluded:
         print(f"  excluded    {day.date}: {day.reason}")
     if made.fit_date != made.date:

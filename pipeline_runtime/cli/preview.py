@@ -3,7 +3,7 @@
 import datetime as dt
 import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -26,7 +26,11 @@ def preview(
     limit: Annotated[int, typer.Option("--limit", min=0, help="Rows to show; 0 is all.")] = 10,
     date: Annotated[
         str | None,
-        typer.Option("--date", metavar="YYYY-MM-DD", help="Default: the last day that has data."),
+        typer.Option(
+            "--date",
+            metavar="YYYY-MM-DD",
+            help="Default: the last day that has data, or the last cut-off that has labels.",
+        ),
     ] = None,
     batch: Annotated[
         bool, typer.Option("--batch", help="Show a training batch from a finished run instead.")
@@ -50,6 +54,9 @@ def preview(
             find_dataset(spec, opened, day)  # fail before TensorFlow takes seconds to load
             call_once(spec, opened, reporter, ShowBatch(date=day, limit=limit))
             return
+        if spec.entities and not file:
+            _show_cutoff(spec, opened, day, limit, reporter.warn)
+            return
         with without_pandas():
             from pipeline_runtime.sources.preview import preview as show
 
@@ -60,8 +67,26 @@ def preview(
                 limit=limit,
                 output=_write,
                 warn=reporter.warn,
-                enriching=_enriching(spec, opened, file),
+                enriching=None if spec.entities else _enriching(spec, opened, file),
             )
+
+
+def _show_cutoff(
+    spec: "Spec", store: "Store", day: dt.date | None, limit: int, warn: Callable[[str], None]
+) -> None:
+    """By default, the newest cut-off whose labels are known."""
+    from pipeline_runtime.planning.point_in_time import last_labelled_day
+    from pipeline_runtime.sources.discovery.partitions import Finder
+    from pipeline_runtime.sources.preview import json_lines
+    from pipeline_runtime.spec.dates import refit_date
+
+    assert spec.entities
+    newest = Finder(spec, store, remember=False).newest_day(dt.datetime.now(dt.UTC))
+    day = day or refit_date(last_labelled_day(spec.enrichment, newest), spec.entities.every.days)
+    if (rows := _enriching(spec, store, None)(day, newest=newest).cutoff()) is None:
+        warn(f"No entity is active when {day} begins. Try another --date.")
+        return
+    _write(json_lines(rows.slice(0, limit or None)))
 
 
 def _enriching(spec: "Spec", store: "Store", file: str | None) -> Any:

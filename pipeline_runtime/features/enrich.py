@@ -1,50 +1,34 @@
-"""Gives rows all their made columns: joins, then history, then `derive`."""
+"""Gives joined rows the rest of their made columns: history, and what is derived from it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
 
-import numpy as np
 import pyarrow as pa
 
-from pipeline_runtime.features.history.windows import Windows
-from pipeline_runtime.features.joins.joiner import Joiner, Matches
-from pipeline_runtime.features.keys import hash_keys, row_days
-from pipeline_runtime.planning.point_in_time import Day
+from pipeline_runtime.sources.parsing.columns import arrow_type
+from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.enrichment import Enrichment
 from pipeline_runtime.spec.expressions.evaluate import evaluate
 
 
-@dataclass(frozen=True)
-class Rows:
-    table: pa.Table
-    partition: Day
-    is_mature: bool = True
+def with_columns(rows: pa.Table, more: pa.Table) -> pa.Table:
+    """They replace any of the same name."""
+    return pa.table({name: each[name] for each in (rows, more) for name in each.column_names})
 
 
-def with_derived(rules: Enrichment, table: pa.Table) -> pa.Table:
-    for name, expression in rules.derived.items():
-        table = table.append_column(name, evaluate(expression, table))
-    return table
+def with_derived(rules: Enrichment, rows: pa.Table) -> pa.Table:
+    """With each derived column that the rows lack, and have the columns for."""
+    for name, made in rules.made.items():
+        present = set(rows.column_names)
+        if made.section == "derive" and name not in present and present.issuperset(made.reads):
+            rows = rows.append_column(name, evaluate(rules.derived(name), rows))
+    return rows
 
 
-def enrich(
-    joiner: Joiner, states: Mapping[str, Sequence[pa.Table]], batches: Sequence[Rows]
-) -> list[tuple[pa.Table, dict[str, Matches]]]:
-    """Each batch with its made columns, and which of its rows matched in each table.
-
-    Batches of neighbouring days share most of their history, which is merged once for them all.
-    """
-    rules = joiner.rules
-    joined = [joiner.join(each.table, each.partition, is_mature=each.is_mature) for each in batches]
-    tables = [table for table, _ in joined]
-    if rules.history:
-        days = np.concatenate([row_days(rules, each.table, each.partition) for each in batches])
-    for name, history in rules.history.items():
-        keys = [hash_keys(table, rules.keys_of(history).values()) for table in tables]
-        hashes, whole = (np.concatenate(each) for each in zip(*keys, strict=True))
-        found = Windows(rules, name, states[name]).of_rows(hashes, whole, days)
-        for at, table in enumerate(tables):
-            for made in found.column_names:
-                tables[at] = tables[at].append_column(made, found[made][: table.num_rows])
-            found = found[table.num_rows :]
-    return [(with_derived(rules, t), found) for t, (_, found) in zip(tables, joined, strict=True)]
+def with_history(rules: Enrichment, rows: pa.Table, groups: Iterable[pa.Table]) -> pa.Table:
+    """An entity's label is missing, unless one of the groups has it."""
+    if rules.label and rules.label.next:
+        kind = arrow_type(Column(type=rules.all_types[rules.label.column]))
+        rows = rows.append_column(rules.label.column, pa.nulls(rows.num_rows, kind))
+    for columns in groups:
+        rows = with_columns(rows, columns)
+    return with_derived(rules, rows)

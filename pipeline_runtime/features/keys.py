@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from pipeline_runtime.artifacts.row_files import column
-from pipeline_runtime.artifacts.row_hashes import Hashes, hash_values
+from pipeline_runtime.artifacts.row_hashes import Hashes, hash_rows, hash_values
 from pipeline_runtime.objectives.labels import Mask, mask
 from pipeline_runtime.planning.point_in_time import MOST_DAYS_LATE, Day, midnight
-from pipeline_runtime.spec.enrichment import Enrichment
+from pipeline_runtime.spec.enrichment import DAYS_AHEAD, Enrichment
 
 Ints = NDArray[np.int64]
 
@@ -73,3 +73,20 @@ def row_days(rules: Enrichment, rows: pa.Table, partition: Day) -> Ints:
         return np.full(rows.num_rows, own)
     days = local_days(column(rows, rules.time), rules.timezone, own)
     return days.clip(own - MOST_DAYS_LATE, own) if partition else days
+
+
+def draw_days_ahead(rules: Enrichment, rows: pa.Table, partition: Day) -> Ints:
+    """How far ahead each training row is forecast. Every distance in the horizon is as likely."""
+    assert rules.time
+    days = pa.array(row_days(rules, rows, partition))
+    hashes = hash_rows([days, *(column(rows, name) for name in rules.series)])
+    drawn = (hashes % np.uint64(rules.horizon.days)).astype(np.int64) + 1
+    return np.where(times_of(rows, rules.time)[1], drawn, 1)
+
+
+def lookup_days(rules: Enrichment, rows: pa.Table, partition: Day) -> Ints:
+    """For each row, the day whose first midnight made the lookups that it is given."""
+    days = row_days(rules, rows, partition)
+    if rules.horizon.days == 1:
+        return days
+    return np.maximum(days + 1 - column(rows, DAYS_AHEAD).to_numpy(), NO_DAY)

@@ -5,7 +5,6 @@ Tonight's lookups have seen those rows and their labels, and would flatter the m
 
 import datetime as dt
 import functools
-from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -14,13 +13,16 @@ from pipeline_runtime.artifacts.history_state import HISTORY_STATE
 from pipeline_runtime.artifacts.rows import ROWS
 from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.artifacts.timeline import TIMELINE, TimelineRecipe
-from pipeline_runtime.features.enrich import with_derived
+from pipeline_runtime.features.enrich import with_columns, with_derived
 from pipeline_runtime.features.history.windows import Windows
 from pipeline_runtime.features.joins.joiner import Joiner
-from pipeline_runtime.features.keys import Ints, day_number, day_of, hash_keys
-from pipeline_runtime.features.stored import joiner_for, read_states
+from pipeline_runtime.features.keys import Ints, day_number, day_of, midnights
+from pipeline_runtime.features.stored import joiner_for, states_of
 from pipeline_runtime.planning import point_in_time
+from pipeline_runtime.spec.enrichment import DAYS_AHEAD
 from pipeline_runtime.store.store import Store
+
+_RANGES_KEPT = 4  # of a history's states, so that a small one is read once for all batches
 
 
 class PastValues:
@@ -64,31 +66,31 @@ class PastValues:
                 found[is_covered] = number
         return found
 
-    def _open_history(self, number: int, name: str, first: dt.date, last: dt.date) -> Windows:
+    def _open_history(self, number: int, group: str, first: dt.date, last: dt.date) -> Windows:
         recipe = self._timelines[number]
-        start = point_in_time.history_span(recipe.rules, recipe.rules.history[name], first)[0]
-        states = (self._store.get(HISTORY_STATE, each) for each in recipe.states[name])
-        wanted = [e.fingerprint for e in states if start <= (e.recipe.day or start) <= last]
-        return Windows(recipe.rules, name, read_states(self._store, wanted))
+        start = point_in_time.group_span(recipe.rules, group, first, last)[0]
+        stored = (self._store.get(HISTORY_STATE, each) for each in recipe.states[group])
+        states = states_of(each for each in stored if start <= (each.recipe.day or start) <= last)
+        read = functools.lru_cache(_RANGES_KEPT)(states.read)
+        return Windows(recipe.rules, group, states._replace(read=read))
 
     def add_to(self, rows: pa.Table, days: Ints, number: int) -> pa.Table:
         """Rows with the columns that callers send, of days that this timeline covers."""
-        recipe = self._timelines[number]
+        recipe, rules = self._timelines[number], self._rules
         if number not in self._joiners:
             self._joiners[number] = joiner_for(self._store, recipe)
-        for lookup in self._schema.lookups:
+        if rules.horizon.days > 1:
+            rows = rows.append_column(DAYS_AHEAD, pa.repeat(1, rows.num_rows))
+        if rules.entities and rules.time:
+            cutoffs = pa.array(midnights(rules, days), pa.timestamp("us", "UTC"))
+            rows = with_columns(rows, pa.table({rules.time: cutoffs}))
+        for lookup in rules.lookups(self._columns):
+            rows = with_derived(rules, rows)  # a key may be derived
             if lookup.name in recipe.rules.tables:
                 found = self._joiners[number].matches(lookup.name, rows, days, None)[0]
                 found = found.rename_columns([f"{lookup.name}_{n}" for n in found.column_names])
             else:
                 span = day_of(days.min()), day_of(days.max())
-                windows = self._windows(number, lookup.name, *span)
-                found = windows.of_rows(*hash_keys(rows, lookup.keys), days)
-            rows = _with_columns(rows, found, lookup.columns)
-        return with_derived(self._rules, rows)
-
-
-def _with_columns(rows: pa.Table, found: pa.Table, names: Sequence[str]) -> pa.Table:
-    for name in names:
-        rows = rows.append_column(name, found[name])
-    return rows
+                found = self._windows(number, lookup.name, *span).of_rows(rows, days)
+            rows = with_columns(rows, found.select(lookup.columns))
+        return with_derived(rules, rows)

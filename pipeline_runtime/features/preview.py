@@ -6,15 +6,22 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import pyarrow as pa
 
+from pipeline_runtime.artifacts.hash_files import HashRange
+from pipeline_runtime.artifacts.history_state import state_rules
 from pipeline_runtime.artifacts.partitions import Partition
-from pipeline_runtime.artifacts.row_files import FILE, LINE
-from pipeline_runtime.artifacts.rows import plan_rows
-from pipeline_runtime.features.enrich import Rows, enrich
-from pipeline_runtime.features.history.states import events, state_of
+from pipeline_runtime.artifacts.row_files import FILE, LINE, plain_table
+from pipeline_runtime.artifacts.rows import Cutoff, plan_rows
+from pipeline_runtime.features.enrich import with_history
+from pipeline_runtime.features.entities import cutoff_rows
+from pipeline_runtime.features.history.events import events
+from pipeline_runtime.features.history.states import state_of, totals_of
+from pipeline_runtime.features.history.windows import States, Windows
 from pipeline_runtime.features.joins.joiner import Joiner
+from pipeline_runtime.features.keys import lookup_days
 from pipeline_runtime.features.stored import typed_rows
+from pipeline_runtime.planning.cutoffs import lost_events
 from pipeline_runtime.planning.days import baseline_days, first_row_day, history_days
-from pipeline_runtime.planning.point_in_time import ONE_DAY, Day, labels_known_on
+from pipeline_runtime.planning.point_in_time import MOST_DAYS_LATE, ONE_DAY, Day, labels_known_on
 from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.sources.discovery.expired import ExpiredDays
 from pipeline_runtime.sources.discovery.source_cache import SourceCache
@@ -22,6 +29,7 @@ from pipeline_runtime.sources.discovery.tables import TableFinder
 from pipeline_runtime.sources.reader import cut, read
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.dates import days_between
+from pipeline_runtime.spec.enrichment import ACTIVE, DAYS_AHEAD, NEXT
 from pipeline_runtime.spec.expressions.evaluate import evaluate
 from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.store.store import Store
@@ -48,26 +56,38 @@ class Previewer:
     """For the rows of one day. Those of a file are scored on the day after the source's last."""
 
     def __init__(
-        self, spec: Spec, day: Day, *, is_scored: bool, store: Store, left_out: LeftOut
+        self,
+        spec: Spec,
+        day: Day,
+        *,
+        is_scored: bool,
+        store: Store,
+        left_out: LeftOut,
+        newest: Day = None,
     ) -> None:
+        """With `entities`, the day is a cut-off's, and `newest` is that of the newest event."""
         if is_scored and not day and spec.source.is_dated:
             day = (connect(ReadOptions.of(spec)).peek(None).date or dt.date.today()) + ONE_DAY
-        self._spec, self._is_scored, self._source_cache = (
-            spec,
-            is_scored,
-            SourceCache(store, remember=False),
-        )
-        self._store = store
-        self._day = day if spec.source.is_dated else None
+        self._spec, self._is_scored, self._store = spec, is_scored, store
+        self._source_cache = SourceCache(store, remember=False)
+        self._day = day if spec.source.is_dated or spec.entities else None
         rules, last = spec.enrichment, day or dt.date.today()
         # A row that is being scored has no label, and `where` never drops it.
-        wanted = [name for name in rules.made if not (is_scored and name == spec.label.column)]
-        self._rules, self._wanted = rules.only(wanted), wanted
+        self._wanted = [n for n in rules.row_made if not (is_scored and n == spec.label.column)]
+        self._rules = rules.only(self._wanted)
 
-        history = history_days(spec, days_between(first_row_day(spec, last), last))
+        history, until = history_days(spec, first_row_day(spec, last), last), last
+        if newest:
+            until = max(last, min(newest, labels_known_on(rules, last) + MOST_DAYS_LATE * ONE_DAY))
+            history.update(days_between(last, until))
         own, tables = self._source_days(history), self._tables_for(min([last, *history]), last)
-        unused = self._failing(last, history, tables, left_out)
+        unused = self._failing(until, history, tables, left_out)
         self._own = {each.date: each for each in own if each.key not in unused}
+        self._is_mature = not newest or labels_known_on(rules, last) <= newest
+        if newest and lost_events(
+            spec, lambda d: str(d) in unused or d in spec.source.exclude, last
+        ):
+            self._is_mature = False
         self._tables: dict[str, dict[Day, Partition]] = {name: {} for name in rules.tables}
         for each in (each for each in tables if each.key not in unused):
             days = (each.date, *(each.version.seen_after if each.version else ()))
@@ -76,7 +96,7 @@ class Previewer:
             name: {day: functools.partial(_typed, spec, store, each) for day, each in found.items()}
             for name, found in self._tables.items()
         }
-        self._joiner = Joiner(self._rules, self._loaders)
+        self._joiner, self._states = Joiner(self._rules, self._loaders), functools.cache(self._read)
 
     def _source_days(self, days: Iterable[dt.date]) -> list[Partition]:
         """With those whose raw data has expired. An undated source is one partition."""
@@ -114,25 +134,49 @@ class Previewer:
         known = [each for each in tables if not each.date or each.date <= date]
         return left_out(date, [*self._source_days(days), *known])
 
-    @functools.cached_property
-    def _states(self) -> dict[str, list[pa.Table]]:
-        states: dict[str, list[pa.Table]] = {}
-        for name, history in self._rules.history.items():
-            joiner = Joiner(self._rules.only(self._rules.feeds(history)), self._loaders)
-            joiner = self._joiner if history.table else joiner
-            partitions = self._tables[history.table] if history.table else self._own
-            # History reads only the current version of an undated table.
-            if None in partitions:
-                partitions = {None: partitions[None]}
-            states[name] = [
-                state_of(history, events(joiner, history, rows, day))
-                for day, partition in partitions.items()
-                for rows in _typed(self._spec, self._store, partition)
-            ]
-        return states
+    def _read(self, group: str) -> States:
+        rules, histories = state_rules(self._spec.enrichment, group)
+        table = next(iter(histories.values())).table
+        partitions = self._tables[table] if table else self._own
+        # History reads only the current version of an undated table.
+        if None in partitions:
+            partitions = {None: partitions[None]}
+        joiner = Joiner(rules, self._loaders)
+        states = [
+            state_of(histories, events(joiner, histories, rows, day))
+            for day, partition in partitions.items()
+            for rows in _typed(self._spec, self._store, partition)
+        ]
+        return States(
+            entries=sum(map(len, states)),
+            read=lambda wanted: [found for each in states if len(found := wanted.rows(each))],
+            totals=[totals_of(histories, each) for each in states],
+        )
+
+    def cutoff(self) -> pa.Table | None:
+        """The rows of the entities that are active when the day begins, by key."""
+        rules, entities = self._spec.enrichment, self._spec.entities
+        assert entities and self._day
+        cutoff = Cutoff(day=self._day, by=entities.by, active=entities.active, time=rules.time)
+        states = self._states(rules.group_of(ACTIVE))
+        if not (columns := cutoff_rows(cutoff, rules.timezone, states, HashRange())):
+            return None
+        rows = plain_table(pa.table(columns).select(rules.given))
+        return self(rows.sort_by([(name, "ascending") for name in entities.by]))
 
     def __call__(self, rows: pa.Table) -> pa.Table:
-        if self._rules.filter and not self._is_scored:
-            rows = rows.filter(evaluate(self._rules.filter, rows))
-        ((found, _),) = enrich(self._joiner, self._states, [Rows(rows, self._day)])
-        return found.select([*rows.column_names, *self._wanted])
+        rules, names = self._rules, rows.column_names
+        if rules.filter and not (self._is_scored or rules.entities):
+            rows = rows.filter(evaluate(rules.filter, rows))
+        if self._is_scored and DAYS_AHEAD in rules.made:
+            rows = rows.append_column(DAYS_AHEAD, pa.repeat(1, rows.num_rows))
+        rows = self._joiner.join(rows, self._day)[0]
+        groups = {rules.group_of(name) for name in rules.owners("history")}
+        history = (
+            Windows(rules, each, self._states(each)).of_rows(
+                rows, lookup_days(rules, rows, self._day)
+            )
+            for each in groups
+            if self._is_mature or each != NEXT
+        )
+        return with_history(rules, rows, history).select([*names, *self._wanted])

@@ -1,11 +1,11 @@
 """Which days of the source a run reads, and what for. None is after the run's date."""
 
 import datetime as dt
-from collections.abc import Iterable
 
 from pipeline_runtime.planning import point_in_time
 from pipeline_runtime.planning.point_in_time import ONE_DAY
 from pipeline_runtime.spec import Spec, dates
+from pipeline_runtime.spec.enrichment import NEXT
 
 
 def window_days(spec: Spec, date: dt.date) -> list[dt.date]:
@@ -23,27 +23,29 @@ def baseline_days(spec: Spec, day: dt.date) -> list[dt.date]:
 
 
 def first_row_day(spec: Spec, partition: dt.date) -> dt.date:
-    """The earliest day that a row of this partition can belong to."""
+    """The earliest day whose lookups a row of this partition can be given."""
     can_be_late = spec.time and spec.enrichment.looks_back
-    return partition - (point_in_time.MOST_DAYS_LATE if can_be_late else 0) * ONE_DAY
+    oldest = partition - (point_in_time.MOST_DAYS_LATE if can_be_late else 0) * ONE_DAY
+    return point_in_time.lookup_days(spec.enrichment, oldest)[0]
 
 
-def history_days(spec: Spec, row_days: Iterable[dt.date]) -> set[dt.date]:
-    """The source's own days that feed the history of rows of these days."""
-    rules = spec.enrichment
-    own = [each for each in rules.history.values() if not each.table]
-    spans = {point_in_time.history_span(rules, each, day) for day in row_days for each in own}
-    return {day for span in spans for day in dates.days_between(*span)}
+def history_days(spec: Spec, first: dt.date, last: dt.date) -> set[dt.date]:
+    """The source's own days that feed the history of the days from `first` to `last`."""
+    rules, days = spec.enrichment, set[dt.date]()
+    for group, names in rules.groups.items():
+        if group != NEXT and not rules.history[names[0]].table:
+            days.update(dates.days_between(*point_in_time.group_span(rules, group, first, last)))
+    return days
 
 
 def days_used(spec: Spec, date: dt.date) -> list[dt.date]:
     """Every day whose rows may reach the model."""
     days = {*window_days(spec, date), *fit_days(spec, date)}
-    row_days = dates.days_between(first_row_day(spec, min(days)), date + ONE_DAY)
-    return sorted(days | history_days(spec, row_days))
+    return sorted(days | history_days(spec, first_row_day(spec, min(days)), date + ONE_DAY))
 
 
 def days_needed(spec: Spec, date: dt.date) -> list[dt.date]:
     """Those, and the days that their checks compare them with."""
     used = days_used(spec, date)
-    return sorted({*used, *(earlier for day in used for earlier in baseline_days(spec, day))})
+    starts = set(used) - {day + ONE_DAY for day in used}
+    return sorted({*used, *(earlier for day in starts for earlier in baseline_days(spec, day))})

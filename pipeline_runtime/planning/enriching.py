@@ -1,22 +1,22 @@
 """Names the artifacts behind made columns. Each recipe holds just the days that it can see."""
 
-import dataclasses
+import bisect
 import datetime as dt
+import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from pipeline_runtime.artifacts.enriched import ENRICHED, EnrichedRecipe, TableRows
-from pipeline_runtime.artifacts.history_state import HISTORY_STATE, StateRecipe
+from pipeline_runtime.artifacts.history_state import HISTORY_STATE, StateRecipe, state_rules
 from pipeline_runtime.artifacts.lookups import LOOKUPS, LookupsRecipe
 from pipeline_runtime.artifacts.partitions import UNDATED
 from pipeline_runtime.artifacts.summary import plan_summary
 from pipeline_runtime.artifacts.timeline import TIMELINE, TimelineRecipe
 from pipeline_runtime.planning import point_in_time
 from pipeline_runtime.planning.ingests import Ingest, PlannedRows, labelled_until
-from pipeline_runtime.planning.point_in_time import ONE_DAY, Day
+from pipeline_runtime.planning.point_in_time import MOST_DAYS_LATE, ONE_DAY, Day
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.dates import days_between
-from pipeline_runtime.spec.enrichment import Enrichment
-from pipeline_runtime.spec.history import History
+from pipeline_runtime.spec.enrichment import NEXT, Enrichment
 from pipeline_runtime.store.fingerprint import ArtifactRef
 
 
@@ -28,6 +28,21 @@ def _by_day(partitions: Sequence[PlannedRows]) -> dict[Day, PlannedRows]:
         if version := each.partition.version:
             found |= dict.fromkeys(version.seen_after, each)
     return found
+
+
+class _Group:
+    """Histories that share their states, and the partitions that those are made of."""
+
+    def __init__(self, rules: Enrichment, name: str, partitions: Mapping[Day, PlannedRows]) -> None:
+        self.partitions, self._days = partitions, sorted(day for day in partitions if day)
+        self.rules, self.histories = state_rules(rules, name)
+        self.table = next(iter(self.histories.values())).table
+        self.states: dict[Day, str | None] = {}  # None for a day that does not count
+
+    def within(self, span: point_in_time.Span) -> list[dt.date]:
+        return self._days[
+            bisect.bisect_left(self._days, span[0]) : bisect.bisect(self._days, span[1])
+        ]
 
 
 class Enriching:
@@ -48,7 +63,9 @@ class Enriching:
         self._own, self._passes, self._late_days = own, passes, late_days
         self._has_labels = has_labels
         self._tables = {name: _by_day(partitions) for name, partitions in tables.items()}
-        self.states: dict[tuple[str, str], ArtifactRef] = {}
+        self._groups: dict[str, _Group] = {}
+        self._row_rules = self._rules.only(self._rules.row_made)
+        self.states: list[ArtifactRef] = []
         self.tables: dict[str, PlannedRows] = {}
         self.feeding: dict[str, Ingest] = {}
 
@@ -60,8 +77,9 @@ class Enriching:
     ) -> TableRows:
         seen: dict[str, set[Day]] = {}
         for day in row_days:
-            for name in rules.joined:
-                found = point_in_time.table_days(rules, name, day, partition, self._tables[name])
+            asked = point_in_time.lookup_days(rules, day) if day else [day]
+            for name, each in itertools.product(rules.owners("tables"), asked):
+                found = point_in_time.table_days(rules, name, each, partition, self._tables[name])
                 seen.setdefault(name, set()).update(found)
             if rules.label and (name := rules.label.table or "") and is_mature:
                 found = point_in_time.label_days(rules, day, partition, self._tables[name])
@@ -77,69 +95,100 @@ class Enriching:
     def _used(self, table: PlannedRows) -> ArtifactRef:
         return self.tables.setdefault(table.key, table).rows
 
-    def _states(self, name: str, row_days: Sequence[Day]) -> tuple[str, ...]:
-        history = self._rules.history[name]
-        present = self._tables[history.table] if history.table else self._own
-        spans = [point_in_time.history_span(self._rules, history, day) for day in row_days if day]
-        days = (
-            [None]
-            if None in present
-            else {d for s in spans for d in point_in_time.within(s, present)}
-        )
-        usable = (day for day in sorted(days, key=str) if self._counts_in(history, day))
-        return tuple(self._state(name, present[day]).fingerprint for day in usable)
-
-    def _counts_in(self, history: History, day: Day) -> bool:
-        if history.table or day is None:
-            return True
-        return self._passes(day) and (self._has_labels(day) or not self._rules.is_of_label(history))
-
-    def _state(self, name: str, source: PlannedRows) -> ArtifactRef:
-        if (name, source.key) not in self.states:
-            history, day = self._rules.history[name], source.partition.date
-            rules = self._rules.only(self._rules.feeds(history))
-            if isinstance(source, Ingest):
-                self.feeding[source.key] = source
-                tables = self._table_rows(rules, self._row_days(source), day)
-            else:
-                assert history.table
-                joins = {history.table: self._rules.tables[history.table]}
-                rules, tables = Enrichment(types={}, timezone=rules.timezone, tables=joins), {}
-                self._used(source)
-            recipe = StateRecipe(
-                rules=rules,
-                day=day,
-                tables=tables,
-                rows=source.rows.fingerprint,
-                history=history.model_copy(update={"over": (ONE_DAY,), "smoothing": 0}),
+    def _group(self, name: str) -> _Group:
+        if name not in self._groups:
+            table = self._rules.history[self._rules.groups[name][0]].table
+            self._groups[name] = _Group(
+                self._rules, name, self._tables[table] if table else self._own
             )
-            self.states[name, source.key] = HISTORY_STATE.ref(recipe, source.key)
-        return self.states[name, source.key]
+        return self._groups[name]
+
+    def _states(self, group: str, row_days: Sequence[Day]) -> tuple[str, ...]:
+        """Those that a group's histories take in on these days."""
+        days = [day for day in row_days if day] or [self._date]
+        span = point_in_time.group_span(self._rules, group, min(days), max(days))
+        return self.states_within(group, span)
+
+    def states_within(self, group: str, span: point_in_time.Span) -> tuple[str, ...]:
+        """Oldest first."""
+        own = self._group(group)
+        days: Sequence[Day] = [*own.within(span)]
+        if None in own.partitions:
+            days = [None]
+        elif group == NEXT and not own.table:
+            days = [*days, *self._with_late_rows(own, span)]
+        for day in (day for day in days if day not in own.states):
+            own.states[day] = self._state(own, day) if self._counts_in(own, day) else None
+        return tuple(filter(None, map(own.states.get, days)))
+
+    def _with_late_rows(self, group: _Group, span: point_in_time.Span) -> list[dt.date]:
+        """The partitions after a label's span that hold some of its events."""
+        later = group.within((span[1] + ONE_DAY, span[1] + MOST_DAYS_LATE * ONE_DAY))
+        return [day for day in later if point_in_time.within(span, self._late_days(self._own[day]))]
+
+    def _counts_in(self, group: _Group, day: Day) -> bool:
+        if group.table or day is None:
+            return True
+        return self._passes(day) and (not group.rules.label or self._has_labels(day))
+
+    def _state(self, group: _Group, day: Day) -> str:
+        source, tables = group.partitions[day], {}
+        if isinstance(source, Ingest):
+            self.feeding[source.key] = source
+            tables = self._table_rows(group.rules, self._row_days(source), day)
+        else:
+            self._used(source)
+        recipe = StateRecipe(
+            rules=group.rules,
+            day=day,
+            tables=tables,
+            rows=source.rows.fingerprint,
+            histories=group.histories,
+        )
+        self.states.append(HISTORY_STATE.ref(recipe, source.key))
+        return self.states[-1].fingerprint
 
     def enrich(self, ingest: Ingest) -> Ingest:
         """The partition with its made columns, and with the summary that training goes by."""
         if not self._rules.made:
             return ingest
-        rules, day = self._rules.only(self._rules.made), ingest.partition.date
-        row_days, is_young = self._row_days(ingest), self.is_young(ingest)
-        is_mature = not (self._spec.label.table and day and (is_young or not self._has_labels(day)))
+        return self._enriched(ingest, self._row_days(ingest))
+
+    def enrich_cutoff(self, rows: PlannedRows) -> Ingest:
+        return self._enriched(rows, [rows.partition.date])
+
+    def _enriched(self, ingest: PlannedRows, row_days: Sequence[Day]) -> Ingest:
+        rules, day, is_young = self._row_rules, ingest.partition.date, self.is_young(ingest)
+        has_late_labels = self._spec.label.table or self._spec.label.next
+        is_mature = not (has_late_labels and day and (is_young or not self._has_labels(day)))
+        asked = [each for d in row_days if d for each in point_in_time.lookup_days(rules, d)]
+        groups = {rules.group_of(name) for name in rules.owners("history")}
         recipe = EnrichedRecipe(
             rules=rules,
             day=day,
             tables=self._table_rows(rules, row_days, day, is_mature=is_mature),
             rows=ingest.rows.fingerprint,
-            states={name: self._states(name, row_days) for name in rules.history},
+            states={g: self._states(g, asked) for g in sorted(groups) if is_mature or g != NEXT},
             is_mature=is_mature,
         )
         enriched = ENRICHED.ref(recipe, ingest.key)
         until = labelled_until(self._spec, ingest.partition, self._date)
         summary = plan_summary(self._spec, ingest.partition, ingest.rows, enriched, until)
-        return dataclasses.replace(ingest, enriched=enriched, summary=summary)
+        return Ingest(ingest.partition, ingest.rows, summary, enriched)
 
-    def is_young(self, ingest: Ingest) -> bool:
+    def is_young(self, ingest: PlannedRows) -> bool:
         """Whether its labels are not known yet."""
         day = ingest.partition.date
-        return day is not None and day > point_in_time.last_labelled_day(self._rules, self._date)
+        return day is not None and day > point_in_time.last_labelled_day(
+            self._rules, self.known_until
+        )
+
+    @property
+    def known_until(self) -> dt.date:
+        """An undated export can't say that nothing happened after its newest event."""
+        newest = self._own[None].partition.newest_day if None in self._own else None
+        is_of_events = self._spec.entities and not self._spec.label.table
+        return min(self._date, newest) if newest and is_of_events else self._date
 
     def lookups(self, inputs: Iterable[str]) -> ArtifactRef | None:
         """For the export of a model with these inputs: what tomorrow's rows will be given."""
@@ -177,7 +226,6 @@ class Enriching:
         self, rules: Enrichment, columns: Sequence[str], row_days: Sequence[Day]
     ) -> tuple[TableRows, dict[str, tuple[str, ...]]]:
         names = [each.name for each in rules.lookups(columns)]
-        joined = tuple(name for name in names if name in rules.tables)
-        looked_up = rules.model_copy(update={"joined": joined, "label": None})
-        states = {name: self._states(name, row_days) for name in names if name in rules.history}
-        return self._table_rows(looked_up, row_days, None), states
+        states = {name: self._states(name, row_days) for name in names if name in rules.groups}
+        seen = self._table_rows(rules.changed(horizon=ONE_DAY), row_days, None, is_mature=False)
+        return {name: rows for name, rows in seen.items() if name in names}, states

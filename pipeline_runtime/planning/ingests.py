@@ -46,7 +46,7 @@ class Ingest(PlannedRows):
 
 def labelled_until(spec: Spec, partition: Partition, date: dt.date | None) -> dt.date | None:
     """The last day whose labels are known, if an undated source has rows from after it."""
-    if not (date and partition.newest_day):
+    if spec.entities or not (date and partition.newest_day):
         return None
     last = last_labelled_day(spec.enrichment, date)
     return last if last < partition.newest_day else None

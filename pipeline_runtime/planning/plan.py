@@ -16,16 +16,18 @@ from pipeline_runtime.artifacts.summary import SUMMARY, RowCounts
 from pipeline_runtime.artifacts.table_profile import TABLE_PROFILE
 from pipeline_runtime.artifacts.transform import plan_transform
 from pipeline_runtime.artifacts.verification import plan_verification
+from pipeline_runtime.planning.cutoffs import cutoff_rows, lost_events, plan_cutoffs
 from pipeline_runtime.planning.days import fit_days, window_days
 from pipeline_runtime.planning.enriching import Enriching
 from pipeline_runtime.planning.incremental import Choice, Tonight
 from pipeline_runtime.planning.ingests import Ingest, PlannedRows, plan_ingest, plan_table
+from pipeline_runtime.planning.point_in_time import ONE_DAY
 from pipeline_runtime.planning.roles import assign_roles
 from pipeline_runtime.planning.table_checks import table_findings
 from pipeline_runtime.planning.table_verdicts import TableChecks, TableVerdict, lost_labels
 from pipeline_runtime.planning.verdicts import LISTED, Check, Verdicts
 from pipeline_runtime.spec import Spec, dates
-from pipeline_runtime.spec.split import SplitName
+from pipeline_runtime.spec.split import Role
 from pipeline_runtime.store.fingerprint import ArtifactRef
 from pipeline_runtime.store.store import Store
 
@@ -43,7 +45,7 @@ class Member:
     """A partition of the run's dataset."""
 
     ingest: Ingest
-    role: SplitName
+    role: Role
     records: ArtifactRef
 
     def count_rows(self, store: Store) -> RowCounts:
@@ -63,7 +65,9 @@ class Plan:
     failed_own_checks: frozenset[dt.date]  # unlike days whose joins failed, these feed no history
     excluded: tuple[tuple[Ingest, str], ...]  # the days that are left out, and why
     states: tuple[ArtifactRef, ...]
-    enriched: tuple[Ingest, ...]
+    enriched: tuple[Ingest, ...]  # with `entities`, these are the cut-offs
+    without_labels: Mapping[dt.date, str]  # the cut-offs that are left out, and why
+    to_score: PlannedRows | None  # the entities that are active after the run's date
     table_findings: tuple[Finding, ...]  # of the run's own day
     lookups: ArtifactRef | None
     timeline: ArtifactRef | None
@@ -106,6 +110,7 @@ class Plan:
     def refs(self) -> list[ArtifactRef]:
         """Every artifact that the run needs."""
         partitions = (*self.ingests, *self.baseline, *self.tables, *self.enriched)
+        partitions += (self.to_score,) if self.to_score else ()
         return [
             *(ref for each in partitions for ref in each.refs),
             *(each.ref for each in self.checks),
@@ -122,7 +127,8 @@ class Plan:
         own = {each.key: each for each in self.ingests}
         parts = [(m.ingest, m.role) for m in self.members] + [(e, None) for e in self.immature]
         counts = {
-            e.key: _counts(store, e if store.has(e.summary) else own[e.key]) for e, _ in parts
+            e.key: _counts(store, e if store.has(e.summary) else own.get(e.key, e))
+            for e, _ in parts
         }
         return {each.key: counts[each.key].under(role or "immature") for each, role in parts}
 
@@ -195,19 +201,31 @@ def make_plan(
         lambda day: not without_labels(day),
         summaries.late_days,
     )
-    enriched = {e.key: enriching.enrich(e) for e in _usable(wanted, verdicts, summaries)}
+    passing, window = list(_usable(wanted, verdicts, summaries)), set(window_days(spec, date))
+    made = plan_cutoffs(spec, enriching, days) if spec.entities else map(enriching.enrich, passing)
+    enriched = {each.key: each for each in made}
     lookups = enriching.lookups(spec.input_columns)
     timeline = enriching.timeline(lookups, min(days))
+    scores_entities = spec.score and not spec.score.source
+    to_score = cutoff_rows(spec, enriching, date + ONE_DAY) if scores_entities else None
 
     # History is planned by now, so the days that fail from here on still feed it.
     failed_own_checks = frozenset(verdicts.failed)
     mature = [each for each in enriched.values() if not enriching.is_young(each)]
-    _fail_unlabelled(verdicts, mature, without_labels)
     profiles = [pair for each in table_checks.values() for pair in each.profiles.values()]
-    found = _check_joins(spec, store, verdicts, list(enriched.values()))
+    found, lost = dict[dt.date, list[Finding]](), dict[dt.date, str]()
+    if spec.entities:
+        for day in filter(None, (each.partition.date for each in mature)):
+            if why := without_labels(day) or lost_events(spec, verdicts.is_left_out, day):
+                lost[day] = why
+        with_rows = (each for each in enriched.values() if summaries.counts(each).read)
+        usable = [each for each in with_rows if each.partition.date not in lost]
+    else:
+        _fail_unlabelled(verdicts, mature, without_labels)
+        found = _check_joins(spec, store, verdicts, list(enriched.values()))
+        usable = list(_usable(wanted, verdicts, summaries))
 
-    usable, window = list(_usable(wanted, verdicts, summaries)), set(window_days(spec, date))
-    roles = assign_roles(spec, date, window, usable, summaries.has_labels)
+    roles = assign_roles(spec, enriching.known_until, window, usable, summaries.has_labels)
     fit_date, fitted_on = _plan_fit(spec, date, usable, roles, enriched, summaries)
     transform = plan_transform(spec, [each.summary for each in fitted_on])
     members = [
@@ -240,7 +258,9 @@ def make_plan(
         failed=verdicts.failed,
         failed_own_checks=failed_own_checks,
         excluded=excluded,
-        states=tuple({each.fingerprint: each for each in enriching.states.values()}.values()),
+        states=tuple(enriching.states),
+        without_labels=lost,
+        to_score=to_score,
         enriched=tuple(each for each in enriched.values() if each.enriched),
         table_findings=tuple(found.get(date, ())),
         lookups=lookups,
@@ -315,13 +335,13 @@ def _plan_fit(
     spec: Spec,
     date: dt.date,
     usable: Sequence[Ingest],
-    roles: Mapping[str, SplitName],
+    roles: Mapping[str, Role],
     enriched: Mapping[str, Ingest],
     summaries: _Summaries,
 ) -> tuple[dt.date, list[Ingest]]:
     """The date that the transform is fitted for, and that date's training partitions."""
 
-    def training(roles: Mapping[str, SplitName]) -> list[Ingest]:
+    def training(roles: Mapping[str, Role]) -> list[Ingest]:
         chosen = (enriched[key] for key, role in roles.items() if role == "train")
         return [each for each in chosen if summaries.counts(each).train]
 

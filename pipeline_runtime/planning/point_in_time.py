@@ -1,7 +1,7 @@
 """The rule of time: what was known for a row, and which days of each source that takes in.
 
-A row is scored on its own day, with lookups made at the midnight that began it. The plan, the
-joins, `preview` and scoring all ask this module, so they can't disagree.
+A row is scored with lookups made at the midnight that began its day or, in a forecast, one of the
+days before. The plan, the joins, `preview` and scoring all ask this module, so they can't disagree.
 """
 
 import datetime as dt
@@ -9,8 +9,8 @@ import math
 from collections.abc import Iterable
 from zoneinfo import ZoneInfo
 
-from pipeline_runtime.spec.dates import day_bounds
-from pipeline_runtime.spec.enrichment import Enrichment
+from pipeline_runtime.spec.dates import day_bounds, days_ending
+from pipeline_runtime.spec.enrichment import NEXT, Enrichment
 from pipeline_runtime.spec.history import History
 from pipeline_runtime.spec.tables import Join
 
@@ -117,13 +117,29 @@ def delay_days(rules: Enrichment, history: History) -> int:
     return math.ceil(rules.tables[history.table].delay / ONE_DAY) if history.table else 0
 
 
-def history_span(rules: Enrichment, history: History, row_day: dt.date) -> Span:
-    """The partitions whose rows may count in the history of a row of this day."""
-    last = row_day - (1 + rules.shift(history)) * ONE_DAY
+def lookup_days(rules: Enrichment, row_day: dt.date) -> list[dt.date]:
+    """The days whose first midnight may have made the lookups of a row of this day."""
+    return days_ending(row_day, rules.horizon.days)
+
+
+def history_span(rules: Enrichment, name: str, row_day: dt.date) -> Span:
+    """The partitions whose rows may count in a history, as it stands when this day begins."""
+    if name == NEXT:
+        return row_day, labels_known_on(rules, row_day)
+    history = rules.history[name]
+    last = row_day - (1 + rules.shift(name)) * ONE_DAY
     first = last - (history.days - 1 + delay_days(rules, history)) * ONE_DAY
-    if rules.is_of_label(history) and has_overdue_labels(rules, first - ONE_DAY):
+    if has_overdue_labels(rules, first - ONE_DAY) and rules.is_of_label(history):
         first -= ONE_DAY
     return first, last
+
+
+def group_span(rules: Enrichment, group: str, first: dt.date, last: dt.date) -> Span:
+    """The same for all of a group's histories, on all the days from `first` to `last`."""
+    spans = [
+        history_span(rules, name, day) for name in rules.groups[group] for day in {first, last}
+    ]
+    return min(span[0] for span in spans), max(span[1] for span in spans)
 
 
 def within(span: Span, days: Iterable[Day]) -> list[Day]:

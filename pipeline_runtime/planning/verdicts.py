@@ -59,7 +59,7 @@ class Verdicts:
             checks=self._settings,
             missing_days=spec.source.missing_days,
             overrides={str(each.date): [f.key for f in each.findings] for each in accepted},
-            with_label=not (is_young or spec.label.table),
+            with_label=not (is_young or spec.label.table or spec.label.next),
         )
         ref = CHECK.ref(recipe)
         # Only a run's own day needs histograms. A past day reuses its own night's check if the
@@ -79,6 +79,10 @@ class Verdicts:
         # The run's own day is never left out: it stops the run.
         is_kept = day == self._date or self._spec.checks.failed_days == "keep"
         return is_kept or day not in self.failed
+
+    def is_left_out(self, day: dt.date) -> bool:
+        """Unlike a day that has no data."""
+        return day in self._spec.source.exclude or (day in self._days and not self.passes(day))
 
     def hold_to(self, partition: Partition, findings: Iterable[Finding]) -> None:
         """Note that the day has failed, unless someone accepted each finding that stops it."""

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from pipeline_runtime.spec.columns import SCALARS
-from pipeline_runtime.spec.enrichment import Enrichment
+from pipeline_runtime.spec.defaults import entity_key, time_table
+from pipeline_runtime.spec.enrichment import ACTIVE, NEXT, Enrichment, Maker, where_of
 from pipeline_runtime.spec.faults import KeyFault
-from pipeline_runtime.spec.history import STATISTIC_TYPES, History
+from pipeline_runtime.spec.history import MOST_DAYS, STATISTIC_TYPES, History
 from pipeline_runtime.spec.tables import Join
 from pipeline_runtime.spec.tasks import TASKS
 
@@ -21,56 +22,84 @@ Where = tuple[str, ...]
 
 _KEY_TYPES = ("string", "int", "bool", "timestamp")
 _MEANING = {"column", "task", "positive", "negative", "above", "delay", "table", "within", "absent"}
+_ONE_DAY = dt.timedelta(days=1)
 
 
 def gather(spec: "Spec") -> Enrichment:
-    label = spec.label
     for section, names in (("tables", spec.tables), ("history", spec.history)):
         for name in names:
             if not re.fullmatch(r"\w+", name) or (section == "history" and name in spec.tables):
                 raise KeyFault(
                     (section, name), "give it a name of its own, of letters, digits and _"
                 )
+    _check_entities(spec)
+    label = {key: getattr(spec.label, key) for key in _MEANING}
+    if spec.label.next:  # its table is that of a history, and is not joined
+        label |= {"table": None} | {key: getattr(spec.label, key) for key in ("next", "of", "stat")}
     rules = Enrichment(
         types={name: column.type for name, column in spec.columns.items()},
         timezone=spec.timezone,
         time=spec.time,
         horizon=spec.horizon,
+        entities=spec.entities,
         where=spec.where,
         tables={name: _join(spec, name) for name in spec.tables},
         joined=tuple(_joined(spec)),
-        label=type(label)(**{key: getattr(label, key) for key in _MEANING}),
-        history=spec.history,
+        label=type(spec.label)(**label),
+        history=spec.history | _of_entities(spec),
         derive=spec.derive,
     )
-    types = dict(rules.types)
-    if spec.time:
-        _require(types, spec.time, ("time",), ("timestamp",))
-    if spec.horizon != dt.timedelta(days=1):
-        raise KeyFault(("horizon",), "must be 1d, since rows are trained with yesterday's history")
-    if spec.where and (kind := _parsed_type(rules, spec.where, types, ("where",))) != "bool":
-        raise KeyFault(("where",), f"must be true or false for a row, as in price > 0, not {kind}")
-    for name, join in rules.tables.items():
-        _check_table(spec, rules, name, types)
-        types |= {f"{name}_{v}": join.columns[v].type for v in join.values if name in rules.joined}
-    _check_label(spec, rules, types)
-    for name, history in spec.history.items():
-        _check_history(spec, rules, ("history", name), history, types)
+    _check_sources(spec, rules)
     _check_names(rules)
-    for name, part in spec.split.holdouts.items():
-        if part.path and spec.source.is_dated and rules.looks_back:
-            raise KeyFault(("split", name), "`path` has no days to look back from. Use `days`")
+    _check_made(spec, rules)
+    _check_time(spec, rules)
+    if spec.horizon > _ONE_DAY:
+        keys = rules.upstream(key for group in rules.groups for key in rules.group_keys(group))
+        return rules.changed(series=tuple(sorted(keys & spec.columns.keys() - {spec.time})))
     return rules
+
+
+def _check_entities(spec: "Spec") -> None:
+    if not spec.entities:
+        if spec.label.next:
+            raise KeyFault(("label", "next"), "needs `entities`: whose next events these are")
+        return
+    if not spec.label.next:
+        raise KeyFault(("label",), "with `entities`, give `next`: the span that the label covers")
+    if spec.horizon != _ONE_DAY:
+        raise KeyFault(("horizon",), "is for rows that have a label. Entities use `label.next`")
+    if spec.label.weight:
+        raise KeyFault(("label", "weight"), "an entity's row has no column to be weighted by")
+    for name in (name for name, table in spec.tables.items() if table.serve == "request"):
+        raise KeyFault(("tables", name, "serve"), "a request for an entity holds only its key")
+
+
+def _of_entities(spec: "Spec") -> dict[str, History]:
+    entities, label = spec.entities, spec.label
+    if not (entities and label.next):
+        return {}
+    looks_ahead = History(
+        by=entity_key(spec, label.table),
+        of=label.of,
+        where=label.where,
+        stats=(label.statistic,),
+        over=(label.next,),
+        table=label.table,
+    )
+    active = History(by=entities.by, stats=("count",), over=(entities.active,))
+    return {ACTIVE: active, NEXT: looks_ahead}
 
 
 def _join(spec: "Spec", name: str) -> Join:
     """A table that holds the labels, under whatever name, is as late as they are."""
     table, label = spec.tables[name], spec.label
+    if label.next:
+        return table.join
     if label.table:
         holds_labels = table.source == spec.tables.get(label.table, table).source
     else:
         holds_labels = table.source == spec.source and label.column in table.columns
-    delay = math.ceil(label.delay / dt.timedelta(days=1)) - table.delay.days
+    delay = math.ceil(label.delay / _ONE_DAY) - table.delay.days
     return table.join.model_copy(
         update={
             "label_delay": max(delay, 0) if holds_labels else 0,
@@ -88,11 +117,14 @@ def _joined(spec: "Spec") -> Iterable[str]:
     }
     used |= {column for name, op in spec.features.items() for column in op.columns_of(name)}
     used |= {column for table in spec.tables.values() for column in table.key.values()}
-    used |= {c for each in spec.history.values() if not each.table for c in (*each.by, each.of)}
-    used |= {word for text in spec.derive.values() for word in re.findall(r"\w+", text)}
+    own = [each for each in (spec.history | _of_entities(spec)).values() if not each.table]
+    used |= {name for each in own for name in (*each.by, each.of)}
+    texts = [*spec.derive.values(), *(text for each in own for text in (each.of, each.where))]
+    used |= {word for text in texts for word in re.findall(r"\w+", text or "")}
     for name, table in spec.tables.items():
         asked = sorted({f"{name}_{value}" for value in table.join.values} & used)
-        if name == spec.label.table and (asked := [c for c in asked if c != spec.label.column]):
+        gives_labels = name == spec.label.table and not spec.label.next
+        if gives_labels and (asked := [c for c in asked if c != spec.label.column]):
             raise KeyFault(
                 ("tables", name),
                 f"the label comes from this table, so {asked[0]!r} would give it away. "
@@ -136,35 +168,86 @@ def _check_key(
         )
 
 
-def _check_table(spec: "Spec", rules: Enrichment, name: str, types: Mapping[str, str]) -> None:
-    join, where = rules.tables[name], ("tables", name)
-    for its, ours in join.key.items():
-        _check_key(spec, types, ours, join.columns[its].type, (*where, "key"))
-    if join.is_dated and not spec.source.is_dated:
-        raise KeyFault((*where, "source"), "a dated table needs a dated `source`")
-    needs_time = join.serve == "request" or not spec.source.is_dated
-    if name in rules.joined and join.time and needs_time and not spec.time:
-        raise KeyFault((*where, "time"), "needs the spec's own `time`: when each row happened")
-
-
-def _check_label(spec: "Spec", rules: Enrichment, types: dict[str, str]) -> None:
-    label, where = spec.label, ("label", "from")
-    if label.table:
-        if label.table not in rules.tables:
-            raise KeyFault(where, f"{label.table!r} is not in `tables`")
-        join = rules.tables[label.table]
-        own = {name: column.type for name, column in join.columns.items()}
-        types[label.column] = "int"
-        if label.table_column:
-            types[label.column] = _require(own, label.table_column, ("label", "column"), SCALARS)
-        if join.is_snapshots or (label.within and not (join.time and spec.time)):
-            raise KeyFault(where, "needs `time`, both in the table and for the spec's own rows")
-        if join.time and not label.within:
-            raise KeyFault(where, "needs `within`: how long after a row's time its label may come")
-    if label.delay and not (spec.source.is_dated or spec.time):
+def _check_sources(spec: "Spec", rules: Enrichment) -> None:
+    """What can be said before any made column's type is known."""
+    for name, join in rules.tables.items():
+        if join.is_dated and not spec.source.is_dated:
+            raise KeyFault(("tables", name, "source"), "a dated table needs a dated `source`")
+        needs_time = join.serve == "request" or not spec.source.is_dated
+        if name in rules.joined and join.time and needs_time and not spec.time:
+            message = "needs the spec's own `time`: when each row happened"
+            raise KeyFault(("tables", name, "time"), message)
+    if spec.label.table and spec.label.table not in rules.tables:
+        raise KeyFault(("label", "from"), f"{spec.label.table!r} is not in `tables`")
+    for name, history in rules.history.items():
+        where = where_of(Maker("history", name))
+        if not (history.by or history.table):
+            raise KeyFault(where, "give `by`: the columns whose history this is")
+        if not (spec.source.is_dated or spec.time):
+            raise KeyFault(where, "needs a dated `source`, or `time`")
+        if history.table and history.table not in rules.tables:
+            raise KeyFault((*where, "from"), f"{history.table!r} is not in `tables`")
+        if history.table and not ((join := rules.tables[history.table]).time or join.is_dated):
+            raise KeyFault((*where, "from"), "the table needs `time`, or a dated source")
+    for name, part in spec.split.holdouts.items():
+        if part.path and (spec.entities or (spec.source.is_dated and rules.looks_back)):
+            raise KeyFault(("split", name), "`path` has no days to look back from. Use `days`")
+    if spec.label.delay and not (spec.source.is_dated or spec.time):
         raise KeyFault(("label", "delay"), "needs a dated `source`, or `time`")
+
+
+def _check_names(rules: Enrichment) -> None:
+    taken = set(rules.types)
+    for name, maker in rules.names():
+        if name in taken:
+            fix = "Give the label another `column`" if maker.owner == NEXT else "Rename one"
+            message = f"makes the column {name!r}, and that name is taken. {fix}"
+            raise KeyFault(where_of(maker), message)
+        taken.add(name)
+
+
+def _check_made(spec: "Spec", rules: Enrichment) -> None:
+    """Each entry, with the types of the columns that are made before it."""
+    types = dict(rules.types)
+    if spec.where:
+        _require_condition(rules, spec.where, types, ("where",))
+    for maker in rules.order():
+        if maker.section == "tables":
+            _check_table(spec, rules, maker.owner, types)
+        elif maker.section == "label":
+            _check_label_table(spec, rules, types)
+        elif maker.section == "history":
+            _check_history(spec, rules, maker.owner, types)
+        elif maker.section == "derive":
+            _parsed_type(rules, rules.derive[maker.owner], types, maker)
+        types |= {name: made.type for name, made in rules.made_by(maker, types).items()}
+    for name in rules.tables.keys() - set(rules.joined):
+        _check_table(spec, rules, name, types)
+    if rules.entities:
+        _check_history(spec, rules, ACTIVE, types)
+
+
+def _check_time(spec: "Spec", rules: Enrichment) -> None:
+    if name := time_table(spec):
+        join = rules.tables[name]
+        if not spec.entities or spec.source.is_dated:
+            message = "can be a table's column only with `entities`, and an undated `source`"
+            raise KeyFault(("time",), message)
+        if join.is_dated or join.time or not rules.types.keys() >= set(join.key.values()):
+            raise KeyFault(
+                ("time",),
+                f"the table {name} must be undated, have no `time` of its own, and be joined by "
+                "columns of the source",
+            )
+    if spec.time:
+        _require(rules.all_types if name else rules.types, spec.time, ("time",), ("timestamp",))
+    if spec.horizon.seconds or not 1 <= spec.horizon.days <= MOST_DAYS:
+        raise KeyFault(("horizon",), f"give whole days from 1d to {MOST_DAYS}d")
+    if spec.horizon > _ONE_DAY and not spec.time:
+        raise KeyFault(("horizon",), "needs `time`: the day that each row is about")
     has_history = any(not history.table for history in spec.history.values())
-    if rules.label_delay and has_history and rules.filter and label.column in rules.filter.columns:
+    reads_label = rules.filter is not None and spec.label.column in rules.filter.columns
+    if rules.label_delay and has_history and reads_label:
         raise KeyFault(
             ("where",),
             "reads the label, which `history` must not depend on before `label.delay` has passed. "
@@ -172,41 +255,70 @@ def _check_label(spec: "Spec", rules: Enrichment, types: dict[str, str]) -> None
         )
 
 
-def _check_history(
-    spec: "Spec", rules: Enrichment, where: Where, history: History, types: Mapping[str, str]
+def _require_condition(
+    rules: Enrichment, text: str, types: Mapping[str, str], where: Where
 ) -> None:
-    if not (spec.source.is_dated or spec.time):
-        raise KeyFault(where, "needs a dated `source`, or `time`")
-    own = types
-    if history.table:
-        if (join := rules.tables.get(history.table)) is None:
-            raise KeyFault((*where, "from"), f"{history.table!r} is not in `tables`")
-        if not (join.time or join.is_dated):
-            raise KeyFault((*where, "from"), "the table needs `time`, or a dated source")
+    if (kind := _parsed_type(rules, text, types, where)) != "bool":
+        raise KeyFault(where, f"must be true or false for a row, as in price > 0, not {kind}")
+
+
+def _require_no_history(rules: Enrichment, names: Iterable[str], where: Where) -> None:
+    """Events get their joins and derived columns before any history is known."""
+    read = rules.upstream(names)
+    for name, maker in rules.names():
+        if name in read and maker.section in ("history", "horizon"):
+            message = f"depends on {name!r}. Only `derive` and `features` can read that column"
+            raise KeyFault(where, message)
+
+
+def _check_table(spec: "Spec", rules: Enrichment, name: str, types: Mapping[str, str]) -> None:
+    join, where = rules.tables[name], ("tables", name, "key")
+    _require_no_history(rules, join.key.values(), where)
+    for its, ours in join.key.items():
+        _check_key(spec, types, ours, join.columns[its].type, where)
+
+
+def _check_label_table(spec: "Spec", rules: Enrichment, types: Mapping[str, str]) -> None:
+    label, where = spec.label, ("label", "from")
+    join = rules.tables[str(label.table)]
+    if label.table_column:
         own = {name: column.type for name, column in join.columns.items()}
+        _require(own, label.table_column, ("label", "column"), SCALARS)
+    if join.is_snapshots or (label.within and not (join.time and spec.time)):
+        raise KeyFault(where, "needs `time`, both in the table and for the spec's own rows")
+    if join.time and not label.within:
+        raise KeyFault(where, "needs `within`: how long after a row's time its label may come")
+
+
+def _check_history(spec: "Spec", rules: Enrichment, name: str, types: Mapping[str, str]) -> None:
+    history, where = rules.history[name], where_of(Maker("history", name))
+    _require_no_history(rules, rules.feeds(history), where)
+    seen = rules.types_seen(history, types)
     for its, ours in rules.keys_of(history).items():
-        theirs = _require(own, its, (*where, "by"), _KEY_TYPES)
-        _check_key(spec, types, ours, theirs, (*where, "by"))
-    if rules.is_of_target(history):
-        if not TASKS[spec.label.task].is_number:
-            raise KeyFault((*where, "of"), f"a {spec.label.task} label is no number to sum up")
-    elif history.of:
-        for statistic in history.stats:
-            _require(own, history.of, (*where, "of"), STATISTIC_TYPES[statistic].takes)
+        at = ("entities", "by") if name == NEXT and not history.table else (*where, "by")
+        _check_key(spec, types, ours, _require(seen, its, at, _KEY_TYPES), at)
+    if history.where:
+        _require_condition(rules, history.where, seen, (*where, "where"))
+    if history.of is None:
+        return
+    if rules.is_of_target(history) and not TASKS[spec.label.task].is_number:
+        raise KeyFault((*where, "of"), f"a {spec.label.task} label is no number to sum up")
+    if history.of not in seen:
+        _parsed_type(rules, history.of, seen, (*where, "of"))
+    kinds = {history.of: rules.type_of(history, types)}
+    for statistic in history.stats:
+        _require(kinds, history.of, (*where, "of"), STATISTIC_TYPES[statistic].takes)
 
 
-def _check_names(rules: Enrichment) -> None:
-    types = dict(rules.types)
-
-    def add(name: str, kind: str, where: Where) -> None:
-        if name in types:
-            raise KeyFault(where, f"makes the column {name!r}, and that name is taken. Rename one")
-        types[name] = kind
-
-    for name, made in rules.model_copy(update={"derive": {}}).making():
-        add(name, made.type, (made.section, made.owner))
-    for name, text in rules.derive.items():
-        add(name, _parsed_type(rules, text, types, ("derive", name)), ("derive", name))
+def require_on_row(spec: "Spec", name: str, where: Where) -> None:
+    """Refuse a column that only events have."""
+    rules = spec.enrichment
+    if name not in rules.given and name not in rules.row_made:
+        raise KeyFault(
+            where,
+            f"{name!r} belongs to single events, and an entity's row has only its key. Sum it up "
+            f"in `history`, as in {{of: {name}, stats: [last], over: [90d]}}",
+        )
 
 
 def require_no_leak(spec: "Spec", name: str, where: Where) -> None:
@@ -218,6 +330,7 @@ def require_no_leak(spec: "Spec", name: str, where: Where) -> None:
         f"{key}_{label.table_column or label.column}"
         for key, table in spec.tables.items()
         if table.source == (spec.tables[label.table] if label.table else spec).source
+        if not label.next
     }
     pending = [name]
     while pending:

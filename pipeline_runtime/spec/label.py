@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.durations import Duration
+from pipeline_runtime.spec.history import STATISTIC_TYPES, Days, Statistic
 from pipeline_runtime.spec.tasks import TASKS, Loss, Task, metrics_of
 
 
@@ -27,7 +28,7 @@ class Target(Frozen):
 
 class Label(Frozen):
     column: str
-    """The label's column. With `from` it is the table's, and may be left out."""
+    """The label's column. With `from` it is the table's. Not needed with `from` or `next`."""
     task: Task
     """The kind of prediction."""
     positive: tuple[str, ...] | None = Field(None, min_length=1)
@@ -55,10 +56,28 @@ class Label(Frozen):
     absent: str | None = None
     """The label of a row that has none in the table."""
 
+    next: Days | None = None
+    """With `entities`: the span, from the cut-off on, whose events make the label."""
+    of: str | None = None
+    """With `next`: a column or a SQL expression, as in `history`."""
+    stat: Statistic | None = None
+    """With `next`: the statistic of those events. By default their count or, if binary, any."""
+    where: str | None = None
+    """With `next`: a SQL condition that events must meet to count."""
+
+    @property
+    def statistic(self) -> Statistic:
+        return self.stat or "count"
+
+    @property
+    def is_any_event(self) -> bool:
+        """Whether it is 1 for an entity with any event in `next`, and otherwise 0."""
+        return self.task == "binary" and self.statistic == "count" and self.above is None
+
     @property
     def table_column(self) -> str | None:
         """The column of the label's table. None where the label says if there is a row."""
-        is_named = self.table and self.column != f"in_{self.table}"
+        is_named = self.table and not self.next and self.column != f"in_{self.table}"
         return self.column.removeprefix(f"{self.table}_") if is_named else None
 
     @property
@@ -95,7 +114,9 @@ class Label(Frozen):
             raise ValueError("`positive`, `negative` and `above` belong to `task: binary`")
         if not self.table and (self.within is not None or self.absent is not None):
             raise ValueError("`within` and `absent` need `from`: the table that holds the labels")
-        if self.table and not self.table_column and (self.absent or self.task != "binary"):
+        self._check_next()
+        is_by_row = self.table and not (self.table_column or self.next)
+        if is_by_row and (self.absent or self.task != "binary"):
             raise ValueError("give `column`: the table's column that holds the label")
         if self.threshold and "threshold" not in TASKS[self.task].keys:
             tasks = " and ".join(task for task, rules in TASKS.items() if "threshold" in rules.keys)
@@ -111,6 +132,21 @@ class Label(Frozen):
         if both := set(self.positive or ()) & set(self.negative or ()):
             raise ValueError(f"{sorted(both)[0]!r} is both positive and negative")
         return self
+
+    def _check_next(self) -> None:
+        if not self.next:
+            if self.of or self.stat or self.where:
+                raise ValueError("`of`, `stat` and `where` need `next`, and `entities`")
+            return
+        if self.within is not None or self.absent is not None:
+            raise ValueError("`next` takes the place of `within` and `absent`. Remove them")
+        if STATISTIC_TYPES[self.statistic].needs_values and not self.of:
+            raise ValueError(f"`stat: {self.stat}` needs `of`: a column or an expression")
+        if self.of and not self.stat and self.task != "binary":
+            raise ValueError(f"give `stat`: what to take of {self.of}, such as sum or last")
+        is_amount = self.statistic not in ("count", "last", "min", "max")
+        if self.task == "binary" and is_amount and self.above is None:
+            raise ValueError(f"give `above`: the {self.stat} beyond which the label is 1")
 
 
 class Sample(Frozen):

@@ -6,15 +6,24 @@ import os
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import Field, PositiveInt, PrivateAttr, field_validator, model_validator
+from pydantic import (
+    Field,
+    PositiveInt,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from pipeline_runtime.frozen import Frozen
+from pipeline_runtime.spec import defaults
 from pipeline_runtime.spec.airflow import Airflow
 from pipeline_runtime.spec.checks import Checks
 from pipeline_runtime.spec.columns import SCALARS, Column
 from pipeline_runtime.spec.durations import Duration
-from pipeline_runtime.spec.enrichment import Enrichment
-from pipeline_runtime.spec.enrichment_rules import gather, require_no_leak
+from pipeline_runtime.spec.enrichment import DAYS_AHEAD, Enrichment
+from pipeline_runtime.spec.enrichment_rules import gather, require_no_leak, require_on_row
+from pipeline_runtime.spec.entities import Entities
 from pipeline_runtime.spec.execution import Beam, Interpreters
 from pipeline_runtime.spec.faults import KeyFault
 from pipeline_runtime.spec.features import Feature, Preprocessing, TokenOp
@@ -62,7 +71,9 @@ class Spec(Frozen):
     time: str | None = None
     """The column that says when a row happened."""
     horizon: Duration = dt.timedelta(days=1)
-    """How far past its history a model may be asked. Only `1d` is accepted."""
+    """How many days past its history a model may be asked. Over `1d`, it forecasts."""
+    entities: Entities | None = None
+    """Makes the rows from events: one for each active key at each cut-off."""
     where: str | None = None
     """A SQL condition that rows must meet."""
     tables: dict[str, Table] = Field(default_factory=dict)
@@ -72,13 +83,13 @@ class Spec(Frozen):
     derive: dict[str, str] = Field(default_factory=dict)
     """New columns, as SQL expressions."""
     window: int = Field(1, ge=1, le=36_500)
-    """How many days a run reads, ending with its date."""
+    """How many days a run reads, ending with its date. With `entities`, by default a year."""
     refit_every: PositiveInt = 1
     """Days between fits of the transform."""
     split: Split = Split()
     """Which rows are held out."""
     features: dict[str, Feature] = Field(default_factory=dict)
-    """What the model sees. Give this, `preprocessing` or both."""
+    """What the model sees. A name may hold `*`. Give this, `preprocessing` or both."""
     preprocessing: Preprocessing | None = None
     """Your own TensorFlow Transform function."""
     label: Label
@@ -144,7 +155,13 @@ class Spec(Frozen):
     def split_key(self) -> tuple[str, ...]:
         """The columns that fractions hash."""
         every = tuple(sorted(set(self.columns) - {self.label.column}))
+        every = self.entities.by if self.entities else every
         return self.split.key or self.label.group or every
+
+    @property
+    def has_days(self) -> bool:
+        """Whether the rows that it trains on come in partitions that have a date."""
+        return self.source.is_dated or self.entities is not None
 
     def table_checks(self, name: str) -> Checks:
         """The table's own `checks`, or else the spec's without its settings for single columns."""
@@ -160,7 +177,9 @@ class Spec(Frozen):
         if self.preprocessing is None:
             return ()
         held_back = (self.label.column, self.label.weight, *self.label.group)
-        return self.preprocessing.columns or tuple(c for c in self.columns if c not in held_back)
+        return self.preprocessing.columns or tuple(
+            name for name in self._enrichment.given if name not in held_back
+        )
 
     @property
     def input_columns(self) -> tuple[str, ...]:
@@ -170,8 +189,11 @@ class Spec(Frozen):
 
     @field_validator("label", mode="before")
     @classmethod
-    def _name_label_of_table(cls, label: Any) -> Any:
-        """It becomes a column of our own rows, named as a joined one is."""
+    def _name_made_label(cls, label: Any, info: ValidationInfo) -> Any:
+        """It becomes a column of our own rows. One from a table is named as a joined one is."""
+        if isinstance(label, dict) and label.get("next"):
+            is_taken = LABEL in info.data.get("columns", ())
+            return {"column": f"next_{LABEL}" if is_taken else LABEL, **label}
         if isinstance(label, dict) and (table := label.get("from")):
             column = f"{table}_{label['column']}" if "column" in label else f"in_{table}"
             return {**label, "column": column}
@@ -195,7 +217,9 @@ class Spec(Frozen):
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
+        vars(self).update(defaults.filled(self))
         self._enrichment = gather(self)
+        vars(self).update(features=defaults.expanded_features(self))
         made = {name: Column(type=each.type) for name, each in self._enrichment.made.items()}
         self._all_columns = self.columns | made
         self._check_label()
@@ -212,9 +236,19 @@ class Spec(Frozen):
             self._input(name, ("preprocessing", "columns"))
         for name in self.checks.columns:
             self._own_column(name, ("checks", "columns", name))
+        self._check_lookups()
         self._check_gate()
         self._check_model()
         return self
+
+    def _check_lookups(self) -> None:
+        rules, inputs = self._enrichment, self.input_columns
+        if self.score and not (self.score.source or self.entities):
+            raise KeyFault(("score",), "give `source`: the rows to score")
+        has_dated_lookups = rules.lookups(inputs) and rules.only(inputs).looks_back
+        if (self.entities or DAYS_AHEAD in rules.made) and not has_dated_lookups:
+            key = "entities" if self.entities else "horizon"
+            raise KeyFault((key,), "needs a feature that is made from `history`")
 
     def _check_model(self) -> None:
         rules = self.model.rules
@@ -245,10 +279,12 @@ class Spec(Frozen):
             near = difflib.get_close_matches(name, self.all_columns, 1)
             fix = f"Did you mean {near[0]!r}?" if near else "Declare it there."
             raise KeyFault(where, f"{name!r} is not in `columns`. {fix}")
+        if where[0] != "checks":  # which are of the source's own rows
+            require_on_row(self, name, where)
         return self.all_columns[name]
 
     def _own_column(self, name: str, where: tuple[str, ...]) -> Column:
-        if name in self._enrichment.made:
+        if name in self._enrichment.made and name not in self._enrichment.given:
             raise KeyFault(where, f"{name!r} is a made column. Give one of the source's own")
         return self._column(name, where)
 
@@ -290,7 +326,7 @@ class Spec(Frozen):
 
     def _check_label(self) -> None:
         label, rules = self.label, TASKS[self.label.task]
-        find = self._column if label.table else self._own_column
+        find = self._column if label.table or label.next else self._own_column
         kind = find(label.column, ("label", "column")).type
         if self.sample.negatives < 1 and label.task != "binary":
             raise KeyFault(("sample",), "needs a label with `task: binary`")
@@ -338,6 +374,8 @@ class Spec(Frozen):
     def _check_split(self) -> None:
         for name in self.split.key or ():
             self._own_column(name, ("split", "key"))
+        if self.entities:  # its cut-offs are held out whole, and the run counts them
+            return
         if self.window > 1 and not self.source.is_dated:
             raise KeyFault(
                 ("window",),

@@ -43,15 +43,15 @@ Keys = Annotated[
 
 
 class Score(Frozen):
-    source: Source
-    """The rows to score."""
+    source: Source | None = None
+    """The rows to score. With `entities`, by default every active one."""
     output: SpecPath
     """A folder, or a `.csv`, `.jsonl` or `.parquet` file. It may hold `{date}`."""
 
     @model_validator(mode="after")
     def _keeps_its_input(self) -> Self:
-        if self.source.path in (self.output, f"{self.output}/*"):
+        if self.source and self.source.path in (self.output, f"{self.output}/*"):
             raise ValueError("`output` is where the rows are read from. Give it another place")
-        if self.source.is_dated and not DATE_FIELD.search(self.output):
+        if self.source and self.source.is_dated and not DATE_FIELD.search(self.output):
             raise ValueError("put {date} in `output`, or each day would replace the last")
         return self

@@ -9,6 +9,9 @@ from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.paths import SpecPath
 
 SplitName = Literal["train", "validation", "test"]
+# Of a partition. A cut-off is in the gap if its label reaches into the span of a held-out one, so
+# that only the final fit learns from it.
+Role = Literal[SplitName, "gap"]
 SPLITS: tuple[SplitName, ...] = ("train", "validation", "test")
 
 
@@ -24,7 +27,7 @@ class Holdout(Frozen):
     start: dt.datetime | None = Field(None, alias="from")
     """Rows from this time on. A row without the time is rejected."""
     latest: float | None = Field(None, gt=0, lt=1)
-    """The latest share of an undated source. Equal times stay together."""
+    """The latest share of an undated source, or of the cut-offs. Equal times stay together."""
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:

@@ -6,15 +6,22 @@ import functools
 import json
 import random
 
+import pyarrow as pa
 import pytest
 
 from pipeline_runtime import DataError
+from pipeline_runtime.artifacts.enriched import ENRICHED
+from pipeline_runtime.artifacts.row_files import plain_table, read_rows, write_table
+from pipeline_runtime.artifacts.rows import ROWS, RowFile
+from pipeline_runtime.features.brute_force import history as brute_history
+from pipeline_runtime.features.brute_force.rows import Question, work_out
 from pipeline_runtime.features.history import windows
 from pipeline_runtime.features.preview import Previewer
 from pipeline_runtime.runner.steps.side_run import days_left_out
 from pipeline_runtime.sources.preview import preview
 from pipeline_runtime.spec import load_spec
-from tests.features import worlds
+from pipeline_runtime.spec.enrichment import DAYS_AHEAD
+from tests.features import events, worlds
 from tests.features.worlds import DAY, DAYS, HOUR, MADE, assert_as_expected
 from tests.support.pipelines import ran, write_csv
 
@@ -29,6 +36,20 @@ def previewed(spec_path, day, children=None):
 
     preview(spec, day=day, output=lines.append, warn=lambda _: None, enriching=enriching)
     return [json.loads(line) for line in "".join(lines).splitlines()]
+
+
+def assert_verify_agrees(spec_path):
+    """Its brute force gives every stored row the columns that the row has."""
+    store = load_spec(spec_path).open_store()
+    for enriched in store.artifacts(ENRICHED):
+        recipe = enriched.recipe
+        typed = store.get(ROWS, recipe.rows)
+        for own, made in zip(typed.facts.row_files, enriched.facts.row_files, strict=True):
+            rows = plain_table(read_rows([typed.path(own.name), enriched.path(made)]))
+            given = rows.select([*recipe.rules.given, *{DAYS_AHEAD} & {*rows.column_names}])
+            (found,) = work_out(store, [Question(recipe, recipe.states, given)])
+            stored = rows.select(found.column_names).to_pylist()
+            assert found.to_pylist() == [*map(worlds.close, stored)]
 
 
 def kept(rows):
@@ -141,6 +162,7 @@ def test_labels_come_from_a_table_once_they_are_known(tmp_path, run_pipeline, va
                 label(e) or 0 for e in earlier if e["user"] == row["user"]
             )
     assert result.rows.train and result.rows.immature
+    assert_verify_agrees(spec)
 
 
 @pytest.mark.slow
@@ -167,3 +189,61 @@ def test_an_undated_source_has_history_by_its_times(tmp_path, run_pipeline):
     for row in rows:
         expected = worlds.expected(world, row, None)
         assert [row[name] for name in names] == [worlds.close(expected)[name] for name in names]
+    assert_verify_agrees(spec)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+def test_verify_agrees_with_training_however_few_rows_it_may_read(
+    tmp_path, run_pipeline, monkeypatch, seed
+):
+    monkeypatch.setattr(brute_history, "MOST_ROWS", (10**6, 25)[seed % 2])
+    spec = worlds.write(tmp_path, worlds.draw(20 + seed), horizon=f"{1 + seed}d")
+    run_pipeline(spec, DAYS[-1], until="enrich")
+    assert_verify_agrees(spec)
+
+
+def store_in_small_files(store, typed):
+    table = read_rows([typed.path(typed.facts.row_files[0].name)])
+    store.discard(ROWS.name, typed.fingerprint)
+    draft, parts = store.draft(ROWS, ROWS.ref(typed.recipe, "all")), table.to_batches(45)
+    stored = [write_table(draft, f"{n}.arrow", pa.table(each)) for n, each in enumerate(parts)]
+    files = [RowFile(name=f"{n}.arrow", rows=len(each)) for n, each in enumerate(parts)]
+    draft.commit(stored, typed.facts.model_copy(update={"row_files": tuple(files)}))
+
+
+@pytest.mark.slow
+def test_many_small_tasks_give_what_one_gives(tmp_path, run_pipeline, monkeypatch):
+    from beam_jobs.enrich import rows, states
+    from pipeline_runtime.artifacts import hash_files
+    from pipeline_runtime.artifacts.history_state import HISTORY_STATE
+    from pipeline_runtime.runner.processes.context import JobContext, Reporter
+    from pipeline_runtime.runner.steps.enrich import Enrich, MakeStates
+
+    log = events.draw(2, users=40)
+    path = events.write(tmp_path, log, source={"path": "data/*.csv"})
+    result, spec = run_pipeline(path, events.DAYS[-1], until="enrich"), load_spec(path)
+    store, whole = spec.open_store(), worlds.enriched_rows(path, result)
+    refs = {
+        kind.name: [
+            kind.ref(each.recipe, each.manifest.partition) for each in store.artifacts(kind)
+        ]
+        for kind in (HISTORY_STATE, ENRICHED)
+    }
+    for ref in (ref for each in refs.values() for ref in each):
+        store.discard(ref.kind, ref.fingerprint)
+    store_in_small_files(
+        store, next(e for e in store.artifacts(ROWS) if e.recipe.partition == "all")
+    )
+    monkeypatch.setattr(states, "ROWS_PER_TASK", 100)
+    monkeypatch.setattr(rows, "ROWS_PER_TASK", 100)
+    monkeypatch.setattr(windows, "ENTRIES_AT_ONCE", 150)
+    monkeypatch.setattr(hash_files, "_FEWEST_ROWS", 7)
+    context = JobContext(spec, store, Reporter())
+    states.make_states(context, MakeStates(refs=refs["history_state"]))
+    rows.enrich_rows(context, Enrich(refs=refs["enriched"]))
+    assert max(len(each.facts.files) for each in store.artifacts(HISTORY_STATE)) > 1
+    assert worlds.enriched_rows(path, result) == {
+        day: [*map(worlds.close, own)] for day, own in whole.items()
+    }
+    assert_verify_agrees(path)

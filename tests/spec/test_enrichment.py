@@ -56,7 +56,7 @@ def parse(keys):
             "derive.price: makes the column 'price', and that name is taken",
         ),
         ({"history": {"h": SPEND}, "derive": {"h_mean_7d": "price"}}, "that name is taken"),
-        ({"derive": {"a": "b + 1", "b": "price"}}, "'b' is not a column"),
+        ({"derive": {"a": "b + 1", "b": "a * price"}}, "form a cycle: a needs b needs a"),
         ({"history": {"h": SPEND}, "where": "h_mean_7d > 0"}, "'h_mean_7d' is not a column"),
         ({"where": "price"}, "must be true or false"),
         ({"history": {"h": SPEND | {"over": ["3h"]}}}, "whole days"),
@@ -97,4 +97,4 @@ def test_an_error_in_an_expression_gives_the_line_the_place_and_the_nearest_name
 def test_history_of_the_labels_own_column_waits_for_it_too():
     label = CLICKS["label"] | {"delay": "36h"}
     rules = parse({"history": {"h": SPEND | {"of": "click"}}, "label": label}).enrichment
-    assert rules.shift(rules.history["h"]) == 2
+    assert rules.shift("h") == 2

@@ -80,7 +80,7 @@ def _held_out(
     context: JobContext, dataset: Dataset, split: SplitName, run: str
 ) -> Iterator[tuple[Partition, pa.Table]]:
     """The split's raw rows, evenly thinned to MOST_ROWS. Rows of weight 0 count for nothing."""
-    partitions = {each.key: each for each in RunRecord(context.store, run).request().partitions}
+    partition = functools.cache(RunRecord(context.store, run).request().partition)
     weight, classes = context.spec.label.weight, math.prod(dataset.record_schema.label.shape)
     most = MOST_ROWS / max(1, classes / _CLASSES_PER_ROW)
     total, seen = min(getattr(dataset.counts, split), math.ceil(most)), 0
@@ -89,7 +89,7 @@ def _held_out(
     ):
         table = rows.filter(pc.greater(column(rows, weight), 0)) if weight else rows
         if table.num_rows:
-            yield partitions[key], table
+            yield partition(key), table
         seen += rows.num_rows
         context.reporter.progress(seen, total, f"scoring the {split} rows")
 

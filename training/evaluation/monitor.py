@@ -68,7 +68,7 @@ def score_days(context: JobContext, job: ScoreDays) -> list[Scoring | None]:
     spec, store = context.spec, context.store
     artifact, origin = store.get(MODEL, job.model), lineage.read(store, job.model)
     dataset = Dataset.open(store, artifact.facts.dataset)
-    partitions = {each.key: each for each in RunRecord(store, job.run).request().partitions}
+    request = RunRecord(store, job.run).request()
     with contextlib.ExitStack() as stack:
         model = tested = stack.enter_context(open_model(context, artifact))
         if artifact.facts.final_fit:  # it went on to train on its held-out rows
@@ -83,7 +83,7 @@ def score_days(context: JobContext, job: ScoreDays) -> list[Scoring | None]:
         for number, day in enumerate(job.days):
             context.reporter.progress(number, len(job.days), f"scoring {day.key}")
             tables = sampled_rows(store, [day], "test", MOST_ROWS, spec.label.group)
-            pairs = ((rival.view(partitions[key], table)[1], table) for key, table in tables)
+            pairs = ((rival.view(request.partition(key), table)[1], table) for key, table in tables)
             scored = _score(model, spec.label, pairs, spec.gate.slices)
             found.append(_scoring(spec, scored, held_out, usual) if scored else None)
     return found

@@ -16,14 +16,14 @@ import tensorflow as tf
 from pipeline_runtime.artifacts.lookups import LookupsFacts, LookupsRecipe
 from pipeline_runtime.artifacts.row_files import column, read_table
 from pipeline_runtime.artifacts.tfrecords.schema import RawInput, Schema
-from pipeline_runtime.features.keys import micros
+from pipeline_runtime.features.keys import day_number, micros, midnights
 from pipeline_runtime.features.transform.tensors import (
     is_missing,
     missing_value,
     raw_tensor,
     tensor_spec,
 )
-from pipeline_runtime.spec.enrichment import Lookup
+from pipeline_runtime.spec.enrichment import DAYS_AHEAD, Lookup
 from pipeline_runtime.spec.expressions.evaluate import TensorFlow, Values
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Artifact
@@ -32,6 +32,7 @@ Tensors = dict[str, tf.Tensor]
 
 _SALT = "__salt__"
 _HASHES = "__hashes__"
+_MIDNIGHTS = "__midnights__"  # those that begin the days of the horizon
 _EMPTY = "This copy of the model has no lookups. Use the path that `headrace models --json` gives."
 
 
@@ -39,9 +40,12 @@ def _raw(schema: Schema, name: str) -> RawInput:
     return schema.on_the_way(name, "values")
 
 
-def _slots(schema: Schema) -> Iterator[tuple[Lookup, str]]:
-    """What each variable holds, in the order of the checkpoint."""
-    return ((each, part) for each in schema.lookups for part in (_SALT, _HASHES, *each.columns))
+def _slots(schema: Schema) -> Iterator[tuple[str, str]]:
+    """Each variable's lookup and what it holds, in the order of the checkpoint."""
+    for lookup in schema.lookups:
+        yield from ((lookup.name, part) for part in (_SALT, _HASHES, *lookup.columns))
+    if schema.enrichment and (schema.enrichment.entities or DAYS_AHEAD in schema.enrichment.made):
+        yield "", _MIDNIGHTS
 
 
 def _hash(salt: tf.Tensor, keys: Sequence[tf.Tensor]) -> tf.Tensor:
@@ -60,12 +64,12 @@ class MadeColumns:
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
-        self._held = {(each.name, part): self._empty(part) for each, part in _slots(schema)}
+        self._held = {(name, part): self._empty(part) for name, part in _slots(schema)}
         self.variables = list(self._held.values())
 
     def _empty(self, part: str) -> tf.Variable:
         with tf.device("/CPU:0"):
-            if part in (_SALT, _HASHES):
+            if part in (_SALT, _HASHES, _MIDNIGHTS):
                 value, shape = ("", []) if part == _SALT else (tf.constant([-1], tf.int64), [None])
             else:
                 raw = _raw(self._schema, part)
@@ -79,18 +83,30 @@ class MadeColumns:
         found = {raw.column: request[raw.key] for raw in schema.request_columns}
         if rules is None:
             return found
-        for lookup in schema.lookups:
-            found |= self._look_up(lookup, found)
-        needed = rules.upstream((raw.column for raw in schema.inputs), at_serving=True)
-        engine = TensorFlow(tf, tf.shape(next(iter(found.values())))[0])
-        for name, expression in rules.derived.items():
-            if name in needed:
-                columns = {c: _values(found[c], rules.all_types[c]) for c in expression.columns}
-                data, known = engine.evaluate(expression, columns)
-                raw = _raw(schema, name)
-                data = data if raw.type == "string" else tf.cast(data, raw.dtype)
-                found[name] = tf.where(known, data, _missing(raw))
+        rows = tf.shape(next(iter(found.values())))[0]
+        if rules.entities and rules.time:  # a request is for the cut-off that the lookups end with
+            found[rules.time] = tf.fill([rows], self._held["", _MIDNIGHTS][0])
+        lookups = {name: each for each in schema.lookups for name in each.columns}
+        for name in (raw.column for raw in schema.made_at_serving):
+            if name in lookups and name not in found:
+                found |= self._look_up(lookups[name], found)
+            elif name in rules.derive:
+                found[name] = self._derive(name, found, rows)
+            elif name == DAYS_AHEAD:  # a missing time is the least int, and so of the first day
+                starts, times = self._held["", _MIDNIGHTS].read_value(), found[str(rules.time)]
+                found[name] = tf.maximum(tf.searchsorted(starts, times, "right", tf.int64), 1)
         return found
+
+    def _derive(self, name: str, columns: Tensors, rows: tf.Tensor) -> tf.Tensor:
+        rules, raw = self._schema.enrichment, _raw(self._schema, name)
+        assert rules
+        expression = rules.derived(name)
+        values = {
+            each: _values(columns[each], rules.all_types[each]) for each in expression.columns
+        }
+        data, known = TensorFlow(tf, rows).evaluate(expression, values)
+        data = data if raw.type == "string" else tf.cast(data, raw.dtype)
+        return tf.where(known, data, _missing(raw))
 
     def _look_up(self, lookup: Lookup, columns: Tensors) -> Tensors:
         held = {
@@ -123,7 +139,9 @@ def _values(tensor: tf.Tensor, kind: str) -> Values:
 def _contents(
     schema: Schema, lookup: Lookup, stored: Artifact[LookupsRecipe, LookupsFacts]
 ) -> Tensors:
-    listed = stored.facts.lookups[lookup.name]
+    rules = stored.recipe.rules
+    name = rules.group_of(lookup.name) if lookup.name in rules.history else lookup.name
+    listed = stored.facts.lookups[name]
     default = read_table(stored.path(listed.default))
     salt, hashes = tf.constant("0"), np.zeros(0, np.int64)
     if tables := [read_table(stored.path(name)) for name in listed.files]:
@@ -149,8 +167,11 @@ def fill_lookups(
     types = reader.get_variable_to_dtype_map()
     tensors = {name: tf.constant(reader.get_tensor(name), dtype) for name, dtype in types.items()}
     contents = {lookup.name: _contents(schema, lookup, stored) for lookup in schema.lookups}
-    for place, (lookup, part) in enumerate(_slots(schema)):
-        tensors[f"joined/{place}/.ATTRIBUTES/VARIABLE_VALUE"] = contents[lookup.name][part]
+    if (rules := schema.enrichment) and stored.recipe.day:
+        days = day_number(stored.recipe.day) + 1 + np.arange(rules.horizon.days)
+        contents[""] = {_MIDNIGHTS: tf.constant(midnights(rules, days))}
+    for place, (name, part) in enumerate(_slots(schema)):
+        tensors[f"joined/{place}/.ATTRIBUTES/VARIABLE_VALUE"] = contents[name][part]
     files.remove(os.path.dirname(prefix))
     files.remove(os.path.join(folder, "fingerprint.pb"))  # it describes the old checkpoint
     tf.raw_ops.SaveV2(

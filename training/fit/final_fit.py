@@ -15,8 +15,8 @@ _WORSE = 1.25
 
 
 def _all_for_training(dataset: Dataset) -> Dataset:
-    shards = {"train": tuple(shard for split in SPLITS for shard in dataset.shards[split])}
-    rows = {"train": sum(getattr(dataset.counts, split) for split in SPLITS)}
+    every = (*(shard for split in SPLITS for shard in dataset.shards[split]), *dataset.gap)
+    shards, rows = {"train": every}, {"train": sum(shard.rows for shard in every), "gap": 0}
     counts = dataset.counts.model_copy(update=dict.fromkeys(HELD_OUT, 0) | rows)
     return dataset.model_copy(
         update={"shards": {split: shards.get(split, ()) for split in SPLITS}, "counts": counts}

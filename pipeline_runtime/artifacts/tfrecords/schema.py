@@ -122,6 +122,7 @@ class Schema(Frozen):
     enrichment: Enrichment | None = None  # how the inputs that callers don't send are made
     request: tuple[RawInput, ...] = ()
     wide: tuple[str, ...] = ()  # the floats that have 64 bits on their way to the transform
+    shares_lookups: bool = False  # histories of one key do, except in the exports of release 0.1
 
     @property
     def has_images(self) -> bool:
@@ -153,10 +154,11 @@ class Schema(Frozen):
             return []
         needed = rules.upstream((raw.column for raw in self.inputs), at_serving=True)
         needed.update(column for lookup in self.lookups for column in lookup.columns)
-        names = [name for name in rules.made if name in needed and not rules.is_sent(name)]
+        names = [name for name in rules.row_made if name in needed and not rules.is_sent(name)]
         return [self.on_the_way(name, f"column_{place}") for place, name in enumerate(names)]
 
     @property
     def lookups(self) -> list[Lookup]:
         inputs = [raw.column for raw in self.inputs]
-        return self.enrichment.lookups(inputs) if self.enrichment else []
+        rules = self.enrichment
+        return rules.lookups(inputs, are_shared=self.shares_lookups) if rules else []

@@ -1,1 +1,1 @@
-"""Statistics of a key's earlier rows: each day's state, and windows over the states."""
+"""Statistics of a key's earlier rows: events, each day's state, and windows over the states."""

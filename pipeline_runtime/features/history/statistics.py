@@ -1,53 +1,41 @@
-"""The table of history statistics: what each keeps for a key's day, and how it is finished.
+"""The table of history statistics: the parts of a state that each needs, and how it is finished.
 
 The types that each takes and gives are in `spec/history.py`, which loads no NumPy.
 """
 
-import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pipeline_runtime.artifacts.row_files import plain
-from pipeline_runtime.features.history.spans import Spans
+from pipeline_runtime.features.history import parts
+from pipeline_runtime.features.history.spans import Spans, day_of_code, expand, key_of_code
 from pipeline_runtime.features.keys import Ints
 from pipeline_runtime.objectives.labels import Mask
+from pipeline_runtime.spec.history import History
 from pipeline_runtime.spec.history import Statistic as Name
 
 Floats = NDArray[np.float64]
 
-
-class KeyDays(NamedTuple):
-    """Events, and an order in which those of each key and day lie together."""
-
-    values: pa.Array
-    times: Ints
-    order: Ints
-    starts: Ints  # of each key's day, in `order`
-    counts: Ints
-
-    def numbers(self) -> Floats:
-        return np.asarray(self.values.cast(pa.float64(), safe=False).to_numpy()[self.order])
+HALF_LIVES = 4  # in the span of a `decayed_mean`
+_HALVINGS_AT_ONCE = 500  # a float can be halved about 1,000 times
 
 
 class Query(NamedTuple):
     """What is asked of some spans, beside their entries."""
 
+    history: History
     today: Ints
-    type: pa.DataType
-    smoothing: float
+    days: int
     overall_mean: Callable[[], Floats]  # of all keys, over the same days
 
 
 class Statistic(NamedTuple):
     finish: Callable[[Spans, Query], pa.Array]
-    # The columns that it adds to a state. Every state has `count` and `day`.
-    state: Callable[[KeyDays], dict[str, Any]] = lambda days: {}
+    needs: tuple[parts.Part, ...] = ()  # every state has `count` and `day`
     is_defined_without_rows: bool = False
-    needs_time_order: bool = False
 
 
 def _floats(values: Floats, known: Mask | None = None) -> pa.Array:
@@ -56,80 +44,85 @@ def _floats(values: Floats, known: Mask | None = None) -> pa.Array:
     return pa.array(values, pa.float64(), mask=~fits if known is None else ~(fits & known))
 
 
-def _sums(days: KeyDays) -> dict[str, Any]:
-    return {"sum": np.add.reduceat(days.numbers(), days.starts)}
+def _merged(name: str, part: parts.Part) -> Statistic:
+    """A statistic that is one of the part's own columns."""
+
+    def finish(spans: Spans, query: Query) -> pa.Array:
+        places = pa.array(np.arange(len(spans.start)), mask=~spans.has_rows)
+        return part.merge(spans, query.history)[name].take(places)
+
+    return Statistic(finish, (part,))
 
 
 def _mean(spans: Spans, query: Query) -> pa.Array:
-    prior = query.smoothing * query.overall_mean() if query.smoothing else 0
-    return _floats((spans.sum + prior) / (spans.count + query.smoothing))
-
-
-def _squares(days: KeyDays) -> dict[str, Any]:
-    sums = _sums(days)["sum"]
-    gaps = days.numbers() - np.repeat(sums / days.counts, days.counts)
-    return {"sum": sums, "squares": np.add.reduceat(np.square(gaps), days.starts)}
+    smoothing = query.history.smoothing
+    prior = smoothing * query.overall_mean() if smoothing else 0
+    return _floats((spans.sum + prior) / (spans.count + smoothing))
 
 
 def _deviation(spans: Spans, query: Query) -> pa.Array:
     """Of the population."""
-    counts, sums, within = (spans.entries.values(name) for name in ("count", "sum", "squares"))
-    means, mean = sums / np.maximum(counts, 1), spans.sum / np.maximum(spans.count, 1)
-    whole = spans.reduce(np.add, within + sums * means)
-    squares = whole - spans.sum * mean
-    # That subtraction loses precision when values are large and close together, so those spans are
-    # summed again, as distances from their mean.
-    close = np.flatnonzero(spans.has_rows & (squares < 1e-6 * whole))
-    lengths = (spans.stop - spans.start)[close]
-    starts = np.cumsum(lengths) - lengths
-    at = np.arange(lengths.sum()) + np.repeat(spans.start[close] - starts, lengths)
-    gaps = means[at] - np.repeat(mean[close], lengths)
-    squares[close] = np.add.reduceat(within[at] + counts[at] * np.square(gaps), starts)
+    squares = parts.SQUARES.merge(spans, query.history)["squares"]
     return _floats(np.sqrt(squares / np.maximum(spans.count, 1)), spans.has_rows)
 
 
-def _extreme_state(name: str, function: np.ufunc, days: KeyDays) -> dict[str, Any]:
-    found = function.reduceat(days.values.to_numpy()[days.order], days.starts)
-    return {name: pa.array(found, days.values.type)}
-
-
-def _extreme_value(name: str, function: np.ufunc, spans: Spans, query: Query) -> pa.Array:
-    found = spans.reduce(function, spans.entries.values(name))
-    return pa.array(found, query.type, mask=~spans.has_rows)
-
-
-def _extreme(name: str, function: np.ufunc) -> Statistic:
-    return Statistic(
-        functools.partial(_extreme_value, name, function),
-        functools.partial(_extreme_state, name, function),
-    )
-
-
-def _last_state(days: KeyDays) -> dict[str, Any]:
-    last = days.order[days.starts + days.counts - 1]
-    return {"last": plain(days.values.take(last)), "time": days.times[last]}
-
-
-def _last(spans: Spans, query: Query) -> pa.Array:
-    """The value with the latest time. Of equal times, that which came last."""
-    by_time = np.argsort(spans.entries.values("time"), kind="stable")
-    ranks = np.empty_like(by_time)
-    ranks[by_time] = np.arange(len(by_time))
-    newest = np.where(spans.has_rows, by_time[spans.reduce(np.maximum, ranks)], 0)
-    return spans.entries.take("last", spans.entries.order[newest], spans.has_rows)
-
-
 def _days_since(spans: Spans, query: Query) -> pa.Array:
-    return pa.array(query.today - spans.entries.values("day")[spans.stop - 1], mask=~spans.has_rows)
+    return pa.array(query.today - spans.entries.days[spans.stop - 1], mask=~spans.has_rows)
+
+
+def _days_since_first(spans: Spans, query: Query) -> pa.Array:
+    return pa.array(query.today - spans.entries.days[spans.start], mask=~spans.has_rows)
+
+
+def _active_days(spans: Spans, query: Query) -> pa.Array:
+    return pa.array(spans.total(np.diff(spans.entries.codes, prepend=-1) > 0))
+
+
+def _distinct(spans: Spans, query: Query) -> pa.Array:
+    """A value counts in a span where it is first seen there, so no span is listed."""
+    if not spans.has_rows.any():
+        return pa.array(spans.count)
+    hashes, offsets = spans.entries.items("distinct")
+    codes = spans.entries.codes[expand(offsets[:-1], offsets[1:])[1]]
+    order = np.argsort(hashes.to_numpy(), kind="stable")
+    values, codes = hashes.to_numpy()[order], codes[order]
+    is_again = (values[1:] == values[:-1]) & (key_of_code(codes[1:]) == key_of_code(codes[:-1]))
+    # It is first seen in the spans that end after `opens`, and no later than `closes`.
+    opens, closes = codes.copy(), codes + query.days
+    opens[1:][is_again] = np.maximum(codes[1:], closes[:-1])[is_again]
+    opened, closed = (np.searchsorted(np.sort(each), spans.end) for each in (opens, closes))
+    return pa.array(np.where(spans.has_rows, opened - closed, 0))
+
+
+def _decayed_mean(spans: Spans, query: Query) -> pa.Array:
+    """Weights count only against each other, so spans that end in one period can share them."""
+    entries, half_life = spans.entries, query.days / HALF_LIVES
+    period = int(half_life * _HALVINGS_AT_ONCE)
+    periods, found = day_of_code(spans.end) // period, np.zeros(len(spans.start))
+    for each in np.unique(periods[spans.has_rows]):
+        halvings = ((each + 1) * period - entries.days) / half_life
+        weights = 0.5 ** halvings.clip(0, 2 * _HALVINGS_AT_ONCE)
+        sums, counts = (spans.reduce(np.add, weights * entries.values(n)) for n in ("sum", "count"))
+        found = np.where(periods == each, sums / counts, found)
+    return _floats(found, spans.has_rows)
 
 
 STATISTICS: dict[Name, Statistic] = {
     "count": Statistic(lambda spans, _: pa.array(spans.count), is_defined_without_rows=True),
-    "sum": Statistic(lambda spans, _: _floats(spans.sum), _sums, is_defined_without_rows=True),
-    "mean": Statistic(_mean, _sums, is_defined_without_rows=True),
-    "std": Statistic(_deviation, _squares),
-    "min": _extreme("min", np.minimum),
-    "max": _extreme("max", np.maximum),
-    "last": Statistic(_last, _last_state, needs_time_order=True),
+    "sum": Statistic(lambda spans, _: _floats(spans.sum), (parts.SUM,), True),
+    "mean": Statistic(_mean, (parts.SUM,), is_defined_without_rows=True),
+    "std": Statistic(_deviation, (parts.SUM, parts.SQUARES)),
+    "min": _merged("min", parts.MIN),
+    "max": _merged("max", parts.MAX),
+    "last": _merged("last", parts.LAST),
     "days_since": Statistic(_days_since),
+    "days_since_first": Statistic(_days_since_first),
+    "active_days": Statistic(_active_days, is_defined_without_rows=True),
+    "distinct": Statistic(_distinct, (parts.DISTINCT,), is_defined_without_rows=True),
+    "decayed_mean": Statistic(_decayed_mean, (parts.SUM,)),
+    "recent": _merged("recent", parts.RECENT),
 }
+
+
+def parts_of(history: History) -> list[parts.Part]:
+    return list(dict.fromkeys(part for name in history.stats for part in STATISTICS[name].needs))

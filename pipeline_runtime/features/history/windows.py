@@ -1,4 +1,4 @@
-"""Merges a history's states over the days before each row's own.
+"""Merges a group's states over the days before each row's own.
 
 Keys are taken one range of hashes at a time, so memory does not grow with their number. A span is
 summed from its own entries, never as a difference of running totals, so a row's result is the
@@ -7,126 +7,150 @@ same whichever other rows and days are worked on beside it.
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from pipeline_runtime.artifacts.hash_files import HASH, HashRange
+from pipeline_runtime.artifacts.history_state import Totals
 from pipeline_runtime.artifacts.row_files import column
-from pipeline_runtime.artifacts.row_hashes import Hashes
-from pipeline_runtime.features.history.spans import Entries, Spans, entry_code
+from pipeline_runtime.features.history.spans import (
+    DAY,
+    Entries,
+    Spans,
+    entry_code,
+    key_of_code,
+    sort_entries,
+)
 from pipeline_runtime.features.history.states import key_name
 from pipeline_runtime.features.history.statistics import STATISTICS, Query
-from pipeline_runtime.features.keys import Ints
-from pipeline_runtime.objectives.labels import Mask
+from pipeline_runtime.features.keys import Ints, hash_keys
 from pipeline_runtime.sources.parsing.columns import arrow_type
 from pipeline_runtime.spec.columns import Column
-from pipeline_runtime.spec.enrichment import Enrichment
+from pipeline_runtime.spec.enrichment import NEXT, Enrichment
 
-ENTRIES_AT_ONCE = 250_000  # few enough to stay in the CPU's cache
-_SIEVE = np.uint64(2**24 - 1)
-_HASHES = 2**64
+ENTRIES_AT_ONCE = 500_000  # and so in one task
+_SIEVE = np.uint64(2**22 - 1)
+_NOTHING = pa.table({HASH: np.zeros(0, np.uint64), DAY: np.zeros(0, np.int32)})
+
+
+class States(NamedTuple):
+    """A group's states, in the order of the source. It can be sent to other machines."""
+
+    entries: int
+    read: Callable[[HashRange], list[pa.Table]]
+    totals: Sequence[Totals]
+
+    def ranges(self, queries: int = 0) -> list[HashRange]:
+        return HashRange.split(math.ceil((self.entries + queries) / ENTRIES_AT_ONCE) or 1)
+
+
+def queries_of(rows: pa.Table, keys: Sequence[str], days: Ints) -> tuple[pa.Table, Ints]:
+    """The rows' distinct keys and days, in order, and each row's place among them."""
+    hashes = hash_keys(rows, keys)[0]  # no state has a key with a missing value
+    order, codes = sort_entries(hashes, days, np.arange(len(days)))
+    is_new, places = np.diff(codes, prepend=-1) > 0, np.empty_like(order)
+    places[order] = np.cumsum(is_new) - 1
+    return pa.table({HASH: hashes[order[is_new]], DAY: days[order[is_new]]}), places
+
+
+class _Sorted(NamedTuple):
+    table: pa.Table
+    order: Ints
+    codes: Ints
+
+    @property
+    def firsts(self) -> Ints:
+        """Each key's first entry."""
+        return self.order[np.flatnonzero(np.diff(key_of_code(self.codes), prepend=-1))]
 
 
 class Windows:
-    """`states` are in the order of the source, oldest first."""
+    def __init__(self, rules: Enrichment, group: str, states: States) -> None:
+        self._rules, self._states, self._keys = rules, states, rules.group_keys(group)
+        self._shifts = {name: rules.shift(name) for name in rules.groups[group]}
 
-    def __init__(self, rules: Enrichment, name: str, states: Sequence[pa.Table]) -> None:
-        self._history, self._states = rules.history[name], [s for s in states if s.num_rows]
-        self._shift, self._outputs = rules.shift(self._history), self._history.outputs(name)
-        self._keys = list(rules.keys_of(self._history).values())
-        self._types = {n: arrow_type(Column(type=kind)) for n, kind in rules.all_types.items()}
-        self._hashes = [column(each, "hash").to_numpy() for each in self._states]
-        self.ranges = max(1, math.ceil(sum(map(len, self._hashes)) / ENTRIES_AT_ONCE))
+    def _read(self, wanted: HashRange) -> pa.Table:
+        parts = self._states.read(wanted)
+        return pa.concat_tables(parts).combine_chunks() if parts else _NOTHING
 
-    def _slice(self, hashes: Hashes, number: int) -> slice:
-        start, stop = (_HASHES * n // self.ranges for n in (number, number + 1))
-        first = int(np.searchsorted(hashes, np.uint64(start)))
-        return slice(first, int(np.searchsorted(hashes, np.uint64(stop - 1), "right")))
+    @staticmethod
+    def _sorted(table: pa.Table, kept: NDArray[np.bool_]) -> _Sorted:
+        hashes, days = (column(table, name).to_numpy() for name in (HASH, DAY))
+        return _Sorted(table, *sort_entries(hashes, days, np.flatnonzero(kept)))
 
-    def _range(self, number: int) -> pa.Table:
-        parts = [s[self._slice(h, number)] for s, h in zip(self._states, self._hashes, strict=True)]
-        nothing = {"hash": np.zeros(0, np.uint64), "day": np.zeros(0, np.int32)}
-        return pa.concat_tables(parts) if parts else pa.table(nothing)
-
-    @functools.cached_property
-    def _totals(self) -> dict[int, tuple[float, float]]:
-        """The sum and the count of all keys, by day."""
-        totals: dict[int, tuple[float, float]] = {}
-        for state in self._states:
-            days = column(state, "day").to_numpy()
-            first = int(days.min())
-            sums, counts = (np.bincount(days - first, column(state, n)) for n in ("sum", "count"))
-            for at in np.flatnonzero(counts).tolist():
-                before = totals.get(first + at, (0.0, 0.0))
-                totals[first + at] = before[0] + sums[at], before[1] + counts[at]
-        return totals
-
-    def _overall_mean(self, ends: Ints, days: int) -> NDArray[np.float64]:
+    def _overall_mean(self, name: str, ends: Ints, days: int) -> NDArray[np.float64]:
+        listed = [day for each in self._states.totals for day in each.get(name, ())]
+        totals = np.array(sorted(listed), np.float64).reshape(-1, 3)
         distinct, at = np.unique(ends, return_inverse=True)
-        spans = (
-            [self._totals.get(d, (0, 0)) for d in range(e - days, e)] for e in distinct.tolist()
-        )
-        pairs = np.array([np.sum(each, axis=0) for each in spans], np.float64).reshape(-1, 2)
-        return (pairs[:, 0] / pairs[:, 1])[at]
+        starts, stops = (np.searchsorted(totals[:, 0], distinct - each) for each in (days, 0))
+        pairs = [totals[start:stop, 1:].sum(0) for start, stop in zip(starts, stops, strict=True)]
+        sums, counts = np.reshape(pairs, (-1, 2)).T
+        return (sums / counts)[at]
 
-    def _statistic(self, name: str, spans: Spans, today: Ints) -> pa.Array:
-        statistic, days = self._outputs[name]
-        if not (spans.has_rows.any() or STATISTICS[statistic].is_defined_without_rows):
-            return pa.nulls(len(today), self._types[name])
-        overall_mean = functools.partial(self._overall_mean, today - self._shift, days)
-        query = Query(today, self._types[name], self._history.smoothing, overall_mean)
-        return STATISTICS[statistic].finish(spans, query)
+    def _answer(self, found: _Sorted, key: Ints, today: Ints) -> pa.Table:
+        """`key` is each query's number among the sorted keys, or -1."""
+        rules, columns = self._rules, {}
+        for name, shift in self._shifts.items():
+            history, end = rules.history[name], today - shift
+            entries = Entries(found.table, name, found.order, found.codes)
+            spans = {
+                days: Spans(entries, entry_code(key, end - days), entry_code(key, end))
+                for days in (each.days for each in history.over)
+            }
+            for made, (statistic, days) in rules.outputs(name).items():
+                kind, rule = arrow_type(Column(type=rules.all_types[made])), STATISTICS[statistic]
+                if not (spans[days].has_rows.any() or rule.is_defined_without_rows):
+                    columns[made] = pa.nulls(len(today), kind)
+                    continue
+                overall_mean = functools.partial(self._overall_mean, name, end, days)
+                query = Query(history, np.maximum(today, end), days, overall_mean)
+                with np.errstate(all="ignore"):
+                    columns[made] = rule.finish(spans[days], query).cast(kind)
+                if name == NEXT and rules.label and rules.label.is_any_event:
+                    columns[made] = pa.array(np.sign(spans[days].count))
+        return pa.table(columns)
 
-    def _answer(self, entries: Entries, key: Ints, today: Ints) -> pa.Table:
-        """`key` is each query's place in `entries.keys`, or -1."""
-        end = today - self._shift
-        stop = np.searchsorted(entries.codes, entry_code(key, end))
-        spans = {
-            each.days: Spans(
-                entries, np.searchsorted(entries.codes, entry_code(key, end - each.days)), stop
-            )
-            for each in self._history.over
-        }
-        with np.errstate(all="ignore"):
-            return pa.table(
-                {
-                    n: self._statistic(n, spans[days], today)
-                    for n, (_, days) in self._outputs.items()
-                }
-            )
-
-    def of_rows(self, hashes: Hashes, whole: Mask, days: Ints) -> pa.Table:
-        """The history's columns for rows with these keys, on these days."""
-        order = np.argsort(hashes)
-        hashes, whole, days, parts = hashes[order], whole[order], days[order], []
+    def answer(self, queries: pa.Table, wanted: HashRange) -> pa.Table:
+        """The group's columns for queries whose hashes all lie in that range."""
+        hashes, days = (queries[name].to_numpy() for name in (HASH, DAY))
+        table = self._read(wanted)
         # Most entries can be told apart from every wanted key without being sorted.
         sieve = np.zeros(int(_SIEVE) + 1, bool)
         sieve[hashes & _SIEVE] = True
-        for number in range(self.ranges):
-            table, asked = self._range(number), self._slice(hashes, number)
-            entries = Entries(table, sieve[column(table, "hash").to_numpy() & _SIEVE])
-            key = np.searchsorted(entries.keys, hashes[asked])
-            is_known = whole[asked] & (key < len(entries.keys))
-            is_known[is_known] = entries.keys[key[is_known]] == hashes[asked][is_known]
-            parts.append(self._answer(entries, np.where(is_known, key, -1), days[asked]))
-        places = np.empty_like(order)
-        places[order] = np.arange(len(order))
-        return pa.concat_tables(parts).combine_chunks().take(places)
+        found = self._sorted(table, sieve[column(table, HASH).to_numpy() & _SIEVE])
+        keys = column(table, HASH).to_numpy()[found.firsts]
+        key = np.searchsorted(keys, hashes)
+        is_known = key < len(keys)
+        is_known[is_known] = keys[key[is_known]] == hashes[is_known]
+        return self._answer(found, np.where(is_known, key, -1), days.astype(np.int64))
 
-    def of_keys(self, day: int, ranges: range) -> Iterator[pa.Table]:
-        """Each key that has a history on this day, with its columns, for some of the ranges."""
-        end = day - self._shift
-        for table in map(self._range, ranges):
-            days = column(table, "day").to_numpy()
-            entries = Entries(table, (days < end) & (days >= end - self._history.days))
-            if count := len(entries.keys):
-                found = self._answer(entries, np.arange(count), np.full(count, day))
-                for place, name in enumerate(self._keys):
-                    found = found.append_column(name, entries.take(key_name(place), entries.firsts))
-                yield found
+    def of_keys(self, day: int, wanted: HashRange) -> pa.Table | None:
+        """Each key of that range that has a history on this day, with the group's columns."""
+        table, history = self._read(wanted), self._rules.history
+        days, kept = column(table, DAY).to_numpy(), np.zeros(table.num_rows, bool)
+        for name, shift in self._shifts.items() if table.num_rows else ():
+            is_within = (days < day - shift) & (days >= day - shift - history[name].days)
+            kept |= is_within & (column(table, f"{name}/count").to_numpy() > 0)
+        found = self._sorted(table, kept)
+        if not len(firsts := found.firsts):
+            return None
+        answers = self._answer(found, np.arange(len(firsts)), np.full(len(firsts), day))
+        columns = dict(zip(answers.column_names, answers.columns, strict=True))
+        keys = {name: column(table, key_name(n)).take(firsts) for n, name in enumerate(self._keys)}
+        return pa.table(keys | columns)
 
     def of_unknown_key(self, day: int) -> pa.Table:
-        entries = Entries(self._range(0)[:0], None)
-        return self._answer(entries, np.array([-1]), np.array([day]))
+        return self._answer(
+            self._sorted(_NOTHING, np.zeros(0, bool)), -np.ones(1, int), np.array([day])
+        )
+
+    def of_rows(self, rows: pa.Table, days: Ints) -> pa.Table:
+        """The group's columns for these rows, on these days, worked out in this process."""
+        queries, places = queries_of(rows, self._keys, days)
+        asked = [(each.rows(queries), each) for each in self._states.ranges()]
+        parts = [self.answer(some, wanted) for some, wanted in asked if some.num_rows]
+        return pa.concat_tables(parts or [self.of_unknown_key(0)]).combine_chunks().take(places)

@@ -17,8 +17,10 @@ from pipeline_runtime.features.keys import (
     Ints,
     day_number,
     day_of,
+    draw_days_ahead,
     hash_keys,
     local_days,
+    lookup_days,
     micros,
     midnights,
     row_days,
@@ -29,6 +31,7 @@ from pipeline_runtime.planning import point_in_time
 from pipeline_runtime.planning.point_in_time import Day
 from pipeline_runtime.sources.parsing.columns import arrow_type
 from pipeline_runtime.spec.enrichment import Enrichment
+from pipeline_runtime.spec.expressions.evaluate import evaluate
 
 # For each table and each of its partitions, a function that gives the typed rows.
 Loaders = Mapping[str, Mapping[Day, Callable[[], Iterable[pa.Table]]]]
@@ -64,6 +67,9 @@ class Joiner:
     def __init__(self, rules: Enrichment, loaders: Loaders) -> None:
         self.rules, self._loaders = rules, loaders
         self._last: dict[str, tuple[Sequence[Day], TableIndex]] = {}
+
+    def with_rules(self, rules: Enrichment) -> "Joiner":
+        return Joiner(rules, self._loaders)
 
     def table(self, name: str, days: Iterable[Day]) -> pa.Table:
         """These partitions' typed rows, with each one's file and line."""
@@ -130,23 +136,36 @@ class Joiner:
     def join(
         self, rows: pa.Table, partition: Day, *, is_mature: bool = True
     ) -> tuple[pa.Table, dict[str, Matches]]:
-        """The rows with their joined columns and label, and which rows matched in each table."""
+        """The rows with each column that can be made before history, and which of them matched in
+        each table.
+        """
         rules, matched = self.rules, dict[str, Matches]()
-        if not rules.tables:
-            return rows, matched
+        for name, made in rules.made.items():
+            if name in rows.column_names or not set(made.reads) <= set(rows.column_names):
+                continue
+            if made.section == "horizon":
+                rows = rows.append_column(name, pa.array(draw_days_ahead(rules, rows, partition)))
+            elif made.section == "derive":
+                rows = rows.append_column(name, evaluate(rules.derived(name), rows))
+            elif made.section == "label":
+                days = self._days(rows, partition, is_looked_up=False)
+                rows = rows.append_column(name, self._labels(rows, days, partition, is_mature))
+            elif made.section == "tables":
+                is_looked_up = rules.tables[made.owner].serve == "lookup"
+                days = self._days(rows, partition, is_looked_up=is_looked_up)
+                found, matched[made.owner] = self.matches(made.owner, rows, days, partition)
+                for value in found.column_names:
+                    rows = rows.append_column(f"{made.owner}_{value}", found[value])
+        return rows, matched
+
+    def _days(self, rows: pa.Table, partition: Day, *, is_looked_up: bool) -> Ints:
+        rules = self.rules
         # Without a look back, `time` may lie far from the partition's day, so go by the partition.
         if partition and not rules.looks_back:
-            days = np.full(rows.num_rows, day_number(partition))
-        else:
-            days = row_days(rules, rows, partition)
-        for name in rules.joined:
-            found, matched[name] = self.matches(name, rows, days, partition)
-            for value in found.column_names:
-                rows = rows.append_column(f"{name}_{value}", found[value])
-        if rules.label and rules.label.table:
-            labels = self._labels(rows, days, partition, is_mature)
-            rows = rows.append_column(rules.label.column, labels)
-        return rows, matched
+            return np.full(rows.num_rows, day_number(partition))
+        if rules.time and rules.time not in rows.column_names:  # this join gives it
+            return np.full(rows.num_rows, NO_DAY)
+        return (lookup_days if is_looked_up else row_days)(rules, rows, partition)
 
     def _labels(self, rows: pa.Table, days: Ints, partition: Day, is_mature: bool) -> pa.Array:
         rules, label = self.rules, self.rules.label

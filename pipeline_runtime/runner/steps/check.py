@@ -1,6 +1,7 @@
 """The check step: each day that the run would use, against the days before it."""
 
 import datetime as dt
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -147,6 +148,8 @@ def hold_window(run: Run) -> None:
             "Fix the data and run again. Or accept a day by running its date with --force, list "
             "it in `source.exclude`, or run this date with --force to go on without those days.",
         )
+    if spec.entities:
+        _require_cutoffs(run)
     _require_rows(spec, plan.count_rows(run.store))
     from pipeline_runtime.monitoring.checks import holdouts, negatives
 
@@ -160,6 +163,27 @@ def hold_window(run: Run) -> None:
 def _refusal(headline: str, causes: Sequence[str], fix: str) -> DataError:
     more = [f"And {len(causes) - _SHOWN} more."] if len(causes) > _SHOWN else []
     return DataError("\n  ".join([headline, *causes[:_SHOWN], *more]) + f"\n{fix}")
+
+
+def _require_cutoffs(run: Run) -> None:
+    spec, plan = run.spec, run.plan
+    assert spec.entities and spec.label.next
+    lost = [f"{day}: {why}" for day, why in sorted(plan.without_labels.items())]
+    if any(member.role == "train" for member in plan.members):
+        if lost:
+            run.reporter.warn(f"{len(lost)} cut-offs are left out. The last is {lost[-1]}")
+        return
+    every, span = spec.entities.every.days, spec.enrichment.label_delay + 1
+    held = sum(part.fraction is None for part in spec.split.holdouts.values())
+    needed = span + every + held * math.ceil(span / every) * every
+    raise _refusal(
+        f"There is too little data for a label of the next {spec.label.next.days} days: "
+        f"{len(plan.members)} cut-offs have active entities and known labels. A training label "
+        f"must end before the held-out ones begin, which takes about {needed} days of events.",
+        lost,
+        "Give more data, raise `window`, or shorten `label.next` or `entities.every`."
+        + (" To count the events of failed days, set `checks.failed_days: keep`." if lost else ""),
+    )
 
 
 def _require_rows(spec: Spec, counts: RowCounts) -> None:

@@ -24,6 +24,13 @@ class MakeStates(Job[None]):
     refs: list[ArtifactRef]
 
 
+class MakeCutoffs(Job[None]):
+    child = "ingest"
+    function = "beam_jobs.enrich.cutoffs:make_cutoffs"
+
+    refs: list[ArtifactRef]
+
+
 class Enrich(Job[None]):
     child = "ingest"
     function = "beam_jobs.enrich.rows:enrich_rows"
@@ -53,11 +60,14 @@ def make_columns(run: Run) -> StepResult:
     plan = run.plan
     refs = [each.enriched for each in plan.enriched if each.enriched]
     run.ensure(plan.states, lambda some: run.call(MakeStates(refs=some)))
-    yield from run.ensure(refs, lambda some: run.call(Enrich(refs=some)))
-    ingest.produce(run, plan.enriched)
-    if plan.lookups:
+    if plan.lookups:  # first, since they may have more keys than an export holds
         job = MakeLookups(ref=plan.lookups)
         yield from run.ensure([job.ref], lambda _: run.call(job))
+    if run.spec.entities:
+        cutoffs = [each.rows for each in (*plan.enriched, plan.to_score) if each]
+        run.ensure(cutoffs, lambda some: run.call(MakeCutoffs(refs=some)))
+    yield from run.ensure(refs, lambda some: run.call(Enrich(refs=some)))
+    ingest.produce(run, plan.enriched)
     if plan.timeline and not run.store.has(plan.timeline):
         run.store.draft(TIMELINE, plan.timeline).commit([], Frozen())
 
@@ -96,7 +106,7 @@ def require_timely_labels(run: Run) -> None:
 
 def _match_rates(run: Run) -> dict[str, float]:
     window, rows = {*window_days(run.spec, run.plan.date), None}, 0
-    matched = collections.Counter(dict.fromkeys(run.spec.enrichment.joined, 0))
+    matched = collections.Counter(dict.fromkeys(run.spec.enrichment.owners("tables"), 0))
     for each in run.plan.enriched:
         if each.enriched and each.partition.date in window:
             facts = run.store.get(ENRICHED, each.enriched.fingerprint).facts

@@ -33,7 +33,8 @@ def _makes_the_same(spec: Spec, schema: Schema) -> bool:
     assert schema.enrichment
     inputs = [raw.column for raw in schema.inputs if raw.column in schema.enrichment.made]
     same = spec.enrichment.only(inputs) == schema.enrichment.only(inputs)
-    return same and spec.enrichment.lookups(spec.input_columns) == schema.lookups
+    lookups = spec.enrichment.lookups(spec.input_columns, are_shared=schema.shares_lookups)
+    return same and lookups == schema.lookups
 
 
 def _spec_for(spec: Spec, store: Store, model: str) -> Spec:

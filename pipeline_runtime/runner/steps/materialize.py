@@ -1,6 +1,6 @@
 """The materialize step: each partition's TFRecords, gathered into the run's dataset."""
 
-from typing import Any
+from typing import Any, get_args
 
 from pipeline_runtime.artifacts.dataset import DATASET, Dataset, DatasetPartition, Shard
 from pipeline_runtime.artifacts.records import RECORDS
@@ -13,7 +13,7 @@ from pipeline_runtime.runner.processes.job import Job
 from pipeline_runtime.runner.run import Run, StepResult
 from pipeline_runtime.runner.steps.step import Step
 from pipeline_runtime.spec import Spec
-from pipeline_runtime.spec.split import SPLITS, SplitName
+from pipeline_runtime.spec.split import SPLITS, Role
 from pipeline_runtime.store.fingerprint import ArtifactRef
 from pipeline_runtime.store.store import Store
 
@@ -47,7 +47,7 @@ def dataset_partition(store: Store, member: Member) -> DatasetPartition:
 
 
 def _describe(spec: Spec, store: Store, plan: Plan) -> Dataset:
-    shards: dict[SplitName, list[Shard]] = {name: [] for name in SPLITS}
+    shards: dict[Role, list[Shard]] = {name: [] for name in get_args(Role)}
     for member in plan.members:
         records = store.get(RECORDS, member.records.fingerprint)
         folder = records.folder.removeprefix(f"{store.root}/")
@@ -77,7 +77,8 @@ def _describe(spec: Spec, store: Store, plan: Plan) -> Dataset:
         layout=spec.records.layout,
         compression=spec.records.compression,
         record_schema=transform.facts.record_schema,
-        shards={name: tuple(each) for name, each in shards.items()},
+        shards={name: tuple(shards[name]) for name in SPLITS},
+        gap=tuple(shards["gap"]),
         partitions=tuple(partitions),
         counts=counts,
     )

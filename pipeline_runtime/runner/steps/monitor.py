@@ -80,7 +80,7 @@ def _score_days(run: Run) -> None:
 def _compare_requests(run: Run) -> None:
     """Of the run's own day. This needs no labels, so it does not wait for them."""
     own = dict(new_days(run)).get(run.plan.date)
-    if own is None or not request_logs.paths(run.store, run.plan.date):
+    if own is None or run.spec.entities or not request_logs.paths(run.store, run.plan.date):
         return
     if not run.spec.keys:
         run.reporter.info("Set `keys` to have the logged requests compared with the source.")
@@ -93,6 +93,7 @@ def _compare_requests(run: Run) -> None:
 def _meaning(label: Label) -> str:
     """Equal for two labels that ask the same question."""
     keys = {"column", "task", "positive", "negative", "above", "table", "within", "absent"}
+    keys |= {"next", "of", "stat", "where"}
     return digest(label.model_dump(mode="json", include=keys, exclude_defaults=True))[:12]
 
 
@@ -164,5 +165,5 @@ STEP = Step(
     "fails a run.",
     monitor,
     ScoreDays,
-    applies=lambda spec: spec.source.is_dated,
+    applies=lambda spec: spec.has_days,
 )

@@ -37,6 +37,7 @@ class ScoreDay(Job[Scored]):
 
     model: str  # an export's folder
     partition: Partition
+    entities: str | None  # a cut-off's `rows`, which are scored in place of the partition's files
     output: str
     format: str
 
@@ -59,6 +60,10 @@ class _Receipt(Frozen):
 
 def _rows_to_score(run: Run, asked: Score) -> Partition | None:
     spec, date = run.spec, run.options.date
+    if not asked.source:
+        if not run.plan.to_score:
+            run.reporter.warn("Nothing was scored, as no entity is active.")
+        return run.plan.to_score.partition if run.plan.to_score else None
     source = laid_out_as(asked.source, spec.source)
     read_options = ReadOptions.of(spec, sorted(set(spec.columns).intersection(spec.input_columns)))
     context = JobContext(spec, run.store, run.reporter, run.options.beam_flags)
@@ -82,12 +87,12 @@ def _newest_date(run: Run, last: Change) -> dt.date:
     return max(last.live.date, (export and export.facts.date) or last.live.date)
 
 
-def _inputs(run: Run, asked: Score, partition: Partition, output: str) -> str:
+def _inputs(run: Run, asked: Score, data: str, output: str) -> str:
     """Equal for two runs that are asked to score the same rows into the same place."""
     without = NOT_PARSING - {"max_rejected"}
-    source = settings(laid_out_as(asked.source, run.spec.source), without=without)
+    source = asked.source and settings(laid_out_as(asked.source, run.spec.source), without=without)
     columns = [(name, column.type) for name, column in run.spec.columns.items()]
-    return digest([data_digest(partition), source, columns, run.spec.keys, output])
+    return digest([data, source, columns, run.spec.keys, output])
 
 
 def score(run: Run) -> StepResult:
@@ -108,11 +113,13 @@ def score(run: Run) -> StepResult:
         return
     output = patterns.fill(asked.output, date)
     output = output if format_of(output) else files.join(output, _FILE)
-    recipe = digest([export, _inputs(run, asked, partition, output)])
+    entities = run.plan.to_score.rows.fingerprint if run.plan.to_score else None
+    data = entities or data_digest(partition)
+    recipe = digest([export, _inputs(run, asked, data, output)])
     place = run.store.path("scored", f"{date}.json")
     receipt = _Receipt.model_validate(body) if (body := read_cached(place)) else None
     stamp = files.stat(output).stamp if files.exists(output) else None
-    has_new_rows = receipt is not None and receipt.data not in (None, data_digest(partition))
+    has_new_rows = receipt is not None and receipt.data not in (None, data)
     if is_old and stamp and not (has_new_rows or run.options.rescore):
         run.reporter.info(
             f"The scores that were delivered for {date} are kept. To replace them with those of "
@@ -128,10 +135,12 @@ def score(run: Run) -> StepResult:
                 "trained on the rows that it scores."
             )
         kind = str(format_of(output))
-        rows = run.call(ScoreDay(model=export, partition=partition, output=output, format=kind))
-        receipt = _Receipt(
-            recipe=recipe, data=data_digest(partition), stamp=files.stat(output).stamp, rows=rows
+        rows = run.call(
+            ScoreDay(
+                model=export, partition=partition, entities=entities, output=output, format=kind
+            )
         )
+        receipt = _Receipt(recipe=recipe, data=data, stamp=files.stat(output).stamp, rows=rows)
         files.write_bytes(place, encode_document(receipt))
         yield Outcome(step=STEP.name, action="ran")
     yield ScoreFacts(output=output, rows=receipt.rows if receipt else None)

@@ -78,10 +78,20 @@ def _reference(run: Run, model: str) -> tuple[list["Columns"], list[str]] | None
         for each in dataset.partitions
         if each.role == "train"
     ]
+    if run.spec.entities:  # history is not watched, so go by the events that it is made of
+        learned = [each for day, each in _event_days(run) if day <= artifact.facts.date]
+        days = [_columns(store, each.summary.fingerprint) for each in learned[-2 * CATCH_UP :]]
     return days, shifts.that_matter(_watched(dataset.record_schema, importance_of(store, model)))
 
 
+def _event_days(run: Run) -> list[tuple[dt.date, Ingest]]:
+    dated = ((each.partition.date, each) for each in run.plan.ingests)
+    return [(day, each) for day, each in dated if day and day not in run.plan.failed]
+
+
 def new_days(run: Run) -> list[tuple[dt.date, Ingest]]:
+    if run.spec.entities:
+        return _event_days(run)[-CATCH_UP:]
     read = (*(member.ingest for member in run.plan.members), *run.plan.immature)
     by_date = {each.partition.date: each for each in read if each.partition.date}
     return sorted(by_date.items())[-CATCH_UP:]

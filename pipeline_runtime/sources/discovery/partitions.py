@@ -1,7 +1,7 @@
 """The partitions of a run: its window, the days that it may lack, and splits given by a path."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Collection
 
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
@@ -21,6 +21,7 @@ from pipeline_runtime.sources.discovery.tables import TableFinder
 from pipeline_runtime.sources.scans import Scanner
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.dates import DATE_FIELD, day_before
+from pipeline_runtime.spec.enrichment import span_key
 from pipeline_runtime.spec.read_options import ReadOptions
 from pipeline_runtime.store.store import Store
 
@@ -48,10 +49,13 @@ class Finder:
         for day, partition in self._source.partitions(days).items():
             if kept := tuple(file for file in partition.files if file.path not in taken):
                 found[day] = partition.model_copy(update={"files": kept})
-        self._require(date, list(found))
-        if spec.source.is_dated and (spec.refit_every > 1 or spec.history):
+        if not spec.entities:
+            self._require(date, found.keys())
+        if spec.source.is_dated and (spec.refit_every > 1 or spec.enrichment.history):
             self._expired.remember(found)
             found = dict(sorted((found | self._expired_days(date, found)).items()))
+        if spec.entities:  # events only feed states, so their stored rows are as good as raw ones
+            self._require(date, found.keys())
         own = copies.with_warnings(self._source.read_options, [*found.values(), *held_out])
         if spec.time and not spec.source.is_dated:
             own = [self._with_newest_day(each) for each in own]
@@ -83,21 +87,27 @@ class Finder:
             (day for day in days if day <= yesterday + point_in_time.ONE_DAY), default=yesterday
         )
 
+    def newest_day(self, now: dt.datetime) -> dt.date:
+        """The last day that has data."""
+        day = self._source.peek(None).date if self._spec.source.is_dated else None
+        return day or self.default_date(now)
+
     def _expired_days(
         self, date: dt.date, found: dict[dt.date, Partition]
     ) -> dict[dt.date, Partition]:
         spec, rules = self._spec, self._spec.enrichment
         window = window_days(spec, date)
-        expired = self._expired.among(sorted({*days_used(spec, date)} - {*window, *found}))
+        needs_raw_data = () if spec.entities else window
+        expired = self._expired.among(sorted({*days_used(spec, date)} - {*needs_raw_data, *found}))
         oldest_row = first_row_day(spec, min(window[0], *fit_days(spec, date)))
         for name, history in rules.history.items():
             if history.table:
                 continue
-            first = point_in_time.history_span(rules, history, oldest_row)[0]
-            columns = [*rules.only(history.outputs(name)).types]
+            first = point_in_time.history_span(rules, name, oldest_row)[0]
+            columns = [*rules.only(rules.feeds(history)).types]
             if rules.is_of_target(history) and spec.label.weight:
                 columns.append(spec.label.weight)
-            fix = f"shorten `history.{name}.over`"
+            fix = f"shorten {span_key(name)}"
             for day in sorted((day for day in expired if day >= first), reverse=True):
                 self._expired.require(expired[day], columns, f"The history {name}", fix)
         return expired
@@ -112,9 +122,12 @@ class Finder:
             return [*self._expired.needed_from(first), *tables]
         return tables
 
-    def _require(self, date: dt.date, present: Sequence[dt.date]) -> None:
+    def _require(self, date: dt.date, present: Collection[dt.date]) -> None:
         spec = self._spec
         window = [day for day in window_days(spec, date) if day not in spec.source.exclude]
+        if spec.entities and present:  # its window may begin before its events do
+            first = min(present)
+            window = [day for day in window if day >= first]
         absent = [day for day in window if day not in present]
         if not absent:
             return

@@ -15,6 +15,7 @@ from pipeline_runtime.sources.discovery.source_cache import SourceCache
 from pipeline_runtime.sources.discovery.table_versions import FIRST, TableVersions
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.dates import days_between
+from pipeline_runtime.spec.enrichment import span_key
 from pipeline_runtime.spec.read_options import ReadOptions
 
 _DAYS_AT_ONCE = 7  # of the search for an old snapshot
@@ -91,8 +92,8 @@ class TableFinder:
         yield row_day - ONE_DAY
         if self._name in rules.joined and self._join.time:
             yield point_in_time.table_span(rules, self._name, row_day, None)[0]
-        for history in (each for each in rules.history.values() if each.table == self._name):
-            yield point_in_time.history_span(rules, history, row_day)[0]
+        for name in (name for name, each in rules.history.items() if each.table == self._name):
+            yield point_in_time.history_span(rules, name, row_day)[0]
 
     def _found(self, days: list[dt.date]) -> dict[dt.date, Partition]:
         return {
@@ -130,10 +131,10 @@ class TableFinder:
             for own, history in rules.history.items():
                 if (
                     history.table == name
-                    and day >= point_in_time.history_span(rules, history, row_day)[0]
+                    and day >= point_in_time.history_span(rules, own, row_day)[0]
                 ):
-                    columns = [*matching, *rules.keys_of(history), *filter(None, [history.of])]
-                    require(columns, f"The history {own}", f"shorten `history.{own}.over`")
+                    columns = [*matching, *rules.columns_of(history)]
+                    require(columns, f"The history {own}", f"shorten {span_key(own)}")
             if (
                 name in rules.joined
                 and day >= point_in_time.table_span(rules, name, row_day, None)[0]

@@ -1,0 +1,45 @@
+"""The rows of a cut-off: each key that had an event in the `active` span before it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline_runtime.artifacts.hash_files import HASH, HashRange
+from pipeline_runtime.artifacts.row_files import FILE, LINE
+from pipeline_runtime.artifacts.rows import Cutoff
+from pipeline_runtime.features.history.spans import DAY
+from pipeline_runtime.features.history.states import key_name
+from pipeline_runtime.features.history.windows import States
+from pipeline_runtime.features.keys import day_number
+from pipeline_runtime.spec.dates import day_bounds
+from pipeline_runtime.spec.enrichment import ACTIVE
+
+
+def cutoff_rows(
+    cutoff: Cutoff, timezone: str, states: States, wanted: HashRange
+) -> Mapping[str, pa.Array] | None:
+    """Of the keys in that range, as typed rows are stored. None if there are none.
+
+    A row's line is its key's hash, so that it is the same whichever other keys there are.
+    """
+    if not (parts := states.read(wanted)):
+        return None
+    keys = {name: key_name(place) for place, name in enumerate(cutoff.by)}
+    table = pa.concat_tables(parts).select([*keys.values(), HASH, DAY, f"{ACTIVE}/count"])
+    ages = day_number(cutoff.day) - table[DAY].to_numpy()
+    is_active = (ages >= 1) & (ages <= cutoff.active.days) & (table.columns[-1].to_numpy() > 0)
+    places = np.flatnonzero(is_active)
+    hashes, firsts = np.unique(table[HASH].to_numpy()[places], return_index=True)
+    if not len(hashes):
+        return None
+    rows = {name: table[own].take(places[firsts]).combine_chunks() for name, own in keys.items()}
+    if cutoff.time:
+        midnight = pa.scalar(day_bounds(cutoff.day, timezone)[0], pa.timestamp("us", "UTC"))
+        rows[cutoff.time] = pa.repeat(midnight, len(hashes))
+    rows[FILE] = pa.repeat(f"the cut-off of {cutoff.day}", len(hashes))
+    rows[LINE] = pa.array((hashes >> np.uint64(1)).astype(np.int64))
+    return {
+        n: each.dictionary_encode() if each.type == pa.string() else each
+        for n, each in rows.items()
+    }
