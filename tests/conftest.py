@@ -1,11 +1,16 @@
+import contextlib
 import datetime as dt
+import io
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
 from pipeline_runtime.artifacts.run_record import RunOptions
+from pipeline_runtime.cli.app import build_app
+from pipeline_runtime.runner.processes import children as children_module
 from pipeline_runtime.runner.processes.children import Children
 from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.runner.start import start_run
@@ -65,6 +70,25 @@ def run_pipeline(children):
         return execute(
             start_run(spec, spec.open_store(store), chosen, reporter or Reporter(), children)
         )
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def command(children):
+    """Runs a command in this process, with children that have done their imports."""
+
+    def run(*arguments, stdin=b""):
+        output, errors = io.StringIO(), io.StringIO()
+        with (
+            pytest.MonkeyPatch.context() as patch,
+            contextlib.redirect_stdout(output),
+            contextlib.redirect_stderr(errors),
+        ):
+            patch.setattr(children_module, "Children", lambda **_: contextlib.nullcontext(children))
+            patch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin)))
+            build_app()(list(map(str, arguments)), standalone_mode=False)
+        return SimpleNamespace(out=output.getvalue(), err=errors.getvalue())
 
     return run
 

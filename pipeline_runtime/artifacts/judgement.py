@@ -3,6 +3,7 @@
 It holds measurements and no verdict, so a changed threshold needs no scoring.
 """
 
+import datetime as dt
 from collections.abc import Iterable
 from typing import Literal
 
@@ -71,6 +72,19 @@ class Curves(Frozen):
     confusion: tuple[tuple[float, ...], ...] = ()  # a line for each true class
 
 
+class Effect(Frozen):
+    """A column's partial dependence."""
+
+    column: str
+    values: list[bool | float | str]
+    scores: list[float]
+
+
+class Forecast(Frozen):
+    series: str
+    days: dict[dt.date, list[float]]  # the label, the prediction, and any interval's two ends
+
+
 class Judgement(Frozen):
     split: Literal["test", "validation"] = "test"
     rows: int = 0
@@ -87,6 +101,9 @@ class Judgement(Frozen):
     live_curves: Curves = Curves()
     # By column, the largest first: the rise in the loss when it is shuffled, as a share.
     importance: dict[str, float] = {}  # noqa: RUF012
+    season: Comparison | None = None  # of a forecast, with last season's value as `live`
+    forecasts: tuple[Forecast, ...] = ()
+    effects: tuple[Effect, ...] = ()
 
 
 JUDGEMENT = Kind("judgement", JudgementRecipe, Judgement, algorithm=3)

@@ -102,6 +102,7 @@ class RunResult(Frozen):
     scores: str | None = None  # the score step's output
     report: str | None = None
     metrics: dict[str, dict[str, float | None]] = {}  # noqa: RUF012
+    metrics_by_days_ahead: dict[str, dict[str, float | None]] | None = None  # of the gate's rows
     device: str | None = None  # on which the model was trained
     run: str
     reason: str | None = None  # why the model was held or only registered, or the run failed

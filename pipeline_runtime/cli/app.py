@@ -9,6 +9,7 @@ import typer
 
 from pipeline_runtime.cli import (
     backfill,
+    backtest,
     explain,
     gc,
     models,
@@ -20,6 +21,7 @@ from pipeline_runtime.cli import (
     serve,
     service,
     status,
+    tune,
 )
 from pipeline_runtime.cli.airflow.command import airflow
 from pipeline_runtime.cli.demo.command import demo
@@ -39,6 +41,8 @@ _COMMANDS = (
     run.run,
     backfill.backfill,
     predict.predict,
+    backtest.backtest,
+    tune.tune,
     status.status,
     status.dashboard,
     status.freeze,

@@ -215,6 +215,7 @@ def _announce(spec: "Spec", store: "Store", change: "Change") -> None:
     from pipeline_runtime.registry.entries import short
     from pipeline_runtime.registry.serving_folder import version_path
     from pipeline_runtime.runner.announce import after_change
+    from pipeline_runtime.runner.tracking import track
 
     replaced = f", in place of {short(change.replaced)}" if change.replaced else ""
     print(f"Model {short(change.live.model)} of {change.live.date} is live{replaced}.")
@@ -228,3 +229,4 @@ def _announce(spec: "Spec", store: "Store", change: "Change") -> None:
 
         with Children() as children:
             catch_up(spec, store, change, ConsoleReporter(), children)
+    track(spec, store, ConsoleReporter())

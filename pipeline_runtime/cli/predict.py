@@ -83,6 +83,9 @@ def predict(
     with_model: Annotated[
         bool, typer.Option("--with-model", help="Add the model's id to each row.")
     ] = False,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add `base` and each column's `contributions`.")
+    ] = False,
     store: StoreOption = None,
 ) -> None:
     """Score a file: one row of output for each of its rows, in order."""
@@ -118,7 +121,13 @@ def predict(
         children.prepare(spec, PredictOnBeam if on_beam else Predict)
         path = _standard_input(scratch) if file == "-" else files.resolve(file, os.getcwd())
         job: Predict | PredictOnBeam = Predict(
-            model=export, path=path, keys=wanted, with_model=with_model, format=kind, output=target
+            model=export,
+            path=path,
+            keys=wanted,
+            with_model=with_model,
+            explain=explain,
+            format=kind,
+            output=target,
         )
         if on_beam:
             job = PredictOnBeam.model_validate(job.model_dump())
@@ -128,9 +137,9 @@ def predict(
     if target:
         print(f"{rows.scored:,} rows scored and {rows.rejected:,} rejected: {target}")
     total = rows.scored + rows.rejected
-    key, source = ("score.source", spec.score.source) if spec.score else ("source", spec.source)
-    if source.max_rejected is None:
-        key, source = "source", spec.source
+    key, source = "source", spec.source
+    if spec.score and spec.score.source and spec.score.source.max_rejected is not None:
+        key, source = "score.source", spec.score.source
     if rows.rejected > (allowed := source.allowed_rejects(total)):
         raise DataError(
             f"{rows.rejected:,} of {total:,} rows were rejected, and {allowed:,} are allowed. "

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from statistics import NormalDist
 
-from pipeline_runtime.artifacts.judgement import Judgement, Ordering
+from pipeline_runtime.artifacts.judgement import Comparison, Judgement, Ordering
 from pipeline_runtime.artifacts.model import Metrics
 from pipeline_runtime.registry.entries import Rule
 from pipeline_runtime.spec.gate import Gate
@@ -43,8 +43,11 @@ def rules(judgement: Judgement, gate: Gate, label: Label) -> list[Rule]:
         words = "No rows are held out to judge it on. Set `split.test`, or `gate: off`."
         return [Rule(name=_CONSTANT_RULE, passed=False, words=words)]
     metric = label.metrics[0]
+    season = judgement.season
     return [
-        _beats_constant(judgement, gate, metric),
+        _matches_season(season, gate, metric)
+        if season
+        else _beats_constant(judgement, gate, metric),
         *_orders_groups(judgement, gate),
         *_meets_floors(judgement, gate),
         *_meets_slice_floors(judgement, gate),
@@ -70,8 +73,20 @@ def _beats_constant(judgement: Judgement, gate: Gate, metric: str) -> Rule:
     return Rule(name=_CONSTANT_RULE, passed=passed, words=words)
 
 
-def _margin(ordering: Ordering, gate: Gate) -> float:
-    return NormalDist().inv_cdf(gate.confidence) * ordering.error
+def _matches_season(both: Comparison, gate: Gate, metric: str) -> Rule:
+    """No clear win is asked for, since the few test days of a few series can't show one."""
+    passed = both.candidate_loss - _margin(both, gate) <= both.live_loss
+    words = (
+        f"Its {TITLES[metric]} on {both.rows:,} rows is {figure(both.candidate[metric])}, against "
+        f"{figure(both.live[metric])} for last season's value"
+    )
+    if both.candidate_loss > both.live_loss:
+        words += f": {'within' if passed else 'beyond'} what chance could give"
+    return Rule(name="No worse than last season", passed=passed, words=f"{words}.")
+
+
+def _margin(pair: Comparison | Ordering, gate: Gate) -> float:
+    return NormalDist().inv_cdf(gate.confidence) * pair.error
 
 
 def _orders_groups(judgement: Judgement, gate: Gate) -> Iterator[Rule]:
@@ -156,7 +171,7 @@ def _matches_live(judgement: Judgement, gate: Gate, metric: str) -> Iterator[Rul
     if both is None:
         return
     allowed = both.live_loss * (1 + gate.tolerance) ** (2 if METRICS[metric].is_root else 1)
-    passed = both.candidate_loss - NormalDist().inv_cdf(gate.confidence) * both.error <= allowed
+    passed = both.candidate_loss - _margin(both, gate) <= allowed
     words = (
         f"Its {TITLES[metric]} is {figure(both.candidate[metric])}, against "
         f"{figure(both.live[metric])} for the live model, on the same {both.rows:,} rows"

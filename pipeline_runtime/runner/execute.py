@@ -26,18 +26,22 @@ def _start_imports(run: Run, step: Step, later: Sequence[Step]) -> None:
             return
 
 
+def perform_all(run: Run) -> None:
+    steps = steps_of(run.spec, run.options.until)
+    for step in steps:
+        step.preflight(run)
+    while steps:
+        step = steps.pop(0)
+        _start_imports(run, step, steps)
+        perform(run, step)
+        if all(each.job.child != step.job.child for each in steps):
+            run.children.retire(run.spec, step.job.child)
+
+
 def execute(run: Run) -> RunResult:
     """Do every step that the run asks for. A run that fails still gets its record and report."""
     try:
-        steps = steps_of(run.spec, run.options.until)
-        for step in steps:
-            step.preflight(run)
-        while steps:
-            step = steps.pop(0)
-            _start_imports(run, step, steps)
-            perform(run, step)
-            if all(each.job.child != step.job.child for each in steps):
-                run.children.retire(run.spec, step.job.child)
+        perform_all(run)
     except Exception as error:
         results.finish_failed(run, error)
         error.add_note(f"Log: {run.reporter.path}")

@@ -16,6 +16,7 @@ from pipeline_runtime.runner.announce import after_run
 from pipeline_runtime.runner.run import Run, describe
 from pipeline_runtime.runner.steps import lookups
 from pipeline_runtime.runner.steps.table import FIRST_STEP, STEPS, steps_of
+from pipeline_runtime.runner.tracking import track
 from pipeline_runtime.spec.split import SPLITS
 from pipeline_runtime.store import files
 from pipeline_runtime.store.leases import this_process
@@ -53,6 +54,7 @@ def finish(run: Run, error: BaseException | None = None) -> RunResult:
     files.write_bytes(str(result.report), page.encode(errors="replace"), sync=False)
     run.record.finish(result)
     record_night(run, result)
+    track(run.spec, store, run.reporter, run.record.id)
     # Airflow's last task, and the end of a backfill, do this for themselves.
     if not (run.request.orchestrated or run.options.backfill):
         after_run(run.spec, run.record, run.reporter)

@@ -4,6 +4,7 @@ import datetime as dt
 import fnmatch
 from typing import TYPE_CHECKING, Any
 
+from pipeline_runtime.spec.enrichment import DAYS_AHEAD
 from pipeline_runtime.spec.faults import KeyFault
 from pipeline_runtime.spec.features import ColumnOp, Op
 from pipeline_runtime.spec.history import History
@@ -22,6 +23,9 @@ def filled(spec: "Spec") -> dict[str, Any]:
     found: dict[str, Any] = {}
     if spec.entities or spec.horizon > dt.timedelta(days=1):
         found |= _by_time(spec)
+    if spec.horizon > dt.timedelta(days=1):
+        slices = tuple(dict.fromkeys([DAYS_AHEAD, *spec.gate.slices]))
+        found["gate"] = spec.gate.model_copy(update={"slices": slices})
     if spec.entities:
         found["keys"] = spec.keys or spec.entities.by
         found["history"] = {name: _of_entity(spec, each) for name, each in spec.history.items()}

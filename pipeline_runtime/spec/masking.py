@@ -32,7 +32,7 @@ _ANCHOR = re.compile(r"(?:[&!]\S*\s+)*")
 
 def _is_secret(where: Where) -> bool:
     """Whether the whole value of this key is one."""
-    if where[:2] == ("notify", "urls"):
+    if where[:2] in (("notify", "urls"), ("tracking", "mlflow")):
         return True
     if where[-3:-1] == ("source", "catalog"):
         return not _PLAIN_PROPERTIES.fullmatch(where[-1])

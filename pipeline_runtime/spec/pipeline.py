@@ -28,7 +28,7 @@ from pipeline_runtime.spec.execution import Beam, Interpreters
 from pipeline_runtime.spec.faults import KeyFault
 from pipeline_runtime.spec.features import Feature, Preprocessing, TokenOp
 from pipeline_runtime.spec.gate import Gate
-from pipeline_runtime.spec.history import History
+from pipeline_runtime.spec.history import OF_LABEL, History
 from pipeline_runtime.spec.label import Label, Sample
 from pipeline_runtime.spec.model import Model
 from pipeline_runtime.spec.notify import Notify
@@ -39,6 +39,7 @@ from pipeline_runtime.spec.source import FILES, Source
 from pipeline_runtime.spec.split import Split
 from pipeline_runtime.spec.tables import Table
 from pipeline_runtime.spec.tasks import TASKS
+from pipeline_runtime.spec.tracking import Tracking
 from pipeline_runtime.spec.training import Augment, Training
 from pipeline_runtime.store import files
 from pipeline_runtime.store.store import Store
@@ -112,6 +113,8 @@ class Spec(Frozen):
     """Rows to score every night."""
     notify: Notify = Notify()
     """Who is told of alerts."""
+    tracking: Tracking = Tracking()
+    """The experiment tracker."""
     beam: Beam = Beam()
     """Where Beam jobs run."""
     interpreters: Interpreters = Interpreters()
@@ -162,6 +165,21 @@ class Spec(Frozen):
     def has_days(self) -> bool:
         """Whether the rows that it trains on come in partitions that have a date."""
         return self.source.is_dated or self.entities is not None
+
+    @property
+    def season_column(self) -> str | None:
+        """Of a forecast: the label's `last` value, by the history that has the most keys."""
+        rules = self.enrichment
+        if DAYS_AHEAD not in rules.made or self.label.task != "regression":
+            return None
+        found = [
+            (len(history.by), days, column)
+            for name, history in self.history.items()
+            if history.of in (OF_LABEL, self.label.column) and not (history.table or history.where)
+            for column, (statistic, days) in history.outputs(name).items()
+            if statistic == "last"
+        ]
+        return max(found)[-1] if found else None
 
     def table_checks(self, name: str) -> Checks:
         """The table's own `checks`, or else the spec's without its settings for single columns."""

@@ -1,12 +1,8 @@
-import contextlib
-import io
 import shutil
 from types import SimpleNamespace
 
 import pytest
 
-from pipeline_runtime.cli.app import build_app
-from pipeline_runtime.runner.processes import children as children_module
 from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import write_days, write_spec
 
@@ -36,22 +32,3 @@ def clicks(trained, tmp_path):
     return SimpleNamespace(
         folder=folder, spec=spec, store=load_spec(spec).open_store(), rewrite=rewrite
     )
-
-
-@pytest.fixture(scope="session")
-def command(children):
-    """Runs a command in this process, with children that have done their imports."""
-
-    def run(*arguments, stdin=b""):
-        output, errors = io.StringIO(), io.StringIO()
-        with (
-            pytest.MonkeyPatch.context() as patch,
-            contextlib.redirect_stdout(output),
-            contextlib.redirect_stderr(errors),
-        ):
-            patch.setattr(children_module, "Children", lambda: contextlib.nullcontext(children))
-            patch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-            build_app()(list(map(str, arguments)), standalone_mode=False)
-        return SimpleNamespace(out=output.getvalue(), err=errors.getvalue())
-
-    return run

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from pipeline_runtime import load_model
-from tests.support.pipelines import FIRST_DAY, headrace, write_csv, write_spec
+from tests.support.pipelines import FIRST_DAY, write_csv, write_spec
 from tests.support.server import Server
 
 pytestmark = pytest.mark.slow
@@ -57,13 +57,13 @@ def assert_holds(spec, result):
 
 
 def test_trees_give_the_same_intervals_to_python_the_command_the_server_and_the_score_step(
-    tmp_path, run_pipeline
+    tmp_path, run_pipeline, command
 ):
     rows = write_csv(tmp_path / "rows.csv", {"shop": list(SIZES), "price": [1.0] * 4})
     score = {"source": {"path": "rows.csv"}, "output": "scores.csv"}
     spec = write(tmp_path, "trees", "poisson", score=score, training={"final_fit": True})
     answers = assert_holds(spec, run_pipeline(spec, "2024-06-05"))
-    printed = [json.loads(line) for line in headrace("predict", spec, rows).stdout.splitlines()]
+    printed = [json.loads(line) for line in command("predict", spec, rows).out.splitlines()]
     with Server(spec) as server:
         served = server.ask(f"{server.route}:predict", {"instances": ROWS})[1]["predictions"]
     for others in (printed, served):

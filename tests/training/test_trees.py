@@ -1,5 +1,6 @@
 """Trees: compiled against LightGBM itself, then in whole runs with a threshold and a final fit."""
 
+import gzip
 import json
 from pathlib import Path
 
@@ -171,7 +172,15 @@ def test_the_report_ranks_the_columns_and_shows_the_decisions(nights):
     own = {line[0]: line[1:3] for line in judgement.curves.thresholds}[judgement.curves.threshold]
     assert own == pytest.approx((hits / (hits + false), hits / (hits + missed)))
     assert own == pytest.approx([first.metrics["test"][name] for name in ("precision", "recall")])
-    for title in ("Permutation importance", "Precision and recall", "Thresholds", "Confusion"):
+    effect = judgement.effects[0]
+    assert effect.column == "price" and effect.scores[0] > 0.8 > 0.2 > effect.scores[-1]
+    for title in (
+        "Effect of category",
+        "Permutation importance",
+        "Precision and recall",
+        "Thresholds",
+        "Confusion",
+    ):
         assert title in page
 
 
@@ -193,3 +202,28 @@ def test_training_and_the_gate_agree_on_labels_that_float32_cannot_hold(tmp_path
     card = json.loads((Path(result.model) / "assets.extra/model_card.json").read_text())
     assert 12 < card["metrics"]["test"]["rmse"] < 24
     assert card["metrics"]["test"] == pytest.approx(judgement_of(spec, result).metrics)
+
+
+@pytest.mark.slow
+def test_contributions_are_lightgbms_own_and_add_up_to_the_logit(nights):
+    import lightgbm
+
+    from pipeline_runtime.sources.reader import ReadOptions, read_file
+    from training.trees.columns import Columns
+
+    spec, first, _ = nights
+    export, read_options = exports(first)[1], ReadOptions.of(load_spec(spec))
+    table = next(iter(read_file(read_options, spec.parent / "data/2024-06-05.csv"))).table[:200]
+    answers, columns = export.explaining.predict(table), Columns(export.schema)
+    stored = gzip.decompress(Path(first.model, "assets.extra/boosters.json.gz").read_bytes())
+    matrix = columns(export.features(table)).numpy()
+    theirs = sum(
+        share * lightgbm.Booster(model_str=text).predict(matrix, pred_contrib=True)
+        for text, share in json.loads(stored)
+    )
+    ours, said = answers["contributions"], answers["probability"].astype(float)
+    assert columns.names == ["category", "hour", "price"]
+    found = np.column_stack([ours["category"], ours["ts"], ours["price"], answers["base"]])
+    np.testing.assert_allclose(found, theirs, atol=1e-9)
+    np.testing.assert_allclose(found.sum(1), np.log(said / (1 - said)), atol=1e-4)
+    assert abs(ours["ts"]).mean() < 0.1 * abs(ours["price"]).mean()

@@ -24,7 +24,10 @@ from pipeline_runtime.registry.exports import checked_export
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.steps.publish import Judge
 from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.enrichment import DAYS_AHEAD
 from pipeline_runtime.spec.split import SplitName
+from pipeline_runtime.spec.tasks import TASKS
+from training.evaluation import seasons
 from training.evaluation.importance import Importance
 from training.evaluation.live_model import Rival
 from training.evaluation.sampling import held_out_split, sampled_rows
@@ -73,7 +76,11 @@ def judge(context: JobContext, job: Judge) -> None:
             trial.add(partition, table)
             importance.add(table)
         found = importance.measure(trial.score)
-    draft.commit([], trial.judgement(split).model_copy(update={"importance": found}))
+        has_one_score = TASKS[context.spec.label.task].is_number
+        effects = tuple(importance.effects(found, trial.score)) if has_one_score else ()
+    draft.commit(
+        [], trial.judgement(split).model_copy(update={"importance": found, "effects": effects})
+    )
 
 
 def _held_out(
@@ -101,7 +108,10 @@ class _Trial:
         self._own: list[Scores] = []
         self._theirs: list[Scores] = []
         self._fair: list[NDArray[np.bool_]] = []
-        self._sliced: dict[str, list[pa.Array]] = {name: [] for name in spec.gate.slices}
+        rules = spec.enrichment
+        self._is_forecast = DAYS_AHEAD in rules.made and TASKS[spec.label.task].is_number
+        drawn = [rules.time, *rules.series, spec.season_column] if self._is_forecast else []
+        self._kept: dict[str, list[pa.Array]] = {n: [] for n in (*spec.gate.slices, *drawn) if n}
         self._notes: list[str] = []
         self._obstacle: str | None = None
 
@@ -114,7 +124,7 @@ class _Trial:
 
     def add(self, partition: Partition, table: pa.Table) -> None:
         self._own.append(self.score(table))
-        for name, parts in self._sliced.items():
+        for name, parts in self._kept.items():
             parts.append(column(table, name))
         fair = np.zeros(table.num_rows, bool)
         if self.live:
@@ -141,6 +151,11 @@ class _Trial:
                 "misses, and in the log loss only against the live model."
             )
         live = self._live_scores(fair, split)
+        kept, season = (
+            pa.table({n: pa.concat_arrays(p) for n, p in self._kept.items()}),
+            self._spec.season_column,
+        )
+        drawn = seasons.forecasts(every, kept, self._spec.enrichment) if self._is_forecast else ()
         return Judgement(
             split="test" if split == "test" else "validation",
             rows=len(own),
@@ -151,6 +166,8 @@ class _Trial:
             obstacle=self._obstacle,
             notes=tuple(self._notes),
             slices=tuple(self._slices(every, fair, live)),
+            season=seasons.compare(every, column(kept, season)) if season else None,
+            forecasts=tuple(drawn),
             curves=own.curves(),
             comparison=None if live is None else every[fair].compared_with(live),
             live_curves=Curves() if live is None else live.curves(),
@@ -185,8 +202,8 @@ class _Trial:
         self, every: Scores, fair: NDArray[np.bool_], live: Scores | None
     ) -> Iterator[Slice]:
         place = np.cumsum(fair) - 1  # of each fair row, among the live model's scores
-        for name, parts in self._sliced.items():
-            for value, rows in slices(self._spec, name, pa.concat_arrays(parts)):
+        for name in self._spec.gate.slices:
+            for value, rows in slices(self._spec, name, pa.concat_arrays(self._kept[name])):
                 own, shared = every[rows[every.group[rows] >= 0]], rows[fair[rows]]
                 both = None
                 if live is not None and len(shared):

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from pipeline_runtime.monitoring.checks import measures
 from pipeline_runtime.spec import Spec
+from pipeline_runtime.spec.enrichment import DAYS_AHEAD
 
 MOST_SLICES = 500  # of one column; the largest are kept
 _MOST_NUMBERS = 50
@@ -41,6 +42,10 @@ def slices(spec: Spec, name: str, values: pa.Array) -> Iterator[tuple[str, NDArr
         values = pc.strftime(values.cast(pa.timestamp("us", spec.timezone)), "%Y-%m-%d")
     is_number = kind in ("int", "float") and not _is_category(spec, name)
     by_range = is_number and pc.count_distinct(values).as_py() > _MOST_NUMBERS
+    if name == DAYS_AHEAD and not by_range:
+        days = values.to_numpy()
+        yield from ((str(each), np.flatnonzero(days == each)) for each in np.unique(days))
+        return
     coded = _ranges(values) if by_range else values.cast(pa.string()).dictionary_encode("encode")
     codes = coded.indices.to_numpy()
     sizes = np.bincount(codes)

@@ -15,6 +15,7 @@ from pipeline_runtime.sources.reader import cut, for_files, input_files, read, r
 from pipeline_runtime.store import files
 from training.export.exported import Exported, open_export
 from training.scoring import outputs
+from training.scoring.answers import require_other_keys
 from training.scoring.scorer import Scorer, read_options_for, source_days
 
 _CHUNK_BYTES = 2 << 20
@@ -30,6 +31,9 @@ def predict(context: JobContext, job: Predict) -> Scored:
         read_options = with_key_types(read_options, found, export.card.declared(context.spec))
         model = export.card.short_id if job.with_model else None
         days = source_days(context.spec, export.card, found)
+        if job.explain:
+            require_other_keys(job.keys)
+            export = export.explaining
         scorer = Scorer(export, read_options, model, context.store, days)
         scored = scorer.tables(read_file(read_options, job.path, _CHUNK_BYTES))
         tables = (table.drop_columns(left_out) for table in scored)

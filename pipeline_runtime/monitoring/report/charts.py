@@ -136,7 +136,7 @@ def with_bars(
     chart.legend = {style: name for style, name in chart.legend.items() if style in series}
     if not (labels and series):
         return chart
-    shown = "{:.1%}".format if as_shares else "{:,.0f}".format
+    shown = "{:.1%}".format if as_shares else lambda height: number(height, 4)
     names = [chart.legend.get(style, chart.note) for style in series]
     columns = [[shown(height) for height in heights] for heights in series.values()]
     chart.values = [(chart.x_title, *names), *zip(labels, *columns, strict=True)]
@@ -149,11 +149,9 @@ def with_bars(
         width = round(min(slot, 70) * (0.5 if layer and as_shares else 0.88), 1)
         for label, middle, height in zip(labels, middles, heights, strict=True):
             title = f"{label}: {shown(height)} {chart.legend.get(style, '')}".strip()
-            size = round(chart.bottom - y(height), 1)
+            top, size = min(y(height), y(0)), round(abs(y(0) - y(height)), 1)
             if height:
-                chart.bars.append(
-                    Bar(style, round(middle - width / 2, 1), y(height), width, size, title)
-                )
+                chart.bars.append(Bar(style, round(middle - width / 2, 1), top, width, size, title))
     # Ordered labels are thinned, and names are shortened. A bar's title has its whole label.
     every = math.ceil(len(labels) * (max(map(len, labels)) + 3) / _LABEL_ROOM) if is_ordered else 1
     room = _TILTED_ROOM if chart.is_tilted else _LABEL_ROOM

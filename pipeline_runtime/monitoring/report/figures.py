@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pipeline_runtime.artifacts.check import Histogram, Inspection
-from pipeline_runtime.artifacts.judgement import Judgement
+from pipeline_runtime.artifacts.judgement import Effect, Forecast, Judgement
 from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
 from pipeline_runtime.monitoring.checks.measures import number, percent
 from pipeline_runtime.monitoring.report.charts import Chart, compact, with_bars, with_lines
+from pipeline_runtime.monitoring.report.timelines import Timeline
 from pipeline_runtime.objectives import OBJECTIVES
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.dates import days_between
@@ -53,8 +54,29 @@ def model_charts(
 ) -> list[Chart]:
     charts = [_training(spec, history, label)]
     if judgement:
+        charts += [_forecast(spec, each) for each in judgement.forecasts]
         charts += _judged_charts(spec.label.task, judgement)
+        charts += [_effect(spec.label.task, each) for each in judgement.effects]
     return [chart for chart in charts if chart]
+
+
+def _forecast(spec: Spec, forecast: Forecast) -> Chart:
+    legend, levels = {"other": "actual", "own": "forecast"}, spec.label.quantiles
+    if levels:
+        legend["band"] = f"quantiles {levels[0]:g} to {levels[-1]:g}"
+    note = f"1 to {spec.horizon.days} days ahead"
+    chart = Chart(forecast.series or spec.label.column, note, legend=legend)
+    return Timeline(min(forecast.days), max(forecast.days)).forecast(chart, forecast.days)
+
+
+def _effect(task: Task, effect: Effect) -> Chart | None:
+    note = f"mean {OBJECTIVES[task].score_name} (partial dependence)"
+    chart = Chart(f"Effect of {effect.column}", note, x_title=effect.column)
+    if isinstance(effect.values[0], float):
+        points = list(zip(map(float, effect.values), effect.scores, strict=True))
+        return with_lines(chart, {"own": points})
+    labels, as_shares = list(map(str, effect.values)), OBJECTIVES[task].is_rate
+    return with_bars(chart, labels, {"own": effect.scores}, is_ordered=False, as_shares=as_shares)
 
 
 def _judged_charts(task: Task, judgement: Judgement) -> Iterator[Chart | None]:

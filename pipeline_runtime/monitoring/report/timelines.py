@@ -30,10 +30,10 @@ _MARK_STEP = 3  # between the marks of one date
 
 
 class Timeline:
-    def __init__(self, first: dt.date, last: dt.date) -> None:
+    def __init__(self, first: dt.date, last: dt.date, least_step: int = 1) -> None:
         self._first, self._last = first, last
         days = (last - first).days + 1
-        self.step = math.ceil(days / _MOST_POINTS)
+        self.step = least_step * math.ceil(days / least_step / _MOST_POINTS)
         self._slot = (RIGHT - LEFT) / math.ceil(days / self.step)
 
     def _place(self, day: dt.date) -> int:
@@ -52,7 +52,8 @@ class Timeline:
     def _ticks(self) -> Iterator[tuple[float, str]]:
         days = days_between(self._first, self._last)
         every = math.ceil(len(days) / _TICKS)
-        for day in days[(every - 1) // 2 :: every]:
+        every = self.step * math.ceil(every / self.step)
+        for day in days[(every - 1) // 2 // self.step * self.step :: every]:
             label = f"{day:%b %Y}" if len(days) > 300 else f"{day:%b} {day.day}"
             yield self._x(self._place(day)), label
 
@@ -113,6 +114,21 @@ class Timeline:
             chart.lines.append(Line("own", text, points if len(points) == 1 else []))
         for style, means in others.items():
             chart.lines.append(Line(style, "", [(self._x(p), y(v)) for p, v in means.items()]))
+        return chart
+
+    def forecast(self, chart: Chart, days: Mapping[dt.date, Sequence[float]]) -> Chart:
+        """Each day has what happened, the forecast, and perhaps the ends of its interval."""
+        y = self._frame(chart, [value for values in days.values() for value in values])
+        placed = {self._x(self._place(day)): list(map(y, values)) for day, values in days.items()}
+        width = round(min(self._slot * 0.82, 28), 1)
+        for x, (_, _, *ends) in placed.items():
+            if ends:
+                height = max(round(ends[0] - ends[1], 1), 1)
+                chart.bars.append(Bar("band", round(x - width / 2, 1), ends[1], width, height, ""))
+        chart.lines.append(Line("own", " ".join(f"{x},{e[1]}" for x, e in placed.items()), []))
+        chart.lines.append(Line("other", "", [(x, each[0]) for x, each in placed.items()]))
+        rows = [(str(day), *map(figure, values)) for day, values in days.items()]
+        chart.values = [("day", "actual", "forecast", "from", "to")[: len(rows[0])], *rows]
         return chart
 
     def bars(self, chart: Chart, layers: Mapping[str, Series]) -> Chart | None:

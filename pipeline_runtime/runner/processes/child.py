@@ -31,6 +31,7 @@ TEMPORARY = "HEADRACE_CHILD_TMPDIR"  # names a folder that is this child's alone
 _EXTRAS = {"apache_beam": "beam", "tensorflow_transform": "beam", "tfx_bsl": "beam"} | {
     "tensorflow": "train",
     "keras": "train",
+    "mlflow": "mlflow",
     "dask": "dask",
     "distributed": "dask",
 }

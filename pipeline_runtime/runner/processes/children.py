@@ -33,12 +33,13 @@ _MODULES: dict[ChildKind, str] = {
 }
 # LightGBM's threads would spin while they wait, which on a busy machine starves the one at work.
 _NO_SPINNING = {"OMP_WAIT_POLICY": "passive"}
+_NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true"}  # it is read as MLflow is imported
 # oneDNN reorders float sums by batch size, so a row's score would depend on its neighbours.
 _ENVIRONMENTS: dict[ChildKind, dict[str, str]] = {
     "ingest": {"CUDA_VISIBLE_DEVICES": "-1"},
     "beam": {"CUDA_VISIBLE_DEVICES": "-1", "TF_ENABLE_ONEDNN_OPTS": "0"},
     "train": {"KERAS_BACKEND": "tensorflow", "TF_USE_LEGACY_KERAS": "0", **_NO_SPINNING},
-    "verify": {"CUDA_VISIBLE_DEVICES": "-1", "TF_ENABLE_ONEDNN_OPTS": "0"},
+    "verify": {"CUDA_VISIBLE_DEVICES": "-1", "TF_ENABLE_ONEDNN_OPTS": "0", **_NO_TELEMETRY},
 }
 
 

@@ -3,6 +3,9 @@
 import datetime as dt
 from typing import Any
 
+from pipeline_runtime.artifacts.backtest import Period
+from pipeline_runtime.artifacts.dataset import DatasetPartition
+from pipeline_runtime.artifacts.judgement import Comparison
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.runner.processes.job import Job
 
@@ -47,6 +50,26 @@ class Explain(Job[list[dict[str, Any]]]):
     values: dict[str, Any] | None = None
     file: str | None = None
     line: int | None = None
+
+
+class ScorePeriod(Job[Period]):
+    """The rows of the days after `date`, up to `last`. An undated partition has others too."""
+
+    child = "verify"
+    function = "training.evaluation.experiments:score_period"
+
+    export: str
+    date: dt.date
+    last: dt.date
+    partitions: list[DatasetPartition]
+
+
+class CompareModels(Job[Comparison | None]):
+    child = "verify"
+    function = "training.evaluation.experiments:compare_models"
+
+    model: str
+    other: str
 
 
 class ShowBatch(Job[None]):

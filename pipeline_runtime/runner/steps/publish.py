@@ -26,6 +26,7 @@ from pipeline_runtime.runner.processes.job import Job
 from pipeline_runtime.runner.run import Run, StepResult
 from pipeline_runtime.runner.steps import lookups
 from pipeline_runtime.runner.steps.step import Step
+from pipeline_runtime.spec.enrichment import DAYS_AHEAD
 from pipeline_runtime.store.fingerprint import ArtifactRef
 
 
@@ -235,7 +236,12 @@ def _since(last: Change) -> str:
 
 def _result_fields(run: Run) -> dict[str, Any]:
     facts = run.record.facts(PublishFacts)
-    return {"status": facts.status, "reason": facts.reason} if facts else {}
+    if not facts:
+        return {}
+    judged = run.store.find(JUDGEMENT, facts.verdict.judgement)
+    slices = judged.facts.slices if judged else ()
+    ahead = {each.value: each.metrics for each in slices if each.column == DAYS_AHEAD}
+    return {"status": facts.status, "reason": facts.reason, "metrics_by_days_ahead": ahead or None}
 
 
 STEP = Step(

@@ -1,4 +1,4 @@
-"""A run beside the nightly one, for `preview` and for lookups. It leaves no record."""
+"""A run beside the nightly one, for `preview`, lookups and experiments. It leaves no record."""
 
 import contextlib
 import datetime as dt
@@ -17,14 +17,14 @@ from pipeline_runtime.store.store import Store
 
 
 @contextlib.contextmanager
-def checked_run(
+def side_run(
     spec: Spec,
     store: Store,
     options: RunOptions,
     children: Children,
     partitions: Sequence[Partition],
+    reporter: Reporter,
 ) -> Iterator[Run]:
-    """A run whose plan knows which days, of the source and of the tables, fail their checks."""
     now = dt.datetime.now(dt.UTC)
     record = RunRecord(store, new_run_id(now), folder="scratch")
     request = RunRequest(
@@ -37,13 +37,29 @@ def checked_run(
     )
     record.begin(request)
     try:
-        run = Run(spec, record, Reporter(), children)
-        with run.stepping(check.STEP.name) as collect:
-            collect(check.inspect_days(run))
-            collect(enrich.profile_tables(run))
-        yield run
+        yield Run(spec, record, reporter, children)
     finally:
         files.remove(record.path())
+
+
+def inspect(run: Run) -> None:
+    """Have the plan know which days, of the source and of the tables, fail their checks."""
+    with run.stepping(check.STEP.name) as collect:
+        collect(check.inspect_days(run))
+        collect(enrich.profile_tables(run))
+
+
+@contextlib.contextmanager
+def checked_run(
+    spec: Spec,
+    store: Store,
+    options: RunOptions,
+    children: Children,
+    partitions: Sequence[Partition],
+) -> Iterator[Run]:
+    with side_run(spec, store, options, children, partitions, Reporter()) as run:
+        inspect(run)
+        yield run
 
 
 def days_left_out(
