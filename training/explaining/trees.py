@@ -17,6 +17,7 @@ from pipeline_runtime.store import files
 from training.explaining.sampling import Features, Sampling
 
 _FILE = os.path.join("assets.extra", "boosters.json.gz")
+_TABLES = os.path.join("assets.extra", "tree_tables.npz")
 _TOLERANCE = 1e-3  # of a sum against the served score; far more than float32's rounding
 
 
@@ -29,6 +30,7 @@ class TreeShap(Sampling):
         if not schema.label.classes:
             packed = gzip.compress(model.first_output.encode(), compresslevel=1, mtime=0)
             files.write_bytes(os.path.join(folder, _FILE), packed, sync=False)
+            np.savez(os.path.join(folder, _TABLES), **model.columns.tables)
 
     @functools.cached_property
     def _boosters(self) -> list[tuple[Any, float]]:
@@ -37,18 +39,27 @@ class TreeShap(Sampling):
         stored = json.loads(gzip.decompress(files.read_bytes(os.path.join(self._folder, _FILE))))
         return [(lightgbm.Booster(model_str=text), share) for text, share in stored]
 
-    def _by_source(self, features: Features) -> tuple[Floats, Floats]:
+    @functools.cached_property
+    def _columns(self) -> Any:
         from training.trees.columns import Columns
 
+        with np.load(os.path.join(self._folder, _TABLES)) as stored:
+            return Columns(self._schema, dict(stored))
+
+    def _by_source(self, features: Features) -> tuple[Floats, Floats]:
         schema, label = self._schema, self._schema.label
         if label.classes:
             return super()._by_source(features)
-        columns = Columns(schema)
+        columns = self._columns
         matrix = columns({each.key: features[each.name] for each in schema.features}).numpy()
         raw = np.zeros((len(matrix), columns.count + 1))
         for booster, share in self._boosters:
-            raw += share * booster.predict(matrix, pred_contrib=True, num_threads=1)
+            taken = booster.num_feature()
+            found = booster.predict(matrix[:, :taken], pred_contrib=True, num_threads=1)
+            raw[:, [*range(taken), -1]] += share * found
+        raw[:, list(columns.tables.get("numbers", ()))] += columns.linear_terms(matrix).numpy()
         owners = np.eye(len(self._sources))[[self._places[name] for name in columns.names]]
+        owners = owners[np.array(columns.sources)].mean(1)  # a pair's columns share its part
         base, values = raw[:, -1], raw[:, :-1] @ owners
         self._require_served(raw.sum(1), features)
         if label.task == "binary":

@@ -40,7 +40,6 @@ class Sizes:
     label_smoothing: float = 0.0
     number_size: int = 8
     bins: int = 48
-    is_compiled: bool = False  # by XLA, which has no sparse products
     weight_decay: float = 0.1
     absence_decay: float = 100.0
 
@@ -68,7 +67,7 @@ def choose_sizes(spec: Spec, kind: str, rows: int, schema: Schema) -> Sizes:
         sizes = Sizes(hidden=(128, 128), ensemble=members, dropout=0.0)
     else:
         sizes = Sizes(hidden=(128, 128), ensemble=8 if has_members else 1)
-    return _overridden(dataclasses.replace(sizes, is_compiled=spec.training.xla), spec.model)
+    return _overridden(sizes, spec.model)
 
 
 def choose_defaults(spec: Spec, rows: int, schema: Schema) -> Defaults:

@@ -191,7 +191,6 @@ class Encoder(Part):
         features = schema.features
         by_name = {feature.name: feature for feature in features}
         self._numbers = tuple(f for f in features if f.kind == "number" and not f.shape)
-        self._is_compiled = sizes.is_compiled
         self._flags = tuple(f for f in features if f.kind == "flag" and not f.shape)
         segments = [Segment(name=f.name, size=sizes.number_size) for f in self._numbers]
         segments += [Segment(name=f.name, size=1) for f in self._flags]
@@ -221,7 +220,7 @@ class Encoder(Part):
         pieces = []
         if self._numbers:
             values = tf.stack([features[f.key] for f in self._numbers], 1)
-            pieces.append(self.numbers(values, interpolate=training and not self._is_compiled))
+            pieces.append(self.numbers(values))
         if self._flags:
             pieces.append(tf.stack([features[f.key] for f in self._flags], 1))
         pieces += [tf.cast(part(features), tf.float32) for part in self.parts]

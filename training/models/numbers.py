@@ -11,11 +11,9 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from training.models.axes import Part, Segment
-from training.models.sparse_sums import is_on_cpu, weighted_sums
 
 # In deviations. Beyond it values grow by their logarithm, so no outlier can swamp a row.
 _STRAIGHT = 4.0
-_LARGE_BATCH = 512  # rows, from which interpolating is the quicker way on a CPU
 
 
 def centre_and_scale(values: NDArray[np.floating]) -> tuple[NDArray, NDArray]:
@@ -80,34 +78,9 @@ class NumberEmbedding(Part):
         known = tf.concat([scaled, self.ends], 0)
         self.ends.assign(tf.stack([tf.reduce_min(known, 0), tf.reduce_max(known, 0)]))
 
-    def call(self, values: tf.Tensor, interpolate: bool = False) -> tf.Tensor:
-        """`interpolate` allows a way to the same result that only a CPU is quicker at."""
+    def call(self, values: tf.Tensor) -> tf.Tensor:
         scaled = standardized(values, self.centre, self.scale)
         scaled = tf.transpose(tf.clip_by_value(scaled, self.ends[0], self.ends[1]))
-        if interpolate and (values.shape[0] or 0) >= _LARGE_BATCH and is_on_cpu():
-            return self._interpolated(scaled)
-        return self._embedded(scaled)
-
-    def _interpolated(self, scaled: tf.Tensor) -> tf.Tensor:
-        """The same as `_embedded`, which is straight between its corners and so is run on those."""
-        (count, rows), stops = scaled.shape, self.starts + tf.math.divide_no_nan(1.0, self.slopes)
-        corners = tf.sort(tf.concat([self.starts, stops, tf.transpose(self.ends)], 1))
-        above = tf.searchsorted(corners[:, 1:-1], scaled) + 1
-        # From here on, each vector holds every number of one row or corner, then those of the next.
-        above = tf.reshape(tf.transpose(above) * count + tf.range(count), [-1])
-        places, given = (tf.reshape(tf.transpose(each), [-1]) for each in (corners, scaled))
-        low, high = tf.gather(places, above - count), tf.gather(places, above)
-        share = tf.math.divide_no_nan(given - low, high - low)
-        embedded = weighted_sums(
-            tf.reshape(self._embedded(corners), [-1, self.line.shape[1]]),
-            tf.concat([above - count, above], 0),
-            tf.tile(tf.range(rows * count), [2]),
-            tf.concat([1 - share, share], 0),
-            rows * count,
-        )
-        return tf.reshape(embedded, [rows, -1])
-
-    def _embedded(self, scaled: tf.Tensor) -> tf.Tensor:
         # Rows lie along the last axis here: on a CPU, other layouts take several times as long.
         count, bins, size = self.steps.shape
         starts, slopes = (tf.reshape(each, [-1, 1]) for each in (self.starts, self.slopes))

@@ -11,15 +11,18 @@ from numpy.typing import NDArray
 from pipeline_runtime.objectives.objective import Objective
 from pipeline_runtime.spec import Spec
 
-# Chosen on the tuning half of `benchmarks/public_tables`. They err in different ways, so a blend
-# beats each one: the first may split on any feature, the second on one category at a time, and the
-# third finds only simple interactions.
+# Chosen on the tuning set of `benchmarks/public_tables`. They err in different ways, so a blend
+# beats each one: the first may split on any feature, the second on one category at a time, the
+# third finds only simple interactions, and the fourth splits at random places.
+_ONE_AT_A_TIME = {"max_cat_to_onehot": 1 << 20}
 MEMBERS: tuple[dict[str, Any], ...] = (
     {"learning_rate": 0.06, "max_depth": 10, "min_data_in_leaf": 15},
-    {"learning_rate": 0.1, "max_depth": 8, "min_data_in_leaf": 8, "feature_fraction": 0.5}
-    | {"lambda_l2": 5, "max_cat_to_onehot": 1 << 20},
+    {"learning_rate": 0.06, "max_depth": 6, "min_data_in_leaf": 8, "feature_fraction_bynode": 0.3}
+    | {"lambda_l2": 3, **_ONE_AT_A_TIME},
     {"learning_rate": 0.12, "max_depth": 3, "min_data_in_leaf": 10, "feature_fraction": 0.5}
     | {"lambda_l2": 3},
+    {"learning_rate": 0.08, "max_depth": 8, "min_data_in_leaf": 4, "feature_fraction": 0.6}
+    | {"lambda_l2": 2, "extra_trees": True, **_ONE_AT_A_TIME},
 )
 _SHARED = {"bagging_fraction": 0.8, "bagging_freq": 1, "deterministic": True, "verbose": -1}
 _ROUNDS = 1000  # at most, unless the spec gives `epochs`
@@ -32,6 +35,7 @@ class Rows(NamedTuple):
     matrix: NDArray[np.float32]
     labels: NDArray[Any]
     weights: NDArray[np.float32]
+    start: NDArray[np.float64] | None = None  # the first output, before any tree
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Boosting:
     spec: Spec
     objective: Objective
     categories: Sequence[int]
+    own_columns: int | None = None  # the label's means follow them, for every second member
 
     def _settings(self, member: int, rows: int) -> dict[str, Any]:
         model, training = self.spec.model, self.spec.training
@@ -48,7 +53,8 @@ class Boosting:
         if rows < 50:  # a sample of so few might be empty
             settings["bagging_freq"] = 0
         given = {"learning_rate": training.learning_rate, "num_leaves": model.leaves}
-        return settings | {key: value for key, value in given.items() if value}
+        settings |= {key: value for key, value in given.items() if value}
+        return settings | (model.params or {})
 
     def boost(
         self,
@@ -66,15 +72,26 @@ class Boosting:
         settings = self._settings(member, len(train.labels))
         usual = min(_ROUNDS, max(_MOST_TREES // self.objective.width, 50))
         most = training.epochs or (usual if validation else min(usual, _ROUNDS_UNCHECKED))
-        data = lightgbm.Dataset(
-            train.matrix, weight=train.weights, categorical_feature=list(self.categories)
-        )
+        most, taken = settings.pop("num_iterations", most), None if member % 2 else self.own_columns
+        data = None
         for place, target in enumerate(self.objective.boosting_targets(train.labels)):
             record: dict[str, Any] = {}
             checked, callbacks = [], list[Any]([lightgbm.record_evaluation(record)])
+            if data is None or (place == 1 and train.start is not None):
+                data = lightgbm.Dataset(
+                    train.matrix[:, :taken],
+                    weight=train.weights,
+                    init_score=None if place else train.start,
+                    categorical_feature=list(self.categories),
+                )
             if validation:
+                start = None if place else validation.start
                 truth = self.objective.boosting_targets(validation.labels)[place]
-                checked.append(data.create_valid(validation.matrix, truth, validation.weights))
+                checked.append(
+                    data.create_valid(
+                        validation.matrix[:, :taken], truth, validation.weights, None, start
+                    )
+                )
                 callbacks.append(
                     lightgbm.early_stopping(training.patience or _PATIENCE, True, False)
                 )
@@ -90,14 +107,15 @@ class Boosting:
 
 
 def raw_outputs(member: Sequence[lightgbm.Booster], matrix: NDArray[np.float32]) -> NDArray[Any]:
-    """[N, width], by LightGBM's own code."""
-    return np.column_stack([each.predict(matrix, raw_score=True) for each in member])
+    """[N, width], by LightGBM's own code. It leaves out what the trees started from."""
+    own = matrix[:, : member[0].num_feature()]
+    return np.column_stack([each.predict(own, raw_score=True) for each in member])
 
 
 def blend(outputs: Sequence[NDArray[Any]], loss: Callable[[NDArray[Any]], float]) -> NDArray[Any]:
     """Each member's share. All start with one vote, so that few rows can't throw one out."""
     votes = np.ones(len(outputs))
-    for _ in range(2 * len(outputs)):
+    for _ in range(len(outputs)):
         total = np.tensordot(votes, outputs, 1)
         votes[np.argmin([loss((total + each) / (votes.sum() + 1)) for each in outputs])] += 1
     return votes / votes.sum()

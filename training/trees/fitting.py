@@ -1,19 +1,20 @@
 """The trainer of trees. It boosts them from a dataset's records, and compiles them."""
 
 import dataclasses
-import functools
 import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import keras
+import lightgbm
 import numpy as np
 import tensorflow as tf
 
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.model import ForestSummary
 from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
-from pipeline_runtime.errors import DataError, HeadraceError
+from pipeline_runtime.errors import DataError, HeadraceError, SpecError
 from pipeline_runtime.input_pipeline.datasets import Feed
 from pipeline_runtime.input_pipeline.shards import check_shards
 from pipeline_runtime.objectives import objective_of
@@ -26,6 +27,8 @@ from training.fit.class_weights import class_weights, with_weights_undone
 from training.fit.steps import model_inputs
 from training.fit.thresholds import decide_and_measure
 from training.models import Fitted, Predictor
+from training.models.memory import machine_bytes
+from training.trees import calendars, tables
 from training.trees.boosting import MEMBERS, Boosting, Rows, blend, raw_outputs
 from training.trees.columns import Columns
 from training.trees.forest import Forest
@@ -35,23 +38,66 @@ from training.verify.comparing import TOLERANCE
 _BATCH = 16_384  # rows read at once
 _CHECKED_ROWS = 512  # on which the exported forest is compared with LightGBM
 _HISTORY_POINTS = 20  # rounds whose losses are recorded
+_MOST_MEANS = 8  # for each id. With more classes or tags, there are none
+_BYTES_PER_VALUE = 9  # a float, its copy among the usable rows, and LightGBM's bin
+_BYTES_PER_OUTPUT = 16  # a row's score, gradient and Hessian
+
+
+def _require_room(dataset: Dataset, columns: int, width: int) -> None:
+    """The estimate is on the low side, so that what would fit is not refused."""
+    rows = sum(getattr(dataset.counts, split) for split in SPLITS)
+    needed = rows * (columns * _BYTES_PER_VALUE + width * _BYTES_PER_OUTPUT)
+    if needed > (room := machine_bytes()):
+        raise SpecError(
+            f"Trees hold all {rows:,} rows in memory, which takes at least {needed / 1e9:,.1f} GB, "
+            f"and this machine has {room / 1e9:,.1f} GB. Use `model: {{kind: mlp}}`, which streams "
+            "them, or lower `window` or `sample.negatives`."
+        )
 
 
 class _Grower:
-    """Holds every row of the dataset in memory, at four bytes for each value."""
+    """Holds every row of the dataset in memory."""
 
-    def __init__(self, context: JobContext, dataset: Dataset) -> None:
-        self._schema = dataset.record_schema
-        self._columns, self.objective = Columns(self._schema), objective_of(self._schema.label)
-        self.boosting = Boosting(context.spec, self.objective, self._columns.categories)
+    def __init__(
+        self,
+        context: JobContext,
+        dataset: Dataset,
+        network: keras.Model | None,
+        hidden: Sequence[int] | None = None,
+    ) -> None:
+        """`hidden` are the columns that no tree may split on. By default they are chosen here."""
+        self._schema, self._network = dataset.record_schema, network
+        self._columns = columns = Columns(self._schema)
+        self.objective = objective_of(self._schema.label)
+        _require_room(dataset, columns.count, self.objective.width)
+        self.boosting = Boosting(context.spec, self.objective, columns.categories, columns.count)
         asked = context.spec.training.class_weights
         self.class_weights = class_weights(asked, self._schema.label, context.reporter)
         check_shards(context.store, dataset, SPLITS, context.reporter)
+        self._networks: dict[SplitName, list[np.ndarray]] = {}  # its outputs on held-out rows
         with Feed(context, dataset) as feed:
+            for name in columns.renumbered:
+                ids = [batch[name].numpy() for batch in feed.in_order("train", _BATCH)]
+                columns.tables |= tables.ranks(name, np.concatenate(ids))
             self.rows = {split: self._read(feed, split) for split in SPLITS}
             self._checked = model_inputs(
                 next(iter(feed.in_order("train", _CHECKED_ROWS))), self._schema
             )
+        train, kept = self.usable("train")
+        if not len(train.labels):
+            raise DataError("Every training row has weight 0. Check `label.weight`.")
+        if hidden is None:
+            days = _training_days(dataset)[kept]
+            hidden = calendars.misleading(self.boosting, train, days, columns.calendars)
+        self.hidden = hidden
+        self.hidden_names = [columns.names[each] for each in hidden]
+        train.matrix[:, hidden] = 0
+        self.train = self._with_tables(train)
+        del self.rows["train"]
+        self.rows = {
+            split: self._started(rows._replace(matrix=np.asarray(columns.with_means(rows.matrix))))
+            for split, rows in self.rows.items()
+        }
 
     def _read(self, feed: Feed, split: SplitName) -> Rows:
         count, label = feed.reader(split).rows, self._schema.label
@@ -60,25 +106,56 @@ class _Grower:
             matrix, np.empty((count, *label.shape), label.dtype), np.ones(count, np.float32)
         )
         for n, batch in enumerate(feed.in_order(split, _BATCH) if count else ()):
-            at = slice(n * _BATCH, (n + 1) * _BATCH)
-            rows.matrix[at] = self._columns(model_inputs(batch, self._schema))
+            at, features = slice(n * _BATCH, (n + 1) * _BATCH), model_inputs(batch, self._schema)
+            rows.matrix[at] = self._columns(features)
             rows.labels[at], rows.weights[at] = batch[LABEL], batch.get(WEIGHT, 1.0)
+            if self._network and split != "train":
+                self._networks.setdefault(split, []).append(np.mean(self._network(features), 1))
         return rows
 
-    def usable(self, split: SplitName) -> Rows | None:
-        """The rows that can be learnt from, with class weights. Their mean weight is 1."""
+    def _with_tables(self, train: Rows) -> Rows:
+        """Learn the linear model and the label's means, and give the training rows theirs."""
+        label, columns = self._schema.label, self._columns
+        targets = self.objective.boosting_targets(train.labels).T
+        if label.task == "regression":
+            targets = targets[:, :1]
+        elif label.classes and not label.shape:
+            targets = targets == np.arange(len(label.classes))
+        if label.task == "regression" and label.loss == "squared":
+            given = (columns.numbers, columns.calendars, targets[:, 0], train.weights)
+            columns.tables |= tables.linear_model(train.matrix, *given)
+        if targets.shape[1] <= _MOST_MEANS:
+            found, own = tables.target_means(
+                train.matrix, columns.categories, targets, train.weights
+            )
+            columns.tables |= found
+            train = train._replace(matrix=np.hstack([train.matrix, *own]))
+        return self._started(train)
+
+    def _started(self, rows: Rows) -> Rows:
+        if "linear" not in self._columns.tables:
+            return rows
+        return rows._replace(start=np.sum(self._columns.linear_terms(rows.matrix), 1))
+
+    def usable(self, split: SplitName) -> tuple[Rows, Any]:
+        """The rows that can be learnt from, and their places. With class weights, of mean 1."""
         rows, label = self.rows[split], self._schema.label
         weights = rows.weights
         if label.classes and not label.shape:  # -1 is a class that the transform has not seen
             weights = weights * (rows.labels >= 0)
         if self.class_weights is not None:
             weights = weights * self.class_weights[rows.labels]
-        if not weights.any():
-            if split == "train":
-                raise DataError("Every training row has weight 0. Check `label.weight`.")
-            return None
         kept = slice(None) if weights.all() else weights > 0
-        return Rows(rows.matrix[kept], rows.labels[kept], weights[kept] / weights[kept].mean())
+        weights = weights[kept] / (weights[kept].mean() if weights.any() else 1)
+        start = None if rows.start is None else rows.start[kept]
+        return Rows(rows.matrix[kept], rows.labels[kept], weights, start), kept
+
+    def outputs(self, members: Sequence[Sequence[Any]], split: SplitName) -> np.ndarray:
+        """Each member's raw outputs on held-out rows, and then the network's."""
+        rows = self.rows[split]
+        found = np.array([raw_outputs(each, rows.matrix) for each in members])
+        found[:, :, 0] += 0 if rows.start is None else rows.start
+        return np.vstack([found, [np.vstack(self._networks[split])]]) if self._network else found
 
     def measure(self, raw: np.ndarray, rows: Rows, label: LabelInfo) -> Metrics:
         metrics = Metrics(label)
@@ -88,16 +165,20 @@ class _Grower:
 
     def compiled(self, members: Sequence[Sequence[Any]], shares: Sequence[float]) -> Forest:
         """Verify holds the export to this model, and here it is held to LightGBM."""
-        width = self.objective.width
+        width, rest = self.objective.width, float(sum(shares[len(members) :]))
         boosters = [
             Booster(each.model_to_string(), share, range(at, at + width // len(member)))
-            for member, share in zip(members, shares, strict=True)
+            for member, share in zip(members, shares, strict=False)
             for at, each in enumerate(member)
         ]
-        with tf.device("/CPU:0"):
-            forest = Forest(boosters, self._columns, width)
-            ours = forest(self._checked).numpy()[:, 0]
-        theirs = _blended(members, shares, self._columns(self._checked).numpy())
+        forest = Forest(boosters, self._columns, width, self._network, rest)
+        matrix = self._columns(self._checked).numpy()
+        outputs = [raw_outputs(each, matrix) for each in members]
+        theirs = np.tensordot(shares[: len(members)], outputs, 1)
+        theirs[:, 0] += (1 - rest) * np.sum(self._columns.linear_terms(matrix), 1)
+        if self._network:
+            theirs += rest * np.mean(self._network(self._checked), 1)
+        ours = forest(self._checked).numpy()[:, 0]
         if not np.allclose(ours, theirs, TOLERANCE, TOLERANCE):
             raise HeadraceError(
                 f"The compiled trees differ from LightGBM's by {np.abs(ours - theirs).max():.3g}, "
@@ -106,8 +187,11 @@ class _Grower:
         return forest
 
 
-def _blended(members: Sequence[Any], shares: Sequence[float], matrix: np.ndarray) -> np.ndarray:
-    return np.tensordot(shares, [raw_outputs(member, matrix) for member in members], 1)
+def _training_days(dataset: Dataset) -> np.ndarray:
+    """The number of each training row's day, in the order of the shards."""
+    days = {each.records: each.date.toordinal() if each.date else 0 for each in dataset.partitions}
+    shards = dataset.shards["train"]
+    return np.repeat([days.get(e.path.split("/")[1], 0) for e in shards], [e.rows for e in shards])
 
 
 def fit(
@@ -116,55 +200,63 @@ def fit(
     warm_start: str | None,
     checkpoints: Checkpoints,
     on_epoch: Callable[[dict[str, Any]], None],
+    network: Fitted | None = None,
 ) -> Fitted:
     """Trees neither warm start nor resume. The history is of the first booster's rounds."""
-    grower, label = _Grower(context, dataset), dataset.record_schema.label
-    train, validation, began = grower.usable("train"), grower.usable("validation"), time.monotonic()
-    assert train
+    began, label = time.monotonic(), dataset.record_schema.label
+    grower = _Grower(context, dataset, network.predictor.model if network else None)
+    if grower.hidden:
+        context.reporter.info(
+            f"The trees leave out {', '.join(grower.hidden_names)}, with which they did worse on "
+            "weeks that they had not trained on."
+        )
+    usable, kept = grower.usable("validation")
+    validation = usable if len(usable.labels) else None
     count, members = context.spec.model.ensemble or len(MEMBERS), []
     losses: list[float] = []
     for member in range(count):
         context.reporter.progress(member, count, f"boosting, member {member + 1} of {count}")
-        members.append(grower.boosting.boost(member, train, validation, losses=losses))
+        try:
+            members.append(grower.boosting.boost(member, grower.train, validation, losses=losses))
+        except lightgbm.basic.LightGBMError as error:
+            if not context.spec.model.params:
+                raise
+            raise SpecError(f"LightGBM refused `model.params`: {error}") from None
+    count += network is not None
     shares = [1 / count] * count
-    if held := validation:
-        outputs = [raw_outputs(member, held.matrix) for member in members]
-        shares = list(blend(outputs, lambda raw: _loss(grower, raw, held)))
+    if validation:
+        outputs = list(grower.outputs(members, "validation")[:, kept])
+        shares = list(blend(outputs, lambda raw: _loss(grower, raw, usable)))
     seconds, forest = time.monotonic() - began, grower.compiled(members, shares)
-    trees = Predictor(forest, "trees", with_weights_undone(label, grower.class_weights))
+    kind = "blend" if network else "trees"
+    trees = Predictor(forest, kind, with_weights_undone(label, grower.class_weights))
 
     def evaluate(split: SplitName, decided: LabelInfo) -> Metrics:
         if not len((rows := grower.rows[split]).labels):
-            return Metrics(label)
-        return grower.measure(_blended(members, shares, rows.matrix), rows, decided)
+            return Metrics(decided)
+        return grower.measure(
+            np.tensordot(shares, grower.outputs(members, split), 1), rows, decided
+        )
 
     trees, metrics = decide_and_measure(context, trees, evaluate)
     shown = range(len(losses))[:: math.ceil(len(losses) / _HISTORY_POINTS) or 1]
     history = tuple({"epoch": at + 1, "validation_loss": losses[at]} for at in shown)
     for entry in history:
         on_epoch(entry)
-    context.reporter.info(f"Boosted {forest.trees:,} trees, on the CPU.")
+    share = f" The network's share of the blend is {shares[-1]:.0%}." if network else ""
+    context.reporter.info(f"Boosted {forest.trees:,} trees, on the CPU.{share}")
     summary = ForestSummary(trees=forest.trees, seconds=round(seconds, 3))
-    rounds = [[each.current_iteration() for each in member] for member in members]
-    refit = functools.partial(_refit, context, trees, rounds, shares)
+    rounds, hidden = [[e.current_iteration() for e in member] for member in members], grower.hidden
+
+    def refit(more: Dataset) -> Predictor:
+        """The same blend, boosted anew on this dataset's training rows for as many rounds."""
+        anew = _Grower(context, more, network.refit(more).model if network else None, hidden)
+        boosted = [anew.boosting.boost(n, anew.train, None, each) for n, each in enumerate(rounds)]
+        return dataclasses.replace(trees, model=anew.compiled(boosted, shares))
+
     return Fitted(trees, metrics, history, summary, refit)
 
 
 def _loss(grower: _Grower, raw: np.ndarray, rows: Rows) -> float:
-    losses = grower.objective.losses(tf, tf.constant(raw[:, None], tf.float32), rows.labels, 0)
+    losses = grower.objective.losses(tf, tf.constant(raw[:, None], tf.float32), rows.labels, 0.0)
     return float(rows.weights @ np.sum(losses, (1, 2)))
-
-
-def _refit(
-    context: JobContext,
-    first: Predictor,
-    rounds: Sequence[Sequence[int]],
-    shares: Sequence[float],
-    dataset: Dataset,
-) -> Predictor:
-    """The same blend, boosted anew on this dataset's training rows for as many rounds."""
-    grower = _Grower(context, dataset)
-    train = grower.usable("train")
-    assert train
-    members = [grower.boosting.boost(n, train, None, each) for n, each in enumerate(rounds)]
-    return dataclasses.replace(first, model=grower.compiled(members, shares))

@@ -24,12 +24,23 @@ def _words(lines: tf.Tensor) -> tf.Tensor:
 
 
 class Forest(keras.Model):
-    """Gives raw outputs [N, 1, width], as a network does."""
+    """Gives raw outputs [N, 1, width], as a network does.
 
-    def __init__(self, boosters: Sequence[Booster], columns: Columns, width: int) -> None:
+    The boosters' shares add up to 1, less the share of `network` if there is one.
+    """
+
+    def __init__(
+        self,
+        boosters: Sequence[Booster],
+        columns: Columns,
+        width: int,
+        network: keras.Model | None = None,
+        network_share: float = 0.0,
+    ) -> None:
         super().__init__(name="trees", autocast=False)
+        self.network, self._network_share = network, network_share
         nodes = flatten(boosters, columns.count)
-        self._matrix, self._width, self.trees = columns, width, len(nodes.roots)
+        self._width, self.trees = width, len(nodes.roots)
         self._columns, self._thresholds = self._kept(nodes.columns), self._kept(nodes.thresholds)
         self._sets = [(e.column, self._kept(e.ids), self._kept(e.bits)) for e in nodes.sets]
         self._levels = [self._kept(level) for level in nodes.levels]
@@ -37,6 +48,7 @@ class Forest(keras.Model):
         self._outputs, self._values = self._kept(nodes.outputs), self._kept(nodes.values)
         # For LightGBM to explain.
         self.first_output = json.dumps([(e.text, e.share) for e in boosters if 0 in e.outputs])
+        self.columns = columns
         self.built = True
 
     def _kept(self, values: np.ndarray) -> Any:
@@ -76,7 +88,7 @@ class Forest(keras.Model):
         return tf.cast(tf.transpose(sums), tf.float32)
 
     def call(self, features: Mapping[str, tf.Tensor], training: bool = False) -> tf.Tensor:
-        matrix, step = self._matrix(features), _ROWS_AT_ONCE
+        matrix, step = self.columns(features), _ROWS_AT_ONCE
         count = tf.shape(matrix)[0]
         padded = tf.maximum((count + 7) // 8 * 8, 8)
         rows, pieces = tf.pad(matrix, [[0, padded - count], [0, 0]]), (padded + step - 1) // step
@@ -86,4 +98,9 @@ class Forest(keras.Model):
             (0, tf.TensorArray(tf.float32, pieces, infer_shape=False)),
             parallel_iterations=4,
         )
-        return tf.reshape(outputs.concat()[:count], [-1, 1, self._width])
+        start = tf.reduce_sum(self.columns.linear_terms(matrix), 1, keepdims=True)
+        start = tf.pad(tf.cast(start, tf.float32), [[0, 0], [0, self._width - 1]])
+        raw = outputs.concat()[:count] + (1 - self._network_share) * start
+        if self.network is not None:
+            raw += self._network_share * tf.reduce_mean(self.network(features, training=False), 1)
+        return tf.reshape(raw, [-1, 1, self._width])

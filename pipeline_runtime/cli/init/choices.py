@@ -1,5 +1,6 @@
 """Chooses each column's features, and the kind of model."""
 
+import datetime as dt
 import importlib.util
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ _NEARLY_A_YEAR = 330
 _ROW_NUMBERS = {"rownames", "rowname", "row", "rowid", "rownum", "index", "number", "num"}
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{2}"
 LARGE_BYTES = 256 << 20  # beyond this a night's cost matters, and trees hold too much in memory
+_MOST_BYTES_FOR_A_BLEND = 16 << 20  # beyond this its network takes longer than its trees
 _MOST_CLASSES_FOR_TREES = 20  # each round grows a tree for each class
 
 
@@ -80,6 +82,14 @@ def is_fleeting(name: str, column: TypedColumn, days: Any) -> bool:
     return has_evidence and bool(np.mean(spans.to_numpy() > 1) < 0.002)
 
 
+def repeats_the_date(column: TypedColumn, days: Any) -> bool:
+    """Whether the column is the day or the month of its file's date."""
+    if column.type != "int" or column.values.null_count or len(np.unique(days)) < 5:
+        return False
+    dates = pa.array(days - dt.date(1970, 1, 1).toordinal(), pa.int32()).cast(pa.date32())
+    return any(np.array_equal(column.values, part(dates)) for part in (pc.day, pc.month))
+
+
 def _vocabulary(tokens: Any) -> Choice:
     distinct = _distinct(tokens)
     if distinct <= 100:
@@ -99,7 +109,8 @@ def features(name: str, column: TypedColumn, window: int, holds_ids: bool) -> di
         parts += ["weekday"] + (["month"] if not window and span.days > 365 else [])
         if not window and span.days >= _NEARLY_A_YEAR:
             parts.append("day_of_year")
-        parts.append("elapsed")
+        if not window:  # within a window it would only tell single days apart
+            parts.append("elapsed")
         return {f"_{part}": Choice({"op": "calendar", "part": part}) for part in parts}
     if column.type.startswith("vector"):
         return {"": Choice({"op": "zscore"})}
@@ -115,14 +126,22 @@ def features(name: str, column: TypedColumn, window: int, holds_ids: bool) -> di
         repeats &= not personal.holds_emails(values)
         return {"": Choice({"op": "text"})} | ({"_whole": _vocabulary(values)} if repeats else {})
     if holds_ids and not is_category(name):
-        return {"": Choice(_vocabulary(values).value, "ids, it seems: near numbers are not alike")}
+        return {
+            "": Choice(_vocabulary(values).value, "ids, it seems: near numbers are not alike"),
+            "_number": Choice(_scaling(values).value, "keeps their order, if they are amounts"),
+        }
     if column.type == "string" or (column.type == "int" and is_category(name)):
         return {"": _vocabulary(values)}
     return {"": _scaling(values)}
 
 
 def model(
-    inputs: dict[str, TypedColumn], ops: set[str], label: TypedColumn, task: str, size: int
+    inputs: dict[str, TypedColumn],
+    ops: set[str],
+    label: TypedColumn,
+    task: str,
+    size: int,
+    window: int,
 ) -> Choice:
     """`size` is the bytes of the files that a run reads. Trees hold all rows in memory."""
     values = label.values.flatten() if label.type.startswith("list") else label.values
@@ -132,4 +151,7 @@ def model(
         return Choice({"kind": "cnn" if "image" in ops else "mlp"})
     if not importlib.util.find_spec("lightgbm"):
         return Choice({"kind": "mlp"}, "trees often do better: pip install 'headrace[trees]'")
+    # On later rows, a network's share was often more than it turned out to deserve.
+    if size <= _MOST_BYTES_FOR_A_BLEND and not window and "calendar" not in ops:
+        return Choice({"kind": "blend"}, "trees and a network; trees alone are quicker")
     return Choice({"kind": "trees"}, "or mlp, a neural network, which can warm start")

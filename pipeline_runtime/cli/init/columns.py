@@ -38,6 +38,8 @@ class Columns:
             return why
         if days is not None and choices.is_fleeting(name, column, days):
             return "its values don't come back on other days"
+        if days is not None and choices.repeats_the_date(column, days):
+            return "it repeats the file's date, so a model would learn single days by heart"
         is_prose = column.type == "string" and choices.is_text(column.values)
         if column.type != "image" and (kind := personal.kind_of(name, column.values, is_prose)):
             self.personal[name] = column

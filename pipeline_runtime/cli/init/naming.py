@@ -39,4 +39,6 @@ def is_id(name: str) -> bool:
 
 def is_category(name: str) -> bool:
     is_kind = bool((_KINDS | ENTITIES | CODE_WORDS).intersection(words(name)[-1:]))
-    return is_id(name) or (is_kind and not _is_measure(name))
+    # `item_01` and `item_02` are more often amounts of each item than two kinds.
+    is_numbered = name[-1:].isdigit() and not is_code(name)
+    return is_id(name) or (is_kind and not _is_measure(name) and not is_numbered)

@@ -208,7 +208,7 @@ class Table:
         size = sum(file.size for file in self._found.files)
         size = size * self._window // len(self._found.days) if self._window else size
         task = self._label.value["task"]
-        model = choices.model(self._inputs, ops, self._target, task, size)
+        model = choices.model(self._inputs, ops, self._target, task, size, self._window)
         lines += [line("label", *self._label), line("model", *model)]
         is_large = size > choices.LARGE_BYTES
         if is_large:

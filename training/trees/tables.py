@@ -1,0 +1,97 @@
+"""What trees learn from the training rows before they are boosted. `Columns` applies it."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Tables = dict[str, NDArray[Any]]
+
+ID_BITS = 24  # a float32 holds every id below this power of two
+_FOLDS = 10
+_PRIOR_ROWS = 5  # a mean is drawn towards that of all rows, as if by so many more
+_FEWEST_IDS = 5  # trees tell fewer apart by themselves
+_MOST_ALONE = 12  # columns with means of their own
+_MOST_CROSSED = 5  # columns whose pairs have means
+_MOST_ROWS_TO_CROSS = 100_000  # nearly each row can add a pair to the export
+_OUTLIERS = 0.005  # the share at each end beyond which the linear model is flat
+_RIDGE_ROWS = 30
+_LINEAR_ROWS = 100_000  # more would not move it
+
+
+def ranks(name: str, ids: NDArray[np.int64]) -> Tables:
+    """The ids that were seen, and their ranks from 1. A split is as long as its largest id."""
+    seen, counts = np.unique(ids, return_counts=True)
+    order = np.argsort(-counts, kind="stable").argsort() + 1
+    return {f"{name} ids": seen, f"{name} ranks": order.clip(max=2**ID_BITS - 1)[:, None]}
+
+
+def mean_keys(first: Any, second: Any, place: Any) -> Any:
+    """Of int64 arrays or tensors: two columns' ids, and the pair's place among the pairs."""
+    return (place * 2**ID_BITS + first) * 2**ID_BITS + second
+
+
+def target_means(
+    matrix: NDArray[np.float32], categories: Sequence[int], targets: NDArray[Any], weights: Any
+) -> tuple[Tables, list[NDArray[np.float32]]]:
+    """The label's mean by id, and by pair of ids. `targets` has a column for each mean.
+
+    Also gives the training rows' values. Each is from other folds, so no row sees its own label.
+    """
+    sizes = {each: len(np.unique(matrix[:, each])) for each in categories}
+    largest = sorted(sizes, key=lambda each: -sizes[each])
+    pairs = [(each, each) for each in largest[:_MOST_ALONE] if sizes[each] >= _FEWEST_IDS]
+    if len(matrix) <= _MOST_ROWS_TO_CROSS:
+        pairs += itertools.combinations(largest[:_MOST_CROSSED], 2)
+    if not pairs:
+        return {}, []
+    centred = targets - np.average(targets, 0, weights)
+    terms = np.column_stack([centred * weights[:, None], weights, np.ones(len(matrix))])
+    folds = np.random.default_rng(0).integers(_FOLDS, size=len(matrix))
+
+    def means(sums: NDArray[Any]) -> NDArray[np.float32]:
+        """One row's label is left out, so that the export does not give it away."""
+        found = sums[:, :-2] / (sums[:, -2:-1] + _PRIOR_ROWS)
+        return np.where(sums[:, -1:] > 1, found, 0).astype(np.float32)
+
+    keys, values, own = [], [], []
+    for place, pair in enumerate(pairs):
+        first, second = matrix[:, pair].astype(np.int64).T
+        seen, at = np.unique(mean_keys(first, second, place), return_inverse=True)
+        sums = np.zeros((_FOLDS, len(seen), terms.shape[1]))
+        np.add.at(sums, (folds, at), terms)
+        total = sums.sum(0)
+        own.append(means(total[at] - sums[folds, at]))
+        keys.append(seen[total[:, -1] > 1])
+        values.append(means(total[total[:, -1] > 1]))
+    return {"pairs": np.array(pairs), "keys": np.hstack(keys), "means": np.vstack(values)}, own
+
+
+def linear_model(
+    matrix: NDArray[np.float32],
+    numbers: Sequence[int],
+    times: Sequence[int],
+    targets: NDArray[Any],
+    weights: NDArray[Any],
+) -> Tables:
+    """A ridge regression for the trees to start from: they can't carry a slope to new rows.
+
+    It follows `times` for half of their span beyond the training rows.
+    """
+    rows = slice(None, None, len(matrix) // _LINEAR_ROWS + 1)
+    numbers = [each for each in numbers if not np.isnan(matrix[rows, each]).all()]
+    if not numbers:
+        return {}
+    values, weights = matrix[rows, numbers].astype(np.float64), weights[rows]
+    low, high = np.nanquantile(values, [_OUTLIERS, 1 - _OUTLIERS], 0)
+    high += np.isin(numbers, times) * (high - low) / 2
+    values = values.clip(low, high)
+    centre = np.nanmean(values, 0)
+    values = np.nan_to_num(values - centre)
+    scale = np.where(high > low, values.std(0), np.inf)
+    weighted = (values / scale).T * weights
+    penalty = (_RIDGE_ROWS + len(values) / 1000) * np.eye(len(numbers))
+    slopes = np.linalg.solve(weighted @ (values / scale) + penalty, weighted @ targets[rows])
+    return {"numbers": np.array(numbers), "linear": np.array([low, high, centre, slopes / scale])}
