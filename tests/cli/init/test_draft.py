@@ -166,7 +166,7 @@ def test_text_may_be_the_only_input(tmp_path, drafted, words, gap):
 
 
 def test_trees_are_drafted_for_a_flat_table_where_lightgbm_is_installed(from_columns, monkeypatch):
-    assert from_columns().spec.model.kind == "trees"
+    assert from_columns().spec.model.kind == "blend"
     assert from_columns(tags=["a|b", "c", "b|c|a"]).spec.model.kind == "mlp"
     monkeypatch.setitem(sys.modules, "lightgbm", None)
     without = from_columns()

@@ -1,0 +1,136 @@
+"""Blends, and what trees get beside their features: a linear start, label means and ranks."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from pipeline_runtime import SpecError, load_model
+from pipeline_runtime.spec import load_spec
+from tests.support.pipelines import write_csv, write_spec
+
+pytestmark = pytest.mark.slow
+
+
+def write(folder, rows, features, task, **keys):
+    write_csv(folder / "rows.csv", rows)
+    columns = dict.fromkeys(rows, "float") | dict.fromkeys(rows.keys() & {"a", "b"}, "string")
+    columns |= {"y": "int"} if task == "binary" else {}
+    columns |= {"ts": "timestamp"} if "ts" in rows else {}
+    keys = {"source": {"path": "rows.csv"}, "window": None, "split": None} | keys
+    return write_spec(
+        folder, columns=columns, features=features, label={"column": "y", "task": task}, **keys
+    )
+
+
+def test_a_blend_follows_a_pair_of_ids_and_serves_its_final_fit(tmp_path, run_pipeline):
+    rng = np.random.default_rng(0)
+    (a, b), x = rng.integers(0, 12, (2, 3000)), rng.normal(size=3000)
+    y = (2 * rng.normal(size=(12, 12))[a, b] + x + rng.logistic(size=3000) > 0).astype(int)
+    features = {"a": {"op": "vocabulary"}, "b": {"op": "vocabulary"}, "x": {"op": "zscore"}}
+    keys = {
+        "model": {"kind": "blend", "hidden": [8], "params": {"num_iterations": 40}},
+        "training": {"epochs": 2, "final_fit": True},
+    }
+    spec = write(tmp_path, {"a": a, "b": b, "x": x, "y": y}, features, "binary", **keys)
+    result = run_pipeline(spec)
+    assert result.status == "published" and result.metrics["test"]["auc"] > 0.8
+    (answer,) = load_model(spec).predict([{"a": "3", "b": "new", "x": None}], explain=True)
+    logit = np.log(answer["probability"] / (1 - answer["probability"]))
+    assert answer["base"] + sum(answer["contributions"].values()) == pytest.approx(logit, abs=1e-4)
+
+
+def test_trees_carry_a_trend_past_their_rows_and_explain_it(tmp_path, run_pipeline):
+    rng, days = np.random.default_rng(0), np.arange(1500) // 3
+    a, b = rng.integers(0, 8, (2, 1500))
+    rows = {
+        "ts": (np.datetime64("2020-01-01") + days).astype(str),
+        "a": a,
+        "b": b,
+        "y": days + 10 * (a * b % 3) + rng.normal(size=1500),
+    }
+    features = {"t": {"op": "calendar", "column": "ts", "part": "elapsed"}}
+    features |= {"a": {"op": "vocabulary"}, "b": {"op": "hash", "buckets": 10**8}}
+    keys = {"model": {"kind": "trees"}, "split": {"test": {"column": "ts", "latest": 0.2}}}
+    spec = write(tmp_path, rows, features, "regression", training={"epochs": 60}, **keys)
+    assert run_pipeline(spec).metrics["test"]["rmse"] < 10  # staying level would give 58
+    (answer,) = load_model(spec).predict([{"ts": "2021-05-01", "a": "2", "b": "1"}], explain=True)
+    parts = answer["contributions"]
+    assert answer["base"] + sum(parts.values()) == pytest.approx(answer["prediction"], rel=1e-5)
+    assert parts["ts"] > 250
+
+
+def test_no_training_row_sees_its_own_label_in_a_mean():
+    from training.trees.tables import target_means
+
+    rng = np.random.default_rng(0)
+    ids, labels = rng.integers(0, 1000, (6000, 2)).astype(np.float32), rng.normal(size=(6000, 1))
+    tables, own = target_means(ids, [0, 1], labels, np.ones(6000))
+    assert len(own) == 3 and (np.diff(tables["keys"]) > 0).all()
+    assert abs(np.corrcoef(own[0][:, 0], labels[:, 0])[0, 1]) < 0.05 < own[0].std()
+
+
+@pytest.mark.parametrize(("weekly", "left_out"), [(0, [1]), (2, [])])
+def test_a_weekday_is_left_out_only_if_it_tells_nothing_of_other_weeks(tmp_path, weekly, left_out):
+    from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
+    from pipeline_runtime.objectives import objective_of
+    from training.trees.boosting import Boosting, Rows
+    from training.trees.calendars import misleading
+
+    rng, days = np.random.default_rng(0), np.arange(5600) // 200
+    matrix = np.float32([rng.normal(size=5600), days % 7, rng.integers(0, 24, 5600)]).T
+    labels = matrix[:, 0] + rng.normal(size=28)[days] + weekly * (days % 7)
+    objective = objective_of(LabelInfo(column="y", task="regression"))
+    boosting = Boosting(load_spec(write_spec(tmp_path)), objective, [])
+    assert misleading(boosting, Rows(matrix, labels, np.ones(5600)), days, [1, 2]) == left_out
+
+
+_FIT = """
+import re, sys
+from pipeline_runtime.artifacts.dataset import DATASET
+from pipeline_runtime.runner.processes.context import JobContext, Reporter
+from pipeline_runtime.spec import load_spec
+from training.trees.fitting import fit
+
+spec = load_spec(sys.argv[1])
+(dataset,) = spec.open_store().artifacts(DATASET)
+fitted = fit(JobContext(spec, spec.open_store(), Reporter()), dataset.facts, None, None, id)
+print(fitted.metrics["test"]["auc"], re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+
+
+def test_a_hundred_million_buckets_take_no_more_than_the_ids_seen(
+    tmp_path, run_pipeline, monkeypatch
+):
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(0, 20, (2, 20_000))
+    y = (rng.normal(size=(20, 20))[a, b] + rng.normal(size=20_000) > 0).astype(int)
+    features = {"pair": {"op": "cross", "columns": ["a", "b"], "buckets": 10**8}}
+    rows = {"a": a, "b": b, "x": np.arange(20_000), "y": y}
+    spec = write(tmp_path, rows, features, "binary", model={"kind": "trees", "ensemble": 2})
+    run_pipeline(spec, until="materialize")
+    auc, peak_kb = subprocess.check_output([sys.executable, "-c", _FIT, spec], text=True).split()
+    assert float(auc) > 0.8 and int(peak_kb) < 1_500_000
+
+    from pipeline_runtime.artifacts.dataset import DATASET
+    from training.trees import fitting
+
+    (dataset,) = load_spec(spec).open_store().artifacts(DATASET)
+    monkeypatch.setattr(fitting, "machine_bytes", lambda: 100_000)
+    monkeypatch.setattr(fitting, "Feed", lambda *_: pytest.fail("rows were read"))
+    with pytest.raises(SpecError, match="Trees hold all 20,000 rows in memory"):
+        fitting.fit(None, dataset.facts, None, None, id)
+
+
+@pytest.mark.parametrize(
+    ("params", "words"),
+    [
+        ({"reg_lambda": 1}, "is not one of .*lambda_l2"),
+        ({"num_leaves": 8}, "model.leaves"),
+        ({"max_depth": 2.5}, "of type int"),
+    ],
+)
+def test_params_that_the_export_cannot_follow_are_refused(tmp_path, params, words):
+    with pytest.raises(SpecError, match=words):
+        load_spec(write_spec(tmp_path, model={"kind": "trees", "params": params}))
