@@ -75,7 +75,7 @@ class ModelFacts(Frozen):
     final_fit: bool = False
 
 
-MODEL = Kind("model", ModelRecipe, ModelFacts, algorithm=4)
+MODEL = Kind("model", ModelRecipe, ModelFacts, algorithm=5)
 ModelArtifact = Artifact[ModelRecipe, ModelFacts]
 
 

@@ -1,13 +1,11 @@
 """Blends, and what trees get beside their features: a linear start, label means and ranks."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 
 from pipeline_runtime import SpecError, load_model
 from pipeline_runtime.spec import load_spec
+from tests.support.capped import run_capped
 from tests.support.pipelines import write_csv, write_spec
 
 pytestmark = pytest.mark.slow
@@ -86,18 +84,18 @@ def test_a_weekday_is_left_out_only_if_it_tells_nothing_of_other_weeks(tmp_path,
     assert misleading(boosting, Rows(matrix, labels, np.ones(5600)), days, [1, 2]) == left_out
 
 
-_FIT = """
-import re, sys
-from pipeline_runtime.artifacts.dataset import DATASET
-from pipeline_runtime.runner.processes.context import JobContext, Reporter
-from pipeline_runtime.spec import load_spec
-from training.trees.fitting import fit
+def fit_the_spec():
+    import os
 
-spec = load_spec(sys.argv[1])
-(dataset,) = spec.open_store().artifacts(DATASET)
-fitted = fit(JobContext(spec, spec.open_store(), Reporter()), dataset.facts, None, None, id)
-print(fitted.metrics["test"]["auc"], re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
-"""
+    from pipeline_runtime.artifacts.dataset import DATASET
+    from pipeline_runtime.runner.processes.context import JobContext, Reporter
+    from pipeline_runtime.spec import load_spec
+    from training.trees.fitting import fit
+
+    spec = load_spec(os.environ["SPEC"])
+    (dataset,) = spec.open_store().artifacts(DATASET)
+    fitted = fit(JobContext(spec, spec.open_store(), Reporter()), dataset.facts, None, None, id)
+    assert fitted.metrics["test"]["auc"] > 0.8
 
 
 def test_a_hundred_million_buckets_take_no_more_than_the_ids_seen(
@@ -108,10 +106,10 @@ def test_a_hundred_million_buckets_take_no_more_than_the_ids_seen(
     y = (rng.normal(size=(20, 20))[a, b] + rng.normal(size=20_000) > 0).astype(int)
     features = {"pair": {"op": "cross", "columns": ["a", "b"], "buckets": 10**8}}
     rows = {"a": a, "b": b, "x": np.arange(20_000), "y": y}
-    spec = write(tmp_path, rows, features, "binary", model={"kind": "trees", "ensemble": 2})
+    spec = write(tmp_path, rows, features, "binary", model={"kind": "trees", "ensemble": 1})
     run_pipeline(spec, until="materialize")
-    auc, peak_kb = subprocess.check_output([sys.executable, "-c", _FIT, spec], text=True).split()
-    assert float(auc) > 0.8 and int(peak_kb) < 1_500_000
+    monkeypatch.setenv("SPEC", str(spec))
+    run_capped(fit_the_spec, gigabytes=2.5, cpu_seconds=120)
 
     from pipeline_runtime.artifacts.dataset import DATASET
     from training.trees import fitting

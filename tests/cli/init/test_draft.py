@@ -151,7 +151,10 @@ def test_whole_numbers_are_ids_where_near_ones_are_not_alike(tmp_path, drafted):
     cents = rng.choice(10**7, 3000, replace=False)
     columns = {"who": who, "size": size, "noise": noise, "cents": cents}
     write_csv(tmp_path / "a.csv", columns | {"y": amount.round(3)})
-    assert drafted("a.csv").ops == dict.fromkeys(columns, "zscore") | {"who": "vocabulary"}
+    assert drafted("a.csv").ops == dict.fromkeys(columns, "zscore") | {
+        "who": "vocabulary",
+        "who_number": "zscore",
+    }
 
 
 @pytest.mark.parametrize(
@@ -240,6 +243,20 @@ def test_every_day_is_sampled(tmp_path, drafted):
         write_csv(tmp_path / f"data/{DAY + dt.timedelta(n)}.csv", rows)
     result = drafted("data/{date}.csv")
     assert (result.types, result.spec.source.missing_days) == ({"x": "float", "y": "int"}, "fail")
+
+
+def test_large_daily_files_get_cheap_nights_and_nothing_that_names_a_day(
+    tmp_path, drafted, monkeypatch
+):
+    for date in (DAY + dt.timedelta(n) for n in range(8)):
+        rows = click_rows(date, 40) | {"day": [date.day] * 40, "item_01": [0, 1, 2, 1] * 10}
+        write_csv(tmp_path / f"data/{date}.csv", rows)
+    small = drafted("data/{date}.csv", "click")
+    assert (small.spec.model.kind, small.spec.refit_every) == ("trees", 1)
+    assert small.ops.keys().isdisjoint({"day", "ts_elapsed"}) and small.ops["item_01"] == "zscore"
+    monkeypatch.setattr("pipeline_runtime.cli.init.choices.LARGE_BYTES", 1000)
+    spec = drafted("data/{date}.csv", "click").spec
+    assert (spec.refit_every, spec.records.layout, spec.training.incremental) == (7, "blocks", True)
 
 
 def test_a_pattern_keeps_its_shape(tmp_path, drafted):
