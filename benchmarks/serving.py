@@ -4,6 +4,7 @@
     python -m benchmarks.serving memory FOLDER     # over 100,000 requests
     python -m benchmarks.serving switches FOLDER   # 20 publishes and rollbacks under load
 
+With --two-inputs, the model has only two of the demo's columns.
 FOLDER is that of `headrace demo --dir`. The demo is run there first if it has not been.
 """
 
@@ -30,6 +31,7 @@ from typing import Any
 import numpy as np
 import psutil
 import uvloop
+import yaml
 
 from benchmarks.measuring import HEADRACE
 from pipeline_runtime.registry import entries, promotion, releases, serving_folder
@@ -39,6 +41,7 @@ from pipeline_runtime.spec import load_spec
 CLIENTS = 32
 TYPES = {"dep_delay": float, "sched_dep_time": int, "sched_arr_time": int, "distance": float}
 TYPES |= dict.fromkeys(("carrier", "origin", "dest", "tailnum", "time_hour"), str)
+TWO = {"dep_delay": {"op": "zscore"}, "carrier": {"op": "vocabulary"}}
 _HEAD = b"POST /v1/models/flights:predict HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\n"
 _LENGTH = re.compile(rb"content-length: (\d+)")
 
@@ -110,10 +113,8 @@ def _bare(export: str, rows: Rows, count: int) -> list[float]:
     signature = model.signatures["serving_default"]
     specs = signature.structured_input_signature[1]
     for row in itertools.islice(itertools.cycle(rows), count):
-        row = {
-            **row,
-            "time_hour": int(dt.datetime.fromisoformat(row["time_hour"]).timestamp() * 1e6),
-        }
+        if when := row.get("time_hour"):
+            row = {**row, "time_hour": int(dt.datetime.fromisoformat(when).timestamp() * 1e6)}
         tensors = {name: tf.constant([row[name]], spec.dtype) for name, spec in specs.items()}
         began = time.perf_counter()
         signature(**tensors)["probability"].numpy()
@@ -200,12 +201,21 @@ def switches(spec: Path, rows: Rows, size: float) -> None:
     print("MB after each switch:", *(f"{each:.0f}" for each in sizes))
 
 
+def with_two_inputs(spec: Path) -> Path:
+    body, small = yaml.safe_load(spec.read_text()), spec.with_name("two-inputs.yaml")
+    body |= {"store": "two-inputs", "features": TWO, "window": 7, "gate": "off"}
+    small.write_text(yaml.safe_dump(body))
+    subprocess.run([*HEADRACE, "run", small, "--date=2013-06-30"], check=True, capture_output=True)
+    return small
+
+
 def main() -> None:
     parts = {each.__name__: each for each in (speed, memory, switches)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--size", type=float, default=1, help="A share of the usual work.")
+    parser.add_argument("--two-inputs", action="store_true")
     options = parser.parse_args()
     # For all three, as `headrace serve` sets them for itself.
     os.environ.update(
@@ -213,7 +223,10 @@ def main() -> None:
     )
     if not (spec := options.folder / "flights.yaml").exists():
         subprocess.run([*HEADRACE, "demo", "--dir", options.folder], check=True)
-    parts[options.part](spec, flights(options.folder), options.size)
+    rows = flights(options.folder)
+    if options.two_inputs:
+        spec, rows = with_two_inputs(spec), [{name: row[name] for name in TWO} for row in rows]
+    parts[options.part](spec, rows, options.size)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from pipeline_runtime.cli.options import StoreOption
+from pipeline_runtime.cpus import thread_limits
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.store import files
 
@@ -61,6 +62,12 @@ def serve(
     max_queue: Annotated[
         int, typer.Option(metavar="N", min=1, help="Requests that may wait. More get 503.")
     ] = 512,
+    keep_alive: Annotated[
+        int,
+        typer.Option(
+            metavar="SECONDS", min=1, help="For idle connections. Keep it over a load balancer's."
+        ),
+    ] = 620,
 ) -> None:
     """Serve the live model over HTTP, following publishes and rollbacks."""
     from pipeline_runtime.registry import locating, serving_folder
@@ -84,7 +91,7 @@ def serve(
     token = os.environ.get(_TOKEN, "").strip()
     listener = _bind(host, port, is_guarded=bool(token) or no_auth)
     # As when the model was verified: oneDNN would make a score depend on the rest of its batch.
-    os.environ.update(CUDA_VISIBLE_DEVICES="-1", TF_ENABLE_ONEDNN_OPTS="0")
+    os.environ.update(CUDA_VISIBLE_DEVICES="-1", TF_ENABLE_ONEDNN_OPTS="0", **thread_limits())
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     try:
         from training.server import limits, main
@@ -99,7 +106,7 @@ def serve(
         name=spec.name if spec else None,
         keys=spec.keys if spec else None,
         token=token,
-        allowed=limits.Limits(body_bytes=int(max_body * 2**20), queue=max_queue),
+        allowed=limits.Limits(int(max_body * 2**20), max_queue, keep_alive),
         log_store=home if log_requests else None,
         log_share=log_requests,
     )

@@ -1,6 +1,7 @@
 """`headrace serve`: its protocol, its refusals, and how it follows the registry."""
 
 import concurrent.futures
+import gzip
 import json
 import shutil
 import signal
@@ -27,7 +28,9 @@ WHO = {"actor": "test", "reason": "test"}
 @pytest.fixture(scope="module")
 def server(trained):
     spec = write_spec(trained, "served.yaml", keys=["order"])
-    with Server(spec, "--max-body=1", "--max-queue=40", token="s3cret") as running:
+    with Server(
+        spec, "--max-body=1", "--max-queue=40", "--keep-alive=4", token="s3cret"
+    ) as running:
         yield running
 
 
@@ -69,6 +72,39 @@ def test_status_and_metadata_are_tensorflow_serving_s(server):
         assert server.ask(path, {"instances": [ROW]})[0] == 404
 
 
+def test_labels_and_kserves_readiness_name_the_served_version(server):
+    for label, status in (("stable", 200), ("canary", 404)):
+        route = f"{server.route}/labels/{label}"
+        assert server.ask(f"{route}:predict", {"instances": [ROW]})[0] == status
+        assert server.ask(f"{route}/metadata")[0] == server.ask(route)[0] == status
+    assert server.ask(server.route)[1]["ready"] is True
+    for model, status in (("clicks", 200), ("clicks/versions/2", 200), ("other", 404)):
+        found, answer = server.ask(f"/v2/models/{model}/ready", headers={"No": "token"})
+        assert (found, answer["ready"]) == (status, status == 200)
+
+
+@pytest.mark.parametrize("in_chunks", [False, True])
+def test_an_offer_of_http2_is_declined_and_the_body_read(server, in_chunks):
+    """As Java's client and `curl --http2` send it."""
+    offer = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAMA"}
+    body, connection = json.dumps({"instances": [ROW]}).encode(), server.connect()
+    for _ in range(2):
+        sent = iter([body[:9], body[9:]]) if in_chunks else body
+        found = server.post(sent, headers=server.headers | offer, connection=connection)
+        assert found == (200, server.predict([ROW]))
+    assert _status(_open(server, b"CONNECT here:1 HTTP/1.1\r\n\r\n")) == 405
+
+
+def test_a_gzip_body_is_read_up_to_the_limit(server):
+    def post(body, encoding="gzip"):
+        return server.post(body, headers=server.headers | {"Content-Encoding": encoding})
+
+    body = gzip.compress(json.dumps({"instances": [ROW]}).encode())
+    assert post(body) == (200, server.predict([ROW]))
+    assert (post(body[:-9])[0], post(body, "br")[0]) == (400, 415)
+    assert post(gzip.compress(b" " * (3 << 20)))[0] == 413
+
+
 def test_all_but_health_needs_the_token(server):
     for wrong in ("Bearer s3cre", "Basic s3cret", "Bearer é", ""):
         headers = {"Authorization": wrong}
@@ -104,12 +140,15 @@ def test_a_bad_request_is_refused_and_the_connection_goes_on(server, body, code,
 
 
 def test_slow_clients_are_cut_off_and_hold_up_no_other(server):
+    idle = server.connect()
+    server.predict([ROW], connection=idle)
     silent, in_headers = _open(server, b""), _open(server, _head(server, 10)[:30])
     in_body = _open(server, _head(server, 100) + b"{")
     assert _status(_open(server, _head(server, 10**12))) == 413  # before any of the body
     assert _status(_open(server, b"GET / HTTP/1.1\r\nX: " + b"x" * 70_000)) == 431
     assert server.predict([ROW])["predictions"]
     assert (_status(in_headers), _status(in_body), silent.recv(1)) == (408, 408, b"")
+    assert idle.sock.recv(1) == b""
     assert server.predict([ROW])["predictions"]
 
 
@@ -189,6 +228,18 @@ def test_under_load_it_follows_switches_and_passes_over_a_damaged_one_then_drain
         return sum(each.kind == "request log" for each in found)
 
     assert not collected(1) and collected(0) and not request_logs.days(store)
+
+
+def test_a_folder_that_is_made_again_with_the_same_number_is_followed(clicks, tmp_path):
+    folder = tmp_path / "served"
+    shutil.copytree(serving_folder.version_path(clicks.store, 1), folder / "1")
+    shutil.copytree(serving_folder.version_path(clicks.store, 2), tmp_path / "again/1")
+    with Server(folder) as server:
+        before = server.predict([ROW])["model"]
+        folder.rename(tmp_path / "old")
+        (tmp_path / "again").rename(folder)
+        wait_for(lambda: server.predict([ROW])["model"] != before, 60)
+        assert server.version == 1
 
 
 def test_on_s3_it_waits_for_a_first_model_follows_it_and_logs_there(clicks, s3):

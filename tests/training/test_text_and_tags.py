@@ -109,3 +109,11 @@ def test_a_time_beyond_the_training_rows_scores_as_the_last_did(export):
     soon, late = (rows(["pizza"], year=year) for year in (2025, 2035))
     assert export.features(late)["trend"] > export.features(soon)["trend"] > 2
     assert (export.predict(soon)["probability"] == export.predict(late)["probability"]).all()
+
+
+def test_the_servers_metadata_describes_its_multilabel_answer(export):
+    from training.server.descriptions import signatures
+
+    outputs = signatures(export.folder, export.card)["serving_default"]["outputs"]
+    assert outputs["prediction"]["dtype"] == "DT_STRING"
+    assert [dim["size"] for dim in outputs["prediction"]["tensor_shape"]["dim"]] == ["-1", "-1"]

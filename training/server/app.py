@@ -1,9 +1,12 @@
 """The server's routes, and the refusals that need no model."""
 
 import functools
+import gzip
 import hmac
+import io
 import json
 import time
+import zlib
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -23,6 +26,7 @@ from training.server.versions import Follower, Version
 Handler = Callable[[Request], Awaitable[Response]]
 
 _JSON = "application/json"
+_LABELS = ("stable", "live")  # that the served version has, for clients of TensorFlow Serving
 
 
 def _json(document: Any, status: int = 200, headers: Any = None) -> Response:
@@ -37,6 +41,18 @@ async def _refusal(request: Request, error: Any) -> Response:
 
 def _busy(why: str) -> HTTPException:
     return HTTPException(503, why, {"Retry-After": "1"})
+
+
+def _unpacked(body: bytes, encoding: str, most: int) -> bytes:
+    """At most one byte more than `most`."""
+    if encoding not in ("gzip", "x-gzip"):
+        raise HTTPException(
+            415, "Send the body as it is, or with gzip.", {"Accept-Encoding": "gzip"}
+        )
+    try:
+        return gzip.GzipFile(fileobj=io.BytesIO(body)).read(most + 1)
+    except (OSError, EOFError, zlib.error):
+        raise HTTPException(400, "Content-Encoding says gzip, but the body is not.") from None
 
 
 class _Routes:
@@ -75,6 +91,8 @@ class _Routes:
             raise HTTPException(404, f"This server has the model {name!r}, and no other.")
         if asked.get("version", version.number) != version.number:
             raise HTTPException(404, f"Only version {version.number} is served.")
+        if asked.get("label", _LABELS[0]) not in _LABELS:
+            raise HTTPException(404, f"The only labels are {' and '.join(_LABELS)}.")
         return version
 
     def _require_room(self, size: int, more: int) -> None:
@@ -108,7 +126,12 @@ class _Routes:
                 self._require_room(size + len(part), len(part))
                 parts.append(part)
                 size, self._held_bytes = size + len(part), self._held_bytes + len(part)
-            answer = await self._score(batcher, b"".join(parts), request.path_params.get("version"))
+            body, encoding = b"".join(parts), request.headers.get("content-encoding", "").lower()
+            if encoding not in ("", "identity"):
+                body = _unpacked(body, encoding, self._limits.body_bytes)
+                self._require_room(len(body), len(body))
+                size, self._held_bytes = size + len(body), self._held_bytes + len(body)
+            answer = await self._score(batcher, body, request.path_params.get("version"))
         except ClientDisconnect:
             return Response(status_code=400)
         finally:
@@ -134,7 +157,8 @@ class _Routes:
         version = self._version(request)
         fine = {"error_code": "OK", "error_message": ""}
         state = {"version": str(version.number), "state": "AVAILABLE", "status": fine}
-        return _json({"model_version_status": [state], "model": version.id})
+        for_kserve = {"name": request.path_params["name"], "ready": True}
+        return _json({"model_version_status": [state], "model": version.id, **for_kserve})
 
     async def metadata(self, request: Request) -> Response:
         version = self._version(request)
@@ -165,6 +189,15 @@ class _Routes:
         is_ready = self._follower.current is not None
         return _json({"ready": is_ready}, 200 if is_ready else 503)
 
+    async def model_ready(self, request: Request) -> Response:
+        """It needs no token, so it does not say which model is served."""
+        try:
+            self._version(request)
+            status = 200
+        except HTTPException as refusal:
+            status = refusal.status_code
+        return _json({"name": request.path_params["name"], "ready": status == 200}, status)
+
     async def unknown(self, request: Request) -> Response:
         name = self._name or self._version(request).card.name
         raise HTTPException(404, f"No such route. To score rows, POST /v1/models/{name}:predict.")
@@ -175,7 +208,8 @@ def build_app(
 ) -> Starlette:
     """Without `name`, the model's card gives it."""
     of = _Routes(name, follower, batcher, limits, token)
-    models = ("/v1/models/{name}", "/v1/models/{name}/versions/{version:int}")
+    ends = ("", "/versions/{version:int}", "/labels/{label}")
+    models = [f"/v1/models/{{name}}{end}" for end in ends]
     routes = [
         *(Route(f"{path}:predict", of.guarded(of.predict), methods=["POST"]) for path in models),
         *(Route(f"{path}:explain", of.guarded(of.explain), methods=["POST"]) for path in models),
@@ -183,6 +217,7 @@ def build_app(
         *(Route(path, of.guarded(of.status)) for path in models),
         Route("/v2/health/live", of.live),
         Route("/v2/health/ready", of.ready),
+        *(Route(f"/v2/models/{{name}}{end}/ready", of.model_ready) for end in ends[:2]),
         Route("/metrics", of.guarded(of.prometheus)),
         Route("/openapi.json", of.guarded(of.openapi)),
         Route("/{rest:path}", of.guarded(of.unknown), methods=["GET", "POST"]),

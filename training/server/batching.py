@@ -1,4 +1,7 @@
-"""Scores requests on one thread. Those that arrive during a call to the model share the next."""
+"""Scores requests on one thread. Those that arrive during a call to the model share the next.
+
+A small request that comes alone is scored by the event loop itself, which saves two handovers.
+"""
 
 import asyncio
 import logging
@@ -20,6 +23,7 @@ from training.server.versions import Follower, Version
 
 _BATCH_REQUESTS = 256  # waiting requests share a batch, up to this many
 _BATCH_BYTES = 256 << 10  # and up to this size
+_LONE_BYTES = 2 << 10  # so small a request holds the event loop up for about one call's time
 
 log = logging.getLogger("headrace")
 
@@ -43,14 +47,16 @@ class _Read:
     values: Values | None
 
 
-def _settle(done: list[_Waiting]) -> None:
-    for each in done:
-        if each.future.cancelled():
-            continue
-        if isinstance(each.outcome, bytes):
-            each.future.set_result(each.outcome)
-        else:
-            each.future.set_exception(each.outcome)
+def _groups(reads: list[_Read], most_rows: int) -> list[list[_Read]]:
+    groups: list[list[_Read]] = []
+    room = 0
+    for read in reads:
+        if len(read.request.rows) > room:
+            groups.append([])
+            room = most_rows
+        groups[-1].append(read)
+        room -= len(read.request.rows)
+    return groups
 
 
 class Batcher:
@@ -61,12 +67,26 @@ class Batcher:
     ) -> None:
         self._follower, self._log, self._explains = follower, request_log, explains
         self._queue: queue.SimpleQueue[_Waiting] = queue.SimpleQueue()
-        threading.Thread(target=self._work, name="batcher", daemon=True).start()
+        self._arrived: list[_Waiting] = []  # in this turn of the event loop
+        self._unanswered = 0
+        self._thread = threading.Thread(target=self._work, name="batcher", daemon=True)
+        self._thread.start()
 
     def score(self, body: bytes, version: int | None) -> asyncio.Future[bytes]:
-        waiting = _Waiting(body, version, asyncio.get_running_loop().create_future())
-        self._queue.put(waiting)
-        return waiting.future
+        loop = asyncio.get_running_loop()
+        if not self._arrived:
+            loop.call_soon(self._dispatch)
+        self._arrived.append(_Waiting(body, version, loop.create_future()))
+        self._unanswered += 1
+        return self._arrived[-1].future
+
+    def _dispatch(self) -> None:
+        arrived, self._arrived = self._arrived, []
+        if self._unanswered == 1 and len(arrived[0].body) <= _LONE_BYTES and not self._explains:
+            self._answer(arrived)
+            return
+        for each in arrived:
+            self._queue.put(each)
 
     def _work(self) -> None:
         while True:
@@ -99,11 +119,11 @@ class Batcher:
                 )
             except Exception as error:
                 self._fail(waiting, error)
-        if plain:
+        for group in _groups(plain, version.most_rows):
             try:
-                self._together(plain, version)
+                self._together(group, version)
             except Exception:  # so that only the request that caused it fails
-                others += plain
+                others += group
         for each in others:
             try:
                 self._alone(each, version)
@@ -146,4 +166,17 @@ class Batcher:
         self._deliver([waiting])
 
     def _deliver(self, done: list[_Waiting]) -> None:
-        done[0].future.get_loop().call_soon_threadsafe(_settle, done)
+        if threading.current_thread() is self._thread:
+            done[0].future.get_loop().call_soon_threadsafe(self._settle, done)
+        else:
+            self._settle(done)
+
+    def _settle(self, done: list[_Waiting]) -> None:
+        self._unanswered -= len(done)
+        for each in done:
+            if each.future.cancelled():
+                continue
+            if isinstance(each.outcome, bytes):
+                each.future.set_result(each.outcome)
+            else:
+                each.future.set_exception(each.outcome)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from google.protobuf import json_format
+from tensorflow.core.framework import types_pb2
 from tensorflow.core.protobuf import saved_model_pb2
 
 from pipeline_runtime.spec.columns import Column
@@ -27,12 +28,21 @@ _ELEMENTS: dict[str, Json] = {
 }
 
 
-def signatures(folder: str) -> Json:
+def signatures(folder: str, card: Card) -> Json:
+    """The export's, but for a multilabel `prediction`, whose flags the server turns into names."""
     with open(os.path.join(folder, "saved_model.pb"), "rb") as file:
         (graph,) = saved_model_pb2.SavedModel.FromString(file.read()).meta_graphs
     found = graph.signature_def["serving_default"]
+    prediction = found.outputs["prediction"]
+    if card.classes and len(prediction.tensor_shape.dim) == 2:
+        prediction.dtype, prediction.tensor_shape.dim[1].size = types_pb2.DT_STRING, -1
     options = {"preserving_proto_field_name": True, "always_print_fields_with_no_presence": True}
     return {"serving_default": json_format.MessageToDict(found, **options)}
+
+
+def most_rows(card: Card) -> int:
+    """In a request, and in one call to the model."""
+    return min(limits.REQUEST_ROWS, limits.ANSWER_SCORES // max(len(card.classes), 1))
 
 
 def _array(items: Json, **keys: Any) -> Json:
@@ -89,7 +99,7 @@ def openapi(
     never_missing = card.never_missing
     required = [n for n in columns if read_options.columns[n].required or n in never_missing]
     row = {"type": "object", "properties": ids | columns, "required": required}
-    rows = _array({"$ref": "#/components/schemas/Row"}, maxItems=limits.REQUEST_ROWS)
+    rows = _array({"$ref": "#/components/schemas/Row"}, maxItems=most_rows(card))
     answers = _array({"$ref": "#/components/schemas/Prediction"})
     predict: Json = {
         "operationId": "predict",

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 HEADER_BYTES = 64 << 10
 REQUEST_ROWS = 10_000
+ANSWER_SCORES = 1_000_000  # a request's rows, times the model's classes
 EXPLAINED_ROWS = 100
 EXPLAINING_REQUESTS = 16  # at once, so that they can't fill the queue
 EXPLAINING_COST = 100_000  # a request to explain may take as long as scoring this many rows
@@ -11,7 +12,7 @@ EXPLAINING_COST = 100_000  # a request to explain may take as long as scoring th
 ARRIVAL_SECONDS = 5
 SLOWEST_RATE = 128 << 10
 UNREAD_SECONDS = 30  # for a client to take an answer that has filled its socket
-IDLE_SECONDS = 75  # longer than a load balancer keeps a connection, so that it closes first
+UNREAD_BYTES = 256 << 20  # of all such answers
 DRAIN_SECONDS = 25  # Kubernetes kills a container 30 seconds after SIGTERM
 
 
@@ -19,6 +20,7 @@ DRAIN_SECONDS = 25  # Kubernetes kills a container 30 seconds after SIGTERM
 class Limits:
     body_bytes: int
     queue: int  # requests that wait for their scores
+    idle_seconds: int  # between a connection's requests
 
     @property
     def held_bytes(self) -> int:

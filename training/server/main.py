@@ -50,7 +50,7 @@ def serve(
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=limits.IDLE_SECONDS,
+        timeout_keep_alive=allowed.idle_seconds,
         timeout_graceful_shutdown=limits.DRAIN_SECONDS,
     )
     server = uvicorn.Server(config)

@@ -54,15 +54,16 @@ def _document(body: bytes) -> dict[str, Any]:
     return document
 
 
-def _hold_to_limit(count: int) -> None:
-    if count > limits.REQUEST_ROWS:
+def _hold_to_limit(count: int, most: int) -> None:
+    if count > most:
+        why = " for a model of so many classes" if most < limits.REQUEST_ROWS else ""
         raise DataError(
-            f"The request has {count:,} rows, and the limit is {limits.REQUEST_ROWS:,}. Send "
-            "several, or score a file with `headrace predict`."
+            f"The request has {count:,} rows, and the limit is {most:,}{why}. Send several, or "
+            "score a file with `headrace predict`."
         )
 
 
-def _from_columns(inputs: dict[str, Any]) -> list[Row]:
+def _from_columns(inputs: dict[str, Any], most: int) -> list[Row]:
     lengths = {name: len(v) if isinstance(v, list) else None for name, v in inputs.items()}
     first = next(iter(lengths), "")
     for name, length in lengths.items():
@@ -73,16 +74,16 @@ def _from_columns(inputs: dict[str, Any]) -> list[Row]:
                 f"In `inputs`, {name[:60]!r} has {length:,} values and {first[:60]!r} has "
                 f"{lengths[first]:,}. Each column needs one for each row."
             )
-    _hold_to_limit(lengths.get(first) or 0)
+    _hold_to_limit(lengths.get(first) or 0, most)
     return [dict(zip(inputs, row, strict=True)) for row in zip(*inputs.values(), strict=True)]
 
 
-def _rows(given: Any, is_columnar: bool, inputs: Sequence[RawInput]) -> list[Row]:
+def _rows(given: Any, is_columnar: bool, inputs: Sequence[RawInput], most: int) -> list[Row]:
     if is_columnar and isinstance(given, dict):
-        return _from_columns(given)
+        return _from_columns(given, most)
     if not isinstance(given, list):
         raise DataError(_SHAPE)
-    _hold_to_limit(len(given))
+    _hold_to_limit(len(given), most)
     if len(inputs) == 1:  # a model's only input needs no name
         name = inputs[0].column
         return [r if isinstance(r, dict) and set(r) != {"b64"} else {name: r} for r in given]
@@ -117,7 +118,7 @@ def read_request(body: bytes, version: Version) -> Request:
     document = _document(body)
     is_columnar, names_signature = "inputs" in document, bool(document.get("signature_name"))
     given = document["inputs" if is_columnar else "instances"]
-    rows = _rows(given, is_columnar, version.card.request_columns)
+    rows = _rows(given, is_columnar, version.card.request_columns, version.most_rows)
     has_microseconds = names_signature and version.read_options.source.date_format not in NUMBERED
     named = []
     for number, row in enumerate(rows, 1):

@@ -18,6 +18,7 @@ from pipeline_runtime.sources.in_memory import RowReader
 from pipeline_runtime.sources.parsing.columns import arrow_type
 from pipeline_runtime.sources.parsing.plain import PlainReader
 from pipeline_runtime.store import files
+from training.export.card import CARD
 from training.export.exported import open_export
 from training.scoring.absent_keys import AbsentKeys
 from training.server import descriptions, metrics
@@ -42,7 +43,8 @@ class Version:
         self.read_options = self.card.read_options(with_time=bool(self.card.lookups_date))
         self.reader, self.plain = RowReader(self.read_options), PlainReader(self.read_options)
         self.absent = AbsentKeys(self.card, self.keys)
-        self.signatures = descriptions.signatures(self.export.folder)
+        self.signatures = descriptions.signatures(self.export.folder, self.card)
+        self.most_rows = descriptions.most_rows(self.card)
         self._warm()
 
     def _warm(self) -> None:
@@ -60,6 +62,7 @@ class Follower:
         """With `is_fixed`, `folder` is one export. The first model must load, if there is one."""
         self._folder, self._keys, self._is_fixed = folder, keys, is_fixed
         self.current: Version | None = None
+        self._loaded: tuple[int, str] | None = None
         if is_fixed:
             name = folder.rpartition("/")[2]
             self._swap(Version(folder, int(name) if name.isdecimal() else 1, keys))
@@ -72,8 +75,14 @@ class Follower:
         if not self._is_fixed:
             threading.Thread(target=self._follow, name="follower", daemon=True).start()
 
+    def _identity(self, number: int) -> tuple[int, str]:
+        """A store that is made again reaches the same numbers, with other models."""
+        return number, files.stat(files.join(self._folder, str(number), CARD)).stamp
+
     def _load(self, number: int) -> None:
+        identity = self._identity(number)
         self._swap(Version(files.join(self._folder, str(number)), number, self._keys))
+        self._loaded = identity
 
     def _swap(self, version: Version) -> None:
         self.current = version
@@ -91,8 +100,9 @@ class Follower:
             number, has_swapped = None, False
             try:
                 number = newest_version(self._folder)
-                is_served = self.current is not None and number == self.current.number
-                if number is None or is_served or (number == failed and time.time() < retry_at):
+                if number is None or (number == failed and time.time() < retry_at):
+                    continue
+                if self._identity(number) == self._loaded:
                     continue
                 self._load(number)
                 failed, wait, has_swapped = None, 1.0, True
