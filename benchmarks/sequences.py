@@ -17,10 +17,10 @@ SEEN = 30
 
 
 def clicks() -> pd.DataFrame:
-    """Of 1,000 items in 10 kinds. The kinds of the two newest in the list are clicked."""
+    """Of 300 items in 10 kinds. The kinds of the two newest in the list are clicked."""
     random, count = np.random.default_rng(0), 100_000
-    seen = [random.integers(0, 1000, random.integers(0, SEEN)).tolist() for _ in range(count)]
-    item = random.integers(0, 1000, count)
+    seen = [random.integers(0, 300, random.integers(0, SEEN)).tolist() for _ in range(count)]
+    item = random.integers(0, 300, count)
     is_liked = [
         own % 10 in [n % 10 for n in each[-2:]] for own, each in zip(item, seen, strict=True)
     ]

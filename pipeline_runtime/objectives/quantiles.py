@@ -1,6 +1,7 @@
 """A regression with `label.quantiles`: one more output for each, learnt by the pinball loss.
 
-The outputs are sorted, so they never cross. They are then widened until they hold on the validation
+Each is a distance from the prediction, and so follows its trend and its series' size. They are
+sorted, so they never cross. They are then widened until they hold on the validation
 rows what they promise (conformalized quantile regression; Romano et al.).
 """
 
@@ -49,7 +50,8 @@ class Quantiles(Regression):
 
     def units(self) -> list[Unit]:
         name = "log quantile" if self.label.log_moments else "quantile"
-        return super().units() + [Unit(f"{name} {each}", *self._unit) for each in self._levels]
+        own = [Unit(f"{name} {each}", 0, self._unit[1]) for each in self._levels]
+        return super().units() + own
 
     def _learnt(self, values: Floats) -> Floats:
         """From the label's unit to that of the raw outputs."""
@@ -60,22 +62,34 @@ class Quantiles(Regression):
         learnt = self._learnt(labels.astype(np.float64) + self.label.offset)
         return np.vstack([super().boosting_targets(labels), *[learnt] * len(self._levels)])
 
+    def origin(self, first: Floats) -> Floats:
+        """What the quantiles are distances from, given the first raw output."""
+        if self._is_positive:
+            return self._learnt(self.label.mean * np.exp(first))
+        return self._learnt(self.label.mean + self.label.deviation * first)
+
+    def _learnt_tensor(self, tf: Any, values: Tensor, offset: float) -> Tensor:
+        centre, scale = self._unit
+        if self.label.log_moments:
+            values = tf.sign(values) * tf.math.log1p(tf.abs(values))
+        return tf.cast((values - (centre - offset)) / scale, tf.float32)
+
     def boosting_settings(self, booster: int) -> dict[str, Any]:
         if not booster:
             return super().boosting_settings(booster)
         return {"objective": "quantile", "alpha": self.label.quantiles[booster - 1]}
 
     def losses(self, tf: Any, raw: Tensor, labels: Tensor, smoothing: float) -> Tensor:
-        (centre, scale), values = self._unit, tf.reshape(labels, [-1, 1, 1])
-        if self.label.log_moments:
-            values = tf.sign(values) * tf.math.log1p(tf.abs(values))
-        errors = (values - (centre - self.label.offset)) / scale - raw[:, :, 1:]
+        origin = self._learnt_tensor(tf, tf.stop_gradient(super().scores(tf, raw[:, :, :1])), 0)
+        wanted = self._learnt_tensor(tf, tf.reshape(labels, [-1]), self.label.offset) - origin
+        errors = wanted[:, None, None] - raw[:, :, 1:]
         own = super().losses(tf, raw[:, :, :1], labels, smoothing)
         return tf.concat([own, _pinball(errors, self._levels.astype(np.float32))], 2)
 
     def scores(self, tf: Any, raw: Tensor) -> Tensor:
         (centre, scale), predicted = self._unit, super().scores(tf, raw[:, :, :1])
-        bounds = tf.sort(tf.reduce_mean(raw[:, :, 1:], 1), 1)
+        origin = self._learnt_tensor(tf, predicted, 0)[:, None]
+        bounds = origin + tf.sort(tf.reduce_mean(raw[:, :, 1:], 1), 1)
         if self._is_positive:
             bounds = tf.maximum(bounds, -centre / scale)
         if self.label.widening:

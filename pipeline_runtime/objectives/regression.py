@@ -61,7 +61,9 @@ class Regression(Objective):
             found["offset"] = moments.mean
         # Quantiles keep their meaning under a logarithm, which puts series of all sizes on a par.
         is_skewed = (targets.numbers.low or 0) >= 0 and moments.deviation > moments.mean / 10
-        log_moments = (logs.mean, logs.deviation) if label.quantiles and is_skewed else None
+        # A squared loss may predict a small series below zero, which is no place to measure from.
+        is_logged = label.quantiles and is_skewed and label.loss != "squared"
+        log_moments = (logs.mean, logs.deviation) if is_logged else None
         return {
             **found,
             "loss": label.loss,

@@ -54,7 +54,7 @@ def _suggest(trial: optuna.Trial, spec: Spec) -> dict[str, Any]:
         found["model.hidden"] = [width] * trial.suggest_int("depth", 1, 3)
         found["model.embedding_size"] = 2 ** trial.suggest_int("embedding_size", 2, 5)
         found["model.dropout"] = trial.suggest_int("dropout", 0, 8) / 20
-    if not spec.model.rules.is_boosted and "params" not in keys:
+    if not spec.model.rules.is_boosted:
         found["training.learning_rate"] = amount("learning_rate", 0.0005, 0.02)
     return found
 

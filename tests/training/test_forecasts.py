@@ -46,7 +46,8 @@ def test_last_season_takes_the_place_of_the_constant(tmp_path, loss, passed):
 @pytest.mark.slow
 def test_a_forecast_is_judged_drawn_and_backtested_by_days_ahead(tmp_path, run_pipeline, command):
     rng, days = np.random.default_rng(0), [FIRST_DAY + dt.timedelta(n) for n in range(77)]
-    sold = rng.poisson(np.geomspace(5, 80, 30) * np.tile([1, 1, 1, 1, 2, 3, 0], 11)[:, None])
+    means = np.geomspace(5, 80, 30) * np.tile([1, 1, 1, 1, 2, 3, 0], 11)[:, None]
+    sold = rng.poisson(means)
     table = {"shop": list(range(30)) * 77, "date": np.repeat(days, 30), "sold": sold.ravel()}
     write_csv(tmp_path / "sales.csv", table)
     spec, date = write_spec(tmp_path, **SPEC), days[69]
@@ -58,9 +59,12 @@ def test_a_forecast_is_judged_drawn_and_backtested_by_days_ahead(tmp_path, run_p
     assert "quantiles 0.1 to 0.9" in page and '<rect class="band"' in page
 
     rows = [{"shop": shop, "date": str(day)} for day in days[70:] for shop in range(30)]
-    said = [each["prediction"] for each in load_model(spec).predict(rows)]
-    errors = np.abs(np.reshape(said, (7, 30)) - sold[70:])
+    answers = [(e["prediction"], *e["quantiles"].values()) for e in load_model(spec).predict(rows)]
+    said, low, high = np.reshape(np.transpose(answers), (3, 7, 30))
+    errors, futures = np.abs(said - sold[70:]), rng.poisson(means[70:], (100, 7, 30))
+    assert 0.72 < np.mean((low <= futures) & (futures <= high)) < 0.9
     line = json.loads(command("backtest", spec, f"--from={date}", f"--to={date}", "--json").out)
     assert [each["metrics"]["mae"] for each in line["slices"]] == pytest.approx(errors.mean(1))
     assert line["baseline"]["mae"] == pytest.approx(np.abs(sold[70:] - sold[63:70]).mean())
-    assert line["rows"] == 210 and 0.72 < line["metrics"]["coverage"] < 0.92
+    inside = (low <= sold[70:]) & (sold[70:] <= high)
+    assert (line["rows"], line["metrics"]["coverage"]) == (210, pytest.approx(inside.mean()))

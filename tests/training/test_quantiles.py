@@ -34,7 +34,7 @@ def write(folder, kind, loss, **keys):
         split={"validation": {"days": 1}, "test": {"days": 1}},
         features={"shop": {"op": "vocabulary"}, "price": {"op": "zscore"}},
         label={"column": "sold", "task": "regression", "loss": loss, "quantiles": [0.9, 0.1]},
-        model={"kind": kind},
+        model={"kind": kind, "ensemble": 2},
         **keys,
     )
 

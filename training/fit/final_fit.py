@@ -1,8 +1,11 @@
 """`training.final_fit`: a measured model goes on to train through its held-out rows."""
 
+import dataclasses
+
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.input_pipeline.datasets import Feed
 from pipeline_runtime.objectives.metrics import Metrics
+from pipeline_runtime.objectives.quantiles import Quantiles
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.spec.split import SPLITS
 from training.export.exported import batch_rows
@@ -23,13 +26,15 @@ def _all_for_training(dataset: Dataset) -> Dataset:
     )
 
 
-def _held_out_loss(feed: Feed, dataset: Dataset, predictor: Predictor) -> float:
-    schema, metrics = dataset.record_schema, Metrics(predictor.label)
+def _held_out(feed: Feed, dataset: Dataset, predictor: Predictor) -> Metrics:
+    """With its quantiles as they were before calibration."""
+    schema = dataset.record_schema
+    metrics = Metrics(predictor.label.model_copy(update={"widening": ()}))
     scorer = Scorer(predictor, schema, "/CPU:0")
     for split in HELD_OUT:
         if feed.reader(split).rows:
             scorer(feed.in_order(split, batch_rows(schema)), metrics)
-    return metrics.loss or 0.0
+    return metrics
 
 
 def final_fit(context: JobContext, dataset: Dataset, first: Fitted) -> Predictor | None:
@@ -39,7 +44,8 @@ def final_fit(context: JobContext, dataset: Dataset, first: Fitted) -> Predictor
         return None
     final = first.refit(everything)
     with Feed(context, dataset) as feed:
-        before, after = (_held_out_loss(feed, dataset, each) for each in (first.predictor, final))
+        unseen, seen = (_held_out(feed, dataset, each) for each in (first.predictor, final))
+    before, after = unseen.loss or 0.0, seen.loss or 0.0
     if not after <= before * _WORSE:
         context.reporter.warn(
             f"The final fit raised the loss on the held-out rows from {before:.4g} to {after:.4g}, "
@@ -47,4 +53,6 @@ def final_fit(context: JobContext, dataset: Dataset, first: Fitted) -> Predictor
         )
         return None
     context.reporter.info(f"The final fit went on through the {added:,} held-out rows.")
+    if final.label.quantiles:  # by the first model's errors, which now include the newest days'
+        final = dataclasses.replace(final, label=Quantiles(final.label).calibrated(unseen.sums))
     return final

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo, LabelInfo, Schema
 from pipeline_runtime.spec.pipeline import MISSING_SUFFIX
-from training.models.attention import Attention
+from training.models.attention import FIRST_SPREAD, Attention
 from training.models.axes import Axis, Part, Segment
 from training.models.cnn import ImageTower
 from training.models.defaults import Sizes
@@ -50,14 +50,15 @@ def _pool(values: tf.Tensor, present: tf.Tensor) -> tf.Tensor:
     return tf.concat([total / tf.maximum(count, 1), tf.math.log1p(count) / 2], 1)
 
 
-def _first_spread(feature: FeatureInfo) -> NDArray[np.float32]:
+def _first_spread(feature: FeatureInfo, is_attended: bool) -> NDArray[np.float32]:
     """How far from zero each id's embedding starts.
 
     A few common ids start well apart, so that their interactions are found early. Many ids, and
     the missing and unseen ones, start near zero, so that an untrained id has no effect.
     """
     count = feature.cardinality or 1
-    spread = np.full(count, 0.3 if count <= _FEW_IDS else 0.005, np.float32)
+    least = FIRST_SPREAD if is_attended else 0.005
+    spread = np.full(count, 0.3 if count <= _FEW_IDS else least, np.float32)
     spread[: 1 + feature.oov_buckets] = 0.005
     return spread
 
@@ -103,7 +104,8 @@ class Ids(Part):
         )
         self.table: Any = None
         if embedded:
-            spread = np.concatenate([_first_spread(feature) for feature in embedded])[:, None]
+            candidates = [other for _, other in self._attended]
+            spread = np.concatenate([_first_spread(f, f in candidates) for f in embedded])[:, None]
             values = keras.initializers.RandomNormal(0, 1)((len(spread), size)) * spread
             self.table = self.weight("table", [rows, size], keras.initializers.Constant(values))
         self.axis = tuple(s for f in (*self._single, *self._others) for s in self._segments(f))

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline_runtime.objectives.objective import Objective
+from pipeline_runtime.objectives.quantiles import Quantiles
 from pipeline_runtime.spec import Spec
 
 # Chosen on the tuning set of `benchmarks/public_tables`. They err in different ways, so a blend
@@ -56,6 +57,14 @@ class Boosting:
         settings |= {key: value for key, value in given.items() if value}
         return settings | (model.params or {})
 
+    def _target(self, rows: Rows, earlier: Sequence[lightgbm.Booster]) -> NDArray[np.float64]:
+        """For the booster that follows these."""
+        target = self.objective.boosting_targets(rows.labels)[len(earlier)]
+        if earlier and isinstance(self.objective, Quantiles):
+            first = raw_outputs(earlier[:1], rows.matrix)[:, 0]
+            target -= self.objective.origin(first if rows.start is None else first + rows.start)
+        return np.asarray(target)
+
     def boost(
         self,
         member: int,
@@ -68,13 +77,13 @@ class Boosting:
 
         If `losses` is empty, it is given the first booster's validation loss after each round.
         """
-        training, boosters = self.spec.training, []
+        training, boosters = self.spec.training, list[lightgbm.Booster]()
         settings = self._settings(member, len(train.labels))
         usual = min(_ROUNDS, max(_MOST_TREES // self.objective.width, 50))
         most = training.epochs or (usual if validation else min(usual, _ROUNDS_UNCHECKED))
         most, taken = settings.pop("num_iterations", most), None if member % 2 else self.own_columns
         data = None
-        for place, target in enumerate(self.objective.boosting_targets(train.labels)):
+        for place in range(len(self.objective.boosting_targets(train.labels[:1]))):
             record: dict[str, Any] = {}
             checked, callbacks = [], list[Any]([lightgbm.record_evaluation(record)])
             if data is None or (place == 1 and train.start is not None):
@@ -86,7 +95,7 @@ class Boosting:
                 )
             if validation:
                 start = None if place else validation.start
-                truth = self.objective.boosting_targets(validation.labels)[place]
+                truth = self._target(validation, boosters)
                 checked.append(
                     data.create_valid(
                         validation.matrix[:, :taken], truth, validation.weights, None, start
@@ -98,7 +107,11 @@ class Boosting:
             count = rounds[place] if rounds else most
             own = settings | self.objective.boosting_settings(place)
             booster = lightgbm.train(
-                own, data.set_label(target), count, checked, callbacks=callbacks
+                own,
+                data.set_label(self._target(train, boosters)),
+                count,
+                checked,
+                callbacks=callbacks,
             )
             boosters.append(booster)
             if losses == [] and record:

@@ -59,6 +59,7 @@ def render(spec: Spec, record: RunRecord, plan: Plan, result: RunResult) -> str:
         rejected=sum(counts.rejected for _, counts in _own(plan, partitions)),
         written=dt.datetime.now(dt.UTC),
         partitions=partitions,
+        without_labels=plan.without_labels,
         rejects=rejects,
         model_charts=figures.model_charts(
             spec, model.facts.history if model else (), schema.label if schema else None, judgement
