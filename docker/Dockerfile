@@ -9,6 +9,8 @@ RUN useradd --uid 1000 --create-home headrace \
 ENV PATH=/opt/venv/bin:$PATH AIRFLOW_HOME=/opt/airflow UV_COMPILE_BYTECODE=1 UV_LINK_MODE=copy
 COPY docker/scripts /opt/headrace/scripts
 COPY dags/headrace_dags.py dags/headrace_errors.py dags/.airflowignore /opt/airflow/dags/
+# The probes of Airflow's own Helm chart run their commands through this.
+RUN printf '#!/bin/sh\nexec "$@"\n' > /entrypoint && chmod +x /entrypoint
 WORKDIR /home/headrace
 
 # Airflow's own processes, and the worker of every step but training.

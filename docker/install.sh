@@ -6,17 +6,32 @@ image=$1 folder=$2
 cd "$(dirname "$0")/.."
 
 celery="apache-airflow-providers-celery celery[redis] asyncpg"
+stores=s3,gcs,azure
+data=beam,dask,postgres,delta,iceberg,$stores
+without=libclang  # TensorFlow asks for it, but never loads it
 case $image in
-    airflow) packages=".[airflow,beam,trees,dask,s3,postgres,demo] $celery" ;;
-    beam) packages=".[beam,dask,s3,postgres]" ;;
-    gpu) packages=".[airflow,gpu,trees,s3,postgres] $celery" ;;
-    serve) packages=".[serve,s3]" ;;
+    airflow) packages=".[kubernetes,trees,demo,$data] $celery" ;;
+    beam) packages=".[$data]" ;;
+    gpu) packages=".[kubernetes,gpu,trees,$data] $celery" ;;
+    serve) packages=".[serve,$stores]" ;;
     *) echo "install.sh: the images are airflow, beam, gpu and serve" >&2; exit 2 ;;
 esac
 
-python3 -m venv "$folder"
-"$folder/bin/python" -m pip install --quiet "$(grep '^uv==' requirements.lock)"
+if [ "$image" = serve ] && [ "$(uname -m)" = x86_64 ]; then  # the same, without kernels for GPUs
+    packages="$packages $(sed -n 's/^tensorflow==/tensorflow-cpu==/p' requirements.lock)"
+    without="$without tensorflow"
+fi
+
+tools=$(mktemp -d)
+trap 'rm -r "$tools"' EXIT
+python3 -m venv "$tools"
+"$tools/bin/python" -m pip install --quiet "$(grep '^uv==' requirements.lock)"
+printf '%s\n' $without > "$tools/without"
+python3 -m venv --without-pip "$folder"
 set -f  # the brackets are extras, not patterns
-"$folder/bin/uv" pip install --quiet --python "$folder/bin/python" --reinstall-package headrace \
+"$tools/bin/uv" pip install --quiet --python "$folder/bin/python" --reinstall-package headrace \
     --constraint requirements.lock --constraint requirements-gpu.lock \
-    --constraint docker/extra.lock $packages
+    --constraint docker/extra.lock --excludes "$tools/without" $packages
+set +f
+# Headers, for building extensions.
+rm -r "$folder"/lib/*/site-packages/tensorflow/include "$folder"/lib/*/site-packages/pyarrow/include
