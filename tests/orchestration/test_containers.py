@@ -1,4 +1,4 @@
-"""Rules that every service must keep, and files that must agree. docker/checks/ runs the stack."""
+"""Rules that every service must keep, and files that must agree. benchmarks/deployment/ runs the stack."""
 
 import os
 import re

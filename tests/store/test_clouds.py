@@ -1,4 +1,4 @@
-"""adlfs against Azurite, and gcsfs' own errors. `docker.checks.azure` runs whole nights."""
+"""adlfs against Azurite, and gcsfs' own errors. `benchmarks.deployment.azure` runs whole nights."""
 
 import datetime as dt
 

@@ -1,6 +1,6 @@
 """Installs the `gpu` extra in a clean environment, and runs TensorFlow's own CUDA check there.
 
-It needs no GPU, and downloads about 3 GB:  .venv/bin/python -m docker.checks.cuda
+It needs no GPU, and downloads about 3 GB:  .venv/bin/python -m benchmarks.deployment.cuda
 """
 
 import json
@@ -9,10 +9,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from docker.checks.environments import ROOT, bare, expect, run
+from benchmarks.deployment.environments import ROOT, bare, expect, run
 
 UV = Path(sys.executable).with_name("uv")
-VERDICT = "from pipeline_runtime import cuda; print(cuda.libraries_load())"
+VERDICT = "from training import cuda; print(cuda.libraries_load())"
 
 
 def main(folder: Path) -> None:

@@ -19,7 +19,7 @@ from typing import Any, Self
 
 import psutil
 
-from docker.checks.environments import ROOT, bare, run
+from benchmarks.deployment.environments import ROOT, bare, run
 
 PATIENCE_SECONDS = 1200
 

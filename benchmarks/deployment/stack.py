@@ -1,6 +1,6 @@
 """Checks the images and compose.yaml without a Docker engine, through one whole DAG run.
 
-    .venv/bin/python -m docker.checks.stack
+    .venv/bin/python -m benchmarks.deployment.stack
 
 It needs Linux with docker-compose, PostgreSQL, redis-server, wget and weed (SeaweedFS).
 TensorFlow Serving is not started.
@@ -16,8 +16,8 @@ from typing import Any
 
 import httpx
 
-from docker.checks.environments import ROOT, expect, installed, run
-from docker.checks.host import Host, wait_for
+from benchmarks.deployment.environments import ROOT, expect, installed, run
+from benchmarks.deployment.host import Host, wait_for
 
 DOCKER = ROOT / "docker"
 IMAGES = ("airflow", "beam", "gpu")

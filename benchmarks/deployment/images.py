@@ -1,8 +1,8 @@
 """Builds the four images with buildah, which needs no Docker engine, and runs commands in them.
 
-    .venv/bin/python -m docker.checks.images [--base IMAGE] [--only serve]
+    .venv/bin/python -m benchmarks.deployment.images [--base IMAGE] [--only serve]
 
-Run it as root, before `docker.checks.stack` and `docker.checks.chart`. The images are kept, in 15
+Run it as root, before `benchmarks.deployment.stack` and `benchmarks.deployment.chart`. The images are kept, in 15
 GB. `--base` stands in for the Dockerfile's own, where no registry can be reached.
 """
 
@@ -12,7 +12,7 @@ import json
 import resource
 from collections.abc import Iterator, Mapping, Sequence
 
-from docker.checks.environments import ROOT, expect, run
+from benchmarks.deployment.environments import ROOT, expect, run
 
 TARGETS = ("serve", "beam", "airflow", "gpu")
 _LIMITS = {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC}

@@ -1,6 +1,6 @@
 """Installs the wheel with one extra at a time, outside the checkout, and uses each install.
 
-.venv/bin/python -m docker.checks.extras
+.venv/bin/python -m benchmarks.deployment.extras
 """
 
 import json
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from docker.checks.environments import ROOT, bare, expect, installed, run
+from benchmarks.deployment.environments import ROOT, bare, expect, installed, run
 from pipeline_runtime.cli.demo import flights as demo
 
 UV = Path(sys.executable).with_name("uv")
