@@ -1,7 +1,7 @@
-"""Runs the services of compose.yaml as plain processes, for a Linux host with no Docker engine.
+"""Runs the services of compose.yaml on a Linux host with no Docker engine.
 
-Each service keeps its command, variables and ports. It gets a loopback address of its own in place
-of its name, and folders in place of its image's paths and its volumes.
+Each keeps its command and variables, and gets a loopback address of its own in place of its name.
+Ours run in their images, through buildah. PostgreSQL, Redis and SeaweedFS are the host's programs.
 """
 
 import contextlib
@@ -9,7 +9,6 @@ import os
 import random
 import re
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -19,9 +18,10 @@ from typing import Any, Self
 
 import psutil
 
-from benchmarks.deployment.environments import ROOT, bare, run
+from benchmarks.deployment.environments import run, started
+from benchmarks.deployment.images import Container, container
 
-PATIENCE_SECONDS = 1200
+PATIENCE_SECONDS = 600
 
 
 def wait_for(condition: Callable[[], object], what: str) -> None:
@@ -39,26 +39,20 @@ def _program(name: str) -> str:
 
 
 class Host:
-    def __init__(self, services: dict[str, Any], images: Path, folder: Path) -> None:
-        self._services, self._images, self._folder = services, images, folder
+    def __init__(self, services: dict[str, Any], folder: Path) -> None:
+        self._services, self._folder, self._stack = services, folder, contextlib.ExitStack()
         network = random.randrange(2, 255)
         self.addresses = {name: f"127.{network}.0.{n}" for n, name in enumerate(services, 1)}
-        self._running: list[tuple[str, subprocess.Popen[bytes]]] = []
+        self._running: list[tuple[str, psutil.Popen]] = []
+        self._containers: dict[str, Container] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        for name, process in reversed(self._running):
-            family = self._family(process)
-            process.send_signal(signal.SIGINT if name == "postgres" else signal.SIGTERM)
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(15)
-            for each in family:
-                with contextlib.suppress(psutil.Error):
-                    each.kill()
+        self._stack.close()
 
-    def _family(self, process: subprocess.Popen[bytes]) -> list[psutil.Process]:
+    def _family(self, process: psutil.Popen) -> list[psutil.Process]:
         if process.poll() is not None:
             return []
         parent = psutil.Process(process.pid)
@@ -85,56 +79,55 @@ class Host:
         text = re.sub(r"0\.0\.0\.0|127\.0\.0\.1", self.addresses[service], text)
         names = "|".join(self.addresses)
         as_host = rf"(?<=[/@])({names})(?=:\d)|(?<=--host=).+"
-        text = re.sub(as_host, lambda found: self.addresses[found[0]], text)
-        paths = {
-            "/store": self.volume("store"),
-            "/data": self.volume("s3"),
-            "/opt/headrace/scripts": ROOT / "docker/scripts",
-        }
-        return re.sub(rf"(?<![^=])({'|'.join(paths)})", lambda found: str(paths[found[1]]), text)
+        return re.sub(as_host, lambda found: self.addresses[found[0]], text)
 
-    def _home(self, name: str) -> Path:
-        """What the image and the mounts put in AIRFLOW_HOME."""
-        home = self._folder / "containers" / name
-        if not home.exists():
-            (home / "dags").mkdir(parents=True)
-            for file in ("headrace_dags.py", "headrace_errors.py", ".airflowignore"):
-                shutil.copy(ROOT / "dags" / file, home / "dags")
-            for mount in self._services[name].get("volumes", ()):
-                if (below := mount["target"].removeprefix("/opt/airflow/")) != mount["target"]:
-                    bound = mount["type"] == "bind"
-                    source = mount["source"] if bound else self.volume(mount["source"])
-                    (home / below).symlink_to(source)
-        return home
+    def _variables(self, name: str) -> dict[str, str]:
+        given = self._services[name].get("environment", {})
+        return {key: self.translate(name, value) for key, value in given.items()}
 
-    def _options(self, name: str) -> dict[str, Any]:
-        service, home = self._services[name], self._home(name)
-        own = {k: self.translate(name, v) for k, v in service.get("environment", {}).items()}
-        image = self._images / service.get("build", {}).get("target", "none")
-        return {"cwd": home, "env": {**bare(image, home), "AIRFLOW_HOME": str(home), **own}}
+    def _mount(self, mount: dict[str, Any]) -> str:
+        if mount["type"] == "bind":
+            return f"{mount['source']}:{mount['target']}:ro"
+        shutil.chown(path := self.volume(mount["source"]), 1000, 1000)
+        return f"{path}:{mount['target']}"
 
-    def _command(self, name: str) -> list[str]:
-        command = [self.translate(name, word) for word in self._services[name]["command"]]
-        if name == "s3":
-            return [_program("weed"), *command]
-        return [_program(command[0]), *command[1:]] if name == "redis" else command
+    def _command(self, name: str, words: list[str], *, is_main: bool = True) -> list[str]:
+        service = self._services[name]
+        if "build" not in service:
+            words = [self.translate(name, word) for word in words]
+            words = [word.replace("=/data", f"={self.volume(name)}") for word in words]
+            words = ["weed", *words] if name == "s3" and is_main else words
+            return [_program(words[0]), *words[1:]]
+        if name not in self._containers:
+            self._containers[name] = self._stack.enter_context(
+                container(service["build"]["target"])
+            )
+        own = self._containers[name]
+        words = [*(own.config.get("Entrypoint") or ()), *words] if is_main else words
+        words = [self.translate(name, word) for word in words]
+        return own.command(words, self._variables(name), [*map(self._mount, service["volumes"])])
 
     def finish(self, name: str) -> None:
-        run(*self._command(name), **self._options(name))
+        run(*self._command(name, self._services[name]["command"]))
 
     def start(self, name: str) -> None:
-        options = self._options(name)
-        command = self._postgres(options) if name == "postgres" else self._command(name)
-        with (self._folder / f"{name}.log").open("wb") as log:
-            process = subprocess.Popen(command, stdout=log, stderr=log, **options)
+        service = self._services[name]
+        options = {"cwd": self.volume(name), "env": {**os.environ, **self._variables(name)}}
+        is_postgres = name == "postgres"
+        command = (
+            self._postgres(options) if is_postgres else self._command(name, service["command"])
+        )
+        process = self._stack.enter_context(
+            started(command, self._folder / f"{name}.log", **options)
+        )
         self._running.append((name, process))
-        if check := self._services[name].get("healthcheck"):
-            wait_for(lambda: self._is_healthy(name, check["test"][1:]), f"{name} to be healthy")
+        if check := service.get("healthcheck"):
+            test = self._command(name, check["test"][1:], is_main=False)
+            wait_for(lambda: self._passes(test), f"{name} to be healthy")
 
-    def _is_healthy(self, name: str, test: list[str]) -> bool:
+    def _passes(self, test: list[str]) -> bool:
         self.require_alive()
-        command = [self.translate(name, word) for word in test]
-        return subprocess.run(command, capture_output=True, **self._options(name)).returncode == 0
+        return subprocess.run(test, capture_output=True).returncode == 0
 
     def _postgres(self, options: dict[str, Any]) -> list[str]:
         """Do as the image's entry point does. PostgreSQL refuses to run as root."""

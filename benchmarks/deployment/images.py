@@ -2,8 +2,8 @@
 
     .venv/bin/python -m benchmarks.deployment.images [--base IMAGE] [--only serve]
 
-Run it as root, before `benchmarks.deployment.stack` and `benchmarks.deployment.chart`. The images are kept, in 15
-GB. `--base` stands in for the Dockerfile's own, where no registry can be reached.
+Run it as root, before `stack` and `chart`. The images are kept, in 15 GB. `--base` stands in for
+the Dockerfile's own, where no registry can be reached.
 """
 
 import argparse

@@ -1,12 +1,11 @@
-"""Checks the images and compose.yaml without a Docker engine, through one whole DAG run.
+"""Checks the images and compose.yaml without a Docker engine: one whole DAG run, and a request.
 
     .venv/bin/python -m benchmarks.deployment.stack
 
-It needs Linux with docker-compose, PostgreSQL, redis-server, wget and weed (SeaweedFS).
+It needs the images of `images`, and docker-compose, PostgreSQL, redis-server, wget and weed.
 TensorFlow Serving is not started.
 """
 
-import argparse
 import json
 import shutil
 import subprocess
@@ -16,17 +15,16 @@ from typing import Any
 
 import httpx
 
-from benchmarks.deployment.environments import ROOT, expect, installed, run
+from benchmarks.deployment.environments import FLIGHT, ROOT, expect, run
 from benchmarks.deployment.host import Host, wait_for
 
 DOCKER = ROOT / "docker"
-IMAGES = ("airflow", "beam", "gpu")
 DAG = "/api/v2/dags/headrace_flights"
 
 
 def read_compose(folder: Path) -> dict[str, Any]:
     compose = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
-    compose += ["-f", str(DOCKER / "compose.yaml"), "-f", str(DOCKER / "compose.gpu.yaml")]
+    compose += ["-f", str(DOCKER / "compose.yaml")]
     bare = subprocess.run([*compose, "--env-file", "/dev/null", "config"], capture_output=True)
     expect(b"make-env.sh" in bare.stderr, "without secrets, compose refuses and names the fix")
     run(DOCKER / "make-env.sh", folder / "secrets")
@@ -34,24 +32,6 @@ def read_compose(folder: Path) -> dict[str, Any]:
     ports = [port for each in config["services"].values() for port in each.get("ports", ())]
     expect({port["host_ip"] for port in ports} == {"127.0.0.1"}, "every port is on loopback")
     return dict(config["services"])
-
-
-def install_images(images: Path, folder: Path) -> None:
-    """From a copy of only the files that a build would be sent."""
-    context = folder / "context"
-    for line in (DOCKER / "Dockerfile.dockerignore").read_text().splitlines():
-        for path in ROOT.glob(line[1:]) if line.startswith("!") else ():
-            target = context / path.relative_to(ROOT)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            (shutil.copytree if path.is_dir() else shutil.copy)(path, target)
-    locks = (ROOT / "requirements.lock").read_text() + (DOCKER / "extra.lock").read_text()
-    pins = {line.split()[0] for line in locks.splitlines()}
-    for image in IMAGES:
-        run(context / "docker/install.sh", image, images / image)
-        found = installed(images / image)
-        own = ("headrace", "pip", "setuptools")  # the last two come with `python -m venv`
-        loose = {f"{name}=={found[name]}" for name in found if name not in own} - pins
-        expect(not loose, f"the {image} image installs from the locks {' '.join(loose)}".strip())
 
 
 def run_the_dag(host: Host, password: str) -> None:
@@ -76,8 +56,16 @@ def run_the_dag(host: Host, password: str) -> None:
     expect(api.get(link).is_success, "the Report link answers")
 
 
-def check_stack(services: dict[str, Any], images: Path, folder: Path) -> None:
-    with Host(services, images, folder) as host:
+def ask_the_server(host: Host, token: str) -> None:
+    host.start("server")
+    route = f"http://{host.addresses['server']}:8501/v1/models/flights:predict"
+    headers = {"Authorization": f"Bearer {token}"}
+    answer = httpx.post(route, json={"instances": [FLIGHT]}, headers=headers, trust_env=False)
+    expect(answer.is_success, f"the server answers {answer.text}")
+
+
+def check_stack(services: dict[str, Any], folder: Path) -> None:
+    with Host(services, folder) as host:
         for name in ("postgres", "redis", "s3"):
             host.start(name)
         host.finish("init")
@@ -88,20 +76,16 @@ def check_stack(services: dict[str, Any], images: Path, folder: Path) -> None:
         for name in ("dask-scheduler", "dask-worker"):
             host.start(name)
         run_the_dag(host, services["api-server"]["environment"]["AIRFLOW_PASSWORD"])
-        served = host.translate("serving", services["serving"]["command"][-1]).split("=")[1]
-        expect(Path(served, "1", "saved_model.pb").is_file(), "Serving's folder has the model")
+        served = services["serving"]["command"][-1].split("=/store/")[1]
+        model = host.volume("store") / served / "1/saved_model.pb"
+        expect(model.is_file(), "Serving's folder has the model")
+        ask_the_server(host, services["server"]["environment"]["HEADRACE_TOKEN"])
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--images", type=Path, help="keep the three environments in this folder")
-    arguments = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="headrace-stack-"))
     print(f"Logs are in {folder}, which is removed if all goes well.", flush=True)
-    images = (arguments.images or folder / "images").absolute()
-    services = read_compose(folder)
-    install_images(images, folder)
-    check_stack(services, images, folder)
+    check_stack(read_compose(folder), folder)
     shutil.rmtree(folder)
 
 

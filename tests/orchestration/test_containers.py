@@ -1,4 +1,4 @@
-"""Rules that every service must keep, and files that must agree. benchmarks/deployment/ runs the stack."""
+"""Rules that every service must keep, and files that must agree."""
 
 import os
 import re
