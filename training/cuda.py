@@ -15,6 +15,9 @@ from dataclasses import dataclass
 # What the versions in requirements-gpu.lock support.
 OLDEST_CAPABILITY = (7, 5)
 OLDEST_DRIVER = 525
+# From the H100 on, TensorFlow brings no machine code, and the driver must compile CUDA 12.5's.
+COMPILED_BY_DRIVER = (9, 0)
+OLDEST_COMPILING_DRIVER = 555
 
 _INSTALL = "Install Headrace's `gpu` extra (in a checkout, `make setup GPU=1`)"
 # tsl::internal::DsoLoader::TryDlopenCUDALibraries(), which decides whether GPUs are registered.
@@ -113,8 +116,9 @@ def unsupported(gpus: Sequence[Gpu]) -> str | None:
     """Why the pinned libraries don't support one of these GPUs, with the fix."""
     for gpu in gpus:
         major = gpu.driver.partition(".")[0]
-        if major.isdigit() and int(major) < OLDEST_DRIVER:
-            return f"The driver of {gpu} is too old for CUDA 12. Install {OLDEST_DRIVER} or later."
+        least = OLDEST_COMPILING_DRIVER if gpu.capability >= COMPILED_BY_DRIVER else OLDEST_DRIVER
+        if major.isdigit() and int(major) < least:
+            return f"The driver of {gpu} is too old for CUDA 12. Install {least} or later."
         if gpu.capability and gpu.capability < OLDEST_CAPABILITY:
             oldest = ".".join(map(str, OLDEST_CAPABILITY))
             return f"{gpu} is too old for cuDNN. Use a GPU of compute capability {oldest} or later."

@@ -5,9 +5,15 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.eager import context, execute
 from tensorflow.python.eager.cancellation import CancellationManager
-from tensorflow.python.framework.config import disable_op_determinism
+from tensorflow.python.framework.config import disable_op_determinism, is_op_determinism_enabled
 
-__all__ = ["CancellationManager", "bound_port", "cancellable_next", "disable_op_determinism"]
+__all__ = [
+    "CancellationManager",
+    "bound_port",
+    "cancellable_next",
+    "disable_op_determinism",
+    "is_op_determinism_enabled",
+]
 
 
 def bound_port(server: Any) -> int:

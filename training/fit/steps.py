@@ -19,10 +19,24 @@ from training.fit.cluster import Cluster
 from training.models import Network, Predictor
 from training.models.custom import input_spec
 
+_WIDTHS = 2 ** np.arange(6, 31, dtype=np.int32)
+
 
 def model_inputs(batch: Tensors, schema: Schema) -> Tensors:
     """The declared features, and nothing else that the batch holds."""
     return {feature.key: batch[feature.name] for feature in schema.features}
+
+
+def with_few_widths(batch: Tensors, schema: Schema) -> Tensors:
+    """XLA compiles for each shape, in seconds. So lengths that vary are padded to powers of two."""
+    padded = dict(batch)
+    for feature in (each for each in schema.features if each.shape[:1] == (None,)):
+        values = batch[feature.name]
+        width = tf.shape(values)[1]
+        more = tf.reduce_min(tf.where(width <= _WIDTHS, _WIDTHS, tf.int32.max)) - width
+        padding = tf.constant(feature.padding, values.dtype)
+        padded[feature.name] = tf.pad(values, [[0, 0], [0, more]], constant_values=padding)
+    return padded
 
 
 class Stepper:
@@ -74,6 +88,7 @@ class Stepper:
     def _step(self, batch: Tensors) -> tf.Tensor:
         # The optimizer stays outside XLA, which can't hold its exchange among devices.
         compiled = tf.function(self._gradients, jit_compile=True) if self._settings.xla else None
+        batch = with_few_widths(batch, self._schema) if compiled else batch
         sums, gradients = (compiled or self._gradients)(batch)
         self._optimizer.apply(gradients, self._network.model.trainable_variables)
         return sums
@@ -123,7 +138,14 @@ class Scorer:
         self._schema = schema
 
     def __call__(self, batches: Iterable[Tensors], metrics: Metrics) -> Metrics:
-        for batch in batches:
-            scores = metrics.objective.scores(tf, self._score(model_inputs(batch, self._schema)))
-            metrics.add(scores.numpy(), batch[LABEL].numpy(), batch.get(WEIGHT))
+        # A GPU would multiply in TF32, with 10 bits of precision. The export is served in float32.
+        was_allowed = tf.config.experimental.tensor_float_32_execution_enabled()
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+        try:
+            for batch in batches:
+                outputs = self._score(model_inputs(batch, self._schema))
+                scores = metrics.objective.scores(tf, outputs)
+                metrics.add(scores.numpy(), batch[LABEL].numpy(), batch.get(WEIGHT))
+        finally:
+            tf.config.experimental.enable_tensor_float_32_execution(was_allowed)
         return metrics

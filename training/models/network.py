@@ -48,7 +48,7 @@ class BuiltIn(keras.Model):
         outputs = self.body(self.encoder(features, training=training), training=training)
         for part in self.encoder.parts:
             if isinstance(part, Text) and part.is_linear:
-                outputs += part.summed(features, training)[:, None]
+                outputs += part(features, training=training, as_outputs=True)[:, None]
         return outputs
 
 

@@ -10,12 +10,25 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from pipeline_runtime.input_pipeline.tf_internals import is_op_determinism_enabled
 from training.models.keras_internals import variable_index
-from training.models.sparse_sums import summed
+from training.models.sparse_sums import is_on_cpu, summed
 
 _BETA_1 = 0.9  # Adam's decay of the mean gradient
 _BETA_2 = 0.99  # and of its mean square
 _EPSILON = 1e-8
+
+
+def _set_rows(handle: tf.Tensor, rows: tf.Tensor, values: tf.Tensor) -> None:
+    """`rows` are distinct."""
+    if is_on_cpu() or not is_op_determinism_enabled():
+        tf.raw_ops.ResourceScatterUpdate(resource=handle, indices=rows, updates=values)
+        return
+    # A deterministic scatter copies the whole table to the host and back. These stay on the GPU.
+    old = tf.raw_ops.ReadVariableOp(resource=handle, dtype=values.dtype)
+    marks = tf.ones_like(values if values.shape.rank == 1 else values[:, :1])
+    is_set, new = (tf.math.unsorted_segment_sum(x, rows, tf.shape(old)[0]) for x in (marks, values))
+    tf.raw_ops.AssignVariableOp(resource=handle, value=tf.where(is_set > 0, new, old))
 
 
 class SparseAdamW(keras.optimizers.Optimizer):
@@ -64,7 +77,10 @@ class SparseAdamW(keras.optimizers.Optimizer):
             rows, sums = summed(gradient)
             size = tf.norm(sums) / tf.sqrt(tf.cast(tf.size(sums) + 1, tf.float32))
             change = sums * (rate / (size + _EPSILON))
-            tf.raw_ops.ResourceScatterSub(resource=variable.handle, indices=rows, updates=change)
+            old = tf.raw_ops.ResourceGather(
+                resource=variable.handle, indices=rows, dtype=tf.float32
+            )
+            _set_rows(variable.handle, rows, old - change)
             return
         if isinstance(gradient, tf.IndexedSlices) and str(index) in self._visits:
             self._update_rows(gradient, variable, index, rate, step)
@@ -102,4 +118,4 @@ class SparseAdamW(keras.optimizers.Optimizer):
         weights -= scale * mean / (tf.sqrt(square) + _EPSILON)
         updates = (weights, mean, square, tf.fill(tf.shape(visit), step))
         for handle, values in zip(handles, updates, strict=True):
-            tf.raw_ops.ResourceScatterUpdate(resource=handle, indices=rows, updates=values)
+            _set_rows(handle, rows, values)

@@ -36,7 +36,7 @@ class Text(Part):
         self.dropout = keras.layers.Dropout(_DROPOUT, dtype="float32")
         self.axis = whole(feature.name, 1 if self.is_linear else 1 + _WIDEST)
 
-    def summed(self, features: Mapping[str, tf.Tensor], training: bool) -> tf.Tensor:
+    def _summed(self, features: Mapping[str, tf.Tensor], training: bool) -> tf.Tensor:
         ids = features[self._key]
         places, count = tf.where(ids > 0), tf.shape(ids)[0]
         rows, tokens = places[:, 0], tf.gather_nd(ids, places)
@@ -45,7 +45,12 @@ class Text(Part):
         vectors = tf.gather(self.table.value, tokens) * self.dropout(weights, training=training)
         return tf.math.unsorted_segment_sum(vectors, rows, count) * _GAIN / tf.maximum(norms, 1)
 
-    def call(self, features: Mapping[str, tf.Tensor], training: bool = False) -> tf.Tensor:
+    def call(
+        self, features: Mapping[str, tf.Tensor], training: bool = False, as_outputs: bool = False
+    ) -> tf.Tensor:
+        """Outputs come through here too, since Keras applies a layer's dtype only in a call."""
+        if as_outputs:
+            return self._summed(features, training)
         count = tf.math.count_nonzero(features[self._key], 1, keepdims=True, dtype=tf.float32)
         size = tf.math.log1p(count) / 4
-        return size if self.is_linear else tf.concat([size, self.summed(features, training)], 1)
+        return size if self.is_linear else tf.concat([size, self._summed(features, training)], 1)
