@@ -70,18 +70,40 @@ def test_no_training_row_sees_its_own_label_in_a_mean():
 
 
 @pytest.mark.parametrize(("weekly", "left_out"), [(0, [1]), (2, [])])
-def test_a_weekday_is_left_out_only_if_it_tells_nothing_of_other_weeks(tmp_path, weekly, left_out):
+def test_a_weekday_is_left_out_only_if_it_tells_nothing_of_other_weeks(weekly, left_out):
     from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
     from pipeline_runtime.objectives import objective_of
-    from training.trees.boosting import Boosting, Rows
+    from training.trees.boosting import Rows
     from training.trees.calendars import misleading
 
     rng, days = np.random.default_rng(0), np.arange(5600) // 200
     matrix = np.float32([rng.normal(size=5600), days % 7, rng.integers(0, 24, 5600)]).T
     labels = matrix[:, 0] + rng.normal(size=28)[days] + weekly * (days % 7)
     objective = objective_of(LabelInfo(column="y", task="regression"))
-    boosting = Boosting(load_spec(write_spec(tmp_path)), objective, [])
-    assert misleading(boosting, Rows(matrix, labels, np.ones(5600)), days, [1, 2]) == left_out
+    assert misleading(objective, Rows(matrix, labels, np.ones(5600)), days, [1, 2], []) == left_out
+
+
+def test_a_network_is_blind_to_a_weekday_that_misleads(tmp_path, run_pipeline):
+    rng, days = np.random.default_rng(0), np.datetime64("2024-05-07") + np.arange(29)
+    for day, x in zip(days, rng.normal(size=(29, 60)), strict=True):
+        rows = {"ts": [f"{day} 12:00:00"] * 60, "x": x, "y": 3 * x + rng.normal()}
+        write_csv(tmp_path / f"data/{day}.csv", rows)
+    spec = write_spec(
+        tmp_path,
+        columns={"ts": "timestamp", "x": "float", "y": "float"},
+        features={
+            "x": {"op": "zscore"},
+            "day": {"op": "calendar", "column": "ts", "part": "weekday"},
+        },
+        label={"column": "y", "task": "regression"},
+        window=29,
+        checks="off",
+        split={"test": {"days": 1}},
+        training={"epochs": 2},
+    )
+    assert run_pipeline(spec).status == "published"
+    week = load_model(spec).predict([{"ts": f"{day} 12:00:00", "x": 1} for day in days[:7]])
+    assert np.ptp([each["prediction"] for each in week]) < 1e-5
 
 
 def fit_the_spec():

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import importlib.util
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from pipeline_runtime.input_pipeline.service import require_dispatcher
 from pipeline_runtime.input_pipeline.shards import check_shards
 from pipeline_runtime.input_pipeline.tf_internals import disable_op_determinism
 from pipeline_runtime.runner.processes.context import JobContext
-from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
+from pipeline_runtime.spec.pipeline import LABEL, MISSING_SUFFIX, WEIGHT
 from pipeline_runtime.spec.split import SPLITS
 from training.fit.checkpoints import Checkpoints
 from training.fit.class_weights import with_weights_undone
@@ -55,6 +56,21 @@ def _precision(policy: str) -> Iterator[None]:
         keras.config.set_dtype_policy("float32")
 
 
+def _used(context: JobContext, dataset: Dataset) -> Dataset:
+    """Without the features that would mislead a built-in network. Finding them takes LightGBM."""
+    schema = dataset.record_schema
+    has_calendar = any(each.op == "calendar" for each in schema.features)
+    if context.spec.model.file or not (has_calendar and importlib.util.find_spec("lightgbm")):
+        return dataset
+    from training.trees.calendars import misleading_features
+
+    names = misleading_features(context, dataset)
+    used = tuple(e for e in schema.features if e.name.removesuffix(MISSING_SUFFIX) not in names)
+    return dataset.model_copy(
+        update={"record_schema": schema.model_copy(update={"features": used})}
+    )
+
+
 @contextlib.contextmanager
 def open_session(
     context: JobContext,
@@ -89,7 +105,7 @@ def open_session(
                 network = trained = dataclasses.replace(start, model=start.build_model())
                 network.model.set_weights(start.model.get_weights())
             else:
-                network = trained = build_network(spec, whole or dataset, sample)
+                network = trained = build_network(spec, _used(context, whole or dataset), sample)
         if warm_start:
             from training.warm_start.transfer import warm_start as carry_over
 

@@ -63,9 +63,9 @@ class _Grower:
         context: JobContext,
         dataset: Dataset,
         network: keras.Model | None,
-        hidden: Sequence[int] | None = None,
+        left_out: Sequence[str],
     ) -> None:
-        """`hidden` are the columns that no tree may split on. By default they are chosen here."""
+        """`left_out` are the features that no tree may split on."""
         self._schema, self._network = dataset.record_schema, network
         self._columns = columns = Columns(self._schema)
         self.objective = objective_of(self._schema.label)
@@ -83,15 +83,10 @@ class _Grower:
             self._checked = model_inputs(
                 next(iter(feed.in_order("train", _CHECKED_ROWS))), self._schema
             )
-        train, kept = self.usable("train")
+        train, _ = self.usable("train")
         if not len(train.labels):
             raise DataError("Every training row has weight 0. Check `label.weight`.")
-        if hidden is None:
-            days = _training_days(dataset)[kept]
-            hidden = calendars.misleading(self.boosting, train, days, columns.calendars)
-        self.hidden = hidden
-        self.hidden_names = [columns.names[each] for each in hidden]
-        train.matrix[:, hidden] = 0
+        train.matrix[:, np.isin(columns.names, left_out)] = 0
         self.train = self._with_tables(train)
         del self.rows["train"]
         self.rows = {
@@ -187,13 +182,6 @@ class _Grower:
         return forest
 
 
-def _training_days(dataset: Dataset) -> np.ndarray:
-    """The number of each training row's day, in the order of the shards."""
-    days = {each.records: each.date.toordinal() if each.date else 0 for each in dataset.partitions}
-    shards = dataset.shards["train"]
-    return np.repeat([days.get(e.path.split("/")[1], 0) for e in shards], [e.rows for e in shards])
-
-
 def fit(
     context: JobContext,
     dataset: Dataset,
@@ -204,12 +192,8 @@ def fit(
 ) -> Fitted:
     """Trees neither warm start nor resume. The history is of the first booster's rounds."""
     began, label = time.monotonic(), dataset.record_schema.label
-    grower = _Grower(context, dataset, network.predictor.model if network else None)
-    if grower.hidden:
-        context.reporter.info(
-            f"The trees leave out {', '.join(grower.hidden_names)}, with which they did worse on "
-            "weeks that they had not trained on."
-        )
+    left_out = calendars.misleading_features(context, dataset)
+    grower = _Grower(context, dataset, network.predictor.model if network else None, left_out)
     usable, kept = grower.usable("validation")
     validation = usable if len(usable.labels) else None
     count, members = context.spec.model.ensemble or len(MEMBERS), []
@@ -246,11 +230,11 @@ def fit(
     share = f" The network's share of the blend is {shares[-1]:.0%}." if network else ""
     context.reporter.info(f"Boosted {forest.trees:,} trees, on the CPU.{share}")
     summary = ForestSummary(trees=forest.trees, seconds=round(seconds, 3))
-    rounds, hidden = [[e.current_iteration() for e in member] for member in members], grower.hidden
+    rounds = [[each.current_iteration() for each in member] for member in members]
 
     def refit(more: Dataset) -> Predictor:
         """The same blend, boosted anew on this dataset's training rows for as many rounds."""
-        anew = _Grower(context, more, network.refit(more).model if network else None, hidden)
+        anew = _Grower(context, more, network.refit(more).model if network else None, left_out)
         boosted = [anew.boosting.boost(n, anew.train, None, each) for n, each in enumerate(rounds)]
         return dataclasses.replace(trees, model=anew.compiled(boosted, shares))
 

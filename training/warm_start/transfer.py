@@ -124,11 +124,15 @@ def _rescale_label(old: Weights, was: LabelInfo, now: LabelInfo) -> None:
             bias[:, at] = (bias[:, at] * unit.scale + unit.centre - new.centre) / new.scale
 
 
+def _labelled(weights: Weights) -> set[str]:
+    """The features and classes that some weights belong to."""
+    segments = (s for described, _ in weights.values() for axis in described.axes for s in axis)
+    return {segment.feature or segment.name for segment in segments}
+
+
 def _unmovable(new: Weights, dataset: Dataset, plan: Remapping) -> list[str]:
     """What was renumbered in a user's model, with no layer known to go by that numbering."""
-    segments = [s for described, _ in new.values() for axis in described.axes for s in axis]
-    labelled = {segment.feature or segment.name for segment in segments}
-    schema = dataset.record_schema
+    labelled, schema = _labelled(new), dataset.record_schema
     moved = [
         f.name
         for f in schema.features
@@ -141,10 +145,10 @@ def _unmovable(new: Weights, dataset: Dataset, plan: Remapping) -> list[str]:
     return moved
 
 
-def _fresh_parts(dataset: Dataset, old: Card, plan: Remapping) -> Iterable[str]:
+def _fresh_parts(dataset: Dataset, old: Card, plan: Remapping, unused: set[str]) -> Iterable[str]:
     known, schema = {feature.name for feature in old.record_schema.features}, dataset.record_schema
     for f in schema.features:
-        is_lost = f.name not in known or f.name in plan.changed
+        is_lost = f.name not in known or f.name in plan.changed or f.name in unused
         if f.kind != "flag" and (is_lost or (f.kind == "id" and f.name not in plan.ids)):
             yield f"the feature {f.name!r}"
     if count := len(schema.label.classes) - len(plan.classes[0]):
@@ -196,7 +200,9 @@ def warm_start(
             "follow only an Embedding that is called on one input, and a last Dense layer."
         )
         return False
-    fresh, carried = list(_fresh_parts(dataset, earlier, plan)), 0
+    # A calendar feature may be one that the earlier model left out.
+    unused = _labelled(new) - _labelled(old)
+    fresh, carried = list(_fresh_parts(dataset, earlier, plan, unused)), 0
     for name, (described, values) in new.items():
         count = name in old and plan.apply(values, described.axes, old[name][1], old[name][0].axes)
         if count:
