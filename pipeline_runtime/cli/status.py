@@ -77,7 +77,8 @@ def _facts(state: "State") -> dict[str, str]:
     for day in state.monitored[:1]:
         own = day.scoring.day
         metrics = figures(own.metrics, most=2)
-        words = f"{short(day.model)}: {metrics}, on the {own.rows:,} rows of {day.date}"
+        rows = "entities at the cut-off" if state.spec.entities else "rows"
+        words = f"{short(day.model)}: {metrics}, on the {own.rows:,} {rows} of {day.date}"
         facts["Measured" if state.measured else "Before it"] = words
     if state.freeze:
         facts["Frozen"] = state.freeze.words

@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import shutil
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Annotated
 
@@ -87,6 +88,7 @@ def tune(
             reporter.info(f"[{trial.number}/{trials}] {title} {figure(trial.value)}; {best}")
         both = search.on_test_rows()
     files.write_bytes(target, with_keys(spec.text, search.best.settings).encode())
+    shutil.copymode(spec.path, target)  # it may hold a secret
     is_clear = both is not None and _is_clear(both, spec.gate.confidence)
     if as_json:
         listed = [each.model_dump() for each in done]
