@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from beam_jobs.execution.chain import Result, Task, run_tasks
 from beam_jobs.execution.graph_cache import load_once
+from beam_jobs.ingest.scans import BeamScanner
 from pipeline_runtime.artifacts.partitions import UNDATED, Partition
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.runner.processes.commands import PredictOnBeam, Scored
@@ -59,7 +60,8 @@ def predict(context: JobContext, job: PredictOnBeam) -> Scored:
     read_options = with_key_types(read_options, found, card.declared(context.spec))
     named, tasks = card.short_id if job.with_model else None, []
     days = source_days(context.spec, card, found)
-    for number, piece in enumerate(cut(read_options, Partition(key=UNDATED, files=tuple(found)))):
+    whole = Partition(key=UNDATED, files=tuple(found))
+    for number, piece in enumerate(cut(read_options, whole, scanner=BeamScanner(context))):
         part = files.join(output, f"part-{number:05}.parquet")
         function = functools.partial(
             score_piece, model, read_options, piece, named, context.store, days, part, job.explain

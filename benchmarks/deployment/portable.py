@@ -22,7 +22,7 @@ UV = Path(sys.executable).with_name("uv")
 def install(folder: Path) -> None:
     run(UV, "venv", "--python", sys.executable, folder / "worker")
     into = ["--python", folder / "worker/bin/python", "--constraint", "requirements.lock"]
-    run(UV, "pip", "install", *into, "apache-beam")
+    run(UV, "pip", "install", *into, "apache-beam[gcp]")
     run(UV, "pip", "install", *into, "--no-build", shipping.write_package(str(folder)))
 
 

@@ -15,7 +15,7 @@ from pipeline_runtime.errors import DataError, HeadraceError, SpecError
 from pipeline_runtime.runner import results
 from pipeline_runtime.runner.processes.children import Children
 from pipeline_runtime.runner.processes.context import JobContext, Reporter
-from pipeline_runtime.runner.processes.scans import default_date
+from pipeline_runtime.runner.processes.scans import ClusterScanner, default_date
 from pipeline_runtime.runner.run import Run
 from pipeline_runtime.runner.start import reporting_absent_data, start_run
 from pipeline_runtime.runner.steps.table import FIRST_STEP, steps_of
@@ -51,7 +51,10 @@ def _is_ready(
     source, key = read_options.source, f"tables.{table}.source" if table else "source"
     if not (source.is_dated or source.ready_marker) or date in source.exclude:
         return True
-    lack = connect(read_options, SourceCache(spec.open_store())).lacks(date)
+    store = spec.open_store()
+    with Children() as children:  # with `date_column`, a look may read a whole export
+        scanner = ClusterScanner(JobContext(spec, store, reporter), children)
+        lack = connect(read_options, SourceCache(store, scanner=scanner)).lacks(date)
     if lack is None:
         return True
     lack = f"in the table {table}, {lack}" if table else lack

@@ -126,6 +126,12 @@ def masked(text: str) -> str:
     return "".join(each if at % 2 else _between_values(each) for at, each in enumerate(pieces))
 
 
+def _held_a_secret(where: Where, stored: str) -> bool:
+    """By its place, since stars can be a user's own text, as in `null_values`."""
+    filled = stored.replace(MASK, "x")
+    return _masked(where, filled) != filled
+
+
 def unmasked(stored: str, today: str) -> str | None:
     """A stored spec with the secrets of today's. None if today's lacks one of them."""
     try:
@@ -134,7 +140,7 @@ def unmasked(stored: str, today: str) -> str | None:
         return None
     now, values = {where: node.value for where, node in _parsed(today)}, {}
     for where, node in scalars:
-        if MASK in node.value:
+        if _held_a_secret(where, node.value):
             if where not in now or _masked(where, now[where]) != node.value:
                 return None
             values[node] = now[where]

@@ -59,6 +59,11 @@ def test_a_stored_spec_whose_secret_has_left_todays_spec_cannot_be_used():
     assert masking.unmasked(stored, SQL % "postgresql://me:XYZ@other/shop" + REST) is None
 
 
+def test_stars_that_the_user_wrote_are_no_secret():
+    stored = masking.masked("source: {path: a.csv, null_values: ['***']}\n" + REST)
+    assert masking.unmasked(stored, "source: {path: a.csv}\n" + REST) == stored
+
+
 def test_a_signed_url_is_refused_as_a_path(tmp_path, run_pipeline):
     spec = write_spec(
         tmp_path, source={"path": "http://127.0.0.1:9/a.csv?sig=XYZW"}, window=None, split=None
