@@ -90,7 +90,7 @@ def install(folder: Path, port: int) -> dict[str, Any]:
             "--warnings-as-errors",
         ]
         (folder / "all.yaml").write_text(run("helm", "get", "manifest", "flights", env=variables))
-        run(*again, "--server-side", "-f", folder / "all.yaml", env=variables)
+        run(*again, "--server-side", "--force-conflicts", "-f", folder / "all.yaml", env=variables)
         kinds = "configmap,deployment,service,pdb,hpa,cronjob"
         ours = ["-l", "app.kubernetes.io/name=headrace", "-o", "json"]
         held = json.loads(run("kubectl", "get", kinds, *ours, env=variables))["items"]
