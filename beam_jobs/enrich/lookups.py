@@ -24,7 +24,8 @@ from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.planning.point_in_time import ONE_DAY
 from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.steps.enrich import MakeLookups
-from pipeline_runtime.spec.enrichment import Lookup
+from pipeline_runtime.spec.enrichment import Enrichment, Lookup
+from pipeline_runtime.spec.recommend import ENTITY_ITEMS, ITEM_EVENTS, MOST_ITEMS, MOST_LISTED
 from pipeline_runtime.store.store import OutputFolder, Store, StoredFile
 
 _SAMPLING_ERROR = 1.02  # of a count of keys that is estimated from one range of hashes
@@ -76,6 +77,19 @@ def _require_few_keys(keys: Mapping[str, int], about: str = "") -> None:
         )
 
 
+def _require_few_lists(rules: Enrichment, found: Mapping[str, LookupFiles]) -> None:
+    if not rules.recommend:
+        return
+    entities, items = (found[rules.group_of(name)].keys for name in (ENTITY_ITEMS, ITEM_EVENTS))
+    if items > MOST_ITEMS or entities * rules.recommend.k > MOST_LISTED:
+        raise DataError(
+            f"There are {items:,} items, and {entities:,} entities with lists of "
+            f"{rules.recommend.k}. An export holds at most {MOST_ITEMS:,} items, and "
+            f"{MOST_LISTED:,} places in all lists. Lower `label.k`, give `label.of` a coarser "
+            "column, or leave events out with `where`."
+        )
+
+
 def _estimated_keys(recipe: LookupsRecipe, group: str, states: States) -> int:
     """At least so many, going by one range of hashes."""
     assert recipe.day
@@ -113,6 +127,7 @@ def make_lookups(context: JobContext, job: MakeLookups) -> None:
         )
     try:
         _require_few_keys({name: each.keys for name, each in found.items()})
+        _require_few_lists(recipe.rules, found)
     except DataError:
         draft.discard()
         raise

@@ -28,7 +28,7 @@ def state_rules(rules: Enrichment, group: str) -> tuple[Enrichment, dict[str, Hi
     day = dt.timedelta(days=1)
     histories = {name: rules.history[name] for name in rules.groups[group]}
     feeds = [column for each in histories.values() for column in rules.feeds(each)]
-    of_events = rules.changed(horizon=day, series=(), entities=None).only(feeds)
+    of_events = rules.changed(horizon=day, series=(), entities=None, recommend=None).only(feeds)
     if table := next(iter(histories.values())).table:
         tables = {table: rules.tables[table]}
         of_events = Enrichment(types={}, timezone=rules.timezone, tables=tables)

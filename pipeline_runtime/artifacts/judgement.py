@@ -58,7 +58,14 @@ class Slice(Frozen):
     comparison: Comparison | None = None
 
 
+class ExampleList(Frozen):
+    entity: str
+    items: tuple[tuple[str, bool], ...]  # best first, each with whether it was wanted
+
+
 class Curves(Frozen):
+    rivals: dict[str, Metrics] = {}  # noqa: RUF012  # simple ways to recommend
+    lists: tuple[ExampleList, ...] = ()
     roc: Points = ()
     calibration: Points = ()  # mean prediction and mean outcome, in bins of equal size
     residuals: Points = ()  # the middle of a bin of label minus prediction, and its share

@@ -10,11 +10,23 @@ from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.durations import Duration
 from pipeline_runtime.spec.read_options import ReadOptions
+from pipeline_runtime.spec.recommend import Recommend
 from pipeline_runtime.spec.source import NOT_PARSING
 from pipeline_runtime.store.fingerprint import ArtifactRef, Kind, Recipe, settings
 from pipeline_runtime.store.store import Artifact
 
 FIRST_REJECTS = 20
+
+
+class Candidates(Frozen):
+    """A row for each candidate of each entity that went on to want an item."""
+
+    rules: Recommend
+    label: str
+    next: Duration
+    most_entities: int  # those with the lowest hashes are taken
+    item_states: tuple[str, ...]
+    label_states: tuple[str, ...]
 
 
 class Cutoff(Frozen):
@@ -25,6 +37,11 @@ class Cutoff(Frozen):
     active: Duration
     time: str | None
     states: tuple[str, ...] = ()
+    candidates: Candidates | None = None
+
+    def made_from(self) -> Iterable[str]:
+        own = self.candidates
+        return [*self.states, *((*own.item_states, *own.label_states) if own else ())]
 
 
 class RowsRecipe(Recipe):
@@ -39,7 +56,7 @@ class RowsRecipe(Recipe):
     cutoff: Cutoff | None = Field(default=None, title="the events before it")
 
     def made_from(self) -> Iterable[str]:
-        return self.cutoff.states if self.cutoff else filter(None, [self.stored])
+        return self.cutoff.made_from() if self.cutoff else filter(None, [self.stored])
 
 
 class RowFile(Frozen):

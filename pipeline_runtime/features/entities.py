@@ -1,12 +1,10 @@
 """The rows of a cut-off: each key that had an event in the `active` span before it."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pyarrow as pa
 
 from pipeline_runtime.artifacts.hash_files import HASH, HashRange
-from pipeline_runtime.artifacts.row_files import FILE, LINE
+from pipeline_runtime.artifacts.row_files import FILE, LINE, column
 from pipeline_runtime.artifacts.rows import Cutoff
 from pipeline_runtime.features.history.spans import DAY
 from pipeline_runtime.features.history.states import key_name
@@ -18,7 +16,7 @@ from pipeline_runtime.spec.enrichment import ACTIVE
 
 def cutoff_rows(
     cutoff: Cutoff, timezone: str, states: States, wanted: HashRange
-) -> Mapping[str, pa.Array] | None:
+) -> pa.Table | None:
     """Of the keys in that range, as typed rows are stored. None if there are none.
 
     A row's line is its key's hash, so that it is the same whichever other keys there are.
@@ -34,12 +32,17 @@ def cutoff_rows(
     if not len(hashes):
         return None
     rows = {name: table[own].take(places[firsts]).combine_chunks() for name, own in keys.items()}
+    rows[LINE] = pa.array((hashes >> np.uint64(1)).astype(np.int64))
+    return as_stored(cutoff, timezone, pa.table(rows))
+
+
+def as_stored(cutoff: Cutoff, timezone: str, rows: pa.Table) -> pa.Table:
+    """With the cut-off as their time and their file, and strings as dictionaries."""
+    columns = {name: column(rows, name) for name in rows.column_names}
     if cutoff.time:
         midnight = pa.scalar(day_bounds(cutoff.day, timezone)[0], pa.timestamp("us", "UTC"))
-        rows[cutoff.time] = pa.repeat(midnight, len(hashes))
-    rows[FILE] = pa.repeat(f"the cut-off of {cutoff.day}", len(hashes))
-    rows[LINE] = pa.array((hashes >> np.uint64(1)).astype(np.int64))
-    return {
-        n: each.dictionary_encode() if each.type == pa.string() else each
-        for n, each in rows.items()
-    }
+        columns[cutoff.time] = pa.repeat(midnight, rows.num_rows)
+    columns[FILE] = pa.repeat(f"the cut-off of {cutoff.day}", rows.num_rows)
+    return pa.table(
+        {n: c.dictionary_encode() if c.type == pa.string() else c for n, c in columns.items()}
+    )

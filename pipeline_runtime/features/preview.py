@@ -17,7 +17,7 @@ from pipeline_runtime.features.history.events import events
 from pipeline_runtime.features.history.states import state_of, totals_of
 from pipeline_runtime.features.history.windows import States, Windows
 from pipeline_runtime.features.joins.joiner import Joiner
-from pipeline_runtime.features.keys import lookup_days
+from pipeline_runtime.features.keys import day_number, lookup_days
 from pipeline_runtime.features.stored import typed_rows
 from pipeline_runtime.planning.cutoffs import lost_events
 from pipeline_runtime.planning.days import baseline_days, first_row_day, history_days
@@ -32,6 +32,7 @@ from pipeline_runtime.spec.dates import days_between
 from pipeline_runtime.spec.enrichment import ACTIVE, DAYS_AHEAD, NEXT
 from pipeline_runtime.spec.expressions.evaluate import evaluate
 from pipeline_runtime.spec.read_options import ReadOptions
+from pipeline_runtime.spec.recommend import ENTITY_ITEMS, ITEM_EVENTS
 from pipeline_runtime.store.store import Store
 
 
@@ -159,10 +160,23 @@ class Previewer:
         assert entities and self._day
         cutoff = Cutoff(day=self._day, by=entities.by, active=entities.active, time=rules.time)
         states = self._states(rules.group_of(ACTIVE))
-        if not (columns := cutoff_rows(cutoff, rules.timezone, states, HashRange())):
+        if not (found := cutoff_rows(cutoff, rules.timezone, states, HashRange())):
             return None
-        rows = plain_table(pa.table(columns).select(rules.given))
-        return self(rows.sort_by([(name, "ascending") for name in entities.by]))
+        rows = plain_table(found.select(rules.entity_columns))
+        rows = rows.sort_by([(name, "ascending") for name in entities.by])
+        return self._with_wanted_items(rows) if rules.recommend else self(rows)
+
+    def _with_wanted_items(self, rows: pa.Table) -> pa.Table:
+        """A recommendation's label, as a list. Only its candidates have other columns."""
+        from pipeline_runtime.features.recommend.rows import wanted_items  # it loads SciPy
+
+        rules = self._spec.enrichment
+        assert self._day and rules.label
+        labels = pa.nulls(rows.num_rows)
+        if self._is_mature:
+            groups = rules.group_of(ENTITY_ITEMS), rules.group_of(ITEM_EVENTS), NEXT
+            labels = wanted_items(rules, day_number(self._day), rows, *map(self._states, groups))
+        return rows.append_column(rules.label.column, labels)
 
     def __call__(self, rows: pa.Table) -> pa.Table:
         rules, names = self._rules, rows.column_names

@@ -103,7 +103,7 @@ class Enriching:
             )
         return self._groups[name]
 
-    def _states(self, group: str, row_days: Sequence[Day]) -> tuple[str, ...]:
+    def states_of(self, group: str, row_days: Sequence[Day]) -> tuple[str, ...]:
         """Those that a group's histories take in on these days."""
         days = [day for day in row_days if day] or [self._date]
         span = point_in_time.group_span(self._rules, group, min(days), max(days))
@@ -168,7 +168,7 @@ class Enriching:
             day=day,
             tables=self._table_rows(rules, row_days, day, is_mature=is_mature),
             rows=ingest.rows.fingerprint,
-            states={g: self._states(g, asked) for g in sorted(groups) if is_mature or g != NEXT},
+            states={g: self.states_of(g, asked) for g in sorted(groups) if is_mature or g != NEXT},
             is_mature=is_mature,
         )
         enriched = ENRICHED.ref(recipe, ingest.key)
@@ -226,6 +226,6 @@ class Enriching:
         self, rules: Enrichment, columns: Sequence[str], row_days: Sequence[Day]
     ) -> tuple[TableRows, dict[str, tuple[str, ...]]]:
         names = [each.name for each in rules.lookups(columns)]
-        states = {name: self._states(name, row_days) for name in names if name in rules.groups}
+        states = {name: self.states_of(name, row_days) for name in names if name in rules.groups}
         seen = self._table_rows(rules.changed(horizon=ONE_DAY), row_days, None, is_mature=False)
         return {name: rows for name, rows in seen.items() if name in names}, states

@@ -43,6 +43,9 @@ def rules(judgement: Judgement, gate: Gate, label: Label) -> list[Rule]:
         words = "No rows are held out to judge it on. Set `split.test`, or `gate: off`."
         return [Rule(name=_CONSTANT_RULE, passed=False, words=words)]
     metric = label.metrics[0]
+    if label.task == "recommend":
+        floors = [*_meets_floors(judgement, gate), *_meets_slice_floors(judgement, gate)]
+        return [*floors, *_recommends_well(judgement, gate)]
     season = judgement.season
     return [
         _matches_season(season, gate, metric)
@@ -110,6 +113,26 @@ def _orders_groups(judgement: Judgement, gate: Gate) -> Iterator[Rule]:
             passed=both.own + _margin(both, gate) >= allowed,
             words=f"Its NDCG is {figure(both.own)}, against {figure(both.other)} for the live "
             f"model, in the same {both.groups:,} groups.",
+        )
+
+
+def _recommends_well(judgement: Judgement, gate: Gate) -> Iterator[Rule]:
+    """By NDCG, paired by entity."""
+    found, both = judgement.ordering or Ordering(), judgement.comparison
+    yield Rule(
+        name="Beats recent popularity",
+        passed=found.groups > 1 and found.own - _margin(found, gate) > found.other + _ROUNDING,
+        words=f"Its NDCG in {found.groups:,} lists is {figure(found.own)}, against "
+        f"{figure(found.other)} for the recently popular items.",
+    )
+    if judgement.obstacle:
+        yield Rule(name=LIVE_RULE, passed=False, words=judgement.obstacle)
+    if both and (paired := both.ordering):
+        yield Rule(
+            name=LIVE_RULE,
+            passed=paired.own + _margin(paired, gate) >= paired.other * (1 - gate.tolerance),
+            words=f"Its NDCG is {figure(paired.own)}, against {figure(paired.other)} for the live "
+            f"model, in the same {paired.groups:,} lists.",
         )
 
 

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline_runtime.spec.enrichment import DAYS_AHEAD
 from pipeline_runtime.spec.faults import KeyFault
-from pipeline_runtime.spec.features import ColumnOp, Op
+from pipeline_runtime.spec.features import ColumnOp, Op, Scale
 from pipeline_runtime.spec.history import History
+from pipeline_runtime.spec.recommend import CANDIDATE_COLUMNS, CATALOG, WANTED, Recommend
 from pipeline_runtime.spec.split import Holdout
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 _HELD_OUT = 0.1  # of the time that is trained on, for validation and again for the test
 _ENTITY_WINDOW = 365  # days
 _LABEL_SPANS = 8  # the fewest in an entity's window: two are held out, and three can't be used
+_RANKER = {"learning_rate": 0.1, "num_iterations": 120, "min_data_in_leaf": 200}
 
 
 def filled(spec: "Spec") -> dict[str, Any]:
@@ -29,6 +31,8 @@ def filled(spec: "Spec") -> dict[str, Any]:
     if spec.entities:
         found["keys"] = spec.keys or spec.entities.by
         found["history"] = {name: _of_entity(spec, each) for name, each in spec.history.items()}
+    if spec.entities and spec.label.task == "recommend":
+        found |= _recommending(spec, spec.entities.by, found["window"], found["history"])
     if name := time_table(spec):  # when an event happened is no news that old rows must not see
         table = spec.tables[name].model_copy(update={"changes": "corrections"})
         found["tables"] = {name: table} | spec.tables | {name: table}
@@ -60,6 +64,30 @@ def _by_time(spec: "Spec") -> dict[str, Any]:
     return found
 
 
+def _recommending(
+    spec: "Spec", entity: tuple[str, ...], window: int, history: dict[str, History]
+) -> dict[str, Any]:
+    """The ranker's own histories and features come before those of the spec."""
+    own = Recommend.of(spec.label, window).histories(entity)
+    for name in own.keys() & history.keys():
+        raise KeyFault(("history", name), "`task: recommend` makes this one. Rename yours")
+    columns = [*CANDIDATE_COLUMNS, *(c for name, each in own.items() for c in each.outputs(name))]
+    found: dict[str, Any] = {
+        "history": own | history,
+        "features": dict.fromkeys(columns, Scale(op="log")) | spec.features,
+        "label": spec.label.model_copy(update={"group": entity}),
+    }
+    if "records" not in spec.model_fields_set:
+        found["records"] = spec.records.model_copy(update={"layout": "blocks"})
+    model, continues = spec.model, spec.training.incremental or spec.training.warm_start
+    if model.kind == "trees" or not (model.model_fields_set or continues):
+        # Every entity's candidates are ranked each night, so the forest is small.
+        params = _RANKER | (model.params or {})
+        keys = {"kind": "trees", "ensemble": model.ensemble or 1, "params": params}
+        found["model"] = model.model_copy(update=keys)
+    return found
+
+
 def _of_entity(spec: "Spec", history: History) -> History:
     return history.model_copy(update={"by": history.by or entity_key(spec, history.table)})
 
@@ -77,7 +105,7 @@ def expanded_features(spec: "Spec") -> dict[str, Op]:
     columns = [
         name
         for name in (*rules.given, *rules.row_made)
-        if name not in (spec.label.column, spec.label.weight)
+        if name not in (spec.label.column, spec.label.weight, WANTED, CATALOG)
     ]
     for name, op in spec.features.items():
         if "*" not in name or name in columns or not isinstance(op, ColumnOp) or op.column:

@@ -18,6 +18,7 @@ from pipeline_runtime.spec.expressions.tree import Expression
 from pipeline_runtime.spec.faults import KeyFault
 from pipeline_runtime.spec.history import OF_LABEL, STATISTIC_TYPES, History, Statistic
 from pipeline_runtime.spec.label import Label
+from pipeline_runtime.spec.recommend import CANDIDATE_COLUMNS, CATALOG, HAD, WANTED, Recommend
 from pipeline_runtime.spec.tables import Join
 
 DAYS_AHEAD = "days_ahead"
@@ -26,7 +27,7 @@ ACTIVE = "of active entities"  # which keys have a row at a cut-off
 NEXT = "of the label"  # it looks forward from the cut-off
 _ONE_DAY = dt.timedelta(days=1)
 
-Section = Literal["horizon", "tables", "label", "history", "derive"]
+Section = Literal["horizon", "tables", "label", "history", "derive", "candidates"]
 
 
 def parse_expression(text: str, types: Mapping[str, str], timezone: str) -> Expression:
@@ -80,6 +81,7 @@ class Enrichment(Frozen):
     horizon: Duration = _ONE_DAY
     series: tuple[str, ...] = ()  # with a longer horizon, a row's `days_ahead` is drawn by these
     entities: Entities | None = None
+    recommend: Recommend | None = None
     where: str | None = None
     tables: dict[str, Join] = {}  # noqa: RUF012
     joined: tuple[str, ...] = ()  # the tables that add columns; others serve history or the label
@@ -96,6 +98,7 @@ class Enrichment(Frozen):
     def names(self) -> Iterator[tuple[str, Maker]]:
         if self.horizon > _ONE_DAY:
             yield DAYS_AHEAD, Maker("horizon", "")
+        yield from ((name, Maker("candidates", "")) for name in self._of_candidates)
         for name in self.joined:
             yield from ((f"{name}_{v}", Maker("tables", name)) for v in self.tables[name].values)
         if self.label and self.label.table:
@@ -104,6 +107,14 @@ class Enrichment(Frozen):
             yield from ((column, Maker("history", name)) for column in self.outputs(name))
         yield from ((name, Maker("derive", name)) for name in self.derive)
 
+    @property
+    def _of_candidates(self) -> dict[str, str]:
+        """The types of the columns that come with a recommendation's candidates."""
+        if not self.recommend:
+            return {}
+        labels = (self.label.column, WANTED, CATALOG) if self.label else ()
+        return dict.fromkeys(CANDIDATE_COLUMNS, "float") | dict.fromkeys(labels, "int")
+
     @functools.cached_property
     def _makers(self) -> dict[str, Maker]:
         return dict(self.names())
@@ -111,9 +122,9 @@ class Enrichment(Frozen):
     def outputs(self, name: str) -> dict[str, tuple[Statistic, int]]:
         """The columns that a history makes, each with its statistic and its number of days."""
         history = self.history[name]
-        if name == NEXT and self.label:
+        if name == NEXT and self.label and not self.recommend:
             return {self.label.column: (history.stats[0], history.days)}
-        return {} if name == ACTIVE else history.outputs(name)
+        return {} if name in (ACTIVE, NEXT, HAD) else history.outputs(name)
 
     def _reads(self, maker: Maker) -> tuple[str, ...]:
         """The columns of a row from which its own values are made."""
@@ -128,7 +139,7 @@ class Enrichment(Frozen):
             return _columns_in(self.derive[maker.owner])
         if self.label and self.label.table and maker.section == "label":
             return tuple(self.tables[self.label.table].key.values())
-        return tuple(time)
+        return tuple(time) if maker.section == "horizon" else ()
 
     def order(self) -> list[Maker]:
         """Each maker after those whose columns it needs."""
@@ -168,7 +179,7 @@ class Enrichment(Frozen):
             its, join = self.label.table_column, self.tables[self.label.table]
             kinds = {self.label.column: join.columns[its].type if its else "int"}
         else:
-            kinds = {DAYS_AHEAD: "int"}
+            kinds = {DAYS_AHEAD: "int"} if section == "horizon" else self._of_candidates
         reads = self._reads(maker)
         return {column: Made(kind, section, name, reads) for column, kind in kinds.items()}
 
@@ -185,12 +196,17 @@ class Enrichment(Frozen):
     def all_types(self) -> dict[str, str]:
         return self.types | {name: made.type for name, made in self.made.items()}
 
+    @property
+    def entity_columns(self) -> tuple[str, ...]:
+        """An entity's key, and its cut-off."""
+        return (*self.entities.by, *filter(None, [self.time])) if self.entities else ()
+
     @functools.cached_property
     def given(self) -> tuple[str, ...]:
-        """The columns that a row has to begin with. An entity's has its key and its cut-off."""
-        if self.entities:
-            return (*self.entities.by, *filter(None, [self.time]))
-        return tuple(self.types)
+        """The columns that a row has to begin with."""
+        if self.recommend:
+            return (*self.entity_columns, self.recommend.item, *self._of_candidates)
+        return self.entity_columns or tuple(self.types)
 
     @functools.cached_property
     def row_made(self) -> dict[str, Made]:
@@ -309,7 +325,7 @@ class Enrichment(Frozen):
         if self.label is None:
             return 0
         if self.label.next:
-            table = self.history[NEXT].table
+            table = self.history[NEXT].table if NEXT in self.history else None
             wait = max(self.label.delay, self.tables[table].delay if table else dt.timedelta())
             return self.label.next.days - 1 + math.ceil(wait / _ONE_DAY)
         return math.ceil(max(self.label.delay, self.label_wait) / _ONE_DAY)
@@ -349,7 +365,7 @@ class Enrichment(Frozen):
 
     def is_sent(self, name: str) -> bool:
         if self.entities:
-            return name in self.entities.by
+            return name in self.given and name != self.time
         maker = self._makers.get(name)
         return not maker or (
             maker.section == "tables" and self.tables[maker.owner].serve == "request"
@@ -406,7 +422,8 @@ class Enrichment(Frozen):
     def only(self, names: Iterable[str]) -> Self:
         """The rules behind these columns. A change to any other leaves this value as it is."""
         always = [*(self.filter.columns if self.filter else ()), *filter(None, [self.time])]
-        needed = self.upstream([*names, *(self.entities.by if self.entities else ())])
+        item = [self.recommend.item] if self.recommend else []
+        needed = self.upstream([*names, *self.entity_columns, *item])
         has_label = self.label is not None and self.label.column in needed
         needed |= self.upstream([*always, *self.series])
         makers = {maker for name, maker in self._makers.items() if name in needed}
@@ -426,10 +443,14 @@ class Enrichment(Frozen):
 
 def where_of(maker: Maker) -> tuple[str, ...]:
     """Its key in the spec."""
-    named = {ACTIVE: ("entities",), NEXT: ("label",), "": (maker.section,)}
+    named = {ACTIVE: ("entities",), NEXT: ("label",), HAD: ("label",)}
+    if not maker.owner:
+        return ("horizon",) if maker.section == "horizon" else ("label", "task")
     return named.get(maker.owner, maker)
 
 
 def span_key(history: str) -> str:
     """The key that says how far back a history is needed."""
-    return {ACTIVE: "`entities.active`", NEXT: "`window`"}.get(history, f"`history.{history}.over`")
+    return {ACTIVE: "`entities.active`", NEXT: "`window`", HAD: "`window`"}.get(
+        history, f"`history.{history}.over`"
+    )

@@ -12,6 +12,7 @@ from pipeline_runtime.spec.defaults import entity_key, time_table
 from pipeline_runtime.spec.enrichment import ACTIVE, NEXT, Enrichment, Maker, where_of
 from pipeline_runtime.spec.faults import KeyFault
 from pipeline_runtime.spec.history import MOST_DAYS, STATISTIC_TYPES, History
+from pipeline_runtime.spec.recommend import ENTITY_ITEMS, HAD, WANTED, Recommend
 from pipeline_runtime.spec.tables import Join
 from pipeline_runtime.spec.tasks import TASKS
 
@@ -42,6 +43,7 @@ def gather(spec: "Spec") -> Enrichment:
         time=spec.time,
         horizon=spec.horizon,
         entities=spec.entities,
+        recommend=Recommend.of(spec.label, spec.window) if spec.label.task == "recommend" else None,
         where=spec.where,
         tables={name: _join(spec, name) for name in spec.tables},
         joined=tuple(_joined(spec)),
@@ -68,6 +70,12 @@ def _check_entities(spec: "Spec") -> None:
         raise KeyFault(("label",), "with `entities`, give `next`: the span that the label covers")
     if spec.horizon != _ONE_DAY:
         raise KeyFault(("horizon",), "is for rows that have a label. Entities use `label.next`")
+    if spec.label.task == "recommend":
+        made = (f"{name}_{each}" for name, table in spec.tables.items() for each in table.columns)
+        if spec.label.of not in {*spec.columns, *spec.derive, *made} - {*spec.entities.by}:
+            raise KeyFault(("label", "of"), "give the column that names the item")
+        if (own := spec.columns.get(spec.label.of or "")) and own.type not in ("string", "int"):
+            raise KeyFault(("label", "of"), f"an item is a string or an int, not {own.type}")
     if spec.label.weight:
         raise KeyFault(("label", "weight"), "an entity's row has no column to be weighted by")
     for name in (name for name, table in spec.tables.items() if table.serve == "request"):
@@ -87,7 +95,10 @@ def _of_entities(spec: "Spec") -> dict[str, History]:
         table=label.table,
     )
     active = History(by=entities.by, stats=("count",), over=(entities.active,))
-    return {ACTIVE: active, NEXT: looks_ahead}
+    found = {ACTIVE: active, NEXT: looks_ahead}
+    if label.where and not label.repeats:
+        found[HAD] = spec.history[ENTITY_ITEMS].model_copy(update={"where": label.where})
+    return found
 
 
 def _join(spec: "Spec", name: str) -> Join:
@@ -223,8 +234,8 @@ def _check_made(spec: "Spec", rules: Enrichment) -> None:
         types |= {name: made.type for name, made in rules.made_by(maker, types).items()}
     for name in rules.tables.keys() - set(rules.joined):
         _check_table(spec, rules, name, types)
-    if rules.entities:
-        _check_history(spec, rules, ACTIVE, types)
+    for name in rules.history.keys() & {ACTIVE, NEXT}:  # they may make no column
+        _check_history(spec, rules, name, types)
 
 
 def _check_time(spec: "Spec", rules: Enrichment) -> None:
@@ -331,7 +342,7 @@ def require_no_leak(spec: "Spec", name: str, where: Where) -> None:
         for key, table in spec.tables.items()
         if table.source == (spec.tables[label.table] if label.table else spec).source
         if not label.next
-    }
+    } | ({WANTED} if rules.recommend else set())
     pending = [name]
     while pending:
         if (each := pending.pop()) == label.column or each in copies:

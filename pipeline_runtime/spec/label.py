@@ -64,10 +64,14 @@ class Label(Frozen):
     """With `next`: the statistic of those events. By default their count or, if binary, any."""
     where: str | None = None
     """With `next`: a SQL condition that events must meet to count."""
+    k: int = Field(10, ge=1, le=1000)
+    """How many items are recommended."""
+    repeats: bool = True
+    """Whether an entity may be recommended an item that it has had."""
 
     @property
     def statistic(self) -> Statistic:
-        return self.stat or "count"
+        return "distinct" if self.task == "recommend" else self.stat or "count"
 
     @property
     def is_any_event(self) -> bool:
@@ -123,7 +127,7 @@ class Label(Frozen):
             raise ValueError(f"`threshold` belongs to the tasks {tasks}")
         if (self.loss != "squared" or self.quantiles) and "loss" not in TASKS[self.task].keys:
             raise ValueError("`loss` and `quantiles` belong to `task: regression`")
-        if self.group and not TASKS[self.task].group_metrics:
+        if self.group and not (TASKS[self.task].group_metrics or self.task == "recommend"):
             raise ValueError("`group` needs one score for each row: `task: binary` or `regression`")
         if self.positive and self.above is not None:
             raise ValueError("give `positive` or `above`, not both")
@@ -134,6 +138,12 @@ class Label(Frozen):
         return self
 
     def _check_next(self) -> None:
+        if self.task == "recommend":
+            if not (self.next and self.of) or self.stat or self.table:
+                raise ValueError("give `next` and `of`, the item's column, and no `stat` or `from`")
+            return
+        if self.k != type(self).model_fields["k"].default or not self.repeats:
+            raise ValueError("`k` and `repeats` belong to `task: recommend`")
         if not self.next:
             if self.of or self.stat or self.where:
                 raise ValueError("`of`, `stat` and `where` need `next`, and `entities`")

@@ -33,6 +33,7 @@ from pipeline_runtime.spec.label import Label, Sample
 from pipeline_runtime.spec.model import Model
 from pipeline_runtime.spec.notify import Notify
 from pipeline_runtime.spec.paths import SpecPath
+from pipeline_runtime.spec.recommend import WANTED
 from pipeline_runtime.spec.records import Records
 from pipeline_runtime.spec.score import Keys, Score
 from pipeline_runtime.spec.source import FILES, Source
@@ -194,7 +195,7 @@ class Spec(Frozen):
     def preprocessing_columns(self) -> tuple[str, ...]:
         if self.preprocessing is None:
             return ()
-        held_back = (self.label.column, self.label.weight, *self.label.group)
+        held_back = (self.label.column, self.label.weight, *self.label.group, WANTED)
         return self.preprocessing.columns or tuple(
             name for name in self._enrichment.given if name not in held_back
         )

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-Task = Literal["binary", "multiclass", "multilabel", "regression"]
+Task = Literal["binary", "multiclass", "multilabel", "regression", "recommend"]
 Loss = Literal["squared", "absolute", "poisson", "tweedie"]
 
 
@@ -26,6 +26,7 @@ METRICS = {
     "coverage": Metric("coverage"),
     "ndcg": Metric("NDCG"),
     "group_auc": Metric("group AUC"),
+    "catalog_coverage": Metric("catalog coverage"),
 }
 _DECISIONS = ("precision", "recall", "macro_f1")
 
@@ -74,6 +75,7 @@ TASKS: dict[Task, TaskRules] = {
         is_number=True,
         group_metrics=("ndcg",),
     ),
+    "recommend": TaskRules("recommend:Recommend", ("int",), ("ndcg", "recall", "catalog_coverage")),
 }
 
 

@@ -100,6 +100,9 @@ def _pick(batches: Iterable[Batch], line: int | None, where: str) -> pa.Table:
 
 
 def _account(exported: Exported, row: pa.Table, is_past: bool) -> dict[str, Any]:
+    if exported.schema.recommend:  # features belong to its candidates, which the export lacks
+        lists = answer_columns(exported.predict(row), exported.schema.label)
+        return {key: _plain(values[0].as_py()) for key, values in lists.items()} | {"features": {}}
     with contextlib.suppress(SpecError):  # the rest can be shown of a model with no contributions
         exported = exported.explaining
     if is_past:

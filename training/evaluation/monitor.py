@@ -45,23 +45,18 @@ class _Scored:
     def performance(self) -> Performance:
         scores = self.scores
         # A jackknife over groups of rows needs no formula for each task's loss.
-        folds = np.arange(len(scores)) % _FOLDS
-        rest = [_skill(scores[folds != n]) for n in range(_FOLDS) if len(scores) > _FOLDS]
+        folds = (np.arange(len(scores)) if scores.request is None else scores.request) % _FOLDS
+        can_fold = len(scores) > _FOLDS and np.ptp(folds)
+        rest = [scores[folds != n].skill() for n in range(_FOLDS) if can_fold]
         known = [each for each in rest if each is not None]
         is_measured = len(known) == _FOLDS
         return Performance(
             rows=len(scores),
             metrics=scores.metrics(),
-            skill=_skill(scores) if is_measured else None,
+            skill=scores.skill() if is_measured else None,
             error=float(np.std(known) * math.sqrt(_FOLDS - 1)) if is_measured else 0.0,
             unseen=self.unseen,
         )
-
-
-def _skill(scores: Scores) -> float | None:
-    name, loss = next(iter(scores.metrics().items()))
-    constant = scores.constant()[name]
-    return 1 - loss / constant if constant and loss is not None else None
 
 
 def score_days(context: JobContext, job: ScoreDays) -> list[Scoring | None]:

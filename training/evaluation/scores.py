@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +23,9 @@ class Scores(Outcomes):
     missed: Floats  # the loss for classes that it lacks, where `loss` leaves them out
 
     @classmethod
-    def of(cls, answers: dict[str, Any], table: pa.Table, label: Label, info: LabelInfo) -> Self:
+    def of(
+        cls, answers: dict[str, Any], table: pa.Table, label: Label, info: LabelInfo
+    ) -> "Scores":
         if info.loss != label.loss:  # two models are compared by today's loss
             info = info.model_copy(update={"loss": label.loss, "mean": abs(info.mean) or 1.0})
         objective = objective_of(info)
@@ -34,7 +36,12 @@ class Scores(Outcomes):
         found: dict[str, Any] = vars(objective.outcomes(predicted, *known)) | {
             "request": labels.requests(table, label)
         }
-        return cls(**found, label=info, missed=objective.unknown(targets) * log_loss(np.zeros(1)))
+        scores = cls(**found, label=info, missed=objective.unknown(targets) * log_loss(np.zeros(1)))
+        if label.task == "recommend":
+            from training.evaluation.lists import ListScores  # it extends this class
+
+            return ListScores.of_candidates(scores, table, label)
+        return scores
 
     def metrics(self) -> dict[str, float | None]:
         found = Metrics(self.label).count(self).result()
@@ -51,6 +58,12 @@ class Scores(Outcomes):
 
     def constant(self) -> dict[str, float | None]:
         return objective_of(self.label).baseline(self)
+
+    def skill(self) -> float | None:
+        """The share of that constant's loss that the model saves."""
+        name, loss = next(iter(self.metrics().items()))
+        constant = self.constant()[name]
+        return 1 - loss / constant if constant and loss is not None else None
 
     def evidence(self) -> float:
         """The log likelihood ratio to that constant."""

@@ -61,9 +61,8 @@ def as_text(values: NDArray) -> NDArray:
     """TensorFlow's bytes as str. Numbers are left alone."""
     if values.dtype != object:
         return values
-    return np.asarray(
-        pa.array(values, pa.binary()).cast(pa.string()).to_numpy(zero_copy_only=False)
-    )
+    text = pa.array(values.ravel(), pa.binary()).cast(pa.string())
+    return np.asarray(text.to_numpy(zero_copy_only=False)).reshape(values.shape)
 
 
 def _from_values(raw: RawInput) -> Callable[[list[Any]], tf.Tensor]:
@@ -116,7 +115,8 @@ class Exported:
             (batch,) = self._batches(signature, table.take(pa.nulls(1, pa.int64())))
             return [{key: values[:0] for key, values in batch.items()}]
         function = self._loaded.signatures[signature]
-        inputs = self.schema.inputs if signature.endswith("as_of") else self.card.request_columns
+        inputs = self.schema.inputs if signature.endswith("as_of") else self.schema.given_columns
+        inputs = self.schema.request_columns if signature == "serving_default" else inputs
         without = _NAMES if signature.startswith("serv") else None
         return [
             _arrays(function(**raw_tensors(part, inputs)), without=without)
@@ -164,6 +164,10 @@ class Exported:
         signature = "serve_as_of" if self.schema.enrichment else "serving_default"
         answers = self._answers(self._batches(signature, table))
         return answers | self._contributions(self.features_as_of, table)
+
+    def rank(self, candidates: pa.Table) -> NDArray:
+        """For recommendations: each candidate's probability, with tonight's lookups."""
+        return self._answers(self._batches("rank", candidates))["probability"]
 
     def made_columns(self, table: pa.Table) -> pa.Table:
         """What the export looks up and derives for these rows. Row by row, so only for a few."""

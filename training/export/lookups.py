@@ -55,6 +55,40 @@ def _hash(salt: tf.Tensor, keys: Sequence[tf.Tensor]) -> tf.Tensor:
     return tf.strings.to_hash_bucket_fast(tf.strings.join([salt, *lengths, *texts], ":"), 2**63 - 1)
 
 
+def unsized(value: tf.Tensor) -> tf.Variable:
+    """A variable that a checkpoint may give any number of rows."""
+    with tf.device("/CPU:0"):
+        return tf.Variable(value, shape=[None, *value.shape[1:]], trainable=False)
+
+
+def empty_index() -> tuple[tf.Variable, tf.Variable]:
+    """A salt, and sorted hashes with a last one that matches nothing."""
+    with tf.device("/CPU:0"):
+        return tf.Variable("", trainable=False), unsized(tf.constant([-1], tf.int64))
+
+
+def index_of(keys: Sequence[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor, np.ndarray]:
+    """Those two for these keys, and the order of their rows, with one more for any other key."""
+    salt, hashes = tf.constant("0"), np.zeros(0, np.int64)
+    for salt in map(tf.constant, map(str, itertools.count())) if keys else ():
+        if len(np.unique(hashes := _hash(salt, keys).numpy())) == len(hashes):  # none collide
+            break
+    order = np.append(np.argsort(hashes), len(hashes))
+    return salt, tf.constant(np.append(hashes, -1)[order]), order
+
+
+def places_of(salt: tf.Variable, index: tf.Variable, keys: Sequence[tf.Tensor]) -> tf.Tensor:
+    """Each key's place in an index, or the last."""
+    is_filled = tf.not_equal(salt, "")
+    with tf.control_dependencies(
+        [tf.raw_ops.Assert(condition=is_filled, data=[tf.constant(_EMPTY)])]
+    ):
+        wanted, hashes = _hash(salt.read_value(), keys), index.read_value()
+    other = tf.size(hashes, tf.int64) - 1
+    at = tf.minimum(tf.searchsorted(hashes[:-1], wanted, out_type=tf.int64), other)
+    return tf.where(tf.equal(tf.gather(hashes, at), wanted), at, other)
+
+
 def _missing(raw: RawInput, shape: Sequence[int] = ()) -> tf.Tensor:
     return tf.constant(missing_value(raw.dtype), raw.dtype, shape)
 
@@ -68,19 +102,18 @@ class MadeColumns:
         self.variables = list(self._held.values())
 
     def _empty(self, part: str) -> tf.Variable:
+        if part in (_SALT, _HASHES, _MIDNIGHTS):
+            salt, numbers = empty_index()
+            return salt if part == _SALT else numbers
+        raw = _raw(self._schema, part)
         with tf.device("/CPU:0"):
-            if part in (_SALT, _HASHES, _MIDNIGHTS):
-                value, shape = ("", []) if part == _SALT else (tf.constant([-1], tf.int64), [None])
-            else:
-                raw = _raw(self._schema, part)
-                shape = tensor_spec(raw).shape
-                value = _missing(raw, [size or 1 for size in shape])
-            return tf.Variable(value, shape=shape, trainable=False)
+            shape = tensor_spec(raw).shape
+            return tf.Variable(_missing(raw, [n or 1 for n in shape]), shape=shape, trainable=False)
 
     def __call__(self, request: Mapping[str, tf.Tensor]) -> Tensors:
         """From the request's tensors by key, to those and the made ones by column."""
         schema, rules = self._schema, self._schema.enrichment
-        found = {raw.column: request[raw.key] for raw in schema.request_columns}
+        found = {raw.column: request[raw.key] for raw in schema.given_columns}
         if rules is None:
             return found
         rows = tf.shape(next(iter(found.values())))[0]
@@ -109,25 +142,16 @@ class MadeColumns:
         return tf.where(known, data, _missing(raw))
 
     def _look_up(self, lookup: Lookup, columns: Tensors) -> Tensors:
-        held = {
-            part: each.read_value() for (n, part), each in self._held.items() if n == lookup.name
-        }
-        keys = [columns[name] for name in lookup.keys]
-        is_filled = tf.not_equal(held[_SALT], "")
-        with tf.control_dependencies(
-            [tf.raw_ops.Assert(condition=is_filled, data=[tf.constant(_EMPTY)])]
-        ):
-            wanted, hashes = _hash(held[_SALT], keys), held[_HASHES]
-        other = tf.size(hashes, tf.int64) - 1  # the last place, whose hash matches nothing
-        at = tf.minimum(tf.searchsorted(hashes[:-1], wanted, out_type=tf.int64), other)
-        found = tf.equal(tf.gather(hashes, at), wanted)
+        held = {part: each for (name, part), each in self._held.items() if name == lookup.name}
+        at = places_of(held[_SALT], held[_HASHES], [columns[name] for name in lookup.keys])
         rules = self._schema.enrichment
         assert rules
         if (join := rules.tables.get(lookup.name)) and rules.expires(join):
             assert rules.time and join.max_age is not None
             now, theirs = columns[rules.time], tf.gather(held[f"{lookup.name}_{join.time}"], at)
-            found &= ~is_missing(now) & (now - theirs <= micros(join.max_age))
-        return {name: tf.gather(held[name], tf.where(found, at, other)) for name in lookup.columns}
+            is_fresh = ~is_missing(now) & (now - theirs <= micros(join.max_age))
+            at = tf.where(is_fresh, at, tf.size(held[_HASHES], tf.int64) - 1)
+        return {name: tf.gather(held[name], at) for name in lookup.columns}
 
 
 def _values(tensor: tf.Tensor, kind: str) -> Values:
@@ -143,15 +167,12 @@ def _contents(
     name = rules.group_of(lookup.name) if lookup.name in rules.history else lookup.name
     listed = stored.facts.lookups[name]
     default = read_table(stored.path(listed.default))
-    salt, hashes = tf.constant("0"), np.zeros(0, np.int64)
+    keys = []
     if tables := [read_table(stored.path(name)) for name in listed.files]:
         whole = pa.concat_tables(tables)
         keys = [raw_tensor(column(whole, name), _raw(schema, name)) for name in lookup.keys]
-        for salt in map(tf.constant, map(str, itertools.count())):  # until no two keys collide
-            if len(np.unique(hashes := _hash(salt, keys).numpy())) == len(hashes):
-                break
-    order = np.append(np.argsort(hashes), len(hashes))
-    found = {_SALT: salt, _HASHES: tf.constant(np.append(hashes, -1)[order])}
+    salt, hashes, order = index_of(keys)
+    found = {_SALT: salt, _HASHES: hashes}
     for name in lookup.columns:
         values = pa.concat_arrays([column(table, name) for table in (*tables, default)])
         found[name] = raw_tensor(values.take(order), _raw(schema, name))
@@ -162,16 +183,21 @@ def fill_lookups(
     folder: str, schema: Schema, stored: Artifact[LookupsRecipe, LookupsFacts]
 ) -> None:
     """Put these lookups into the export in a local folder."""
-    prefix = os.path.join(folder, "variables", "variables")
-    reader = tf.train.load_checkpoint(prefix)
-    types = reader.get_variable_to_dtype_map()
-    tensors = {name: tf.constant(reader.get_tensor(name), dtype) for name, dtype in types.items()}
     contents = {lookup.name: _contents(schema, lookup, stored) for lookup in schema.lookups}
     if (rules := schema.enrichment) and stored.recipe.day:
         days = day_number(stored.recipe.day) + 1 + np.arange(rules.horizon.days)
         contents[""] = {_MIDNIGHTS: tf.constant(midnights(rules, days))}
-    for place, (name, part) in enumerate(_slots(schema)):
-        tensors[f"joined/{place}/.ATTRIBUTES/VARIABLE_VALUE"] = contents[name][part]
+    rewrite_variables(folder, "joined", [contents[name][part] for name, part in _slots(schema)])
+
+
+def rewrite_variables(folder: str, attribute: str, values: Sequence[tf.Tensor]) -> None:
+    """Give new values to a list of an export's variables."""
+    prefix = os.path.join(folder, "variables", "variables")
+    reader = tf.train.load_checkpoint(prefix)
+    types = reader.get_variable_to_dtype_map()
+    tensors = {name: tf.constant(reader.get_tensor(name), dtype) for name, dtype in types.items()}
+    for place, value in enumerate(values):
+        tensors[f"{attribute}/{place}/.ATTRIBUTES/VARIABLE_VALUE"] = value
     files.remove(os.path.dirname(prefix))
     files.remove(os.path.join(folder, "fingerprint.pb"))  # it describes the old checkpoint
     tf.raw_ops.SaveV2(

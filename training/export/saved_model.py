@@ -27,6 +27,7 @@ from pipeline_runtime.store.store import Store
 from pipeline_runtime.version import __version__
 from training.export.card import Card
 from training.export.examples import parse_examples
+from training.export.lists import Lists
 from training.export.lookups import MadeColumns
 from training.export.missing import sometimes_missing
 from training.export.parsing import Parsing
@@ -66,7 +67,7 @@ def model_inputs(features: Mapping[str, Any], schema: Schema) -> Tensors:
 def _save(predictor: Predictor, transform: Transform, score: Any, folder: str) -> None:
     schema, made = transform.schema, MadeColumns(transform.schema)
     whole = {raw.key: tensor_spec(raw) for raw in schema.inputs}
-    request = {raw.key: tensor_spec(raw) for raw in schema.request_columns}
+    request = {raw.key: tensor_spec(raw) for raw in schema.given_columns}
 
     def traced(specs: Any, function: Callable[[Tensors], Tensors]) -> Any:
         return tf.function(function, input_signature=[specs], autograph=False)
@@ -94,7 +95,15 @@ def _save(predictor: Predictor, transform: Transform, score: Any, folder: str) -
             signatures["made_columns"] = traced(request, made_columns)
 
     specs = {f.key: tf.TensorSpec.from_spec(input_spec(f), f.key) for f in schema.features}
-    signatures["score_features"] = traced(specs, lambda inputs: {"scores": score(inputs)})
+    lists = Lists(schema) if schema.recommend else None
+    if lists:
+        keys = {raw.key: tensor_spec(raw) for raw in schema.request_columns}
+        signatures |= {
+            "rank": signatures["serving_default"],
+            "serving_default": traced(keys, lists),
+        }
+    else:
+        signatures["score_features"] = traced(specs, lambda inputs: {"scores": score(inputs)})
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "examples")], autograph=False)
     def serve_examples(examples: tf.Tensor) -> Tensors:
@@ -112,6 +121,7 @@ def _save(predictor: Predictor, transform: Transform, score: Any, folder: str) -
     ]
     root.fitted = exportable(transform.loaded)
     root.joined = made.variables
+    root.lists = lists.variables if lists else []
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(root, folder, signatures | {"serve_examples": serve_examples}, options)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
+from pipeline_runtime.artifacts.tfrecords.schema import MISSING_INT, LabelInfo
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.sources.pieces import Batch
 
@@ -29,9 +29,24 @@ def require_other_keys(keys: Iterable[str]) -> None:
         raise SpecError(f"An explanation has a column {key!r} of its own, so no key can.")
 
 
+def lists_of(answers: Mapping[str, NDArray]) -> dict[str, pa.Array]:
+    """Recommendations, without the missing items that fill up a short list."""
+    items = answers["prediction"]
+    is_text = items.dtype == object
+    is_listed = items != ("" if is_text else MISSING_INT)
+    offsets = np.append(0, np.cumsum(is_listed.sum(1))).astype(np.int32)
+    listed = pa.array(items[is_listed], pa.string() if is_text else pa.int64())
+    return {
+        "prediction": pa.ListArray.from_arrays(offsets, listed),
+        "scores": pa.ListArray.from_arrays(offsets, answers["scores"][is_listed]),
+    }
+
+
 def _scores(answers: Mapping[str, NDArray], label: LabelInfo) -> dict[str, pa.Array]:
     """With classes, `prediction` is a name or a list of names, and `probability` goes by name."""
     chosen, classes = answers["prediction"], label.classes
+    if label.task == "recommend":
+        return lists_of(answers)
     if levels := label.quantiles:
         return {"prediction": pa.array(chosen), "quantiles": _by_name(answers["quantiles"], levels)}
     if not classes:

@@ -56,9 +56,10 @@ def json_lines(table: pa.Table) -> bytes:
     """A line has either its answers or `error`."""
     is_scored, parts = whole(table["error"]).is_null(), []
     explained = ("base", "contributions") if "contributions" in table.column_names else ()
+    is_listed = "scores" in table.column_names and pa.types.is_list(table["scores"].type)
     for name in table.column_names:
         member = _joined(f", {json.dumps(name)}: ", _json(whole(table[name])))
-        if name in (*_ANSWERS, *explained, "error"):
+        if name in (*_ANSWERS, *explained, "error") or (is_listed and name == "scores"):
             member = pc.if_else(pc.invert(is_scored) if name == "error" else is_scored, member, "")
         parts.append(member)
     lines = _joined("{", pc.utf8_slice_codeunits(_joined(*parts), 2), "}\n")

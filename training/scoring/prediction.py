@@ -65,7 +65,7 @@ def _of_files(
 def _of_entities(
     context: JobContext, job: ScoreDay, export: Exported
 ) -> tuple[Scorer, Iterator[Batch]]:
-    key, day, given = job.partition.key, job.partition.date, context.spec.enrichment.given
+    key, day, given = job.partition.key, job.partition.date, context.spec.enrichment.entity_columns
     assert day and job.entities
     types = {name: context.spec.all_columns[name] for name in given}
     update = {"columns": types, "wanted": given, "keys": given}

@@ -49,7 +49,7 @@ class PointInTime:
     def __init__(self, export: Exported, store: Store | None) -> None:
         self._export, self._card = export, export.card
         self._past = None
-        if store and export.schema.lookups:
+        if store and export.schema.lookups and not export.schema.recommend:
             self._past = PastValues(store, export.schema, export.card.lookups)
 
     def groups(self, batch: Batch, day: dt.date | None = None) -> tuple[Batch, list[Group]]:
@@ -92,7 +92,9 @@ class PointInTime:
         if day > date:
             return _past_the_horizon(self._card, day)
         fix = "Load the model by its spec, so that they are read from the store"
-        if self._past:
+        if self._export.schema.recommend:
+            fix = "Lists are made for the day after a run's date. Leave the row's time out"
+        elif self._past:
             fix = f"Make them with: headrace run SPEC --date {day} --until enrich --no-publish"
         return (
             f"the row is of {day}, so the model's history, which ends with {date}, holds its "

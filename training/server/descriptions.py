@@ -42,7 +42,9 @@ def signatures(folder: str, card: Card) -> Json:
 
 def most_rows(card: Card) -> int:
     """In a request, and in one call to the model."""
-    return min(limits.REQUEST_ROWS, limits.ANSWER_SCORES // max(len(card.classes), 1))
+    recommend = card.record_schema.recommend
+    scores = recommend.k if recommend else max(len(card.classes), 1)
+    return min(limits.REQUEST_ROWS, limits.ANSWER_SCORES // scores)
 
 
 def _array(items: Json, **keys: Any) -> Json:
@@ -75,9 +77,9 @@ def _answer(card: Card, outputs: Json, keys: Json) -> Json:
 
     is_whole = outputs["prediction"]["dtype"] == "DT_INT64"
     chosen = _ELEMENTS["int"] if is_whole else _NUMBER
-    properties = {"prediction": shaped("prediction", _TEXT if card.classes else chosen)}
-    if "probability" in outputs:
-        properties["probability"] = shaped("probability", _NUMBER)
+    is_text = card.classes or outputs["prediction"]["dtype"] == "DT_STRING"
+    properties = {"prediction": shaped("prediction", _TEXT if is_text else chosen)}
+    properties |= {n: shaped(n, _NUMBER) for n in ("probability", "scores") if n in outputs}
     if levels := card.record_schema.label.quantiles:
         properties["quantiles"] = _object(**{str(level): _NUMBER for level in levels})
     if card.classes:

@@ -16,7 +16,7 @@ from pipeline_runtime.sources.in_memory import Row, as_json
 from pipeline_runtime.sources.parsing.plain import Values
 from pipeline_runtime.spec.date_formats import NUMBERED
 from training.export.exported import Arrays
-from training.scoring.answers import require_other_keys
+from training.scoring.answers import lists_of, require_other_keys
 from training.scoring.row_times import is_history_late
 from training.server import limits
 from training.server.versions import Version
@@ -56,7 +56,7 @@ def _document(body: bytes) -> dict[str, Any]:
 
 def _hold_to_limit(count: int, most: int) -> None:
     if count > most:
-        why = " for a model of so many classes" if most < limits.REQUEST_ROWS else ""
+        why = " for a model of so many classes or items" if most < limits.REQUEST_ROWS else ""
         raise DataError(
             f"The request has {count:,} rows, and the limit is {most:,}{why}. Send several, or "
             "score a file with `headrace predict`."
@@ -159,7 +159,11 @@ def write_answer(request: Request, answers: Arrays, version: Version) -> bytes:
     columns |= {
         name: list(answers[name]) for name in ("prediction", "probability") if name in answers
     }
-    if answers["prediction"].ndim == 2:
+    if version.card.record_schema.recommend:
+        lists = lists_of(answers)
+        columns["prediction"] = lists["prediction"].to_pylist()
+        columns["scores"] = [each.values.to_numpy() for each in lists["scores"]]
+    elif answers["prediction"].ndim == 2:
         columns["prediction"] = [
             [classes[at] for at in row.nonzero()[0]] for row in answers["prediction"]
         ]

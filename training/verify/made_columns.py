@@ -126,6 +126,9 @@ def _check_serving(
         _require_equal("when served", served, again, derived, origins)
     score, unit = objective_of(schema.label).scores_in, max(schema.label.deviation, 1.0)
     trained = score(export.predict_as_of(whole))
+    if schema.recommend:  # its lists are held to these scores
+        compare("the score (rank)", export.rank(rows), trained, origins)
+        return
     examples = encode_examples(rows, schema.request_columns)
     compare("the score (serving_default)", score(export.predict(rows)), trained, origins, unit)
     by_example = score(export.predict_examples(examples))

@@ -6,6 +6,7 @@ from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.spec.enrichment import Enrichment, Lookup
 from pipeline_runtime.spec.features import OPS, FeatureKind
+from pipeline_runtime.spec.recommend import Recommend
 from pipeline_runtime.spec.tasks import TASKS, Loss, Task, metrics_of
 
 MISSING_INT = -(2**63)
@@ -129,9 +130,20 @@ class Schema(Frozen):
         return any(feature.kind == "image" for feature in self.features)
 
     @property
-    def request_columns(self) -> tuple[RawInput, ...]:
-        """What `serving_default` takes."""
+    def recommend(self) -> Recommend | None:
+        return self.enrichment.recommend if self.enrichment else None
+
+    @property
+    def given_columns(self) -> tuple[RawInput, ...]:
+        """Those from which the export makes the rest of a row, and scores it."""
         return self.request or self.inputs
+
+    @property
+    def request_columns(self) -> tuple[RawInput, ...]:
+        """What `serving_default` takes: those or, for recommendations, only the entity's key."""
+        if not (self.enrichment and self.recommend):
+            return self.given_columns
+        return tuple(raw for raw in self.request if raw.column in self.enrichment.entity_columns)
 
     @property
     def needed_columns(self) -> tuple[RawInput, ...]:

@@ -58,17 +58,16 @@ def _counting_days(
     """
     own = day_number(partition) if partition else NO_DAY
     join = rules.tables[history.table] if history.table else None
-    if join is None or join.time is None:
-        is_by_arrival = join or (partition and name != NEXT)
-        days = np.full(rows.num_rows, own) if is_by_arrival else row_days(rules, rows, partition)
-    elif name == NEXT:
-        days = local_days(rows[join.time].combine_chunks(), rules.timezone, own)
+    if join and join.time and name == NEXT:
+        days = local_days(column(rows, join.time), rules.timezone, own)
         return np.minimum(days, own) if partition else days
-    else:
+    if join and join.time:
         times, has_time = times_of(rows, join.time)
         known = np.maximum(times, complete_at(rules, join, rows)) + micros(join.delay)
         days = local_days(pa.array(known, mask=~has_time), rules.timezone, own)
         return days.clip(own, own + point_in_time.delay_days(rules, history)) if partition else days
+    is_by_arrival = join or (partition and name != NEXT)
+    days = np.full(rows.num_rows, own) if is_by_arrival else row_days(rules, rows, partition)
     return days + _is_overdue(rules, rows, days) if rules.is_of_label(history) else days
 
 
@@ -93,7 +92,7 @@ def values_of(
         counts = labels.mask(evaluate(parse_expression(history.where, types, rules.timezone), rows))
     if rules.is_of_target(history):
         values = _target(rules, rows)
-    elif history.of in types:
+    elif history.of and history.of in types:
         values = plain(column(rows, history.of))
     elif history.of:
         values = evaluate(parse_expression(history.of, types, rules.timezone), rows)
