@@ -60,6 +60,10 @@ class TypedColumn:
     note: str = ""
     keys: dict[str, Any] = field(default_factory=dict)  # beside `type`
 
+    @property
+    def declared(self) -> Any:
+        return {"type": self.type, **self.keys} if self.keys else self.type
+
 
 def _as_text(values: Any) -> Any:
     """None for a column that is not text."""
@@ -115,6 +119,15 @@ class Chooser:
     def as_string(self, name: str) -> TypedColumn | None:
         text = self._texts[name]
         return None if text is None else self._tried(name, text, "string", 1)
+
+    def as_key(self, name: str) -> TypedColumn | str:
+        """A stray letter in a key is part of it."""
+        text = self._texts[name]
+        if text is None or is_code(name):
+            return self.choose(name)
+        is_padded = matches(text, r"0\d+").any()
+        ints = None if is_padded else self._tried(name, text, "int")
+        return ints or self.as_string(name) or "it is empty in the sample"
 
     def _settle_dates(self) -> None:
         votes: Counter[bool] = Counter()

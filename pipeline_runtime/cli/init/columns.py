@@ -1,28 +1,34 @@
 """Decides which of a sample's columns a draft declares, and why it leaves the others out."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from pipeline_runtime.cli.init import choices, personal, sentinels
 from pipeline_runtime.cli.init.column_types import Chooser, TypedColumn
 from pipeline_runtime.cli.init.sampling import Sample
 from pipeline_runtime.errors import DataError
+from pipeline_runtime.sources.parsing.names import candidates
 
 
 class Columns:
-    """`days` has each sampled row's day, for dated files."""
+    """`days` has each sampled row's day, for dated files. `keys` name things, as ids do."""
 
-    def __init__(self, sample: Sample, days: Any | None) -> None:
+    def __init__(self, sample: Sample, days: Any | None, keys: Sequence[str] = ()) -> None:
         self._label, self._chooser = sample.label, Chooser(sample)
         self.typed: dict[str, TypedColumn] = {}
         self.left_out = dict(sample.left_out)  # the reason, by column
         self.personal: dict[str, TypedColumn] = {}  # left out, but they may key the split
         self.warnings = self._chooser.warnings
-        for name in sample.columns:
-            column = self._chooser.choose(name)
+        own = list(sample.columns)
+        keys = [own[at[0]] for at in candidates(keys, own).values()]
+        for name in own:
+            column = self._chooser.as_key(name) if name in keys else self._chooser.choose(name)
             if isinstance(column, str):
                 self.left_out[name] = column
             else:
                 self.typed[name] = column
+        self.names = list(dict.fromkeys([*sample.columns, *self.left_out]))
+        self.every = dict(self.typed)  # with those that are no features, such as ids
         files = len({file for file, _ in sample.origins})
         for name in [each for each in self.typed if each != self._label]:
             if why := self._unfit(name, files, days):

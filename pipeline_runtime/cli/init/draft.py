@@ -3,16 +3,18 @@
 import datetime as dt
 import os
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from pipeline_runtime.cli.init import databases, encodings, origin, sampling
+from pipeline_runtime.cli.init import origin
+from pipeline_runtime.cli.init.events import Asked, Events
+from pipeline_runtime.cli.init.inputs import Input
+from pipeline_runtime.cli.init.related import read_tables
+from pipeline_runtime.cli.init.series import Series
 from pipeline_runtime.cli.init.table import FIXED_KEY, Table, holdouts
 from pipeline_runtime.cli.init.writing import comment, line
-from pipeline_runtime.errors import DataError, HeadraceError, SpecError
-from pipeline_runtime.sources.formats import readers
+from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.spec.loader import parse_spec
-from pipeline_runtime.spec.source import Source
-from pipeline_runtime.store import files
 
 
 @dataclass
@@ -32,15 +34,21 @@ def suggested_name(path: str) -> str:
     return "pipeline"
 
 
-def _from(folder: str, path: str) -> str:
-    """A path as the spec should hold it: relative, unless the two are far apart."""
-    if not files.is_local(path):
-        return path
-    relative = os.path.relpath(path, folder)
-    return (
-        path
-        if relative.startswith("../../../") or os.path.commonpath([folder, path]) == "/"
-        else relative
+def _finished(
+    name: str,
+    spec_path: str,
+    inputs: Sequence[Input],
+    body: Iterable[str],
+    date: dt.date | None,
+    warnings: Iterable[str],
+) -> Draft:
+    """`body` has all that follows `name`."""
+    intro = comment("Drafted by `headrace init` from a sample. Check it with `headrace preview`.")
+    text = "\n".join([intro, "version: 1", line("name", name), *body]) + "\n"
+    if not any(each.needs_variable for each in inputs):
+        parse_spec(text, spec_path)
+    return Draft(
+        text, date, [*(warning for each in inputs for warning in each.warnings), *warnings]
     )
 
 
@@ -52,65 +60,53 @@ def draft(
     query: str | None = None,
     encoding: str | None = None,
 ) -> Draft:
-    folder, result = os.path.dirname(spec_path), Draft()
-    if database := databases.find(path, query):
-        found, source = database.origin, database.source
-        head = [line("url", database.written_url(lambda each: _from(folder, each)), depth=1)]
-        head.append(line("query", source.query, "use :start and :end to read a day at a time", 1))
-    else:
-        found = origin.find(path)
-        source = Source.model_validate({"path": found.path, "format": found.format})
-        head = [line("path", _from(folder, found.path), depth=1)]
-        if found.format == "images" or readers.by_name(found.path) != found.format:
-            head.append(line("format", found.format, depth=1))
-        if found.format in ("csv", "jsonl"):
-            source, lines = _with_encoding(source, found, encoding, result)
-            head += lines
-    result.warnings += found.notes + (database.notes if database else [])
-    held_out = {split: _from(folder, each) for split, each in found.held_out.items()}
-    if found.format == "images":
-        body = _image_folder(found, held_out)
+    """For a table of labelled rows, or a folder of images."""
+    found, warnings = Input(path, os.path.dirname(spec_path), query, encoding), []
+    if found.origin.format == "images":
+        body = _image_folder(found.origin, found.held_out)
     elif label is None:
-        raise SpecError("Name the column to predict, as in --label price.")
-    else:
-        try:
-            sample = sampling.take(source, folder, found.files, found.format, label)
-        except HeadraceError as error:
-            if source.encoding and not encoding:
-                error.add_note(result.warnings[0])
-            raise
-        table = Table(sample, found, held_out)
-        body, result.date = table.lines(), max(found.days, default=None)
-        result.warnings += table.warnings
-    intro = comment("Drafted by `headrace init` from a sample. Check it with `headrace preview`.")
-    lines = [intro, "version: 1", line("name", name), "source:", *head, *body]
-    result.text = "\n".join(lines) + "\n"
-    if not (database and database.notes):  # the variable that it names may not be set yet
-        parse_spec(result.text, spec_path)
-    return result
-
-
-def _with_encoding(
-    source: Source, found: origin.Origin, given: str | None, result: Draft
-) -> tuple[Source, list[str]]:
-    """The source with the encoding of its text, and the line that says so."""
-    sample = encodings.sample(sampling.spread(found.files, sampling.MOST_FILES))
-    if not (encoding := given or encodings.guess(sample)):
-        return source, []
-    try:
-        source = Source.model_validate({**source.model_dump(), "encoding": encoding})
-    except ValueError:
-        raise SpecError(f"--encoding {encoding!r} is unknown. Use a name such as cp1252.") from None
-    words = encodings.words(sample, encoding)
-    if not given:
-        result.warnings.append(
-            f"The text is not UTF-8, and looks like {encoding}{words and f': {words}'}. If that "
-            "reads wrong, run again with --encoding."
+        raise SpecError(
+            "Name the column to predict, as in --label price. For raw events, give --entity and "
+            "--next."
         )
-    why = [] if given else ["a guess"]
-    return source, [
-        line("encoding", encoding, ", ".join([*why, f"as in {words}"] if words else why), 1)
-    ]
+    else:
+        table = Table(found.sample(label), found.origin, found.held_out)
+        body, warnings = table.lines(), table.warnings
+    body = ["source:", *found.source_lines(), *body]
+    return _finished(name, spec_path, [found], body, max(found.origin.days, default=None), warnings)
+
+
+def of_events(
+    paths: Sequence[str],
+    asked: Asked,
+    spec_path: str,
+    name: str,
+    query: str | None,
+    encoding: str | None,
+) -> Draft:
+    keys = [asked.entity, *filter(None, [asked.recommend])]
+    tables = read_tables(paths, keys, os.path.dirname(spec_path), query, encoding)
+    events = Events(tables, asked)
+    body, date = events.lines(), max(events.main.input.origin.days, default=None)
+    warnings = [*events.main.columns.warnings, *events.warnings]
+    return _finished(name, spec_path, [each.input for each in tables], body, date, warnings)
+
+
+def of_series(
+    path: str,
+    label: str,
+    keys: Sequence[str],
+    horizon: dt.timedelta,
+    time: str | None,
+    spec_path: str,
+    name: str,
+    query: str | None,
+    encoding: str | None,
+) -> Draft:
+    found = Input(path, os.path.dirname(spec_path), query, encoding)
+    series = Series(found, label, keys, horizon, time)
+    body, date = series.lines(), max(found.origin.days, default=None)
+    return _finished(name, spec_path, [found], body, date, series.warnings)
 
 
 def _image_folder(found: origin.Origin, held_out: dict[str, str]) -> list[str]:

@@ -1,6 +1,7 @@
 """What a column's name says of its values."""
 
 import re
+from collections.abc import Iterable
 
 ENTITIES = {"user", "customer", "client", "patient", "account", "member", "visitor", "session"}
 CODE_WORDS = {"zip", "zipcode", "postal", "postcode", "postalcode", "plz", "fips", "sku", "ean"}
@@ -8,6 +9,9 @@ ID_WORDS = {"id", "uid", "uuid", "guid", "key", "code"}
 # These words alone don't make an id: they end an order's number, but also a gas reading or an
 # index.
 NUMBERING_WORDS = {"no", "nr", "idx"}
+QUANTITIES = {"quantity", "qty", "units"}
+PRICES = {"price"}
+TOTALS = {"amount", "total", "revenue", "spend", "value", "sales"}
 _KINDS = {"type", "category", "class", "kind", "status", "region", "tract", "item", "product"}
 _MEASURES = {"per", "count", "total", "sum", "avg", "mean", "median", "max", "min", "population"}
 
@@ -42,3 +46,12 @@ def is_category(name: str) -> bool:
     # `item_01` and `item_02` are more often amounts of each item than two kinds.
     is_numbered = name[-1:].isdigit() and not is_code(name)
     return is_id(name) or (is_kind and not _is_measure(name) and not is_numbered)
+
+
+def is_number_of(name: str) -> bool:
+    """A shirt's or an order's number is no amount."""
+    return words(name)[-1:] == ["number"]
+
+
+def first_with(names: Iterable[str], wanted: set[str]) -> str | None:
+    return next((name for name in names if wanted.intersection(words(name))), None)

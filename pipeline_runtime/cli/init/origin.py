@@ -55,6 +55,16 @@ class Origin:
     notes: list[str] = field(default_factory=list)
 
 
+def is_data(name: str) -> bool:
+    return not (name.startswith((".", "_")) or _NOT_DATA.search(name))
+
+
+def is_part(name: str) -> bool:
+    """Whether a folder's entry is a day or a piece of a table, and not a table of its own."""
+    is_dated = re.search(_YEAR, name) or any(pattern.search(name) for pattern, _ in _DATES)
+    return bool(is_dated or "=" in name or _ONE_JOB.search(name))
+
+
 def _glob(names: list[str]) -> str:
     """A pattern for all the names, with a star where they differ, or will with the next job."""
     parts = [name.split("/") for name in names]

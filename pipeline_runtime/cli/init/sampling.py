@@ -97,7 +97,15 @@ def _unwrapped(column: Any) -> Any:
     return lists.sole_items(column)
 
 
-def take(source: Source, folder: str, found: Sequence[InputFile], kind: str, label: str) -> Sample:
+def take(
+    source: Source,
+    folder: str,
+    found: Sequence[InputFile],
+    kind: str,
+    label: str,
+    is_label: bool = True,
+) -> Sample:
+    """Unless it `is_label`, that name only helps to find the header."""
     module, text = readers.module(kind), Column(type="string")
     chosen = spread([file for file in found if file.size] or found, MOST_FILES)
     read_options = ReadOptions(source=source, columns={label: text}, folder=folder)
@@ -117,7 +125,8 @@ def take(source: Source, folder: str, found: Sequence[InputFile], kind: str, lab
     every = list(dict.fromkeys(name for own in reversed(per_file) for name in own if name))
     if not every:
         raise DataError(f"{chosen[0].name} has no rows. Give data that has some.")
-    sample = Sample(_label_among(label, every, has_header), {}, settings, encoding=source.encoding)
+    label = _label_among(label, every, has_header) if is_label else ""
+    sample = Sample(label, {}, settings, encoding=source.encoding)
     for own in per_file:
         places = names.candidates(every, own)
         twice = [name for name, count in Counter(own).items() if name and count > 1]
@@ -170,7 +179,7 @@ def _fill(
                     each.append(raw.columns.get(name, constant).filter(kept))
                 sample.origins.append((file, int(kept.sum())))
                 sample.dots = max(sample.dots, raw.dots)
-    if not sum(map(len, parts[sample.label])):
+    if not sum(rows for _, rows in sample.origins):
         raise DataError(f"{chosen[0].name} has no rows. Give data that has some.")
     for name, each in parts.items():
         if unknown := [part.type for part in each if is_opaque(part.type)]:

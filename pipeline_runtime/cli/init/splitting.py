@@ -32,18 +32,25 @@ def window(days: Sequence[dt.date]) -> tuple[int, int, int]:
     return length, max(1, present // 8), max(1, present // 8)
 
 
+def time_columns(columns: Mapping[str, TypedColumn]) -> list[str]:
+    """Those that could say when each row was made."""
+    return [
+        name
+        for name, column in columns.items()
+        if column.type == "timestamp" and _ATTRIBUTES.isdisjoint(naming.words(name))
+        if column.values.null_count <= _MOST_UNTIMED * len(column.values)
+        if pc.count_distinct(column.values).as_py() >= _FEWEST_TIMES
+    ]
+
+
 def time_column(columns: Mapping[str, TypedColumn]) -> str | None:
-    """When each row was made. Of several times, the one that the rows are most nearly sorted by."""
-    order = {}
-    for name, column in columns.items():
-        if column.type != "timestamp" or _ATTRIBUTES.intersection(naming.words(name)):
-            continue
-        times = column.values.drop_null().cast("int64").to_numpy()
-        is_given = column.values.null_count <= _MOST_UNTIMED * len(column.values)
-        if is_given and len(np.unique(times)) >= _FEWEST_TIMES:
-            steps = np.diff(times)
-            order[name] = round(max(np.mean(steps >= 0), np.mean(steps <= 0)), 1)
-    return max(order, key=order.__getitem__, default=None)
+    """Of several, the one that the rows are most nearly sorted by."""
+
+    def sortedness(name: str) -> float:
+        steps = np.diff(columns[name].values.drop_null().cast("int64").to_numpy())
+        return float(round(max(np.mean(steps >= 0), np.mean(steps <= 0)), 1))
+
+    return max(time_columns(columns), key=sortedness, default=None)
 
 
 def group(columns: Mapping[str, TypedColumn], label: Any, is_amount: bool) -> Grouping | None:

@@ -17,12 +17,6 @@ from pipeline_runtime.sources.parsing import strings
 from pipeline_runtime.spec.pipeline import LABEL, MISSING_SUFFIX, WEIGHT
 from pipeline_runtime.spec.source import Source
 
-_SETTINGS = {
-    "header": "so `columns` lists every column, in order",
-    "escape": "backslashes look like escapes; if they are text, write none",
-    "sheet": "the first that has the label",
-    "null_values": "found among numbers",
-}
 _FEW_ROWS = 500  # with fewer rows, a tenth of them is too small a test
 _FEW_GROUPS = 100  # with fewer groups, a tenth of them is too small a test
 FIXED_KEY = "hashed to choose a row's split; a change here moves rows"
@@ -126,28 +120,20 @@ class Table:
             self.warnings.append(f"{name!r} {fact}. {fix}")
 
     def lines(self) -> list[str]:
-        return [*self._source(), *self._declared(), *self._split(), *self._model()]
+        return [*self._hint(), *self._declared(), *self._split(), *self._model()]
 
-    def _source(self) -> list[str]:
-        settings = self._sample.settings
-        lines = [line(key, value, _SETTINGS.get(key, ""), 1) for key, value in settings.items()]
-        if days := list(self._found.days):
-            span = (days[-1] - days[0]).days + 1
-            gaps = f"{span - len(days):,} of the {span:,} days from {days[0]} have no data"
-            mode = ("skip", gaps) if span > len(days) else ("fail", "every day so far has data")
-            lines.append(line("missing_days", *mode, 1))
-        elif self._found.path and self._time and not self._held_out:
-            hint = f"To run it a day at a time, add date_column: {flow(self._time)}"
-            lines.append(comment(f"{hint}, and test on {{days: 1}}.", 1))
-        return lines
+    def _hint(self) -> list[str]:
+        if not (self._found.path and self._time) or self._found.days or self._held_out:
+            return []
+        hint = f"To run it a day at a time, add date_column: {flow(self._time)}"
+        return [comment(f"{hint}, and test on {{days: 1}}.", 1)]
 
     def _declared(self) -> list[str]:
         lines, columns = ["columns:"], self._columns
         for name in dict.fromkeys([*self._sample.columns, *columns.left_out]):
             column = columns.typed.get(name) or columns.personal.get(name)
             why = self._unused.get(name) or columns.left_out.get(name)
-            value: Any = column.type if column else "string"
-            value = {"type": value, **column.keys} if column and column.keys else value
+            value = column.declared if column else "string"
             if column and not why:
                 lines.append(line(name, value, column.note, 1))
             elif "header" in self._sample.settings or name == self._key:

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-_PLAIN = re.compile(r"[^\W\d][\w.<>/-]*( [\w.<>/-]+)*|\.{0,2}/[\w./-]+")
+_PLAIN = re.compile(r"\d+d|[^\W\d][\w.<>/-]*( [\w.<>/-]+)*|\.{0,2}/[\w./-]+")
 _KEYWORDS = {"null", "true", "false", "yes", "no", "on", "off", "y", "n"}
 _COMMENT_COLUMN = 44
 _LONGEST_KEY = 1000  # YAML wants a longer one marked with a question mark
@@ -13,7 +13,7 @@ _LONGEST_KEY = 1000  # YAML wants a longer one marked with a question mark
 
 def flow(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {flow(each)}" for key, each in value.items()) + "}"
+        return "{" + ", ".join(f"{flow(key)}: {flow(each)}" for key, each in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(flow, value)) + "]"
     if not isinstance(value, str):
@@ -31,5 +31,13 @@ def comment(text: str, depth: int = 0) -> str:
 def line(key: str, value: Any, why: str = "", depth: int = 0) -> str:
     indent, name = "  " * depth, flow(key)
     name = name if len(name) < _LONGEST_KEY else f"? {name}\n{indent}"
-    text = f"{indent}{name}: {flow(value)}"
+    text = f"{indent}{name}:" if value is None else f"{indent}{name}: {flow(value)}"
     return f"{text:<{_COMMENT_COLUMN - 2}}  {comment(why)}" if why else text
+
+
+def sql_name(name: str) -> str:
+    """A column as an expression names it. Quotes keep it from being read as a keyword."""
+    from pipeline_runtime.spec.expressions.parse import columns_in
+
+    is_plain = re.fullmatch(r"[A-Za-z_]\w*", name) and columns_in(f"1 + {name}") == (name,)
+    return name if is_plain else '"' + name.replace('"', '""') + '"'
