@@ -182,7 +182,7 @@ UNSEEN = (
     Table("checks", _r("modeldata/check_times"), "check_time", "regression", "CRAN; modeldata"),
     Table("insurance", _r("Ecdat/HI"), "whi", "binary", "Olson; Ecdat"),
     Table("words", _r("carData/GSSvocab"), "vocab", "regression", "NORC; carData"),
-    Table("chemistry", _r("mlmRev/Chem97"), "score", "regression", "Fielding and others; mlmRev",
+    Table("chemistry", _r("mlmRev/Chem97"), "score", "multiclass", "Fielding and others; mlmRev",
           ids=("lea", "school")),
     Table("crackers", lambda: _r("Ecdat/Cracker")().rename(columns={"id": "household"}), "choice",
           "multiclass", "Jain and others; Ecdat", ids=("household",)),
