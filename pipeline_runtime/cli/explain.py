@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from pipeline_runtime.cli.options import JsonOption, SpecArgument, StoreOption, open_pipeline
-from pipeline_runtime.cli.tables import print_table
+from pipeline_runtime.cli.tables import print_table, printable
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.store import files
 
@@ -97,6 +97,9 @@ def _probability(value: Any) -> str:
 
 def print_accounts(accounts: list[dict[str, Any]]) -> None:
     rows = []
+    for each in (each for each in accounts if "entity" in each):
+        entity = ", ".join(f"{name} {_cell(value)}" for name, value in each["entity"].items())
+        print(printable(f"{each['model']}: {entity}, at the cut-off that begins {each['cutoff']}"))
     for name in dict.fromkeys(name for account in accounts for name in account["features"]):
         seen = [account["features"].get(name) for account in accounts]
         raws = (", ".join(map(_cell, each["raw"].values())) for each in seen if each)

@@ -40,6 +40,7 @@ def _suggest(trial: optuna.Trial, spec: Spec) -> dict[str, Any]:
 
     keys, found = spec.model.rules.keys, dict[str, Any]()
     if "leaves" in keys:
+        found["model.kind"] = spec.model.kind  # it may have been the task's default
         found["model.leaves"] = trial.suggest_int("leaves", 4, 256, log=True)
     if "params" in keys:
         params = {
@@ -91,6 +92,8 @@ class Search:
             study.tell(asked, float("inf") if trial.value is None else self._sign * trial.value)
             self._done.append(trial)
             yield trial
+        if all(each.error for each in self._done[1:]):
+            raise HeadraceError(f"Every trial failed. The last: {self._done[-1].error}")
 
     @property
     def best(self) -> Trial:

@@ -48,8 +48,3 @@ def days_ending(last: dt.date, count: int) -> list[dt.date]:
 def refit_date(day: dt.date, every: int) -> dt.date:
     """The latest date up to `day` whose days since 1970 divide by `every`."""
     return day - (day - _EPOCH).days % every * _DAY
-
-
-def fill_date(pattern: str, day: dt.date) -> str:
-    """Replace `{date}` and `{date:%Y/%m/%d}`."""
-    return DATE_FIELD.sub(lambda found: day.strftime(found[1] or "%Y-%m-%d"), pattern)

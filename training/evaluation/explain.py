@@ -17,6 +17,7 @@ from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.artifacts.row_files import column, plain, plain_table
 from pipeline_runtime.artifacts.tfrecords.schema import FeatureInfo
 from pipeline_runtime.errors import DataError, SpecError
+from pipeline_runtime.features.keys import day_of, row_days
 from pipeline_runtime.monitoring.checks import measures
 from pipeline_runtime.registry.exports import to_serve
 from pipeline_runtime.runner.processes.commands import Explain
@@ -114,6 +115,11 @@ def _account(exported: Exported, row: pa.Table, is_past: bool) -> dict[str, Any]
             row = row.append_column(name, made[name])
     named = answer_columns(answers, exported.schema.label)
     account = {key: _plain(values[0].as_py()) for key, values in named.items()}
+    rules, date = exported.schema.enrichment, exported.card.lookups_date
+    if rules and rules.entities and date:
+        day = day_of(row_days(rules, row, None)[0]) if is_past else date + dt.timedelta(days=1)
+        account["entity"] = {key: _plain(row[key][0].as_py()) for key in rules.entities.by}
+        account["cutoff"] = str(day)
     account["features"] = {
         feature.name: {
             "op": feature.op,
