@@ -43,6 +43,7 @@ def test_private_apis_are_used_in_these_modules_only():
         "pipeline_runtime/input_pipeline/tf_internals.py",
         "training/export/tft_assets.py",  # test_export.py moves and loads such an export
         "training/models/keras_internals.py",
+        "training/server/connections.py",  # uvicorn's; test_server.py keeps a connection alive
     }
 
 

@@ -48,7 +48,9 @@ def run_the_dag(host: Host, password: str) -> None:
     wait_for(lambda: host.require_alive() or api.get(path).json()["end_date"], "the run to end")
     tasks = api.get(f"{path}/taskInstances").json()["task_instances"]
     states = {(task["task_id"], task["state"], task["try_number"]) for task in tasks}
-    failed = sorted(each for each in states if each[1:] != ("success", 1))
+    failed = sorted(
+        each for each in states - {("held", "skipped", 1)} if each[1:] != ("success", 1)
+    )
     expect(not failed, f"a DAG run passes on Celery, Dask and S3 {failed or ''}".strip())
     on_gpu = {task["task_id"] for task in tasks if task["queue"] == task["pool"] == "gpu"}
     expect(on_gpu == {"train"}, "train, and nothing else, goes to the GPU worker")

@@ -177,7 +177,7 @@ def test_the_last_run_of_an_airflow_backfill_sends_its_one_summary(tmp_path, inb
     for date in (LAST - n * DAY for n in (0, 4, 1, 3, 2)):
         assert inbox.messages == []
         own = Backfilled(date=date, status="registered")
-        backfills.conclude(spec, spec.open_store(), own, is_pending, Reporter())
+        backfills.conclude(spec, spec.open_store(), date, own, is_pending, Reporter())
         to_come.remove(date)
     assert [each["message"].splitlines()[0] for each in inbox.take()] == ["5 registered."]
 
