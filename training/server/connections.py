@@ -1,6 +1,7 @@
 """What uvicorn's own protocol lacks: limits on slow clients, and a way to decline an upgrade.
 
 Alone, it waits for ever on a silent client, and drops the body of a request that offers HTTP/2.
+Its other protocol, h11, keeps that body, but answers a third fewer requests a second.
 """
 
 import asyncio
