@@ -68,3 +68,17 @@ def test_a_forecast_is_judged_drawn_and_backtested_by_days_ahead(tmp_path, run_p
     assert line["baseline"]["mae"] == pytest.approx(np.abs(sold[70:] - sold[63:70]).mean())
     inside = (low <= sold[70:]) & (sold[70:] <= high)
     assert (line["rows"], line["metrics"]["coverage"]) == (210, pytest.approx(inside.mean()))
+
+
+@pytest.mark.parametrize("loss", ["squared", "absolute", "poisson", "tweedie"])
+def test_the_trees_start_from_a_line_that_goes_on_past_the_training_rows(loss):
+    from training.trees.tables import linear_model
+
+    rng, link = np.random.default_rng(0), np.exp if loss in ("poisson", "tweedie") else np.positive
+    level = rng.uniform(-1, 1, (20_000, 1)).astype(np.float32)
+    labels = link(0.8 * level[:, 0] - 0.3) * rng.uniform(0.5, 1.5, len(level))
+    labels[:1000] += 50 * (loss == "absolute")  # which must not move a median
+    found = linear_model(level, [0], [0], labels, np.ones(len(labels)), loss)
+    _, (high,), (centre,), (slope,) = found["linear"]
+    assert high > 1.9
+    assert (1.5 - centre) * slope + found["intercept"][0] == pytest.approx(0.9, abs=0.05)

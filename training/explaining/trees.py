@@ -58,6 +58,7 @@ class TreeShap(Sampling):
             found = booster.predict(matrix[:, :taken], pred_contrib=True, num_threads=1)
             raw[:, [*range(taken), -1]] += share * found
         raw[:, list(columns.tables.get("numbers", ()))] += columns.linear_terms(matrix).numpy()
+        raw[:, -1] += columns.intercept
         owners = np.eye(len(self._sources))[[self._places[name] for name in columns.names]]
         owners = owners[np.array(columns.sources)].mean(1)  # a pair's columns share its part
         base, values = raw[:, -1], raw[:, :-1] @ owners

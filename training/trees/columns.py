@@ -92,8 +92,16 @@ class Columns:
         means = _looked_up(wanted, self.tables["keys"], self.tables["means"])
         return tf.concat([own, tf.reshape(means, [-1, len(pairs) * means.shape[1]])], 1)
 
+    @property
+    def intercept(self) -> float:
+        return float(np.sum(self.tables.get("intercept", 0)))
+
+    def start(self, matrix: tf.Tensor) -> tf.Tensor:
+        """[N]: what the first output's trees start from."""
+        return tf.reduce_sum(self.linear_terms(matrix), 1) + self.intercept
+
     def linear_terms(self, matrix: tf.Tensor) -> tf.Tensor:
-        """[N, numbers]: their sum is what the first output's trees start from."""
+        """[N, numbers]: each one's part of the start."""
         if "linear" not in self.tables:
             return tf.zeros_like(matrix[:, :0], tf.float64)
         low, high, centre, slopes = self.tables["linear"]

@@ -20,6 +20,7 @@ from pipeline_runtime.input_pipeline.shards import check_shards
 from pipeline_runtime.objectives import objective_of
 from pipeline_runtime.objectives.metrics import Metrics
 from pipeline_runtime.runner.processes.context import JobContext
+from pipeline_runtime.spec.enrichment import DAYS_AHEAD
 from pipeline_runtime.spec.pipeline import LABEL, WEIGHT
 from pipeline_runtime.spec.split import SPLITS, SplitName
 from training.fit.checkpoints import Checkpoints
@@ -68,6 +69,9 @@ class _Grower:
         """`left_out` are the features that no tree may split on."""
         self._schema, self._network = dataset.record_schema, network
         self._columns = columns = Columns(self._schema)
+        # A series' level rises or falls with it, as time does.
+        is_forecast = DAYS_AHEAD in context.spec.enrichment.made
+        self._trends = columns.numbers if is_forecast else columns.calendars
         self.objective = objective_of(self._schema.label)
         _require_room(dataset, columns.count, self.objective.width)
         self.boosting = Boosting(context.spec, self.objective, columns.categories, columns.count)
@@ -116,8 +120,8 @@ class _Grower:
             targets = targets[:, :1]
         elif label.classes and not label.shape:
             targets = targets == np.arange(len(label.classes))
-        if label.task == "regression" and label.loss == "squared":
-            given = (columns.numbers, columns.calendars, targets[:, 0], train.weights)
+        if label.task == "regression":
+            given = (columns.numbers, self._trends, targets[:, 0], train.weights, label.loss)
             columns.tables |= tables.linear_model(train.matrix, *given)
         if targets.shape[1] <= _MOST_MEANS:
             found, own = tables.target_means(
@@ -130,7 +134,7 @@ class _Grower:
     def _started(self, rows: Rows) -> Rows:
         if "linear" not in self._columns.tables:
             return rows
-        return rows._replace(start=np.sum(self._columns.linear_terms(rows.matrix), 1))
+        return rows._replace(start=self._columns.start(rows.matrix).numpy())
 
     def usable(self, split: SplitName) -> tuple[Rows, Any]:
         """The rows that can be learnt from, and their places. With class weights, of mean 1."""
@@ -170,7 +174,7 @@ class _Grower:
         matrix = self._columns(self._checked).numpy()
         outputs = [raw_outputs(each, matrix) for each in members]
         theirs = np.tensordot(shares[: len(members)], outputs, 1)
-        theirs[:, 0] += (1 - rest) * np.sum(self._columns.linear_terms(matrix), 1)
+        theirs[:, 0] += (1 - rest) * self._columns.start(matrix).numpy()
         if self._network:
             theirs += rest * np.mean(self._network(self._checked), 1)
         ours = forest(self._checked).numpy()[:, 0]

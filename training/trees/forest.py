@@ -98,7 +98,7 @@ class Forest(keras.Model):
             (0, tf.TensorArray(tf.float32, pieces, infer_shape=False)),
             parallel_iterations=4,
         )
-        start = tf.reduce_sum(self.columns.linear_terms(matrix), 1, keepdims=True)
+        start = self.columns.start(matrix)[:, None]
         start = tf.pad(tf.cast(start, tf.float32), [[0, 0], [0, self._width - 1]])
         raw = outputs.concat()[:count] + (1 - self._network_share) * start
         if self.network is not None:

@@ -19,6 +19,9 @@ _MOST_ROWS_TO_CROSS = 100_000  # nearly each row can add a pair to the export
 _OUTLIERS = 0.005  # the share at each end beyond which the linear model is flat
 _RIDGE_ROWS = 30
 _LINEAR_ROWS = 100_000  # more would not move it
+_STEPS = 15  # of reweighting
+_LEAST_RESIDUAL = 1e-3  # in deviations of the label, so that no row's weight is infinite
+_LARGEST_LOG = 10  # of a label's ratio to the mean, so that no step overflows
 
 
 def ranks(name: str, ids: NDArray[np.int64]) -> Tables:
@@ -69,29 +72,48 @@ def target_means(
     return {"pairs": np.array(pairs), "keys": np.hstack(keys), "means": np.vstack(values)}, own
 
 
+def _reweighted(loss: str, raw: NDArray[Any], targets: NDArray[Any]) -> tuple[Any, Any]:
+    """The targets and weights whose least squares are one step on from `raw`, for that loss."""
+    if loss == "absolute":
+        return targets, 1 / np.abs(targets - raw).clip(_LEAST_RESIDUAL)
+    mean = np.exp(raw.clip(-_LARGEST_LOG, _LARGEST_LOG))
+    return np.log(mean) + targets / mean - 1, mean
+
+
 def linear_model(
     matrix: NDArray[np.float32],
     numbers: Sequence[int],
-    times: Sequence[int],
+    trends: Sequence[int],
     targets: NDArray[Any],
     weights: NDArray[Any],
+    loss: str,
 ) -> Tables:
     """A ridge regression for the trees to start from: they can't carry a slope to new rows.
 
-    It follows `times` for half of their span beyond the training rows.
+    It follows `trends` for half of their span beyond the training rows. A loss other than the
+    squared one is fitted by iteratively reweighted least squares.
     """
     rows = slice(None, None, len(matrix) // _LINEAR_ROWS + 1)
     numbers = [each for each in numbers if not np.isnan(matrix[rows, each]).all()]
     if not numbers:
         return {}
-    values, weights = matrix[rows, numbers].astype(np.float64), weights[rows]
+    values, targets = matrix[rows, numbers].astype(np.float64), targets[rows]
     low, high = np.nanquantile(values, [_OUTLIERS, 1 - _OUTLIERS], 0)
-    high += np.isin(numbers, times) * (high - low) / 2
+    beyond = np.isin(numbers, trends) * (high - low) / 2
+    low, high = low - beyond, high + beyond
     values = values.clip(low, high)
     centre = np.nanmean(values, 0)
     values = np.nan_to_num(values - centre)
     scale = np.where(high > low, values.std(0), np.inf)
-    weighted = (values / scale).T * weights
-    penalty = (_RIDGE_ROWS + len(values) / 1000) * np.eye(len(numbers))
-    slopes = np.linalg.solve(weighted @ (values / scale) + penalty, weighted @ targets[rows])
-    return {"numbers": np.array(numbers), "linear": np.array([low, high, centre, slopes / scale])}
+    values = np.column_stack([values / scale, np.ones(len(values))])
+    penalty = np.diag([_RIDGE_ROWS + len(values) / 1000] * len(numbers) + [0])
+
+    def solved(wanted: NDArray[Any], own: Any) -> NDArray[np.float64]:
+        weighted = values.T * (weights[rows] * own / np.mean(own))
+        return np.linalg.solve(weighted @ values + penalty, weighted @ wanted)
+
+    found = solved(targets if loss in ("squared", "absolute") else np.log((targets + 1) / 2), 1)
+    for _ in range(0 if loss == "squared" else _STEPS):
+        found = solved(*_reweighted(loss, values @ found, targets))
+    linear = np.array([low, high, centre, found[:-1] / scale])
+    return {"numbers": np.array(numbers), "linear": linear, "intercept": found[-1:]}

@@ -16,6 +16,7 @@ from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.spec.enrichment import DAYS_AHEAD
 
 _SEASON = 28  # days, for the mean of a weekday
+_SPARSE = 1 / 3  # of the labels are zero
 _MOST_DAYS = 3 * 365  # of a dated source
 _A_YEAR_AND_MORE = 450  # days, to learn a yearly season from
 
@@ -94,7 +95,8 @@ class Series:
         def free(name: str) -> str:
             return free(f"{name}_") if any(each.startswith(name) for each in used) else name
 
-        weekday, level, latest, season = map(free, ("day_of_week", "level", "latest", "season"))
+        weekday = free("day_of_week")
+        level, latest, season, usual = map(free, ("level", "latest", "season", "usual"))
         derive = {
             weekday: f"EXTRACT(DOW FROM {time})",
             free("day_of_month"): f"EXTRACT(DAY FROM {time})",
@@ -104,13 +106,16 @@ class Series:
         own = {"by": keys, "of": "label"}
         history = {
             level: own | {"stats": ["mean"], "over": ["7d", "28d", "91d"]},
-            latest: own | {"stats": ["last", "days_since", "decayed_mean", "std"], "over": ["14d"]},
-            season: own | {"by": [*keys, weekday], "stats": ["last", "mean"], "over": ["28d"]},
+            latest: own | {"stats": ["last", "decayed_mean", "std"], "over": ["14d"]},
+            season: own
+            | {"by": [*keys, weekday], "stats": ["last", "mean", "min", "max"], "over": ["28d"]},
+            usual: own | {"by": [*keys, weekday], "stats": ["mean"], "over": ["91d"]},
         }
-        is_positive = pc.min(values).as_py() >= 0
-        label: dict[str, object] = {"column": self._label, "task": "regression"}
-        label |= {"loss": "tweedie" if is_positive else "squared", "quantiles": [0.1, 0.9]}
-        op = {"op": "log" if is_positive else "zscore"}
+        # The median of a series that is often zero says little, so such series get their mean.
+        is_sparse = pc.min(values).as_py() >= 0 and pc.mean(pc.equal(values, 0)).as_py() > _SPARSE
+        loss, op = ("tweedie", {"op": "log"}) if is_sparse else ("absolute", {"op": "zscore"})
+        label = {"column": self._label, "task": "regression", "loss": loss, "quantiles": [0.1, 0.9]}
+        why = "the mean" if is_sparse else "the median (squared or tweedie give the mean)"
         is_dated = bool(self._table.input.origin.days)
         model = "trees" if importlib.util.find_spec("lightgbm") else "mlp"
         return [
@@ -129,6 +134,6 @@ class Series:
                 if name != DAYS_AHEAD or self._horizon > 1
             ),
             *known_ahead,
-            line("label", label, "with an 80% interval"),
+            line("label", label, f"{why}, with an 80% interval"),
             line("model", {"kind": model}),
         ]
