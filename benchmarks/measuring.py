@@ -22,6 +22,7 @@ class Measure:
     seconds: float
     cpu: float
     peak_gb: float  # resident memory, summed over the processes
+    largest_gb: float  # of any one process
     processes: int
     output: str
 
@@ -31,7 +32,7 @@ class Measure:
 
 def measure(*command: object) -> Measure:
     cpu: dict[int, float] = {}
-    peak, over = [0], threading.Event()
+    peak, over = [0, 0], threading.Event()
 
     def watch(root: psutil.Process) -> None:
         family = [root]
@@ -44,7 +45,8 @@ def measure(*command: object) -> Measure:
             resident = 0
             for each in family:
                 with contextlib.suppress(psutil.Error):
-                    resident += each.memory_info().rss
+                    resident += (own := each.memory_info().rss)
+                    peak[1] = max(peak[1], own)
                     cpu[each.pid] = sum(each.cpu_times()[:2])
             peak[0] = max(peak[0], resident)
 
@@ -60,7 +62,7 @@ def measure(*command: object) -> Measure:
         if process.returncode:
             errors.seek(0)
             sys.exit(f"{' '.join(words)} failed:\n{errors.read()[-3000:]}")
-    return Measure(seconds, sum(cpu.values()), peak[0] / 1e9, len(cpu), output)
+    return Measure(seconds, sum(cpu.values()), peak[0] / 1e9, peak[1] / 1e9, len(cpu), output)
 
 
 def materialize(spec: Path, date: dt.date, store: Path) -> Measure:
