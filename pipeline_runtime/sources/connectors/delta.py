@@ -75,7 +75,7 @@ class DeltaSnapshot(Snapshot):
 
     def sizes(self, where: Sequence[Condition]) -> list[int]:
         entries = self._entries(where).values()
-        sizes = [max((each["size_bytes"] for each in own), default=0) for own in entries]
+        sizes = [max((each["size_bytes"] for each in own), default=1) for own in entries]
         # The library reads deletion vectors and mapped columns only in a scan of all the files.
         protocol = self._table.protocol()
         features = set(protocol.reader_features or ()) - {"timestampNtz"}

@@ -198,6 +198,11 @@ def _spill(
         return list(shuffle.spill(_rows(table, read_options, file.selection, share), file, folder))
 
 
+def _has_nulls(library: type[Snapshot], read_options: ReadOptions, pin: str, name: str) -> bool:
+    with library.opened(read_options, pin) as table:
+        return any(batch.num_rows for batch in table.scan([name], [(name, "IS NULL", None)]))
+
+
 class _Survey(Frozen):
     """Of a date column that the library can't compare with a day, or that has gaps."""
 
@@ -290,8 +295,10 @@ class Table(Connector):
         if not self.source.is_dated:
             return []
         if self._is_typed(table):
-            where = [((name := _date_field(table, self.read_options).name), "IS NULL", None)]
-            if not any(batch.num_rows for batch in table.scan([name], where)):
+            name = _date_field(table, self.read_options).name
+            size = sum(table.sizes([(name, "IS NULL", None)]))  # the log rules most files out
+            scans = [Scan(_has_nulls, (self.library, self.read_options, table.pin, name), size)]
+            if not (size and any(self.source_cache.scanner.run(scans, bool))):
                 return []
         count, read = self._survey.dayless, self._survey.read
         return [days.dayless_note(self.read_options, "the table", count, read, "")] if count else []
