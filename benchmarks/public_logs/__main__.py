@@ -18,9 +18,16 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.measuring import HEADRACE
 from benchmarks.public_logs import rivals
 from benchmarks.public_logs.data import LOGS, SERIES, Log
-from pipeline_runtime import load_model, run_pipeline
+from pipeline_runtime import load_model
+from pipeline_runtime.artifacts.run_record import RunOptions
+from pipeline_runtime.runner.execute import execute
+from pipeline_runtime.runner.processes.children import Children
+from pipeline_runtime.runner.processes.context import Reporter
+from pipeline_runtime.runner.start import start_run
+from pipeline_runtime.spec import load_spec
 
 DAY = dt.timedelta(days=1)
+CHILDREN = Children(keep=True)
 
 
 def draft(data: Path, folder: Path, *flags: str) -> Path:
@@ -31,9 +38,10 @@ def draft(data: Path, folder: Path, *flags: str) -> Path:
 
 def answers(spec: Path, cutoff: dt.date, rows: pd.DataFrame) -> pd.DataFrame:
     """From the model of the night before the cut-off, whatever the gate made of it."""
-    result = run_pipeline(spec, cutoff - DAY, spec.parent / f"store-{cutoff}")
+    loaded, options = load_spec(spec), RunOptions(date=cutoff - DAY)
+    result = execute(start_run(loaded, loaded.open_store(), options, Reporter(), CHILDREN))
     print(f"  {cutoff} {result.status} {result.reason or ''}", flush=True)
-    return pd.DataFrame(load_model(result.model).predict(rows))
+    return pd.DataFrame(load_model(str(result.model)).predict(rows))
 
 
 def _log(name: str, data: Path, folder: Path) -> tuple[Log, Path, pd.DataFrame]:
@@ -153,7 +161,7 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="keeps the specs and stores for the next run")
     options = parser.parse_args()
     job, names = JOBS[options.job]
-    with tempfile.TemporaryDirectory(prefix="headrace-") as scratch:
+    with tempfile.TemporaryDirectory(prefix="headrace-") as scratch, CHILDREN:
         for name in options.only or names:
             folder = (options.keep or Path(scratch)).resolve() / options.job / name
             folder.mkdir(parents=True, exist_ok=True)

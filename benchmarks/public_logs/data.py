@@ -21,7 +21,7 @@ class Log:
 
     @property
     def days(self) -> list[dt.date]:
-        return [dt.date.fromisoformat(each) for each in self.cutoffs]
+        return sorted(map(dt.date.fromisoformat, self.cutoffs))
 
 
 def _file(package: str, path: str) -> Path:
