@@ -31,7 +31,8 @@ def test_links_lead_somewhere(page):
 
 def test_specs_use_known_keys(page):
     for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL):
-        text = yaml.safe_dump(CLICKS | yaml.safe_load(block.replace("${", "{")))
+        keys = yaml.safe_load(block.replace("${", "{"))
+        text = yaml.safe_dump(keys if "name" in keys else CLICKS | keys)
         try:
             parse_spec(text, "/docs/spec.yaml")
         except SpecError as error:  # a fragment may name columns that it does not declare

@@ -57,6 +57,16 @@ def test_the_tutorial_runs(tmp_path):
     assert night["status"] == "published" and night["metrics"]["auc"] > 0.75
 
 
+def test_the_examples_from_events_draft_specs_that_read_their_data(tmp_path, command, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    subprocess.run([sys.executable, "-c", blocks("entities.md")[0][1]], check=True)
+    for page in ("entities.md", "forecasting.md", "recommendations.md"):
+        (line,) = re.findall(r"^headrace (init .*)", (ROOT / "docs" / page).read_text(), re.M)
+        name = re.search(r"Wrote (\S+)\.", command(*line.split()).out)[1]
+        shown = headrace("preview", name, "--date", "2024-05-02", check=True).stdout
+        assert {"label", "sold"} & json.loads(shown.splitlines()[0]).keys()
+
+
 def test_the_worked_op_gives_ranks(tmp_path):
     (_, keys), (_, declared), (_, module), (_, table) = blocks("architecture.md")[-4:]
     source = tmp_path / "source"

@@ -5,6 +5,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import yaml
 
 from pipeline_runtime.artifacts.run_record import RunOptions
 from pipeline_runtime.registry import serving_folder
@@ -14,7 +15,7 @@ from pipeline_runtime.runner.processes.context import Reporter
 from pipeline_runtime.runner.start import start_run
 from pipeline_runtime.spec import load_spec
 from pipeline_runtime.store import files
-from tests.features import worlds
+from tests.features import events, test_forecasts, test_recommend, worlds
 from tests.support.audit import assert_whole
 from tests.support.pipelines import CLICKS, record_sets, write_days, write_spec
 from tests.support.services import DaskCluster, wait_for
@@ -94,6 +95,25 @@ def test_the_cluster_joins_tables_and_history_from_the_bucket(s3, cluster, tmp_p
         worlds.assert_as_expected(world, day, world["data"][day], rows)
     loaded = cluster[1].run(lambda: "beam_jobs.enrich.rows" in __import__("sys").modules)
     assert any(loaded.values())
+
+
+@pytest.mark.parametrize("kind", ["forecast", "recommend"])
+def test_the_cluster_makes_the_same_rows_from_events(s3, cluster, tmp_path, run_pipeline, kind):
+    if kind == "forecast":
+        test_forecasts.write(tmp_path, test_forecasts.SALES)
+        path, date = write_spec(tmp_path, **test_forecasts.SPEC), events.DAYS[-1]
+    else:  # which also makes the rows and labels of entities
+        path, date = test_recommend.write(tmp_path), test_recommend.FIRST
+    embedded = worlds.enriched_rows(path, run_pipeline(path, date, until="enrich"))
+    beam = {"runner": "dask", "options": {"dask_client_address": cluster[0].address}}
+    path.write_text(
+        path.read_text() + yaml.safe_dump({"beam": beam, "store": f"{s3.bucket}/{kind}"})
+    )
+    spec, options = load_spec(path), RunOptions(date=date, until="enrich")
+    with Children() as children:
+        result = execute(start_run(spec, spec.open_store(), options, Reporter(), children))
+    assert worlds.enriched_rows(path, result) == embedded
+    assert any(embedded.values())
 
 
 def test_a_killed_worker_loses_nothing_and_the_model_publishes(on_cluster, cluster, embedded, s3):
