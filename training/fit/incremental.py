@@ -10,7 +10,7 @@ from pipeline_runtime.artifacts.model import Increment
 from pipeline_runtime.input_pipeline.shards import Slice
 from training.models.defaults import Defaults
 
-# These were chosen on the validation rows of `benchmarks/incremental.py`.
+# These are first choices. `benchmarks/incremental.py` measures what they cost in loss.
 _REPLAY = 2  # older rows for each new one
 _LEAST_REPLAY = 20_000  # rows, so that a small day does not pull the model towards itself
 _EPOCHS = 0.25  # as a share of those of a training from scratch
