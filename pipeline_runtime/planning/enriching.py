@@ -11,12 +11,14 @@ from pipeline_runtime.artifacts.lookups import LOOKUPS, LookupsRecipe
 from pipeline_runtime.artifacts.partitions import UNDATED
 from pipeline_runtime.artifacts.summary import plan_summary
 from pipeline_runtime.artifacts.timeline import TIMELINE, TimelineRecipe
+from pipeline_runtime.errors import SpecError
 from pipeline_runtime.planning import point_in_time
 from pipeline_runtime.planning.ingests import Ingest, PlannedRows, labelled_until
 from pipeline_runtime.planning.point_in_time import MOST_DAYS_LATE, ONE_DAY, Day
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.dates import days_between
 from pipeline_runtime.spec.enrichment import NEXT, Enrichment
+from pipeline_runtime.spec.history import MOST_DAYS
 from pipeline_runtime.store.fingerprint import ArtifactRef
 
 
@@ -68,6 +70,16 @@ class Enriching:
         self.states: list[ArtifactRef] = []
         self.tables: dict[str, PlannedRows] = {}
         self.feeding: dict[str, Ingest] = {}
+
+    def require_few_states(self, days: int) -> None:
+        """Each of the window's `days` names every day of its history, so the plan grows as both."""
+        most = max([len(self._own), *map(len, self._tables.values())])
+        span = min(most, max((each.days for each in self._rules.history.values()), default=0))
+        if days * span > MOST_DAYS**2:
+            raise SpecError(
+                f"The window has {days:,} days of data, each with {span:,} days of history. Their "
+                f"product may be at most {MOST_DAYS**2:,}. Shorten `window`, or the longest `over`."
+            )
 
     def _row_days(self, ingest: Ingest) -> list[Day]:
         return [*self._late_days(ingest), ingest.partition.date]

@@ -202,6 +202,7 @@ def make_plan(
         summaries.late_days,
     )
     passing, window = list(_usable(wanted, verdicts, summaries)), set(window_days(spec, date))
+    enriching.require_few_states(len(window.intersection(dated)))
     made = plan_cutoffs(spec, enriching, days) if spec.entities else map(enriching.enrich, passing)
     enriched = {each.key: each for each in made}
     lookups = enriching.lookups(spec.input_columns)

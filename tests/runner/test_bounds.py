@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from pipeline_runtime import DataError, SpecError
 from pipeline_runtime.spec import load_spec
+from tests.support.capped import run_capped
 from tests.support.pipelines import CLICKS, write_csv, write_spec
 
 UNDATED = {"window": None, "split": None, "training": {"epochs": 1}}
@@ -143,3 +144,40 @@ def test_one_long_list_pads_no_whole_batch(tmp_path, run_pipeline, monkeypatch):
     stored = feature_columns(transform, table, "rows")["seen"].to_pylist()
     assert stored[1234] == stored[1235] != stored[1236]
     assert export.features(table)["seen"].tolist() == stored
+
+
+def plan_the_longest_history():
+    import datetime as dt
+    import tempfile
+    from pathlib import Path
+
+    import pytest
+
+    from pipeline_runtime import SpecError
+    from pipeline_runtime.artifacts.run_record import RunOptions
+    from pipeline_runtime.runner.dry_run import plan_run
+    from pipeline_runtime.spec import load_spec
+    from tests.support.pipelines import write_spec
+
+    with tempfile.TemporaryDirectory() as name:
+        days = [dt.date(2010, 1, 1) + dt.timedelta(n) for n in range(3661)]
+        for day in days:
+            Path(name, f"{day}.csv").write_text(f"user,price,click\n{day:%j%y},1,0\n")
+        keys = {
+            "source": {"path": "{date}.csv", "missing_days": "skip"},
+            "history": {"seen": {"by": ["user"], "stats": ["count"], "over": ["3660d"]}},
+            "features": {"seen_*": {"op": "log"}},
+        }
+
+        def plan(window):
+            spec = load_spec(write_spec(Path(name), window=window, **keys))
+            return plan_run(spec, spec.open_store(), RunOptions(date=days[-1]))
+
+        assert len(plan(3660).members) == 3660
+        with pytest.raises(SpecError, match=r"3,661 days of data.*Shorten `window`"):
+            plan(36_500)
+
+
+@pytest.mark.slow
+def test_the_longest_window_and_history_are_planned_and_more_is_refused():
+    run_capped(plan_the_longest_history, gigabytes=1.5, cpu_seconds=90)
