@@ -90,8 +90,8 @@ def lost_files(store: Store, model: Artifact) -> list[Fault]:
     damaged = faults(model.path(EXPORT), export_files(model))
     lost = [fault for fault in damaged if not good_copy(fault.file, _copies(store, model))]
     # The export from before a final fit, which the gate and warm starts open, is never served.
-    gated = f"{GATED}/{EXPORT}"
-    return lost + faults(model.path(gated), model.files_in(gated))
+    gated = [file for file in model.manifest.files if file.name.startswith(f"{GATED}/{EXPORT}/")]
+    return lost + (faults(model.folder, gated) if gated else [])
 
 
 def restore(store: Store, model: Artifact, folder: str, warn: Warn) -> bool:
