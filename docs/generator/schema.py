@@ -104,7 +104,8 @@ class _AsWritten(GenerateJsonSchema):
             keys["compression"] = _any_of(keys["compression"], _text(_any_case(*_COMPRESSIONS)))
         if model is Label:
             found["required"].remove("column")
-            found["if"], found["else"] = {"required": ["from"]}, {"required": ["column"]}
+            found["if"] = {"anyOf": [{"required": ["from"]}, {"required": ["next"]}]}
+            found["else"] = {"required": ["column"]}
         for name, field in model.model_fields.items():
             key = field.alias or name
             choices = [{k: v for k, v in keys[key].items() if k != "default"}]
