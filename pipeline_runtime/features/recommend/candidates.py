@@ -54,7 +54,9 @@ def candidates(
     popular, spare = max(_POPULAR, rules.k), _SPARE if len(barred) else 1
     sources = [
         choose(own.codes, own.decayed(OWN_HALF_LIVES[-1]), max(_OWN, rules.k)),
-        choose(*similar["similarity"], max(_SIMILAR, rules.k)),
+        choose(
+            *similar["similarity"], max(_SIMILAR if rules.repeats else _SIMILAR + _OWN, rules.k)
+        ),
         for_all(most_popular(catalog, popular * spare), popular),
         for_all(most_popular(catalog, _NEW, only_new=True), _NEW),
     ]
