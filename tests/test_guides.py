@@ -21,7 +21,9 @@ pytestmark = pytest.mark.slow
 
 
 def blocks(page):
-    return re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    # The further examples need the checkout, and tests/training/test_examples.py runs them.
+    text = (ROOT / "docs" / page).read_text().partition("## More examples")[0]
+    return re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL)
 
 
 def test_the_tutorial_runs(tmp_path):

@@ -2,7 +2,7 @@
 
 import ast
 import functools
-import tarfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -79,9 +79,10 @@ def test_flags_override_the_spec_and_our_package_is_shipped(tmp_path):
     options = runner.options(5).get_all_options()
     assert options["runner"].endswith(".FlinkRunner")
     assert (options["parallelism"], options["flink_master"]) == (8, "flink:8081")
-    with tarfile.open(options["extra_packages"][0]) as package:
-        names = {name.split("/", 1)[1]: name for name in package.getnames()}
-        assert b"tensorflow-transform==" in package.extractfile(names["pyproject.toml"]).read()
+    with zipfile.ZipFile(options["extra_packages"][0]) as package:
+        names = package.namelist()
+        (metadata,) = (name for name in names if name.endswith(".dist-info/METADATA"))
+        assert b"Requires-Dist: tensorflow-transform==" in package.read(metadata)
     assert {"beam_jobs/materialize/job.py", "pipeline_runtime/store/store.py"} <= set(names)
 
 

@@ -19,24 +19,26 @@ from training.fit.loop import Fitting
 class Tally(keras.Model):
     """Its output is the row's own weight, so that gradient descent subtracts a row's count."""
 
-    def __init__(self, rows):
+    def __init__(self, rows, logits):
+        """`logits` makes what it is scored by, from its output."""
         super().__init__()
+        self.logits = logits
         self.table = self.add_weight(shape=[rows], initializer="zeros")
         self.built = True
 
-    def call(self, features):
+    def call(self, features, training=False):
         assert set(features) == {"row", "unit_price", "unit_price_missing"}
-        return tf.gather(self.table, features["row"])
+        outputs = tf.gather(self.table, features["row"])
+        return outputs if training else self.logits(outputs)[:, None, None]
 
 
-def tally_network(dataset, batch_size=64, epochs=2, patience=None, **changes):
+def tally_network(dataset, batch_size=64, epochs=2, patience=None, logits=tf.zeros_like, **changes):
     parts = {
-        "model": Tally(dataset.record_schema.features[0].cardinality),
+        "model": Tally(dataset.record_schema.features[0].cardinality, logits),
         "needs_autograph": True,
         "defaults": SimpleNamespace(epochs=epochs, batch_size=batch_size, patience=patience),
         "optimizer": lambda steps, epochs: keras.optimizers.SGD(float(batch_size)),
         "loss": lambda outputs, labels: outputs,
-        "scores": lambda outputs: tf.fill(tf.shape(outputs), 0.5),
     }
     return SimpleNamespace(**parts | changes)
 

@@ -16,11 +16,11 @@ def failing_write(store, ledger):
     real = files._local_write
 
     @contextlib.contextmanager
-    def write(path, place):
+    def write(path, place, sync):
         # Without ids, dates and counters, a retry's write is known for the same one.
         kind = re.sub(r"[0-9a-f]{6,}|\d+", "#", os.path.relpath(path, store))
         mark = os.path.join(ledger, hashlib.sha256(kind.encode()).hexdigest())
-        with real(path, place) as file:
+        with real(path, place, sync) as file:
             yield file
             if path.startswith(store) and not os.path.exists(mark):
                 with open(mark, "w") as note:

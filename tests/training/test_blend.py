@@ -134,13 +134,17 @@ def test_a_hundred_million_buckets_take_no_more_than_the_ids_seen(
     run_capped(fit_the_spec, gigabytes=2.5, cpu_seconds=120)
 
     from pipeline_runtime.artifacts.dataset import DATASET
+    from pipeline_runtime.runner.processes.context import JobContext, Reporter
     from training.trees import fitting
 
-    (dataset,) = load_spec(spec).open_store().artifacts(DATASET)
+    loaded = load_spec(spec)
+    (dataset,) = loaded.open_store().artifacts(DATASET)
     monkeypatch.setattr(fitting, "machine_bytes", lambda: 100_000)
     monkeypatch.setattr(fitting, "Feed", lambda *_: pytest.fail("rows were read"))
     with pytest.raises(SpecError, match="Trees hold all 20,000 rows in memory"):
-        fitting.fit(None, dataset.facts, None, None, id)
+        fitting.fit(
+            JobContext(loaded, loaded.open_store(), Reporter()), dataset.facts, None, None, id
+        )
 
 
 @pytest.mark.parametrize(

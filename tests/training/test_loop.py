@@ -54,14 +54,10 @@ def test_example_weights_and_class_weights_multiply(tmp_path):
 
 
 def test_early_stopping_keeps_the_best_epoch(stored):
-    import tensorflow as tf
-
     from tests.support.counting import tally_network
 
     # The table falls by one per epoch, and scores are at their best, one half, at minus two.
-    network = tally_network(
-        stored[1], epochs=20, patience=2, scores=lambda out: tf.sigmoid(out + 2)
-    )
+    network = tally_network(stored[1], epochs=20, patience=2, logits=lambda out: out + 2)
     progress = fitting_for(stored, network).run()
     assert (progress.best_epoch, len(progress.history)) == (2, 4)
     np.testing.assert_allclose(network.model.table.numpy()[1:], -2)

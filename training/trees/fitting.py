@@ -69,9 +69,7 @@ class _Grower:
         """`left_out` are the features that no tree may split on."""
         self._schema, self._network = dataset.record_schema, network
         self._columns = columns = Columns(self._schema)
-        # A series' level rises or falls with it, as time does.
-        is_forecast = DAYS_AHEAD in context.spec.enrichment.made
-        self._trends = columns.numbers if is_forecast else columns.calendars
+        self._is_forecast = DAYS_AHEAD in context.spec.enrichment.made
         self.objective = objective_of(self._schema.label)
         _require_room(dataset, columns.count, self.objective.width)
         self.boosting = Boosting(context.spec, self.objective, columns.categories, columns.count)
@@ -120,8 +118,12 @@ class _Grower:
             targets = targets[:, :1]
         elif label.classes and not label.shape:
             targets = targets == np.arange(len(label.classes))
-        if label.task == "regression":
-            given = (columns.numbers, self._trends, targets[:, 0], train.weights, label.loss)
+        # Without each series' level, a start in logarithms would fit the large labels alone, and
+        # boosting would stop before it had learnt the small ones.
+        has_start = label.loss in ("squared", "absolute") or self._is_forecast
+        if label.task == "regression" and has_start:
+            trends = columns.numbers if self._is_forecast else columns.calendars
+            given = (columns.numbers, trends, targets[:, 0], train.weights, label.loss)
             columns.tables |= tables.linear_model(train.matrix, *given)
         if targets.shape[1] <= _MOST_MEANS:
             found, own = tables.target_means(
