@@ -3,6 +3,8 @@
 from pipeline_runtime.runner.processes.child import serve
 from training import cuda
 
+UNUSED = ("googleapiclient", "matplotlib", "pandas", "scipy", "sklearn")
+
 if __name__ == "__main__":
     cuda.load_libraries()
-    serve(unused=("googleapiclient", "matplotlib", "pandas", "scipy", "sklearn"))
+    serve(UNUSED)

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 
-from beam_jobs.execution.chain import Result, Task, run_tasks, unique
+from beam_jobs.enrich.large_tables import LargeTable, RangeJoiner, split_if_large
+from beam_jobs.execution.chain import Result, Task, run_tasks, scratch, unique
 from pipeline_runtime.artifacts.hash_files import HashRange
 from pipeline_runtime.artifacts.history_state import HISTORY_STATE
 from pipeline_runtime.artifacts.lookups import (
@@ -41,18 +42,21 @@ def _write_share(
     store: Store,
     recipe: LookupsRecipe,
     lookup: Lookup,
-    states: States | None,
+    source: States | LargeTable | None,
     wanted: HashRange,
     output_folder: OutputFolder,
 ) -> Iterator[Result[ShareResult]]:
-    """A history's keys are shared out by their hash."""
+    """The keys of a history, or of a large table, are shared out by their hash."""
     tomorrow = recipe.day and recipe.day + ONE_DAY
-    if states and tomorrow:
-        windows = Windows(recipe.rules, lookup.name, states)
+    if isinstance(source, States) and tomorrow:
+        windows = Windows(recipe.rules, lookup.name, source)
         found = windows.of_keys(day_number(tomorrow), wanted)
         default = windows.of_unknown_key(day_number(tomorrow))
     else:
-        found = joiner_for(store, recipe).as_of(lookup.name, tomorrow)
+        joiner = joiner_for(store, recipe)
+        if isinstance(source, LargeTable):
+            joiner = RangeJoiner(source, wanted)
+        found = joiner.as_of(lookup.name, tomorrow)
         default = found.take(pa.nulls(1, pa.int64()))
     tables = {"default": default.select(lookup.columns)} if not wanted.first else {}
     if found is not None and (keys := found.num_rows):
@@ -107,14 +111,14 @@ def make_lookups(context: JobContext, job: MakeLookups) -> None:
     }
     if sum(each.entries for each in states.values()) > MOST_KEYS:
         _require_few_keys({g: _estimated_keys(recipe, g, e) for g, e in states.items()}, "over ")
-    for lookup in recipe.rules.lookups(recipe.inputs):
-        own = states.get(lookup.name)
-        ranges[lookup.name] = own.ranges() if own else [HashRange()]
-        write = functools.partial(_write_share, store, recipe, lookup, own)
-        tasks += [
-            Task(functools.partial(write, e, draft.output_folder)) for e in ranges[lookup.name]
-        ]
-    results = run_tasks(context, "lookups", tasks, returns=ShareResult)
+    with scratch(context) as spill:
+        for lookup in recipe.rules.lookups(recipe.inputs):
+            name = lookup.name
+            own = states.get(name) or split_if_large(context, [recipe], name, OutputFolder(spill))
+            ranges[name] = own.ranges() if own else [HashRange()]
+            write = functools.partial(_write_share, store, recipe, lookup, own)
+            tasks += [Task(functools.partial(write, e, draft.output_folder)) for e in ranges[name]]
+        results = run_tasks(context, "lookups", tasks, returns=ShareResult)
     found, stored = {}, []
     for name in ranges:
         shares = [results[f"{name}/{each.first}"] for each in ranges[name]]

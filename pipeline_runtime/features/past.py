@@ -87,8 +87,7 @@ class PastValues:
         for lookup in rules.lookups(self._columns):
             rows = with_derived(rules, rows)  # a key may be derived
             if lookup.name in recipe.rules.tables:
-                found = self._joiners[number].matches(lookup.name, rows, days, None)[0]
-                found = found.rename_columns([f"{lookup.name}_{n}" for n in found.column_names])
+                found = self._joiners[number].matches(lookup.name, rows, days, None)
             else:
                 span = day_of(days.min()), day_of(days.max())
                 found = self._windows(number, lookup.name, *span).of_rows(rows, days)

@@ -64,6 +64,11 @@ class Made:
     owner: str
     reads: tuple[str, ...]
 
+    @property
+    def key(self) -> str:
+        """In the spec. All the columns of one table have the same."""
+        return f"{self.section}.{self.owner}"
+
 
 @dataclass(frozen=True)
 class Lookup:
@@ -221,6 +226,12 @@ class Enrichment(Frozen):
     def owners(self, section: Section) -> list[str]:
         """The tables, or the histories, that give a row columns."""
         return list(dict.fromkeys(e.owner for e in self.row_made.values() if e.section == section))
+
+    def table_of(self, made: Made) -> str | None:
+        """The table in which a row finds this column, if it is joined or is the label."""
+        if made.section == "label" and self.label:
+            return self.label.table
+        return made.owner if made.section == "tables" else None
 
     @property
     def filter(self) -> Expression | None:

@@ -80,3 +80,14 @@ def test_a_child_forks_for_each_further_core_and_its_forks_end_with_it(tmp_path)
         for fork in psutil.wait_procs(forks, 20)[1]:
             assert fork.status() == psutil.STATUS_ZOMBIE
     assert not any("Traceback" in line for line in logged)
+
+
+def test_verify_imports_while_pandas_is_hidden():
+    """An Arrow array that is made at import would look for it, and log a traceback each night."""
+    code = (
+        "from pipeline_runtime.runner.processes.imports import load\n"
+        "from training.worker import UNUSED\n"
+        "load('training.verify.export_verification:make_export', UNUSED)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

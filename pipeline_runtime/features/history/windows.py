@@ -34,7 +34,7 @@ from pipeline_runtime.spec.enrichment import NEXT, Enrichment
 
 ENTRIES_AT_ONCE = 500_000  # and so in one task
 _SIEVE = np.uint64(2**22 - 1)
-_NOTHING = pa.table({HASH: np.zeros(0, np.uint64), DAY: np.zeros(0, np.int32)})
+_NO_STATES = pa.schema({HASH: pa.uint64(), DAY: pa.int32()})
 
 
 class States(NamedTuple):
@@ -75,7 +75,7 @@ class Windows:
 
     def _read(self, wanted: HashRange) -> pa.Table:
         parts = self._states.read(wanted)
-        return pa.concat_tables(parts).combine_chunks() if parts else _NOTHING
+        return pa.concat_tables(parts).combine_chunks() if parts else _NO_STATES.empty_table()
 
     @staticmethod
     def _sorted(table: pa.Table, kept: NDArray[np.bool_]) -> _Sorted:
@@ -144,9 +144,8 @@ class Windows:
         return pa.table(keys | columns)
 
     def of_unknown_key(self, day: int) -> pa.Table:
-        return self._answer(
-            self._sorted(_NOTHING, np.zeros(0, bool)), -np.ones(1, int), np.array([day])
-        )
+        nothing = self._sorted(_NO_STATES.empty_table(), np.zeros(0, bool))
+        return self._answer(nothing, -np.ones(1, int), np.array([day]))
 
     def of_rows(self, rows: pa.Table, days: Ints) -> pa.Table:
         """The group's columns for these rows, on these days, worked out in this process."""

@@ -1,8 +1,7 @@
 """Joins tables to rows as they were known at each row's time, and finds late labels in them."""
 
 import datetime as dt
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +18,6 @@ from pipeline_runtime.features.keys import (
     day_of,
     draw_days_ahead,
     hash_keys,
-    local_days,
     lookup_days,
     micros,
     midnights,
@@ -30,16 +28,16 @@ from pipeline_runtime.objectives.labels import Mask
 from pipeline_runtime.planning import point_in_time
 from pipeline_runtime.planning.point_in_time import Day
 from pipeline_runtime.sources.parsing.columns import arrow_type
-from pipeline_runtime.spec.enrichment import Enrichment
+from pipeline_runtime.spec.enrichment import Enrichment, Made
 from pipeline_runtime.spec.expressions.evaluate import evaluate
 
 # For each table and each of its partitions, a function that gives the typed rows.
 Loaders = Mapping[str, Mapping[Day, Callable[[], Iterable[pa.Table]]]]
 
 
-class Matches(NamedTuple):
-    found: Mask
-    newest: Day  # the day of the newest row or snapshot among them
+# Comes with a table's columns: the time of the matched row or snapshot, in microseconds. It is 0
+# for a match without a time, and missing without a match.
+MATCHED = "__matched__"
 
 
 def _placed(count: int, parts: Sequence[tuple[Ints, pa.Table]]) -> pa.Table:
@@ -68,19 +66,19 @@ class Joiner:
         self.rules, self._loaders = rules, loaders
         self._last: dict[str, tuple[Sequence[Day], TableIndex]] = {}
 
-    def with_rules(self, rules: Enrichment) -> "Joiner":
-        return Joiner(rules, self._loaders)
-
     def table(self, name: str, days: Iterable[Day]) -> pa.Table:
         """These partitions' typed rows, with each one's file and line."""
-        join, found = self.rules.tables[name], self._partition(name, [])
-        parts = [self._partition(name, self._loaders[name][day]()) for day in days]
+        join, found = self.rules.tables[name], self._prepared(name, [])
+        parts = [self.partition(name, day) for day in days]
         if not join.is_dated and len(parts) == 2:  # the later version only adds its new keys
             old, new = (hash_keys(part, join.key)[0] for part in parts)
             parts[1] = parts[1].filter(~np.isin(new, old))
         return pa.concat_tables([found, *parts]).combine_chunks()
 
-    def _partition(self, name: str, files: Iterable[pa.Table]) -> pa.Table:
+    def partition(self, name: str, day: Day) -> pa.Table:
+        return self._prepared(name, self._loaders[name][day]())
+
+    def _prepared(self, name: str, files: Iterable[pa.Table]) -> pa.Table:
         join = self.rules.tables[name]
         types = {key: arrow_type(each) for key, each in join.columns.items()}
         schema = pa.schema({**types, FILE: pa.string(), LINE: pa.int64()})
@@ -99,9 +97,8 @@ class Joiner:
             self._last[name] = tuple(days), TableIndex(name, join, self.table(name, days), values)
         return self._last[name][1]
 
-    def matches(
-        self, name: str, rows: pa.Table, days: Ints, partition: Day
-    ) -> tuple[pa.Table, Matches]:
+    def matches(self, name: str, rows: pa.Table, days: Ints, partition: Day) -> pa.Table:
+        """The table's columns for each row, under our names, and MATCHED."""
         rules, join = self.rules, self.rules.tables[name]
         hashes, whole = hash_keys(rows, join.key.values())
         asked = now = np.zeros(rows.num_rows, np.int64)
@@ -113,8 +110,8 @@ class Joiner:
                 now, has_time = times_of(rows, rules.time)
                 whole &= has_time
                 asked = now if join.serve == "request" else asked
-        parts, matched, newest = [], np.zeros(rows.num_rows, bool), None
-        present = self.days(name)
+        parts, present = [], self.days(name)
+        names = [*(f"{name}_{value}" for value in join.values), MATCHED]
         for seen, group in _groups(
             days, whole, lambda day: point_in_time.table_days(rules, name, day, partition, present)
         ):
@@ -124,42 +121,60 @@ class Joiner:
             )
             if join.time and join.max_age is not None:
                 found &= now[group] - index.times_at(at) <= micros(join.max_age)
-            parts.append((group[found], index.rows.select(join.values).take(at[found])))
-            matched[group[found]] = True
-            if found.any() and join.time:  # the groups come oldest first
-                latest = index.times_at(at[found]).max(keepdims=True)
-                newest = day_of(local_days(pa.array(latest), rules.timezone, 0)[0])
-            elif found.any() and join.is_dated:
-                newest = seen[-1]
-        return _placed(rows.num_rows, parts), Matches(matched, newest)
+            values = index.rows.select(join.values).take(at[found])
+            times = index.times_at(at[found])
+            if join.is_snapshots and seen and seen[-1]:
+                times = np.full(len(times), micros(point_in_time.midnight(rules, seen[-1])))
+            parts.append((group[found], pa.table([*values.columns, times], names)))
+        return _placed(rows.num_rows, parts)
 
     def join(
-        self, rows: pa.Table, partition: Day, *, is_mature: bool = True
-    ) -> tuple[pa.Table, dict[str, Matches]]:
-        """The rows with each column that can be made before history, and which of them matched in
-        each table.
+        self,
+        rows: pa.Table,
+        partition: Day,
+        *,
+        is_mature: bool = True,
+        only: Collection[str] | None = None,
+        answered: Mapping[str, pa.Table] | None = None,
+    ) -> tuple[pa.Table, dict[str, pa.ChunkedArray]]:
+        """The rows with each column that can be made before history, and each table's MATCHED.
+
+        `answered` has what `look_up` gave elsewhere, by `Made.key`.
         """
-        rules, matched = self.rules, dict[str, Matches]()
+        rules, matched = self.rules, {}
         for name, made in rules.made.items():
             if name in rows.column_names or not set(made.reads) <= set(rows.column_names):
+                continue
+            if only is not None and name not in only:
                 continue
             if made.section == "horizon":
                 rows = rows.append_column(name, pa.array(draw_days_ahead(rules, rows, partition)))
             elif made.section == "derive":
                 rows = rows.append_column(name, evaluate(rules.derived(name), rows))
-            elif made.section == "label":
-                days = self._days(rows, partition, is_looked_up=False)
-                rows = rows.append_column(name, self._labels(rows, days, partition, is_mature))
-            elif made.section == "tables":
-                is_looked_up = rules.tables[made.owner].serve == "lookup"
-                days = self._days(rows, partition, is_looked_up=is_looked_up)
-                found, matched[made.owner] = self.matches(made.owner, rows, days, partition)
-                for value in found.column_names:
-                    rows = rows.append_column(f"{made.owner}_{value}", found[value])
+            elif rules.table_of(made):
+                if (found := (answered or {}).get(made.key)) is None:
+                    days = self.row_days(made, rows, partition)
+                    found = self.look_up(made, rows, days, partition, is_mature)
+                for each in found.column_names:
+                    if each == MATCHED:
+                        matched[made.owner] = found[each]
+                    else:
+                        rows = rows.append_column(each, found[each])
         return rows, matched
 
-    def _days(self, rows: pa.Table, partition: Day, *, is_looked_up: bool) -> Ints:
+    def look_up(
+        self, made: Made, rows: pa.Table, days: Ints, partition: Day, is_mature: bool
+    ) -> pa.Table:
+        """The columns of the table or the label to which this one belongs."""
+        if made.section == "tables":
+            return self.matches(made.owner, rows, days, partition)
+        assert self.rules.label
+        return pa.table({self.rules.label.column: self._labels(rows, days, partition, is_mature)})
+
+    def row_days(self, made: Made, rows: pa.Table, partition: Day) -> Ints:
+        """The day as of which each row is given this column."""
         rules = self.rules
+        is_looked_up = made.section == "tables" and rules.tables[made.owner].serve == "lookup"
         # Without a look back, `time` may lie far from the partition's day, so go by the partition.
         if partition and not rules.looks_back:
             return np.full(rows.num_rows, day_number(partition))
