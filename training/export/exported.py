@@ -37,7 +37,9 @@ _EXPLAINED_AT_ONCE = 256
 
 def batch_rows(schema: Schema) -> int:
     """How many rows to score at once: enough to hide a call's cost, with little memory."""
-    return rows_at_once(schema, 32 if schema.has_images else 2048)
+    if schema.has_images:
+        return rows_at_once(schema, 32)
+    return rows_at_once(schema, 16_384 if schema.recommend else 2048)
 
 
 def _arrays(outputs: dict[str, tf.Tensor], *, without: str | None) -> Arrays:

@@ -1,18 +1,22 @@
 """Ranks every entity's candidates for an export, and proves that it serves those lists."""
 
+import functools
 import itertools
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
 
 from pipeline_runtime.artifacts.history_state import HISTORY_STATE
 from pipeline_runtime.artifacts.lookups import LookupsRecipe
+from pipeline_runtime.artifacts.row_hashes import Hashes
+from pipeline_runtime.cpus import cores
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.features.keys import day_number
 from pipeline_runtime.features.recommend.candidates import most_popular
 from pipeline_runtime.features.recommend.catalog import catalog_at
-from pipeline_runtime.features.recommend.rows import Chunk, Recommender, read, with_events
+from pipeline_runtime.features.recommend.rows import Recommender, in_chunks, read, with_events
 from pipeline_runtime.features.stored import states_of
 from pipeline_runtime.objectives.recommend import best
 from pipeline_runtime.runner.processes.context import JobContext
@@ -24,6 +28,7 @@ from training.scoring.answers import answer_columns
 from training.verify.comparing import TOLERANCE, Mismatch
 
 _CHECKED = 50  # entities, each ranked again alone
+_MOST_THREADS = 4  # each holds the candidates of one chunk of entities
 
 
 class Ranking:
@@ -45,38 +50,51 @@ class Ranking:
             )
         self._recommender = Recommender(rules.recommend, rules.entities.by, day, catalog)
 
-    def _chunks(self) -> Iterator[Chunk]:
+    def _known(self) -> Iterator[tuple[pa.Table, Hashes]]:
+        """Each range of the states, with its entities that have had an item."""
         recommender, ranges = self._recommender, self._states.ranges()
         for number, wanted in enumerate(ranges):
             self._reporter.progress(number, len(ranges), "ranking each entity's candidates")
             if states := read(self._states, wanted):
                 known = with_events(states, ENTITY_ITEMS, recommender.day, recommender.rules.days)
-                yield from recommender.chunks(states, known)
+                if len(known):
+                    yield states, known
+
+    def _rank_chunk(self, export: Exported, states: pa.Table, hashes: Hashes) -> Ranked:
+        chunk, k = self._recommender.chunk(states, hashes), self._recommender.rules.k
+        probability = export.rank(chunk.rows)
+        places, ranks = best(chunk.entities, probability, k)
+        numbers = np.full((len(hashes), k), -1, np.int32)
+        scores = np.zeros((len(hashes), k), np.float32)
+        numbers[chunk.entities[places], ranks] = chunk.items[places]
+        scores[chunk.entities[places], ranks] = probability[places]
+        return Ranked(chunk.keys, numbers, scores, self._recommender.catalog.items)
 
     def rank(self, export: Exported) -> Ranked:
         """An unknown entity gets the popular items, with their shares of recent events."""
         k, catalog = self._recommender.rules.k, self._recommender.catalog
-        keys, numbers, scores = [], [], []
-        for chunk in self._chunks():
-            probability = export.rank(chunk.rows)
-            places, ranks = best(chunk.entities, probability, k)
-            keys.append(chunk.keys)
-            numbers.append(np.full((len(chunk.keys), k), -1, np.int32))
-            scores.append(np.zeros((len(chunk.keys), k), np.float32))
-            numbers[-1][chunk.entities[places], ranks] = chunk.items[places]
-            scores[-1][chunk.entities[places], ranks] = probability[places]
+        parts: list[Ranked] = []
+        with ThreadPoolExecutor(min(cores(), _MOST_THREADS)) as threads:
+            for states, known in self._known():
+                rank = functools.partial(self._rank_chunk, export, states)
+                parts += threads.map(rank, in_chunks(known))
         popular, events = most_popular(catalog, k), catalog.columns["popularity_7d"]
         short = (0, k - len(popular))
-        numbers.append(np.pad(popular, short, constant_values=-1)[None].astype(np.int32))
-        scores.append(np.pad(events[popular] / events.sum(), short)[None])
-        lists = np.concatenate(numbers), np.concatenate(scores)
-        return Ranked(pa.concat_tables(keys), *lists, catalog.items)
+        numbers = np.pad(popular, short, constant_values=-1).astype(np.int32)
+        scores = np.pad(events[popular] / events.sum(), short)
+        return Ranked(
+            pa.concat_tables(each.keys for each in parts),
+            np.vstack([*(each.numbers for each in parts), numbers]),
+            np.vstack([*(each.scores for each in parts), scores]),
+            catalog.items,
+        )
 
     def check(self, export: Exported) -> None:
         """Raises Mismatch. Only scores that differ by rounding may change places."""
         rules, schema = self._recommender.rules, export.schema
-        for chunk in itertools.islice(self._chunks(), 1):
-            keys = chunk.keys[:_CHECKED]
+        for states, known in itertools.islice(self._known(), 1):
+            chunk = self._recommender.chunk(states, known[:_CHECKED])
+            keys = chunk.keys
             examples = encode_examples(keys, schema.request_columns)
             for answers in (export.predict(keys), export.predict_examples(examples)):
                 for entity, served in enumerate(

@@ -35,7 +35,7 @@ class Chunk(NamedTuple):
 
 
 def read(states: States, wanted: HashRange) -> pa.Table | None:
-    return pa.concat_tables(parts).combine_chunks() if (parts := states.read(wanted)) else None
+    return pa.concat_tables(parts).sort_by(HASH) if (parts := states.read(wanted)) else None
 
 
 def with_events(states: pa.Table, name: str, end: int, days: int) -> Hashes:
@@ -45,31 +45,33 @@ def with_events(states: pa.Table, name: str, end: int, days: int) -> Hashes:
     return np.unique(states[HASH].to_numpy()[counts])
 
 
+def in_chunks(entities: Hashes) -> list[Hashes]:
+    return [
+        entities[at : at + _ENTITIES_AT_ONCE] for at in range(0, len(entities), _ENTITIES_AT_ONCE)
+    ]
+
+
 class Recommender(NamedTuple):
     rules: Recommend
     by: tuple[str, ...]
     day: int
     catalog: Catalog
 
-    def chunks(self, states: pa.Table, entities: Hashes) -> Iterator[Chunk]:
-        """For some of the entities of these states."""
-        rules, catalog, states = self.rules, self.catalog, states.sort_by(HASH)
-        for start in range(0, len(entities), _ENTITIES_AT_ONCE):
-            hashes = entities[start : start + _ENTITIES_AT_ONCE]
-            part = HashRange(int(hashes[0]), int(hashes[-1])).rows(states)
-            span = hashes, catalog.hashes, self.day, rules.days
-            own = Pairs.of(part, ENTITY_ITEMS, *span)
-            barred = own.codes[:0] if rules.repeats else Pairs.of(part, rules.had, *span).codes
-            codes, columns = candidates(rules, catalog, own, barred)
-            entity, item = np.divmod(codes, len(catalog.hashes))
-            firsts = part.take(np.searchsorted(part[HASH].to_numpy(), hashes))
-            keys = pa.table({name: firsts[key_name(n)] for n, name in enumerate(self.by)})
-            rows = {name: keys[name].take(entity) for name in self.by}
-            rows |= {rules.item: catalog.items.take(item)}
-            rows |= {
-                n: pa.array(v.astype(np.float64), from_pandas=True) for n, v in columns.items()
-            }
-            yield Chunk(hashes, keys, entity, item, barred, pa.table(rows))
+    def chunk(self, states: pa.Table, hashes: Hashes) -> Chunk:
+        """For some of the entities of these states. Both are sorted by hash."""
+        rules, catalog = self.rules, self.catalog
+        part = HashRange(int(hashes[0]), int(hashes[-1])).rows(states)
+        span = hashes, catalog.hashes, self.day, rules.days
+        own = Pairs.of(part, ENTITY_ITEMS, *span)
+        barred = own.codes[:0] if rules.repeats else Pairs.of(part, rules.had, *span).codes
+        codes, columns = candidates(rules, catalog, own, barred)
+        entity, item = np.divmod(codes, len(catalog.hashes))
+        firsts = part.take(np.searchsorted(part[HASH].to_numpy(), hashes))
+        keys = pa.table({name: firsts[key_name(n)] for n, name in enumerate(self.by)})
+        rows = {name: keys[name].take(entity) for name in self.by}
+        rows |= {rules.item: catalog.items.take(item)}
+        rows |= {n: pa.array(v.astype(np.float64), from_pandas=True) for n, v in columns.items()}
+        return Chunk(hashes, keys, entity, item, barred, pa.table(rows))
 
     def labelled(self, chunk: Chunk, following: pa.Table, label: str, days: int) -> pa.Table:
         """The rows of the entities that went on to want an item, whether a candidate or not."""
@@ -115,7 +117,8 @@ def training_rows(
                 with_events(following, NEXT, day + asked.next.days, asked.next.days),
             )[:left]
             left -= len(entities)
-            for chunk in recommender.chunks(states, entities):
+            for hashes in in_chunks(entities):
+                chunk = recommender.chunk(states, hashes)
                 yield recommender.labelled(chunk, following, asked.label, asked.next.days)
 
 
