@@ -19,6 +19,7 @@ _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar
 LARGE_BYTES = 256 << 20  # beyond this a night's cost matters, and trees hold too much in memory
 _MOST_BYTES_FOR_A_BLEND = 16 << 20  # beyond this its network takes longer than its trees
 _MOST_CLASSES_FOR_TREES = 20  # each round grows a tree for each class
+_MOST_CLASSES_FOR_A_BLEND = 40  # its network makes up for the fewer rounds
 
 
 class Choice(NamedTuple):
@@ -145,13 +146,15 @@ def model(
 ) -> Choice:
     """`size` is the bytes of the files that a run reads. Trees hold all rows in memory."""
     values = label.values.flatten() if label.type.startswith("list") else label.values
-    is_narrow = task == "regression" or _distinct(values) <= _MOST_CLASSES_FOR_TREES
+    # On later rows, a network's share was often more than it turned out to deserve.
+    may_blend = size <= _MOST_BYTES_FOR_A_BLEND and not window and "calendar" not in ops
+    most_classes = _MOST_CLASSES_FOR_A_BLEND if may_blend else _MOST_CLASSES_FOR_TREES
+    is_narrow = task == "regression" or _distinct(values) <= most_classes
     is_flat = not ops & {"text", "image"} and not any("<" in c.type for c in inputs.values())
     if not (is_flat and is_narrow and size <= LARGE_BYTES):
         return Choice({"kind": "cnn" if "image" in ops else "mlp"})
     if not importlib.util.find_spec("lightgbm"):
         return Choice({"kind": "mlp"}, "trees often do better: pip install 'headrace[trees]'")
-    # On later rows, a network's share was often more than it turned out to deserve.
-    if size <= _MOST_BYTES_FOR_A_BLEND and not window and "calendar" not in ops:
+    if may_blend:
         return Choice({"kind": "blend"}, "trees and a network; trees alone are quicker")
     return Choice({"kind": "trees"}, "or mlp, a neural network, which can warm start")

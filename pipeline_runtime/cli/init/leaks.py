@@ -83,10 +83,12 @@ def given_away(values: Any, label: Any, is_amount: bool) -> Giveaway | None:
 def holds_ids(values: Any, label: Any, is_amount: bool) -> bool:
     """Whether rows with the same whole number have like labels, but those with the next do not."""
     values, targets = _targets(values, label, is_amount)
-    if not targets or not (target := next(iter(targets.values()))).var():
+    if not targets:
         return False
     groups = association.dense_ranks(values)
     if not _FEWEST_IDS <= (count := groups.max() + 1) <= len(groups) / 3:
         return False
-    same, neighbours = association.likeness(groups, target)
-    return bool(same > max(0.02, 8 * np.sqrt(count) / len(groups), 3 * neighbours))
+    # Any class may tell: who gives a rating says little of the middle one, and much of the lowest.
+    likenesses = (association.likeness(groups, target) for target in targets.values())
+    least = max(0.02, 8 * np.sqrt(count) / len(groups))
+    return any(same > max(least, 3 * neighbours) for same, neighbours in likenesses)

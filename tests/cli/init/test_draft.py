@@ -157,6 +157,20 @@ def test_whole_numbers_are_ids_where_near_ones_are_not_alike(tmp_path, drafted):
     }
 
 
+def test_ids_are_found_by_any_class_and_not_only_the_commonest(tmp_path, drafted):
+    rng = np.random.default_rng(0)
+    who = rng.integers(0, 150, 3000)
+    leaning = np.where(rng.normal(size=150)[who] + rng.normal(size=3000) > 0, "high", "low")
+    rating = np.where(rng.random(3000) < 0.5, "middle", leaning)
+    write_csv(tmp_path / "a.csv", {"who": who, "y": rating})
+    assert drafted("a.csv").ops == {"who": "vocabulary", "who_number": "zscore"}
+
+
+@pytest.mark.parametrize(("classes", "kind"), [(26, "blend"), (45, "mlp")])
+def test_a_small_table_gets_a_blend_unless_it_has_very_many_classes(from_columns, classes, kind):
+    assert from_columns(y=[f"c{n}" for n in range(classes)]).spec.model.kind == kind
+
+
 @pytest.mark.parametrize(
     ("words", "gap"), [("good bad very not so film", " "), ("很 好 不 错 电 影", "")]
 )
