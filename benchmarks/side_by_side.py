@@ -1,4 +1,4 @@
-"""Headrace beside Polars and beside its own first release, and with one Dask worker or two.
+"""Headrace beside Polars and beside its own release 0.1, and with one Dask worker or two.
 
     python -m benchmarks.side_by_side [--only polars-1M night] [--data FOLDER]
 
@@ -21,7 +21,7 @@ from unittest import mock
 from benchmarks.click_logs import last_day, wide, write_log
 from benchmarks.measuring import HEADRACE, Measure, materialize, measure
 
-RELEASE = "5f1860be67eb3b5c78fba12fc0bcda1f9a2fc920"
+RELEASE = "88aa9b2e792e3c1a64224572110f9272c679f6a7"
 _DAY = 250_000  # rows
 Found = dict[str, Measure]  # the first is what the others are compared with
 
