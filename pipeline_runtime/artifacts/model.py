@@ -31,7 +31,7 @@ class Parents(Frozen):
     """The models that a run may continue, newest first."""
 
     models: tuple[str, ...] = ()
-    why_none: str = ""
+    why_none: str = "an experiment depends on no other run"
 
 
 class ModelRecipe(Recipe):

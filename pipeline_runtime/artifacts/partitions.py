@@ -6,6 +6,7 @@ from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.split import SplitName
 
 UNDATED = "all"
+RECENT_DAYS = 28  # enough to show which weekdays have no rows
 
 
 class Selection(Frozen):
@@ -60,6 +61,7 @@ class Partition(Frozen):
     stored: StoredRows | None = None  # what is read in place of `files`
     version: Version | None = None  # of an undated table. An earlier one has `@DIGEST` in `key`
     newest_day: dt.date | None = None  # of the rows of an undated source with `time`
+    recent_rows: dict[dt.date, int] = {}  # noqa: RUF012  # its rows on its last days so far
 
     @property
     def unversioned_key(self) -> str:

@@ -134,6 +134,16 @@ def history_span(rules: Enrichment, name: str, row_day: dt.date) -> Span:
     return first, last
 
 
+def last_counted_day(rules: Enrichment, table: str | None, date: dt.date) -> Day:
+    """The newest day of a table, or of the source, whose rows the lookups of `date` must count."""
+    days = (
+        history_span(rules, name, date + ONE_DAY)[1] - delay_days(rules, history) * ONE_DAY
+        for name, history in rules.history.items()
+        if history.table == table and name != NEXT
+    )
+    return max(days, default=None)
+
+
 def group_span(rules: Enrichment, group: str, first: dt.date, last: dt.date) -> Span:
     """The same for all of a group's histories, on all the days from `first` to `last`."""
     spans = [

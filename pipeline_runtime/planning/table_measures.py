@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from pipeline_runtime.artifacts.table_profile import ColumnProfile, TableProfile
 from pipeline_runtime.spec.checks import CheckName
+from pipeline_runtime.spec.dates import days_between, days_ending
 
 _SPREADS = 4
 _MAD_TO_DEVIATION = 1.4826
@@ -93,6 +94,13 @@ def of_empty_days(days: Sequence[dt.date], others: Mapping[dt.date, int]) -> Ite
     usual = statistics.median(open_days) * sum(day.weekday() not in closed for day in days)
     if usual >= FEWEST_EXPECTED:
         yield _volume_change(0, usual, f" from {days[0]} to {days[-1]}" if len(days) > 1 else "")
+
+
+def of_early_end(counts: Mapping[dt.date, int], needed: dt.date, days: int) -> Iterator[Change]:
+    """Of an export whose rows end before the day that is `needed`, going by its last `days`."""
+    if (last := max(counts, default=needed)) < needed:
+        usual = {day: counts.get(day, 0) for day in days_ending(last, days) if day >= min(counts)}
+        yield from of_empty_days(days_between(last, needed)[1:], usual)
 
 
 def of_repeats(own: TableProfile, earlier: Mapping[dt.date, TableProfile]) -> Iterator[Change]:

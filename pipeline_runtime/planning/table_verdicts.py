@@ -137,8 +137,8 @@ class TableChecks:
         """An undated table, against the versions that it replaced."""
         version = current.partition.version
         is_new = bool(version and version.is_new and replaced)
-        has_labels = self._spec.label.table == self._name and self._join.time
-        if not (is_new or has_labels):
+        has_events = self._spec.enrichment.counts_events(self._name) and self._join.time
+        if not (is_new or has_events):
             return
         newest = self._own[max(self._own, key=str)] if self._own and is_new else None
         own, earlier = self._profile(current, newest), {}
@@ -150,23 +150,24 @@ class TableChecks:
         def compare(since: dt.date) -> Iterator[Change]:
             if own and (usual := [each for night, each in earlier.values() if night >= since]):
                 yield from self._of_snapshot(own, usual)
-            if own and has_labels and own.rows_by_day:
+            if own and has_events and own.rows_by_day:
                 yield from self._of_early_end(own.rows_by_day)
 
         self._conclude(self._date, current.partition, compare)
 
     def _of_early_end(self, rows_by_day: Mapping[dt.date, int]) -> Iterator[Change]:
-        """A label's table that was exported before the run's date has no labels for the rest."""
+        """A table of events that was exported before the run's date has none for the rest."""
         last, source = max(rows_by_day), self._own.get(None)
         # Events that go on after the source's last row may simply have run out.
-        has_run_out = source and source.partition.newest_day and last > source.partition.newest_day
-        if last >= self._date or has_run_out:
+        if source and source.partition.newest_day and last > source.partition.newest_day:
             return
-        days = (d for d in dates.days_ending(last, self._compared_days) if d >= min(rows_by_day))
-        counts = {day: rows_by_day.get(day, 0) for day in days}
-        empty = dates.days_between(last + ONE_DAY, self._date)
-        for change in measures.of_empty_days(empty, counts):
-            words = f"ends on {last}, so later labels would read as absent. Give --date {last}"
+        needed = point_in_time.last_counted_day(self._spec.enrichment, self._name, self._date)
+        if self._spec.label.table == self._name:
+            needed = self._date
+        elif not needed or self._spec.tables[self._name].source.missing_days == "skip":
+            return
+        for change in measures.of_early_end(rows_by_day, needed, self._compared_days):
+            words = f"ends on {last}, so later events would read as absent. Give --date {last}"
             yield change._replace(words=f"{words}, or export it again")
 
     def _findings(self, partition: Partition, changes: Iterable[Change]) -> Iterator[Finding]:

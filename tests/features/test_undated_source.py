@@ -6,6 +6,8 @@ import json
 import pytest
 
 from pipeline_runtime import DataError
+from pipeline_runtime.registry import releases
+from pipeline_runtime.spec import load_spec
 from tests.support.pipelines import headrace, write_csv, write_spec
 
 pytestmark = pytest.mark.slow
@@ -66,3 +68,49 @@ def test_a_labels_table_that_ends_early_is_refused(spec, tmp_path, run_pipeline)
     with pytest.raises(DataError, match=f"returned ends on {DAYS[24]}.*--date {DAYS[24]}"):
         run_pipeline(spec, DAYS[-1], until="enrich")
     assert run_pipeline(spec, DAYS[24], until="enrich").rows.labelled == 15 * ROWS
+
+
+def with_history(folder, *, of=None, days=DAYS, **source):
+    """Of the orders' own prices, or of the returns."""
+    times = [f"{day} 12:{n:02}" for day in days for n in range(ROWS)]
+    numbers = range(len(times))
+    rows = {"id": [n % 7 for n in numbers], "ts": times, "y": [n * n % 3 for n in numbers]}
+    write_csv(folder / "orders.csv", rows)
+    write_returns(folder, DAYS[20])
+    returned = {"columns": {"id": "int", "at": "timestamp"}, "key": "id", "time": "at"}
+    return write_spec(
+        folder,
+        source={"path": "orders.csv", **source},
+        columns={"id": "int", "ts": "timestamp", "y": "int"},
+        time="ts",
+        window=None,
+        split=None,
+        tables={of: {"source": {"path": "returns.csv"}, **returned}} if of else None,
+        history={"seen": {"by": ["id"], "from": of, "stats": ["count"], "over": ["7d"]}},
+        features={"seen_count_7d": {"op": "log"}},
+        label={"column": "y", "task": "binary"},
+        training={"epochs": 1},
+        gate="off",
+    )
+
+
+def test_an_export_that_has_stopped_never_empties_the_served_history(tmp_path, run_pipeline):
+    spec, later = with_history(tmp_path), DAYS[-1] + dt.timedelta(days=3)
+    run_pipeline(spec, DAYS[-1])
+    served = releases.latest(store := load_spec(spec).open_store())
+    with pytest.raises(DataError, match=f"ends on {DAYS[-1]}.*`source.missing_days: skip`"):
+        run_pipeline(spec, later)
+    assert releases.latest(store) == served
+    run_pipeline(with_history(tmp_path, missing_days="skip"), later, until="enrich")
+    assert releases.latest(store).export != served.export
+
+
+def test_a_closed_weekend_is_no_early_end(tmp_path, run_pipeline):
+    spec = with_history(tmp_path, days=[day for day in DAYS if day.weekday() < 5])
+    assert DAYS[-1].weekday() == 6
+    assert run_pipeline(spec, DAYS[-1], until="enrich").rows.read == 20 * ROWS
+
+
+def test_a_historys_table_that_ends_early_is_refused(tmp_path, run_pipeline):
+    with pytest.raises(DataError, match=f"returned ends on {DAYS[20]}"):
+        run_pipeline(with_history(tmp_path, of="returned"), DAYS[-1], until="enrich")

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pipeline_runtime.artifacts.check import CHECK, Finding
+from pipeline_runtime.artifacts.partitions import RECENT_DAYS
 from pipeline_runtime.artifacts.run_record import WarningKind
 from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.monitoring.checks.facts import CheckFacts
-from pipeline_runtime.planning import overrides
+from pipeline_runtime.planning import overrides, point_in_time, table_measures
 from pipeline_runtime.planning.days import window_days
 from pipeline_runtime.planning.ingests import Ingest
 from pipeline_runtime.planning.overrides import Override
@@ -43,11 +44,30 @@ def check(run: Run) -> StepResult:
     own = run.plan.own_check
     facts = CheckFacts(check=own.ref.fingerprint if own else None)
     yield facts
+    require_current_source(run)
     checked = run.store.get(CHECK, own.ref.fingerprint).facts.findings if own else ()
     changes = since_the_live_model(run, own.day) if own and not own.day.partition.date else []
     yield facts.model_copy(update={"override": hold_own_day(run, changes, checked)})
     if not run.spec.enrichment.made:  # otherwise enrich does this, once the joins are checked
         hold_window(run)
+
+
+def require_current_source(run: Run) -> None:
+    """An undated export that has stopped would leave history without the days since."""
+    spec = run.spec
+    needed = point_in_time.last_counted_day(spec.enrichment, None, run.plan.date)
+    counts = dict(pair for each in run.request.partitions for pair in each.recent_rows.items())
+    if not (needed and spec.source.missing_days == "fail"):
+        return
+    if any(table_measures.of_early_end(counts, needed, RECENT_DAYS)):
+        fault = (
+            f"The source ends on {max(counts)}, so history would count the days up to {needed} as "
+            f"empty. Export it again, give --date {max(counts)}, or set "
+            "`source.missing_days: skip` if some days have no rows."
+        )
+        if not run.options.force:
+            raise DataError(fault)
+        run.warn_overridden(fault)
 
 
 def since_the_live_model(run: Run, source: Ingest) -> list[Finding]:

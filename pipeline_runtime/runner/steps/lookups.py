@@ -81,6 +81,7 @@ def _require_servable(run: Run) -> None:
         faults += [each.message for each in findings if each.level == "stop"]
     if fault := next(filter(None, faults), None):
         raise DataError(fault)
+    check.require_current_source(run)
     enrich.require_timely_labels(run)
 
 

@@ -3,7 +3,7 @@
 import datetime as dt
 from collections.abc import Collection
 
-from pipeline_runtime.artifacts.partitions import Partition
+from pipeline_runtime.artifacts.partitions import RECENT_DAYS, Partition
 from pipeline_runtime.errors import DataError, HeadraceError, SpecError
 from pipeline_runtime.planning import point_in_time
 from pipeline_runtime.planning.days import (
@@ -58,20 +58,23 @@ class Finder:
             self._require(date, found.keys())
         own = copies.with_warnings(self._source.read_options, [*found.values(), *held_out])
         if spec.time and not spec.source.is_dated:
-            own = [self._with_newest_day(each) for each in own]
+            own = [self._with_days(each) for each in own]
         tables = (table.partitions(date, is_backfill=is_backfill) for table in self._tables)
         return [*own, *(each for found in tables for each in found)]
 
-    def _row_days(self, partition: Partition) -> list[dt.date]:
+    def _row_days(self, partition: Partition) -> dict[dt.date, int]:
         from pipeline_runtime.sources.discovery.row_days import (
             row_days,  # parsing a DAG loads no Arrow
         )
 
         return row_days(self._spec, partition, self._source_cache)
 
-    def _with_newest_day(self, partition: Partition) -> Partition:
-        newest = max(self._row_days(partition), default=None)
-        return partition.model_copy(update={"newest_day": newest})
+    def _with_days(self, partition: Partition) -> Partition:
+        counts, today = self._row_days(partition), dt.date.today() + point_in_time.ONE_DAY
+        past = sorted(day for day in counts if day <= today)
+        recent = {day: counts[day] for day in past[-RECENT_DAYS:]}
+        found = {"newest_day": max(counts, default=None), "recent_rows": recent}
+        return partition.model_copy(update=found)
 
     def default_date(self, now: dt.datetime) -> dt.date:
         """Yesterday or, for an undated source with `time`, the day of its newest row so far."""

@@ -1,5 +1,6 @@
-"""The days that the rows of an undated source are of, by the spec's `time`."""
+"""How many rows an undated source has on each day, by the spec's `time`."""
 
+import collections
 import datetime as dt
 
 import numpy as np
@@ -19,10 +20,17 @@ from pipeline_runtime.spec.defaults import time_table
 from pipeline_runtime.spec.read_options import ReadOptions
 
 
-def _of_piece(read_options: ReadOptions, piece: Piece) -> list[int]:
-    times = (batch.table.column(0).drop_null() for batch in read(read_options, piece))
-    days = (np.unique(local_days(each, read_options.timezone)).tolist() for each in times)
-    return sorted(set[int]().union(*days))
+def _by_day(times: pa.Array, timezone: str) -> dict[int, int]:
+    """How many there are on each day, by its ordinal."""
+    days, counts = np.unique(local_days(times, timezone), return_counts=True)
+    return dict(zip(days.tolist(), counts.tolist(), strict=True))
+
+
+def _of_piece(read_options: ReadOptions, piece: Piece) -> dict[int, int]:
+    counts = collections.Counter[int]()
+    for batch in read(read_options, piece):
+        counts.update(_by_day(batch.table.column(0).drop_null(), read_options.timezone))
+    return dict(counts)
 
 
 def _distinct(read_options: ReadOptions, partition: Partition, names: list[str]) -> list[pa.Table]:
@@ -30,7 +38,7 @@ def _distinct(read_options: ReadOptions, partition: Partition, names: list[str])
     return [plain_table(each.table).group_by(names).aggregate([]) for each in batches]
 
 
-def _of_table(spec: Spec, name: str, partition: Partition, cache: SourceCache) -> list[dt.date]:
+def _of_table(spec: Spec, name: str, partition: Partition, cache: SourceCache) -> dict[int, int]:
     """Of the table's rows that events refer to. It may list some that are still to come."""
     key, time = spec.tables[name].key, str(spec.time).removeprefix(f"{name}_")
     its, ours = list(key), list(key.values())
@@ -39,27 +47,34 @@ def _of_table(spec: Spec, name: str, partition: Partition, cache: SourceCache) -
     times = [part for each in found for part in _distinct(table_options, each, [*its, time])]
     keys = _distinct(ReadOptions.of(spec, ours), partition, ours)
     if not (times and keys):
-        return []
+        return {}
     used = pa.concat_tables(times).join(pa.concat_tables(keys), its, ours, "left semi")
-    ordinals = np.unique(local_days(used[time].drop_null().combine_chunks(), spec.timezone))
-    return [dt.date.fromordinal(each) for each in ordinals.tolist()]
+    return _by_day(used[time].drop_null().combine_chunks(), spec.timezone)
 
 
-def row_days(spec: Spec, partition: Partition, source_cache: SourceCache) -> list[dt.date]:
-    """Oldest first. The files are read once for each version of them."""
+def _of_files(spec: Spec, partition: Partition, source_cache: SourceCache) -> dict[int, int]:
     assert spec.time
-    if name := time_table(spec):
-        return _of_table(spec, name, partition, source_cache)
-    topic = ["row days", partition.key]
+    topic = ["rows by day", partition.key]
     version = [spec.time, plan_rows(ReadOptions.of(spec), partition).fingerprint]
     if (known := source_cache.recall(topic)).get("version") == version:
-        return [dt.date.fromordinal(each) for each in known["days"]]
+        return dict(known["days"])
     read_options, scanner = ReadOptions.of(spec, [spec.time]), source_cache.scanner
+    counts = collections.Counter[int]()
     try:
         pieces = cut(read_options, partition, scanner=scanner)
         scans = [Scan(_of_piece, (read_options, piece), piece.size) for piece in pieces]
-        ordinals = set[int]().union(*scanner.run(scans, list[int]))
+        for each in scanner.run(scans, dict[int, int]):
+            counts.update(each)
     except DataError:  # ingest refuses these files too, with the partition's name and a report
-        return []
-    source_cache.keep(topic, {"version": version, "days": sorted(ordinals)})
-    return [dt.date.fromordinal(each) for each in sorted(ordinals)]
+        return {}
+    source_cache.keep(topic, {"version": version, "days": sorted(counts.items())})
+    return counts
+
+
+def row_days(spec: Spec, partition: Partition, source_cache: SourceCache) -> dict[dt.date, int]:
+    """The files are read once for each version of them."""
+    if name := time_table(spec):
+        counts = _of_table(spec, name, partition, source_cache)
+    else:
+        counts = _of_files(spec, partition, source_cache)
+    return {dt.date.fromordinal(day): count for day, count in counts.items()}
