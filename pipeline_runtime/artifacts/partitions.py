@@ -61,7 +61,7 @@ class Partition(Frozen):
     stored: StoredRows | None = None  # what is read in place of `files`
     version: Version | None = None  # of an undated table. An earlier one has `@DIGEST` in `key`
     newest_day: dt.date | None = None  # of the rows of an undated source with `time`
-    recent_rows: dict[dt.date, int] = {}  # noqa: RUF012  # its rows on its last days so far
+    recent_rows: tuple[tuple[dt.date, int], ...] = ()  # its last days so far, each with its rows
 
     @property
     def unversioned_key(self) -> str:

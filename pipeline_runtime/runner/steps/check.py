@@ -56,7 +56,7 @@ def require_current_source(run: Run) -> None:
     """An undated export that has stopped would leave history without the days since."""
     spec = run.spec
     needed = point_in_time.last_counted_day(spec.enrichment, None, run.plan.date)
-    counts = dict(pair for each in run.request.partitions for pair in each.recent_rows.items())
+    counts = dict(pair for each in run.request.partitions for pair in each.recent_rows)
     if not (needed and spec.source.missing_days == "fail"):
         return
     if any(table_measures.of_early_end(counts, needed, RECENT_DAYS)):

@@ -72,7 +72,7 @@ class Finder:
     def _with_days(self, partition: Partition) -> Partition:
         counts, today = self._row_days(partition), dt.date.today() + point_in_time.ONE_DAY
         past = sorted(day for day in counts if day <= today)
-        recent = {day: counts[day] for day in past[-RECENT_DAYS:]}
+        recent = tuple((day, counts[day]) for day in past[-RECENT_DAYS:])
         found = {"newest_day": max(counts, default=None), "recent_rows": recent}
         return partition.model_copy(update=found)
 
