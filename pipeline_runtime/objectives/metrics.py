@@ -43,9 +43,9 @@ class Metrics:
         """`labels` are as the records hold them."""
         self.count(self._outcomes(scores, labels, weights))
 
-    def count(self, rows: Outcomes) -> "Metrics":
+    def count(self, rows: Outcomes, *, with_ranking: bool = True) -> "Metrics":
         self._sums += self._summed(rows)
-        if self.objective.is_ranked:
+        if with_ranking and self.objective.is_ranked:
             self.ranking.add(rows)
         return self
 

@@ -20,10 +20,14 @@ def _start_imports(run: Run, step: Step, later: Sequence[Step]) -> None:
 
     It saves 29% of the demo's run up to `materialize`.
     """
-    for each in (each for each in later if each.job.child != step.job.child):
-        if not all(run.store.has(ref) for refs in each.makes(run.plan) for ref in refs):
-            run.children.prepare(run.spec, each.job)
+    started = {step.job.child}
+    for each in later:
+        if len(started) > step.imports_ahead:
             return
+        refs = (ref for refs in each.makes(run.plan) for ref in refs)
+        if each.job.child not in started and not all(map(run.store.has, refs)):
+            run.children.prepare(run.spec, each.job)
+            started.add(each.job.child)
 
 
 def perform_all(run: Run) -> None:

@@ -61,8 +61,8 @@ class Scores(Outcomes):
 
     def skill(self) -> float | None:
         """The share of that constant's loss that the model saves."""
-        name, loss = next(iter(self.metrics().items()))
-        constant = self.constant()[name]
+        name, summed = self.label.metrics[0], Metrics(self.label).count(self, with_ranking=False)
+        loss, constant = summed.result().get(name), self.constant()[name]
         return 1 - loss / constant if constant and loss is not None else None
 
     def evidence(self) -> float:

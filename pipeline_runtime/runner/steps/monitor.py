@@ -165,5 +165,6 @@ STEP = Step(
     "fails a run.",
     monitor,
     ScoreDays,
+    imports_ahead=2,  # it leaves a core idle for long enough that the trainer can start too
     applies=lambda spec: spec.has_days,
 )

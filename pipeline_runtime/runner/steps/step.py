@@ -17,6 +17,7 @@ class Step:
     description: str  # shown on its Airflow task
     perform: Callable[[Run], StepResult]
     job: type[Job[Any]]  # its child imports this job's libraries during the step before
+    imports_ahead: int = 1  # how many later steps' children start their imports during it
     # The artifacts that a plan can name beforehand, in one group for each partition.
     makes: Callable[[Plan], Iterable[Sequence[ArtifactRef]]] = lambda plan: ()
     applies: Callable[[Spec], bool] = lambda spec: True
