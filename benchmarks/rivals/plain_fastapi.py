@@ -20,7 +20,7 @@ inputs = signature.structured_input_signature[1]
 @app.post("/v1/models/flights:predict")
 def predict(body: dict[str, Any]) -> dict[str, Any]:
     rows = body["instances"]
-    for row in rows:
+    for row in rows if "time_hour" in inputs else ():
         row["time_hour"] = int(dt.datetime.fromisoformat(row["time_hour"]).timestamp() * 1e6)
     tensors = {name: tf.constant([r[name] for r in rows], s.dtype) for name, s in inputs.items()}
     answers = {name: values.numpy().tolist() for name, values in signature(**tensors).items()}
