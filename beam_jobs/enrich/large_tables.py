@@ -95,7 +95,7 @@ def split_if_large(
         return None
     joiner = joiner_for(context.store, *recipes)
     tasks = [Task(functools.partial(_split, joiner, name, e, spill)) for e in joiner.days(name)]
-    found = run_tasks(context, f"split {name}", tasks, returns=HashFile)
+    found = run_tasks(context, "split table", tasks, returns=HashFile)
     indexes = {day: found[str(day)] for day in joiner.days(name)}
     return LargeTable(joiner.rules, name, {d: (spill.path(e.name), e) for d, e in indexes.items()})
 

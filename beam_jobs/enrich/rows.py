@@ -191,7 +191,7 @@ def enrich_rows(context: JobContext, job: Enrich) -> None:
             name = rules.table_of(made)
             if name and shares and (table := split_if_large(context, recipes, name, spill)):
                 asks = [functools.partial(ask, table, made, share.join) for share in shares]
-                found = shuffle(context, name, asks, {made.key: table.answerer(made)}, spill)
+                found = shuffle(context, "join", asks, {made.key: table.answerer(made)}, spill)
                 for share, own in zip(shares, found, strict=True):
                     share.joined.update(own)
         asks = [functools.partial(_ask_history, rules, list(states), share) for share in shares]
