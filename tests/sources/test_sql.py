@@ -67,7 +67,8 @@ def postgres():
 @pytest.fixture(scope="module")
 def mariadb(tmp_path_factory):
     """The same. It knows one zone by name."""
-    if not (program := shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")):
+    program = shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")
+    if not (program and shutil.which("my_print_defaults")):
         pytest.skip("MariaDB is not installed")
     folder, (port,) = tmp_path_factory.mktemp("mariadb"), free_ports(1)
     options = [
