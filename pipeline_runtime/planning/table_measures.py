@@ -5,6 +5,7 @@ own variation and its standard error.
 """
 
 import datetime as dt
+import itertools
 import math
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,6 +24,8 @@ _FIRST_WEEKEND_SHARE = 0.1
 _SATURDAY = 5
 # A table that is empty on this share of its days is written in bursts, so an empty day is normal.
 _OFTEN_EMPTY = 0.25
+# Rare events have stopped once their silence is this many times their longest recent gap.
+_LONG_GAP = 3
 
 
 class Change(NamedTuple):
@@ -98,9 +101,16 @@ def of_empty_days(days: Sequence[dt.date], others: Mapping[dt.date, int]) -> Ite
 
 def of_early_end(counts: Mapping[dt.date, int], needed: dt.date, days: int) -> Iterator[Change]:
     """Of an export whose rows end before the day that is `needed`, going by its last `days`."""
-    if (last := max(counts, default=needed)) < needed:
-        usual = {day: counts.get(day, 0) for day in days_ending(last, days) if day >= min(counts)}
-        yield from of_empty_days(days_between(last, needed)[1:], usual)
+    if (last := max(counts, default=needed)) >= needed:
+        return
+    usual = {day: counts.get(day, 0) for day in days_ending(last, days) if day >= min(counts)}
+    if changes := list(of_empty_days(days_between(last, needed)[1:], usual)):
+        yield from changes
+        return
+    # Rare events leave many days empty, so go by the gaps between their days.
+    gaps = [(later - day).days for day, later in itertools.pairwise(sorted(counts)[-days:])]
+    if len(gaps) >= FEWEST_EXPECTED and (needed - last).days > _LONG_GAP * (max(gaps) + 1):
+        yield Change("volume", None, 1.0, f"has no rows after {last}")
 
 
 def of_repeats(own: TableProfile, earlier: Mapping[dt.date, TableProfile]) -> Iterator[Change]:

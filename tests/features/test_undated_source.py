@@ -111,6 +111,14 @@ def test_a_closed_weekend_is_no_early_end(tmp_path, run_pipeline):
     assert run_pipeline(spec, DAYS[-1], until="enrich").rows.read == 20 * ROWS
 
 
+def test_rare_events_may_pause_but_not_stop(tmp_path, run_pipeline):
+    days = [DAYS[-1] - dt.timedelta(days=3 * n + n % 2) for n in range(20)]
+    spec = with_history(tmp_path, days=days)
+    assert run_pipeline(spec, DAYS[-1] + dt.timedelta(days=8), until="enrich").rows.read
+    with pytest.raises(DataError, match=f"ends on {DAYS[-1]}"):
+        run_pipeline(spec, DAYS[-1] + dt.timedelta(days=30), until="enrich")
+
+
 def test_a_historys_table_that_ends_early_is_refused(tmp_path, run_pipeline):
     with pytest.raises(DataError, match=f"returned ends on {DAYS[20]}"):
         run_pipeline(with_history(tmp_path, of="returned"), DAYS[-1], until="enrich")
