@@ -4,6 +4,7 @@ import datetime as dt
 from collections.abc import Iterable
 from typing import Literal
 
+from pipeline_runtime.artifacts.records import RECORDS
 from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.artifacts.tfrecords.schema import Schema
 from pipeline_runtime.frozen import Frozen
@@ -44,6 +45,9 @@ class DatasetPartition(Frozen):
     records: str
     counts: RowCounts  # with the role applied
 
+    def holds(self, shard: Shard) -> bool:
+        return shard.path.startswith(f"{RECORDS.name}/{self.records}/")
+
 
 class Dataset(Frozen):
     transform: str
@@ -54,6 +58,9 @@ class Dataset(Frozen):
     gap: tuple[Shard, ...] = ()  # for the final fit alone
     partitions: tuple[DatasetPartition, ...]
     counts: RowCounts
+
+    def partition_of(self, shard: Shard) -> DatasetPartition:
+        return next(each for each in self.partitions if each.holds(shard))
 
     @staticmethod
     def open(store: Store, fingerprint: str) -> "Dataset":

@@ -80,7 +80,7 @@ def check_shards(
     Shards on an object store have their checksums compared as they are copied.
     """
     shards = [shard for split in splits for shard in dataset.shards[split]]
-    folders = sorted({"/".join(shard.path.split("/")[:3]) for shard in shards})
+    folders = {os.path.dirname(shard.path): shard for shard in shards}
     thorough = files.is_local(store.root) and sum(s.size for s in shards) <= _CHECKSUM_BYTES
 
     def listing(folder: str) -> tuple[dict[str, int], set[str]]:
@@ -88,7 +88,7 @@ def check_shards(
             folder + entry.path.rpartition(folder)[2]: entry.size
             for entry in files.walk(store.path(folder))
         }
-        records = store.find(RECORDS, folder.split("/")[1])
+        records = store.find(RECORDS, dataset.partition_of(folders[folder]).records)
         listed = {f"{folder}/{file.name}" for file in records.manifest.files} if records else found
         return found, set(found).difference(listed)
 

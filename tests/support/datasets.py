@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from pipeline_runtime.artifacts.dataset import DATASET, Dataset, Shard
+from pipeline_runtime.artifacts.dataset import DATASET, Dataset, DatasetPartition, Shard
 from pipeline_runtime.artifacts.records import RECORDS, RecordsFacts
 from pipeline_runtime.artifacts.summary import RowCounts
 from pipeline_runtime.artifacts.tfrecords.block_encoder import encode_blocks
@@ -172,14 +172,16 @@ def write_dataset(
             )
             stored.append(file)
     draft.commit(stored, RecordsFacts(shards=()))
+    counts = RowCounts(**{split: sum(each) for split, each in sizes.items()})
+    made = {"rows": "", "summary": "", "records": draft.ref.fingerprint}
     dataset = Dataset(
         transform="",
         layout=layout,
         compression=compression,
         record_schema=schema,
         shards=shards,
-        partitions=(),
-        counts=RowCounts(**{split: sum(each) for split, each in sizes.items()}),
+        partitions=(DatasetPartition(key="all", date=None, role="train", counts=counts, **made),),
+        counts=counts,
     )
     artifact = opened.draft(DATASET, _work(DATASET, name)).commit([], dataset)
     catalog.record_dataset(spec, opened, FIRST_DAY, artifact.fingerprint)

@@ -24,10 +24,11 @@ class CannotContinue(Exception):
 
 def rows_to_learn(dataset: Dataset, increment: Increment) -> Dataset:
     """The same held-out rows, with fewer training rows. Each night replays others."""
-    new_records = {each.records for each in dataset.partitions if each.key in increment.new}
-    folders = tuple(f"records/{each}/" for each in new_records)
-    new = [shard for shard in dataset.shards["train"] if shard.path.startswith(folders)]
-    old = [shard for shard in dataset.shards["train"] if not shard.path.startswith(folders)]
+    days = [each for each in dataset.partitions if each.key in increment.new]
+    new: list[Shard] = []
+    old: list[Shard] = []
+    for shard in dataset.shards["train"]:
+        (new if any(day.holds(shard) for day in days) else old).append(shard)
     random = np.random.default_rng([*"".join(increment.new).encode()])
     chosen = [old[n] for n in random.permutation(len(old))[:_REPLAYED_SHARDS]]
     rows = sum(shard.rows for shard in new)

@@ -37,7 +37,7 @@ _BETWEEN_DAYS = 0.5  # a column is of the day if days explain this share of its 
 def misleading_features(context: JobContext, dataset: Dataset) -> list[str]:
     """Their names. The run is told of them."""
     schema, objective = dataset.record_schema, objective_of(dataset.record_schema.label)
-    dates = {each.records: each.date for each in dataset.partitions if each.role == "train"}
+    dates = [each.date for each in dataset.partitions if each.role == "train"]
     if schema.has_images or objective.width > _MOST_CLASSES or len(dates) < _FEWEST_DAYS:
         return []
     flat = tuple(each for each in schema.features if not (each.is_list or None in each.shape))
@@ -55,7 +55,7 @@ def misleading_features(context: JobContext, dataset: Dataset) -> list[str]:
         (batch,) = feed.in_order("train", sum(sizes))
     for name in columns.renumbered:
         columns.tables |= tables.ranks(name, batch[name].numpy())
-    days = [day.toordinal() if (day := dates.get(e.path.split("/")[1])) else 0 for e in slices]
+    days = [day.toordinal() if (day := dataset.partition_of(e).date) else 0 for e in slices]
     weights = np.broadcast_to(batch.get(WEIGHT, 1.0), sum(sizes)).astype(np.float32)
     rows = Rows(columns(model_inputs(batch, schema)).numpy(), batch[LABEL].numpy(), weights)
     found = misleading(
