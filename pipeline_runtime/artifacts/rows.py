@@ -74,8 +74,8 @@ class RejectedRow(Frozen):
 class Guess(Frozen):
     """What a file's own values settled, since the spec does not say."""
 
-    column: str
-    topic: Literal["decimal mark", "date order", "list separator"]
+    column: str | None = None  # None for what concerns a whole file
+    topic: Literal["delimiter", "decimal mark", "date order", "list separator"]
     value: str
 
 

@@ -63,6 +63,7 @@ class RawBatch:
     dots: Dots = "decimal"
     nulls_marked: bool = False  # empty text and `null_values` are null already
     has_lookalikes: bool = False  # loose accents or no-break spaces, in a format that people edit
+    guesses: frozenset[Guess] = frozenset()
 
 
 @dataclass

@@ -150,16 +150,17 @@ def hold_to_limit(run: Run, ingests: Sequence[PlannedRows]) -> None:
 def _require_one_reading(run: Run, ingests: Sequence[PlannedRows]) -> None:
     """One stray cell can turn a file's dates round, or split its items at their own commas.
 
-    A decimal mark may differ from file to file, since each number that needs one shows it.
+    A delimiter or a decimal mark may differ from file to file, since each row or number that needs
+    one shows it.
     """
-    first: dict[tuple[str | None, str, str], tuple[str, str]] = {}
+    first: dict[tuple[str | None, str | None, str], tuple[str, str]] = {}
     for each in ingests:
         table, rows = each.partition.table, run.store.find(ROWS, each.rows.fingerprint)
         for guess in rows.facts.guesses if rows else ():
             value, key = first.setdefault(
                 (table, guess.column, guess.topic), (guess.value, each.key)
             )
-            if value != guess.value and guess.topic != "decimal mark":
+            if value != guess.value and guess.topic in ("date order", "list separator"):
                 setting = (
                     "source.date_format"
                     if guess.topic == "date order"

@@ -109,4 +109,4 @@ def typed(
         keys = {name: whole(table[name].take(places)) for name in read_options.keys}
     if not kept.all():
         table, lines = table.filter(kept), lines[kept]
-    return Batch(file.name, table, lines, listed, warnings, keys, conventions.guesses)
+    return Batch(file.name, table, lines, listed, warnings, keys, raw.guesses | conventions.guesses)

@@ -46,7 +46,22 @@ def test_guesses_are_recorded_and_days_may_not_be_read_by_different_rules(tmp_pa
     with pytest.raises(DataError, match=r"'day first' in 2024-06-03.*`source.date_format`"):
         run_pipeline(spec, date, until="ingest")
     stored = load_spec(spec).open_store().artifacts(ROWS)
-    assert {g.value for rows in stored for g in rows.facts.guesses} == {"day first", "month first"}
+    found = {(each.topic, each.value) for rows in stored for each in rows.facts.guesses}
+    assert found == {("delimiter", ","), ("date order", "day first"), ("date order", "month first")}
     source = {"path": "data/{date}.csv", "date_format": "%d/%m/%Y"}
     result = run_pipeline(write_spec(tmp_path, source=source, **keys), date, until="ingest")
     assert result.rows.rejected == 1
+
+
+def test_each_days_delimiter_is_recorded_and_may_differ(tmp_path, run_pipeline):
+    for day, delimiter in ((3, ","), (4, "\t")):
+        path = tmp_path / f"data/2024-06-0{day}.csv"
+        write_csv(path, click_rows(dt.date(2024, 6, day), 200))
+        path.write_text(path.read_text().replace(",", delimiter))
+    keys = {"window": 2, "split": {"validation": {"fraction": 0.1}, "test": {"days": 1}}}
+    spec = write_spec(tmp_path, **keys)
+    result = run_pipeline(spec, dt.date(2024, 6, 4), until="ingest")
+    assert (result.rows.read, result.rows.rejected) == (400, 0)
+    stored = load_spec(spec).open_store().artifacts(ROWS)
+    found = {rows.recipe.partition: [each.value for each in rows.facts.guesses] for rows in stored}
+    assert found == {"2024-06-03": [","], "2024-06-04": ["\t"]}

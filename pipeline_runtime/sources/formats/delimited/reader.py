@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from pipeline_runtime.artifacts.rows import Guess
 from pipeline_runtime.errors import DataError
 from pipeline_runtime.sources.formats import table_rows
 from pipeline_runtime.sources.formats.delimited import backslashes, escapes
@@ -128,6 +129,8 @@ class _Parser:
         count = count_lines(data) + (not data.endswith((b"\n", b"\r")))
         raw = RawBatch({}, numbered(line, count), [], [], self._layout.dots, self._is_uniform)
         raw.has_lookalikes = not is_ascii and has_lookalikes(data)
+        if not self._read_options.source.delimiter:
+            raw.guesses = frozenset({Guess(topic="delimiter", value=self._layout.delimiter)})
         table = self._table(data, text)
         if table is None or not self._is_tidy(data, table, count, trims):
             # `predict` asks for only some columns, and must score every row, even an empty one.
