@@ -21,7 +21,7 @@ from pipeline_runtime.sources import limits
 from pipeline_runtime.sources.formats import images
 from pipeline_runtime.sources.formats.json_lines import reader as json_lines
 from pipeline_runtime.sources.formats.json_lines.reader import Number
-from pipeline_runtime.sources.parsing import names
+from pipeline_runtime.sources.parsing import arrow_types, names
 from pipeline_runtime.sources.parsing.conventions import Conventions
 from pipeline_runtime.sources.parsing.outcome import whole
 from pipeline_runtime.sources.parsing.rows import typed
@@ -221,7 +221,8 @@ class RowReader:
         if self._images or any(isinstance(each, list) for each in found.values()):
             lists = {n: c if isinstance(c, list) else c.to_pylist() for n, c in found.items()}
             return self._from_values(lists, count)
-        raw = RawBatch({name: whole(each) for name, each in found.items()}, numbered(1, count))
+        columns = {name: whole(arrow_types.plain(each)) for name, each in found.items()}
+        raw = RawBatch(columns, numbered(1, count))
         return self._typed(lambda _: iter([raw]))
 
 
