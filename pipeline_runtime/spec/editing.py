@@ -8,6 +8,18 @@ import yaml
 
 from pipeline_runtime.errors import SpecError
 
+_ALIAS = "alias"
+
+
+class _Composer(yaml.SafeLoader):
+    """Gives an alias a node of its own, in its own place, where YAML gives the anchor's."""
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        if not self.check_event(yaml.AliasEvent):
+            return super().compose_node(parent, index)
+        alias = self.get_event()
+        return yaml.ScalarNode(_ALIAS, "", alias.start_mark, alias.end_mark)
+
 
 def _flow(value: Any) -> str:
     if isinstance(value, dict):
@@ -24,7 +36,7 @@ def _end(node: yaml.Node) -> int:
 
 def _with_key(text: str, node: yaml.MappingNode, path: Sequence[str], value: Any) -> str:
     key, old = next((pair for pair in node.value if pair[0].value == path[0]), (None, None))
-    if key and old and old.start_mark.index < key.start_mark.index:
+    if old and old.tag == _ALIAS:
         raise SpecError(f"`{path[0]}` is a YAML alias, which can't be edited. Write it out.")
     if isinstance(old, yaml.MappingNode) and path[1:]:
         return _with_key(text, old, path[1:], value)
@@ -44,7 +56,7 @@ def with_keys(text: str, values: Mapping[str, Any]) -> str:
     """`values` are by a dotted path, such as `model.leaves`."""
     text = text if text.endswith("\n") else f"{text}\n"
     for path, value in values.items():
-        root = yaml.compose(text, yaml.SafeLoader)
+        root = yaml.compose(text, _Composer)
         assert isinstance(root, yaml.MappingNode)
         text = _with_key(text, root, path.split("."), value)
     return text

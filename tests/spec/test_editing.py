@@ -33,3 +33,8 @@ def test_keys_are_set_and_all_else_is_kept(model, last):
 def test_an_alias_is_not_edited_where_it_was_defined():
     with pytest.raises(SpecError, match="alias"):
         with_keys("other: &own {kind: mlp}\nmodel: *own\n", WANTED)
+
+
+def test_a_key_is_added_after_a_block_that_ends_in_an_alias():
+    text = "features:\n  a: &same {op: log}\n  b: *same\n"
+    assert with_keys(text, {"model.leaves": 4}) == f"{text}model: {{leaves: 4}}\n"
