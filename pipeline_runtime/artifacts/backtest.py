@@ -15,4 +15,5 @@ class Period(Frozen):
     metrics: Metrics = {}  # noqa: RUF012
     baseline: Metrics = {}  # noqa: RUF012  (the gate's, on the same rows)
     slices: tuple[Slice, ...] = ()
+    left_out: dict[dt.date, str] = {}  # noqa: RUF012  (the days that are not scored, and why)
     error: str | None = None  # why no model was trained

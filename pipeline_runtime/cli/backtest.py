@@ -63,7 +63,7 @@ def backtest(
         rows = (
             (
                 e.date,
-                f"{e.rows:,}",
+                f"{e.rows:,}" + (f" (days left out: {len(e.left_out)})" if e.left_out else ""),
                 *map(figure, [*map(e.metrics.get, names), e.baseline.get(names[0])]),
             )
             for e in periods

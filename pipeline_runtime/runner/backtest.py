@@ -8,6 +8,7 @@ from pipeline_runtime.artifacts.dataset import DatasetPartition
 from pipeline_runtime.artifacts.export import EXPORT
 from pipeline_runtime.artifacts.model import MODEL
 from pipeline_runtime.errors import DataError, SpecError
+from pipeline_runtime.planning.plan import Plan
 from pipeline_runtime.planning.point_in_time import ONE_DAY, labels_known_on
 from pipeline_runtime.runner.experiments import Experiments
 from pipeline_runtime.runner.processes.commands import ScorePeriod
@@ -17,6 +18,7 @@ from pipeline_runtime.runner.steps.materialize import dataset_partition
 from pipeline_runtime.runner.steps.side_run import inspect
 from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.sources.discovery.source_cache import SourceCache
+from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.dates import days_between
 from pipeline_runtime.spec.read_options import ReadOptions
 
@@ -34,22 +36,44 @@ def _last_night(experiments: Experiments, first: dt.date, wanted: dt.date) -> dt
     return min(wanted, newest)
 
 
-def _labelled(experiments: Experiments, first: dt.date, last: dt.date) -> list[DatasetPartition]:
-    """The rows after `first` and up to `last`, as the nights that know their labels have them."""
-    spec, found = experiments.spec, dict[str, DatasetPartition]()
+def _own_failure(spec: Spec, plan: Plan) -> str | None:
+    """Later nights leave out a day that fails its checks, but its own night's plan keeps it."""
+    failures = [plan.failed.get(plan.date)] if spec.checks.failed_days != "keep" else []
+    for each in plan.own_table_verdicts:
+        table = str(each.partition.table)
+        if each.partition.date and spec.table_checks(table).failed_days != "keep":
+            failures.append(each.failure)
+    return next(filter(None, failures), None)
+
+
+def _labelled(
+    experiments: Experiments, first: dt.date, last: dt.date
+) -> tuple[list[DatasetPartition], dict[dt.date, str]]:
+    """The rows after `first` and up to `last`, as the nights that know their labels have them.
+
+    Also gives the days that are left out, and why.
+    """
+    spec, found, left_out = experiments.spec, dict[str, DatasetPartition](), dict[dt.date, str]()
     night = _last_night(experiments, first, labels_known_on(spec.enrichment, last))
     while night > first:
         with experiments.start(night, enrich.STEP.name) as run:
             inspect(run)  # a day that fails is only left out
             with run.stepping(enrich.STEP.name) as collect:
                 collect(enrich.make_columns(run))
-            days = [dataset_partition(run.store, member) for member in run.plan.members]
+            plan = run.plan
+        if failure := _own_failure(spec, plan):
+            left_out[night] = failure
+            night -= ONE_DAY
+            continue
+        left_out |= {each.date: each.reason for each in plan.exclusions(experiments.store)}
+        left_out |= plan.without_labels
+        days = [dataset_partition(experiments.store, member) for member in plan.members]
         found = {each.key: each.model_copy(update={"role": "test"}) for each in days} | found
         before = night - spec.window * ONE_DAY
         if before <= first or not (spec.source.is_dated or spec.entities):
             break
         night = min(labels_known_on(spec.enrichment, before), night - ONE_DAY)
-    return list(found.values())
+    return list(found.values()), left_out
 
 
 def backtest(
@@ -59,13 +83,16 @@ def backtest(
     spec, store, reporter = experiments.spec, experiments.store, experiments.reporter
     if not (spec.source.is_dated or spec.time):
         raise SpecError("A backtest needs dated rows: put {date} in `source.path`, or set `time`.")
-    labelled = _labelled(experiments, dates[0], dates[-1] + every)
+    labelled, left_out = _labelled(experiments, dates[0], dates[-1] + every)
     for date in dates:
         reporter.date_started(date)
         own = [e for e in labelled if not e.date or date < e.date <= date + every]
+        lost = {day: why for day, why in sorted(left_out.items()) if date < day <= date + every}
+        for day, why in lost.items():
+            reporter.warn(f"{day} is left out of the backtest. {why}")
         try:
             if not own:
-                yield Period(date=date)
+                yield Period(date=date, left_out=lost)
                 continue
             plan = experiments.plan_after(date, "verify")
         except DataError as error:
@@ -75,4 +102,5 @@ def backtest(
         served = store.get(EXPORT, plan.export.fingerprint) if plan.export else model
         export = served.path("saved_model")
         job = ScorePeriod(export=export, date=date, last=date + every, partitions=own)
-        yield experiments.children.call(JobContext(spec, store, reporter), job)
+        period = experiments.children.call(JobContext(spec, store, reporter), job)
+        yield period.model_copy(update={"left_out": lost})

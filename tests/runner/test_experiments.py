@@ -5,6 +5,7 @@ import json
 import math
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
 
@@ -77,3 +78,15 @@ def test_tune_goes_on_from_its_stored_trials_and_keeps_the_comments(tmp_path, co
     assert f"leaves: {best['settings']['model.leaves']}  # a guess" in tuned.read_text()
     assert "noise." in command("tune", *options, "--trials=2").out
     assert_untouched(spec)
+
+
+def test_a_backtest_names_the_days_that_fail_their_checks_even_its_last(tmp_path, command):
+    days = write_days(tmp_path, days=8, rows=300)
+    for day in (days[5], days[7]):
+        path = tmp_path / f"data/{day}.csv"
+        rows = pd.read_csv(path)
+        rows.assign(price=rows["price"] * 1000).to_csv(path, index=False)
+    span = ("--from=2024-06-05", "--to=2024-06-05", "--every=3d", "--output", tmp_path / "out")
+    found = json.loads(command("backtest", write_spec(tmp_path, **KEYS), *span, "--json").out)
+    assert (found["rows"], list(found["left_out"])) == (300, [str(days[5]), str(days[7])])
+    assert f"{days[7]} is left out" in (tmp_path / "out/backtest.html").read_text()
