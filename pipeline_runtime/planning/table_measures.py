@@ -26,6 +26,8 @@ _SATURDAY = 5
 _OFTEN_EMPTY = 0.25
 # Rare events have stopped once their silence is this many times their longest recent gap.
 _LONG_GAP = 3
+# After a silence, a day with this share of the usual rows is no sign that the export has gone on.
+_STRAY_SHARE = 0.1
 
 
 class Change(NamedTuple):
@@ -111,6 +113,15 @@ def of_early_end(counts: Mapping[dt.date, int], needed: dt.date, days: int) -> I
     gaps = [(later - day).days for day, later in itertools.pairwise(sorted(counts)[-days:])]
     if len(gaps) >= FEWEST_EXPECTED and (needed - last).days > _LONG_GAP * (max(gaps) + 1):
         yield Change("volume", None, 1.0, f"has no rows after {last}")
+
+
+def ends_in_strays(counts: Mapping[dt.date, int], days: int) -> bool:
+    """Whether the last day has just a few rows, after a silence. Their times are likely wrong."""
+    last = max(counts, default=dt.date.min)
+    others = {day: rows for day, rows in counts.items() if day < last}
+    if not others or counts[last] > _STRAY_SHARE * statistics.median(others.values()):
+        return False
+    return any(of_early_end(others, last - dt.timedelta(days=1), days))
 
 
 def of_repeats(own: TableProfile, earlier: Mapping[dt.date, TableProfile]) -> Iterator[Change]:

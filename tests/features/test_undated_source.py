@@ -122,3 +122,12 @@ def test_rare_events_may_pause_but_not_stop(tmp_path, run_pipeline):
 def test_a_historys_table_that_ends_early_is_refused(tmp_path, run_pipeline):
     with pytest.raises(DataError, match=f"returned ends on {DAYS[20]}"):
         run_pipeline(with_history(tmp_path, of="returned"), DAYS[-1], until="enrich")
+
+
+def test_a_stray_row_does_not_hide_that_the_export_has_stopped(tmp_path, run_pipeline):
+    spec, stray = with_history(tmp_path), DAYS[-1] + dt.timedelta(days=50)
+    with open(tmp_path / "orders.csv", "a") as file:
+        file.write(f"1,{stray} 12:00,0\n")
+    with pytest.raises(DataError, match=f"ends on {DAYS[-1]} apart from a few stray rows"):
+        run_pipeline(spec, stray, until="enrich")
+    assert run_pipeline(spec, DAYS[-1], until="enrich").rows.labelled == len(DAYS) * ROWS

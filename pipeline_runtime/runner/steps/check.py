@@ -59,10 +59,13 @@ def require_current_source(run: Run) -> None:
     counts = dict(pair for each in run.request.partitions for pair in each.recent_rows)
     if not (needed and spec.source.missing_days == "fail"):
         return
+    if has_strays := table_measures.ends_in_strays(counts, RECENT_DAYS):
+        del counts[max(counts)]
     if any(table_measures.of_early_end(counts, needed, RECENT_DAYS)):
+        strays = " apart from a few stray rows" if has_strays else ""
         fault = (
-            f"The source ends on {max(counts)}, so history would count the days up to {needed} as "
-            f"empty. Export it again, give --date {max(counts)}, or set "
+            f"The source ends on {max(counts)}{strays}, so history would count the days up to "
+            f"{needed} as empty. Export it again, give --date {max(counts)}, or set "
             "`source.missing_days: skip` if some days have no rows."
         )
         if not run.options.force:
