@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple, Self, get_args
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, FiniteFloat, field_validator, model_validator
 
 from pipeline_runtime.frozen import Frozen
 from pipeline_runtime.spec.features import FeatureKind
@@ -87,7 +87,7 @@ class Model(Frozen):
     """A network's dropout rate."""
     leaves: int | None = Field(None, ge=2, le=256)
     """The most leaves of a tree."""
-    params: dict[str, bool | int | float] | None = None
+    params: dict[str, int | FiniteFloat | bool] | None = None
     """Settings for LightGBM, by their main names, as in `{lambda_l2: 10}`."""
 
     @field_validator("params")
@@ -100,6 +100,8 @@ class Model(Frozen):
                 raise ValueError(f"`{name}` is not one of {', '.join(sorted(_PARAMS))}")
             if type(value) not in (kind, int if kind is float else kind):
                 raise ValueError(f"`{name}` must be of type {kind.__name__}")
+            if name == "num_iterations" and value < 1:
+                raise ValueError("`num_iterations` must be at least 1")
         return params
 
     @property

@@ -69,6 +69,18 @@ def test_no_training_row_sees_its_own_label_in_a_mean():
     assert abs(np.corrcoef(own[0][:, 0], labels[:, 0])[0, 1]) < 0.05 < own[0].std()
 
 
+def test_a_pairs_mean_is_credited_to_the_column_that_moves_it():
+    from training.trees.tables import target_means
+
+    rng = np.random.default_rng(0)
+    shop, is_abroad = rng.integers(0, 30, 6000), rng.random(6000) < 0.01
+    ids = np.float32([shop, is_abroad, np.ones(6000)]).T
+    labels = (rng.normal(size=30)[shop] + rng.normal(size=6000))[:, None]
+    tables, _ = target_means(ids, [0, 1, 2], labels, np.ones(6000))
+    assert tables["pairs"].tolist() == [[0, 0], [0, 1]]
+    assert tables["shares"] == pytest.approx([1, 1], abs=0.02)
+
+
 @pytest.mark.parametrize(("weekly", "left_out"), [(0, [1]), (2, [])])
 def test_a_weekday_is_left_out_only_if_it_tells_nothing_of_other_weeks(weekly, left_out):
     from pipeline_runtime.artifacts.tfrecords.schema import LabelInfo
@@ -153,8 +165,15 @@ def test_a_hundred_million_buckets_take_no_more_than_the_ids_seen(
         ({"reg_lambda": 1}, "is not one of .*lambda_l2"),
         ({"num_leaves": 8}, "model.leaves"),
         ({"max_depth": 2.5}, "of type int"),
+        ({"num_iterations": -1}, "at least 1"),
     ],
 )
 def test_params_that_the_export_cannot_follow_are_refused(tmp_path, params, words):
     with pytest.raises(SpecError, match=words):
         load_spec(write_spec(tmp_path, model={"kind": "trees", "params": params}))
+
+
+def test_params_may_be_zero_or_one(tmp_path):
+    params = {"lambda_l2": 1, "bagging_freq": 0, "feature_fraction": 0.5, "extra_trees": True}
+    found = load_spec(write_spec(tmp_path, model={"kind": "trees", "params": params})).model.params
+    assert repr(found) == repr(params)

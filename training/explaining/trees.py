@@ -60,7 +60,10 @@ class TreeShap(Sampling):
         raw[:, list(columns.tables.get("numbers", ()))] += columns.linear_terms(matrix).numpy()
         raw[:, -1] += columns.intercept
         owners = np.eye(len(self._sources))[[self._places[name] for name in columns.names]]
-        owners = owners[np.array(columns.sources)].mean(1)  # a pair's columns share its part
+        # A pair's two columns share its part, by how much each moves the pair's mean.
+        first, second = np.array(columns.sources).T
+        shares = np.append(np.ones(len(columns.names)), columns.tables.get("shares", ()))[:, None]
+        owners = shares * owners[first] + (1 - shares) * owners[second]
         base, values = raw[:, -1], raw[:, :-1] @ owners
         self._require_served(raw.sum(1), features)
         if label.task == "binary":

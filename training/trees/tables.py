@@ -36,6 +36,19 @@ def mean_keys(first: Any, second: Any, place: Any) -> Any:
     return (place * 2**ID_BITS + first) * 2**ID_BITS + second
 
 
+def _first_share(
+    values: NDArray[Any], first: NDArray[np.int64], second: NDArray[np.int64]
+) -> float:
+    """The first column's Shapley share of the variance of a pair's means, given row by row."""
+
+    def explained(ids: NDArray[np.int64]) -> float:
+        at = np.unique(ids, return_inverse=True)[1]
+        return float((np.bincount(at, values) / np.bincount(at))[at].var())
+
+    whole = float(values.var())
+    return (1 + (explained(first) - explained(second)) / whole) / 2 if whole else 0.5
+
+
 def target_means(
     matrix: NDArray[np.float32], categories: Sequence[int], targets: NDArray[Any], weights: Any
 ) -> tuple[Tables, list[NDArray[np.float32]]]:
@@ -44,7 +57,7 @@ def target_means(
     Also gives the training rows' values. Each is from other folds, so no row sees its own label.
     """
     sizes = {each: len(np.unique(matrix[:, each])) for each in categories}
-    largest = sorted(sizes, key=lambda each: -sizes[each])
+    largest = sorted((each for each in sizes if sizes[each] > 1), key=lambda each: -sizes[each])
     pairs = [(each, each) for each in largest[:_MOST_ALONE] if sizes[each] >= _FEWEST_IDS]
     if len(matrix) <= _MOST_ROWS_TO_CROSS:
         pairs += itertools.combinations(largest[:_MOST_CROSSED], 2)
@@ -59,7 +72,7 @@ def target_means(
         found = sums[:, :-2] / (sums[:, -2:-1] + _PRIOR_ROWS)
         return np.where(sums[:, -1:] > 1, found, 0).astype(np.float32)
 
-    keys, values, own = [], [], []
+    keys, values, own, shares = [], [], [], []
     for place, pair in enumerate(pairs):
         first, second = matrix[:, pair].astype(np.int64).T
         seen, at = np.unique(mean_keys(first, second, place), return_inverse=True)
@@ -69,7 +82,10 @@ def target_means(
         own.append(means(total[at] - sums[folds, at]))
         keys.append(seen[total[:, -1] > 1])
         values.append(means(total[total[:, -1] > 1]))
-    return {"pairs": np.array(pairs), "keys": np.hstack(keys), "means": np.vstack(values)}, own
+        alone = pair[0] == pair[1]
+        shares += [1 if alone else _first_share(each, first, second) for each in means(total)[at].T]
+    tables = {"pairs": np.array(pairs), "shares": np.array(shares)}
+    return tables | {"keys": np.hstack(keys), "means": np.vstack(values)}, own
 
 
 def _reweighted(loss: str, raw: NDArray[Any], targets: NDArray[Any]) -> tuple[Any, Any]:
