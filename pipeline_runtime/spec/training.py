@@ -56,7 +56,7 @@ class Training(Frozen):
     retrain_every: int = Field(default=14, ge=1, le=100)
     """With `incremental`, the most days between two trainings from scratch."""
     final_fit: bool = False
-    """Go on to train on the held-out rows, and serve that model."""
+    """Serve a model that also trained on the held-out rows. On for forecasts and `entities`."""
     class_weights: Literal["balanced"] | dict[str, _Weight] | None = None
     """`balanced`, or weights by class. A class that is left out has 1."""
     feature_masking: _Rate | dict[str, _Rate] = 0.0

@@ -18,7 +18,10 @@ _WORSE = 1.25
 
 
 def _all_for_training(dataset: Dataset) -> Dataset:
-    every = (*(shard for split in SPLITS for shard in dataset.shards[split]), *dataset.gap)
+    """The files of a split's `path` stay held out: their owner may score the live model on them."""
+    paths = [each for each in dataset.partitions if each.key in SPLITS]
+    found = (*(shard for split in SPLITS for shard in dataset.shards[split]), *dataset.gap)
+    every = tuple(shard for shard in found if not any(each.holds(shard) for each in paths))
     shards, rows = {"train": every}, {"train": sum(shard.rows for shard in every), "gap": 0}
     counts = dataset.counts.model_copy(update=dict.fromkeys(HELD_OUT, 0) | rows)
     return dataset.model_copy(
