@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from pipeline_runtime import SpecError
+from pipeline_runtime.artifacts.judgement import JUDGEMENT
 from pipeline_runtime.spec import load_spec
 from tests.features import worlds
 from tests.features.events import DAY, DAYS
@@ -104,3 +105,31 @@ def test_a_dated_source_gives_the_same_rows(tmp_path, run_pipeline):
 def test_unsound_specs_are_refused(tmp_path, keys, message):
     with pytest.raises(SpecError, match=message):
         load_spec(write_spec(tmp_path, **SPEC | keys))
+
+
+@pytest.mark.slow
+def test_after_an_edit_of_the_horizon_the_gate_compares_equal_distances(tmp_path, run_pipeline):
+    """Distances that are drawn from 3 days and from 2 are equal for a third of the rows."""
+    write(tmp_path, [(shop, d, 10 * n) for n, d in enumerate(DAYS) for shop in range(60)])
+    keys = SPEC | {"model": {"kind": "trees", "ensemble": 1, "params": {"num_iterations": 2}}}
+    first = run_pipeline(write_spec(tmp_path, **keys), DAYS[-2])
+    spec = write_spec(tmp_path, **keys | {"horizon": "2d", "gate": None})
+    second, store = run_pipeline(spec, DAYS[-1]), load_spec(spec).open_store()
+    (judged,) = (each.facts for each in store.artifacts(JUDGEMENT) if each.recipe.live)
+    assert first.status == "published" and 0.2 < judged.comparison.rows / judged.rows < 0.5
+    assert any("make the same prediction for only" in each for each in second.warnings)
+
+
+@pytest.mark.slow
+def test_the_final_fit_leaves_a_splits_own_file_alone(tmp_path, run_pipeline):
+    from pipeline_runtime.artifacts.dataset import DATASET
+    from training.fit.final_fit import _all_for_training
+
+    write(tmp_path, [row for row in SALES if row[1] < DAYS[-3]])
+    write(tmp_path, [row for row in SALES if row[1] >= DAYS[-3]], "test.csv")
+    spec = write_spec(tmp_path, **SPEC | {"split": {"test": {"path": "test.csv"}}})
+    rows = run_pipeline(spec, DAYS[-1], until="materialize").rows
+    (dataset,) = load_spec(spec).open_store().artifacts(DATASET)
+    assert (
+        rows.test and _all_for_training(dataset.facts).counts.train == rows.train + rows.validation
+    )

@@ -128,7 +128,7 @@ class _Trial:
             parts.append(column(table, name))
         fair = np.zeros(table.num_rows, bool)
         if self.live:
-            fair, inputs = self.live[1].view(partition, table)
+            fair, inputs = self.live[1].view(partition, table, is_compared=True)
             if fair.any():
                 self._theirs.append(self._score(self.live[0], inputs, table.filter(fair)))
         self._fair.append(fair)
@@ -176,16 +176,28 @@ class _Trial:
     def _live_scores(self, fair: NDArray[np.bool_], split: str) -> Scores | None:
         if not self.live:
             return None
-        if not fair.any():
+        trained = self.live[1].trained_on
+        if trained == len(fair):
             self._obstacle = (
                 f"The live model trained on all of the {split} rows, as `split` or `columns` has "
                 "changed, so the two can't be compared fairly."
             )
             return None
-        if not fair.all():
+        if not fair.any():
+            self._obstacle = (
+                f"The live model makes none of the same {split} predictions, as `entities`, "
+                "`label` or `horizon` has changed, so the two can't be compared."
+            )
+            return None
+        if trained:
             self._notes.append(
-                f"The live model trained on {(~fair).sum():,} of the {len(fair):,} {split} rows. "
+                f"The live model trained on {trained:,} of the {len(fair):,} {split} rows. "
                 "The two are compared on the others."
+            )
+        if trained + fair.sum() < len(fair):
+            self._notes.append(
+                f"As the spec has changed, the two models make the same prediction for only "
+                f"{fair.sum():,} of the {len(fair):,} {split} rows, and are compared on those."
             )
         for name, rows in self.live[1].unavailable.items():
             self._notes.append(

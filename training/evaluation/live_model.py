@@ -22,7 +22,7 @@ from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.sources.parsing.columns import arrow_type
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.columns import Column
-from pipeline_runtime.spec.enrichment import Enrichment
+from pipeline_runtime.spec.enrichment import DAYS_AHEAD, Enrichment
 from pipeline_runtime.spec.split import SPLITS
 from pipeline_runtime.store.store import Store
 from training.evaluation.rereading import Cursor, is_declared
@@ -40,6 +40,8 @@ class LiveColumns:
         self._store, self._enriched, self.names = store, enriched, rules.made.keys()
         self._same = {n for n in self.names if spec.enrichment.only([n]) == rules.only([n])}
         self._read = functools.lru_cache(1)(self._rows)
+        self._has_other_horizon = rules.horizon != spec.enrichment.horizon
+        self._made_today = spec.enrichment.made.keys()
 
     def _rows(self, key: str) -> tuple[pa.Table, pa.Array]:
         enriched = self._store.get(ENRICHED, self._enriched[key])
@@ -59,6 +61,16 @@ class LiveColumns:
         at = pc.index_in(pa.array(hash_keys(table, (FILE, LINE))[0]), places)
         return plain(column(theirs, name).take(at)), mask(at.is_null())
 
+    def is_as_far_ahead(self, partition: Partition, table: pa.Table) -> Mask:
+        """The rows that both models forecast from the same day. Each horizon draws its own."""
+        if not self._has_other_horizon:
+            return np.ones(table.num_rows, bool)
+        one = pa.repeat(1, table.num_rows)
+        own = column(table, DAYS_AHEAD) if DAYS_AHEAD in self._made_today else one
+        if DAYS_AHEAD not in self.names:
+            return mask(pc.equal(own, one))
+        return mask(pc.equal(own, self.values(partition, table, DAYS_AHEAD, Column(type="int"))[0]))
+
 
 class Rival:
     """Give it the tables of a partition in the order of the source."""
@@ -74,6 +86,7 @@ class Rival:
         self._spec, self._inputs, self._exposures = spec, inputs, exposures
         self._cursors: dict[tuple[str, Column], tuple[tuple[str, str], Cursor]] = {}
         self.unavailable: collections.Counter[str] = collections.Counter()  # rows, by column
+        self.trained_on = 0  # rows
 
     @classmethod
     def of(
@@ -85,8 +98,13 @@ class Rival:
         made = LiveColumns(spec, context.store, rules, enriched) if rules else None
         return cls(spec, inputs, origin.exposures, made)
 
-    def view(self, partition: Partition, table: pa.Table) -> tuple[Mask, pa.Table]:
-        """Which rows the live model did not train on, and those rows as it takes them."""
+    def view(
+        self, partition: Partition, table: pa.Table, *, is_compared: bool = False
+    ) -> tuple[Mask, pa.Table]:
+        """Which rows the live model can be fairly scored on, and those rows as it takes them.
+
+        It did not train on them, and its own rules made their columns.
+        """
         values = functools.cache(functools.partial(self._values, partition, table))
         fair = np.ones(table.num_rows, bool)
         for exposure in self._exposures:
@@ -99,11 +117,16 @@ class Rival:
                 for _, lost in keys.values():
                     trained |= lost
                 fair &= ~(covered & trained)
-        inputs = {}
-        for name, kind in self._inputs.items():
-            inputs[name], lost = values(name, kind)
+        self.trained_on += int((~fair).sum())
+        inputs = {name: values(name, kind) for name, kind in self._inputs.items()}
+        if self._made:
+            for name in inputs.keys() & self._made.names:
+                fair &= ~inputs[name][1]
+            if is_compared:
+                fair &= self._made.is_as_far_ahead(partition, table)
+        for name, (_, lost) in inputs.items():
             self.unavailable += collections.Counter({name: int((lost & fair).sum())})
-        return fair, pa.table(inputs).filter(fair)
+        return fair, pa.table({name: array for name, (array, _) in inputs.items()}).filter(fair)
 
     def _values(
         self, partition: Partition, table: pa.Table, name: str, kind: Column

@@ -78,7 +78,8 @@ def score_days(context: JobContext, job: ScoreDays) -> list[Scoring | None]:
         for number, day in enumerate(job.days):
             context.reporter.progress(number, len(job.days), f"scoring {day.key}")
             tables = sampled_rows(store, [day], "test", MOST_ROWS, spec.label.group)
-            pairs = ((rival.view(request.partition(key), table)[1], table) for key, table in tables)
+            views = ((*rival.view(request.partition(key), table), table) for key, table in tables)
+            pairs = ((inputs, table.filter(fair)) for fair, inputs, table in views if fair.any())
             scored = _score(model, spec.label, pairs, spec.gate.slices)
             found.append(_scoring(spec, scored, held_out, usual) if scored else None)
     return found
