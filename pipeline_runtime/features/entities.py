@@ -10,8 +10,10 @@ from pipeline_runtime.features.history.spans import DAY
 from pipeline_runtime.features.history.states import key_name
 from pipeline_runtime.features.history.windows import States
 from pipeline_runtime.features.keys import day_number
+from pipeline_runtime.features.stored import typed_rows
 from pipeline_runtime.spec.dates import day_bounds
 from pipeline_runtime.spec.enrichment import ACTIVE
+from pipeline_runtime.store.store import Store
 
 
 def cutoff_rows(
@@ -34,6 +36,13 @@ def cutoff_rows(
     rows = {name: table[own].take(places[firsts]).combine_chunks() for name, own in keys.items()}
     rows[LINE] = pa.array((hashes >> np.uint64(1)).astype(np.int64))
     return as_stored(cutoff, timezone, pa.table(rows))
+
+
+def digest_of(store: Store, rows: str) -> str:
+    """Equal for two cut-offs with the same keys, whichever events made them active."""
+    return str(
+        sum(int(column(each, LINE).to_numpy().sum()) for each in typed_rows(store, rows)) % 2**64
+    )
 
 
 def as_stored(cutoff: Cutoff, timezone: str, rows: pa.Table) -> pa.Table:

@@ -12,6 +12,7 @@ from pipeline_runtime.runner.steps.score import ScoreDay
 from pipeline_runtime.sources.parsing.key_types import with_key_types
 from pipeline_runtime.sources.pieces import Batch, numbered
 from pipeline_runtime.sources.reader import cut, for_files, input_files, read, read_file
+from pipeline_runtime.spec.columns import Column
 from pipeline_runtime.store import files
 from training.export.exported import Exported, open_export
 from training.scoring import outputs
@@ -65,9 +66,10 @@ def _of_files(
 def _of_entities(
     context: JobContext, job: ScoreDay, export: Exported
 ) -> tuple[Scorer, Iterator[Batch]]:
-    key, day, given = job.partition.key, job.partition.date, context.spec.enrichment.entity_columns
-    assert day and job.entities
-    types = {name: context.spec.all_columns[name] for name in given}
+    key, day, rules = job.partition.key, job.partition.date, export.schema.enrichment
+    assert day and rules and job.entities
+    given = rules.entity_columns
+    types = {name: Column(type=rules.all_types[name]) for name in given}
     update = {"columns": types, "wanted": given, "keys": given}
     read_options = export.card.read_options().model_copy(update=update)
     scorer = Scorer(export, read_options, export.card.short_id, context.store, {key: day})

@@ -45,7 +45,7 @@ def _spec_for(spec: Spec, store: Store, model: str) -> Spec:
     origin = lineage.read(store, model)
     if (text := unmasked(origin.spec_text, spec.text)) is None:
         raise HeadraceError("Its spec held a password, which is not stored. Use ${NAME} for those.")
-    return parse_spec(text, origin.spec_path)
+    return parse_spec(text, origin.spec_path).model_copy(update={"score": spec.score})
 
 
 @contextlib.contextmanager

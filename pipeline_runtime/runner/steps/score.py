@@ -1,7 +1,7 @@
 """The score step: the day's new rows, scored with whichever model is now live."""
 
 import datetime as dt
-from typing import Any
+from typing import Any, NamedTuple
 
 from pipeline_runtime.artifacts.export import EXPORT
 from pipeline_runtime.artifacts.partitions import Partition
@@ -17,6 +17,7 @@ from pipeline_runtime.runner.processes.context import JobContext
 from pipeline_runtime.runner.processes.job import Job
 from pipeline_runtime.runner.processes.scans import ClusterScanner
 from pipeline_runtime.runner.run import Run, StepResult
+from pipeline_runtime.runner.steps import lookups
 from pipeline_runtime.runner.steps.step import Step
 from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.sources.discovery import patterns
@@ -53,24 +54,45 @@ class _Receipt(Frozen):
     """What an output was made from. The output is the user's, and lies outside the store."""
 
     recipe: str
-    data: str | None = None  # the `data_digest` of the rows
+    data: str | None = None  # the digest of the rows
     stamp: str
     rows: Scored
 
 
-def _rows_to_score(run: Run, asked: Score) -> Partition | None:
+class _Rows(NamedTuple):
+    partition: Partition
+    digest: str  # equal for the same rows
+    entities: str | None = None  # as in `ScoreDay`
+
+
+def _active_entities(run: Run, model: str) -> _Rows | None:
+    """By the live model's own spec, since today's may have other keys or another time zone."""
+    with lookups.columns_of(model, run) as maker:
+        if not maker.spec.entities:
+            raise DataError(
+                "The live model was trained without `entities`, so it can't score them. "
+                "`headrace promote` serves one that was trained with them."
+            )
+        found = maker.plan.to_score
+    if not found:
+        run.reporter.warn("Nothing was scored, as no entity is active.")
+        return None
+    from pipeline_runtime.features.entities import digest_of  # parsing a DAG loads no Arrow
+
+    rows = found.rows.fingerprint
+    return _Rows(found.partition, digest_of(run.store, rows), rows)
+
+
+def _new_rows(run: Run, asked: Score) -> _Rows | None:
     spec, date = run.spec, run.options.date
-    if not asked.source:
-        if not run.plan.to_score:
-            run.reporter.warn("Nothing was scored, as no entity is active.")
-        return run.plan.to_score.partition if run.plan.to_score else None
+    assert asked.source
     source = laid_out_as(asked.source, spec.source)
     read_options = ReadOptions.of(spec, sorted(set(spec.columns).intersection(spec.input_columns)))
     context = JobContext(spec, run.store, run.reporter, run.options.beam_flags)
     source_cache = SourceCache(run.store, scanner=ClusterScanner(context, run.children))
     connector = connect(read_options.model_copy(update={"source": source}), source_cache)
     if found := connector.partitions([date]):
-        return found[date]
+        return _Rows(found[date], data_digest(found[date]))
     lack = f"No rows to score for {date}: {connector.lacks(date)}."
     if source.missing_days == "fail" or connector.is_unfinished(date):
         raise DataError(
@@ -109,12 +131,12 @@ def score(run: Run) -> StepResult:
         return
     if not (export := live_model_path(run.store)):
         raise DataError("The live model's files are gone. `headrace promote` serves another.")
-    if not (partition := _rows_to_score(run, asked)):
+    found = _new_rows(run, asked) if asked.source else _active_entities(run, last.live.model)
+    if not found:
         return
+    partition, data, entities = found
     output = patterns.fill(asked.output, date)
     output = output if format_of(output) else files.join(output, _FILE)
-    entities = run.plan.to_score.rows.fingerprint if run.plan.to_score else None
-    data = entities or data_digest(partition)
     recipe = digest([export, _inputs(run, asked, data, output)])
     place = run.store.path("scored", f"{date}.json")
     receipt = _Receipt.model_validate(body) if (body := read_cached(place)) else None
@@ -128,6 +150,9 @@ def score(run: Run) -> StepResult:
         yield Outcome(step=STEP.name, action="reused")
     elif receipt and (receipt.recipe, receipt.stamp) == (recipe, stamp):
         yield Outcome(step=STEP.name, action="reused")
+    elif is_old and run.spec.label.task == "recommend":
+        run.reporter.warn(f"Nothing was scored, as the live model has only the lists of {newest}.")
+        return
     else:
         if run.is_of_the_past(last.live.date):
             run.reporter.warn(
