@@ -60,7 +60,7 @@ def _profile(store: Store, recipe: ProfileRecipe, key: str) -> Iterator[Result[T
         yield key, TableProfile(rows=0, columns={}, source_rows=asked)
         return
     table, by_day = pa.concat_tables(parts), {}
-    if join.time and not join.is_dated:
+    if join.time:
         days = local_days(column(table, join.time), recipe.timezone, NO_DAY)
         distinct, counts = np.unique(days[days > NO_DAY], return_counts=True)
         by_day = dict(zip(map(day_of, distinct), counts.tolist(), strict=True))

@@ -34,7 +34,7 @@ class TableProfile(Frozen):
     contents: int = 0  # a hash of its rows, whatever their order
     source_rows: int = 0
     matched: int | None = None  # of those; None where the source does not hold the key
-    rows_by_day: dict[dt.date, int] = {}  # noqa: RUF012  # of an undated table with `time`
+    rows_by_day: dict[dt.date, int] = {}  # noqa: RUF012  # by the `time` of a table that has one
 
 
 TABLE_PROFILE = Kind("table_profile", ProfileRecipe, TableProfile, algorithm=1)

@@ -81,7 +81,8 @@ class Previewer:
         if newest:
             until = max(last, min(newest, labels_known_on(rules, last) + MOST_DAYS_LATE * ONE_DAY))
             history.update(days_between(last, until))
-        own, tables = self._source_days(history), self._tables_for(min([last, *history]), last)
+        own = self._source_days(history)
+        tables = self._tables_for(min([last, *history]), last, newest)
         unused = self._failing(until, history, tables, left_out)
         self._own = {each.date: each for each in own if each.key not in unused}
         self._is_mature = not newest or labels_known_on(rules, last) <= newest
@@ -111,11 +112,14 @@ class Previewer:
         )
         return [found[day] for day in sorted(found)]
 
-    def _tables_for(self, first: dt.date, last: dt.date) -> list[Partition]:
+    def _tables_for(self, first: dt.date, last: dt.date, newest: Day) -> list[Partition]:
         spec, found = self._spec, []
         for name in spec.tables:
             finder = TableFinder(spec, name, self._source_cache)
-            partitions = finder.for_rows(first, labels_known_on(spec.enrichment, last), [])
+            until = labels_known_on(spec.enrichment, last)
+            if newest and name == spec.label.table:  # its later days may hold late events
+                until = max(until, newest)
+            partitions = finder.for_rows(first, until, [])
             found += finder.with_versions(partitions, first, last, is_backfill=False)
         return found
 

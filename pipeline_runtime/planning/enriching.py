@@ -14,7 +14,7 @@ from pipeline_runtime.artifacts.timeline import TIMELINE, TimelineRecipe
 from pipeline_runtime.errors import SpecError
 from pipeline_runtime.planning import point_in_time
 from pipeline_runtime.planning.ingests import Ingest, PlannedRows, labelled_until
-from pipeline_runtime.planning.point_in_time import MOST_DAYS_LATE, ONE_DAY, Day
+from pipeline_runtime.planning.point_in_time import ONE_DAY, Day
 from pipeline_runtime.spec import Spec
 from pipeline_runtime.spec.dates import days_between
 from pipeline_runtime.spec.enrichment import NEXT, Enrichment
@@ -58,12 +58,12 @@ class Enriching:
         tables: Mapping[str, Sequence[PlannedRows]],
         passes: Callable[[dt.date], bool],
         has_labels: Callable[[dt.date], bool],
-        late_days: Callable[[Ingest], Iterable[dt.date]],
+        late_days: Callable[[PlannedRows], Iterable[dt.date]],
     ) -> None:
         """`tables` has the partitions that passed their checks."""
         self._spec, self._date, self._rules = spec, date, spec.enrichment
-        self._own, self._passes, self._late_days = own, passes, late_days
-        self._has_labels = has_labels
+        self._own, self._passes, self._has_labels = own, passes, has_labels
+        self._late_days = late_days
         self._tables = {name: _by_day(partitions) for name, partitions in tables.items()}
         self._groups: dict[str, _Group] = {}
         self._row_rules = self._rules.only(self._rules.row_made)
@@ -127,7 +127,7 @@ class Enriching:
         days: Sequence[Day] = [*own.within(span)]
         if None in own.partitions:
             days = [None]
-        elif group == NEXT and not own.table:
+        elif group == NEXT:
             days = [*days, *self._with_late_rows(own, span)]
         for day in (day for day in days if day not in own.states):
             own.states[day] = self._state(own, day) if self._counts_in(own, day) else None
@@ -135,8 +135,9 @@ class Enriching:
 
     def _with_late_rows(self, group: _Group, span: point_in_time.Span) -> list[dt.date]:
         """The partitions after a label's span that hold some of its events."""
-        later = group.within((span[1] + ONE_DAY, span[1] + MOST_DAYS_LATE * ONE_DAY))
-        return [day for day in later if point_in_time.within(span, self._late_days(self._own[day]))]
+        later = group.within((span[1] + ONE_DAY, dt.date.max))
+        days_of = {day: self._late_days(group.partitions[day]) for day in later}
+        return [day for day in later if any(span[0] <= each <= span[1] for each in days_of[day])]
 
     def _counts_in(self, group: _Group, day: Day) -> bool:
         if group.table or day is None:

@@ -192,14 +192,14 @@ def make_plan(
 
     table_checks, tables = _plan_tables(spec, store, date, partitions, wanted)
     without_labels = functools.cache(functools.partial(lost_labels, spec, table_checks))
+
+    def late_days(rows: PlannedRows) -> Iterable[dt.date]:
+        if isinstance(rows, Ingest):
+            return summaries.late_days(rows)
+        return table_checks[str(rows.partition.table)].row_days(rows)
+
     enriching = Enriching(
-        spec,
-        date,
-        own,
-        tables,
-        verdicts.passes,
-        lambda day: not without_labels(day),
-        summaries.late_days,
+        spec, date, own, tables, verdicts.passes, lambda day: not without_labels(day), late_days
     )
     passing, window = list(_usable(wanted, verdicts, summaries)), set(window_days(spec, date))
     enriching.require_few_states(len(window.intersection(dated)))
@@ -207,7 +207,7 @@ def make_plan(
     enriched = {each.key: each for each in made}
     lookups = enriching.lookups(spec.input_columns)
     timeline = enriching.timeline(lookups, min(days))
-    scores_entities = spec.score and not spec.score.source
+    scores_entities = spec.entities and spec.score and not spec.score.source
     to_score = cutoff_rows(spec, enriching, date + ONE_DAY) if scores_entities else None
 
     # History is planned by now, so the days that fail from here on still feed it.

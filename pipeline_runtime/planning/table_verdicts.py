@@ -46,6 +46,7 @@ class TableChecks:
         self._compared_days = self._checks.baseline_days(spec.window)
         self.profiles: dict[str, tuple[PlannedRows, ArtifactRef]] = {}
         self.verdicts: dict[dt.date, TableVerdict] = {}  # an undated table's is of the run's date
+        self._row_days: dict[str, tuple[dt.date, ...]] = {}
         if not (self._compared_days and spec.enrichment.reaches_lookups_or_labels(name)):
             return
         self._overrides = {each.date: each for each in overrides.of_table(store, name, date)}
@@ -61,6 +62,13 @@ class TableChecks:
 
     def failure(self, day: Day) -> str | None:
         return self.verdicts[day].failure if day in self.verdicts else None
+
+    def row_days(self, table: PlannedRows) -> Iterable[dt.date]:
+        """The days on which the events of a partition happened."""
+        if table.key not in self._row_days:
+            profile = self._profile(table, self._own.get(table.partition.date))
+            self._row_days[table.key] = tuple(profile.rows_by_day) if profile else ()
+        return self._row_days[table.key]
 
     def _profile(self, table: PlannedRows, source: PlannedRows | None) -> TableProfile | None:
         recipe = ProfileRecipe(

@@ -59,7 +59,8 @@ class Finder:
         own = copies.with_warnings(self._source.read_options, [*found.values(), *held_out])
         if spec.time and not spec.source.is_dated:
             own = [self._with_days(each) for each in own]
-        tables = (table.partitions(date, is_backfill=is_backfill) for table in self._tables)
+        required = self._window(date, found.keys())
+        tables = (each.partitions(date, required, is_backfill=is_backfill) for each in self._tables)
         return [*own, *(each for found in tables for each in found)]
 
     def _row_days(self, partition: Partition) -> dict[dt.date, int]:
@@ -125,12 +126,14 @@ class Finder:
             return [*self._expired.needed_from(first), *tables]
         return tables
 
+    def _window(self, date: dt.date, present: Collection[dt.date]) -> list[dt.date]:
+        """The days that must have data. A window of `entities` may begin before the events do."""
+        first = min(present) if self._spec.entities and present else dt.date.min
+        return [day for day in window_days(self._spec, date) if day >= first]
+
     def _require(self, date: dt.date, present: Collection[dt.date]) -> None:
         spec = self._spec
-        window = [day for day in window_days(spec, date) if day not in spec.source.exclude]
-        if spec.entities and present:  # its window may begin before its events do
-            first = min(present)
-            window = [day for day in window if day >= first]
+        window = [day for day in self._window(date, present) if day not in spec.source.exclude]
         absent = [day for day in window if day not in present]
         if not absent:
             return

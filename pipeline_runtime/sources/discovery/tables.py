@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.errors import DataError, SpecError
 from pipeline_runtime.planning import point_in_time
-from pipeline_runtime.planning.days import days_used, first_row_day, window_days
+from pipeline_runtime.planning.days import days_used, first_row_day
 from pipeline_runtime.planning.point_in_time import ONE_DAY
 from pipeline_runtime.sources.connectors import connect
 from pipeline_runtime.sources.discovery.expired import ExpiredDays
@@ -28,10 +28,11 @@ class TableFinder:
         self.connector = connect(ReadOptions.of_partition(spec, name), source_cache)
         self._expired = ExpiredDays(spec, name, source_cache)
 
-    def partitions(self, date: dt.date, *, is_backfill: bool = False) -> list[Partition]:
-        spec = self._spec
-        first = days_used(spec, date)[0]
-        found = self.for_rows(first, date, window_days(spec, date))
+    def partitions(
+        self, date: dt.date, required: list[dt.date], *, is_backfill: bool = False
+    ) -> list[Partition]:
+        first = days_used(self._spec, date)[0]
+        found = self.for_rows(first, date, required)
         return self.with_versions(found, first, date, is_backfill=is_backfill)
 
     def with_versions(
