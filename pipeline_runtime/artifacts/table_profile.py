@@ -37,4 +37,4 @@ class TableProfile(Frozen):
     rows_by_day: dict[dt.date, int] = {}  # noqa: RUF012  # by the `time` of a table that has one
 
 
-TABLE_PROFILE = Kind("table_profile", ProfileRecipe, TableProfile, algorithm=1)
+TABLE_PROFILE = Kind("table_profile", ProfileRecipe, TableProfile, algorithm=2)
