@@ -40,9 +40,8 @@ def cutoff_rows(
 
 def digest_of(store: Store, rows: str) -> str:
     """Equal for two cut-offs with the same keys, whichever events made them active."""
-    return str(
-        sum(int(column(each, LINE).to_numpy().sum()) for each in typed_rows(store, rows)) % 2**64
-    )
+    key_hashes = (column(each, LINE).to_numpy() for each in typed_rows(store, rows))
+    return str(sum(int(each.sum()) for each in key_hashes) % 2**64)
 
 
 def as_stored(cutoff: Cutoff, timezone: str, rows: pa.Table) -> pa.Table:

@@ -103,7 +103,8 @@ class Rival:
     ) -> tuple[Mask, pa.Table]:
         """Which rows the live model can be fairly scored on, and those rows as it takes them.
 
-        It did not train on them, and its own rules made their columns.
+        It did not train on them, and its own rules made their columns. With `is_compared`, it
+        must also forecast them as many days ahead as the candidate does.
         """
         values = functools.cache(functools.partial(self._values, partition, table))
         fair = np.ones(table.num_rows, bool)
