@@ -1,4 +1,4 @@
-"""Runs a function in a process of its own, under caps on its memory and its CPU time."""
+"""Runs a function in a process of its own, to cap or measure its memory and its CPU time."""
 
 import inspect
 import resource
@@ -18,3 +18,20 @@ def run_capped(function, *, gigabytes, cpu_seconds):
     program = f"{pin}\n{inspect.getsource(function)}\n{function.__name__}()"
     ended = subprocess.run([sys.executable, "-c", program], preexec_fn=cap, capture_output=True)
     assert ended.returncode == 0, (ended.returncode, ended.stdout[-500:], ended.stderr[-2000:])
+
+
+def peak_gigabytes(function):
+    """The most resident memory of any one process, as the function runs in a process of its own.
+
+    Under a cap on address space, Arrow's allocator can take it all and leave none for threads.
+    """
+    program = f"{inspect.getsource(function)}\n{function.__name__}()"
+    # A process inherits its parent's peak, so a small one stands between this and the function's.
+    measure = (
+        "import resource, subprocess, sys\n"
+        "subprocess.run([sys.executable, '-c', sys.argv[1]], check=True)\n"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    ended = subprocess.run([sys.executable, "-c", measure, program], capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr[-4000:]
+    return int(ended.stdout.split()[-1]) / 1e6  # from kB

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -29,17 +29,26 @@ def with_key(table: pa.Table, key: Mapping[str, Any]) -> pa.Table:
 
 
 class Table:
-    """The partitions of one table that a recipe names."""
+    """The partitions of one table that a recipe names. It holds only the keys that `rows` have."""
 
-    def __init__(self, store: Store, recipe: Joining, name: str) -> None:
+    def __init__(self, store: Store, recipe: Joining, name: str, rows: Sequence[Row]) -> None:
         self._store, self._rules, self._join = store, recipe.rules, recipe.rules.tables[name]
         self._stored = recipe.tables.get(name, {})
         self._days = sorted(dt.date.fromisoformat(key) for key in self._stored if key != UNDATED)
+        self._wanted = {
+            its: [row.get(ours) for row in rows] for its, ours in self._join.key.items()
+        }
         self._rows = functools.cache(self._read)
 
+    def _with_wanted_keys(self, table: pa.Table) -> pa.Table:
+        for name, values in self._wanted.items():
+            table = table.filter(pc.is_in(table[name], pa.array(values, table[name].type)))
+        return table
+
     def _read(self, day: Day) -> list[pa.Table]:
-        files = [*typed_rows(self._store, self._stored[str(day or UNDATED)])]
-        tables = [plain_table(pa.concat_tables(files))] if files else []
+        files = typed_rows(self._store, self._stored[str(day or UNDATED)])
+        kept = [self._with_wanted_keys(plain_table(each)) for each in files]
+        tables = [pa.concat_tables(kept)] if kept else []
         if not self._join.time:
             return tables
         zone = self._rules.timezone

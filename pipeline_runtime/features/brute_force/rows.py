@@ -58,7 +58,7 @@ def _joined(store: Store, question: Question) -> list[Row]:
     for name in rules.owners("tables"):
         join, rows = rules.tables[name], with_derived(rules, _table(rules, rows)).to_pylist()
         if all(f"{name}_{value}" not in rows[0] for value in join.values):
-            table = Table(store, recipe, name)
+            table = Table(store, recipe, name, rows)
             day_of_row = question.lookup_day if join.serve == "lookup" else question.own_day
             for row in rows:
                 found = table.match(row, day_of_row(row), partition)
