@@ -62,7 +62,7 @@ class LiveColumns:
         return plain(column(theirs, name).take(at)), mask(at.is_null())
 
     def is_as_far_ahead(self, partition: Partition, table: pa.Table) -> Mask:
-        """The rows that both models forecast from the same day. Each horizon draws its own."""
+        """The rows with the same `days_ahead` for both models. It is drawn from the horizon."""
         if not self._has_other_horizon:
             return np.ones(table.num_rows, bool)
         one = pa.repeat(1, table.num_rows)

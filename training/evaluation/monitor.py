@@ -4,7 +4,7 @@ import collections
 import contextlib
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ import pyarrow as pa
 from pipeline_runtime.artifacts.dataset import Dataset
 from pipeline_runtime.artifacts.model import MODEL, gated
 from pipeline_runtime.artifacts.number_summaries import Numbers
+from pipeline_runtime.artifacts.partitions import Partition
 from pipeline_runtime.artifacts.row_files import column
 from pipeline_runtime.artifacts.run_record import RunRecord
 from pipeline_runtime.errors import HeadraceError
@@ -78,11 +79,20 @@ def score_days(context: JobContext, job: ScoreDays) -> list[Scoring | None]:
         for number, day in enumerate(job.days):
             context.reporter.progress(number, len(job.days), f"scoring {day.key}")
             tables = sampled_rows(store, [day], "test", MOST_ROWS, spec.label.group)
-            views = ((*rival.view(request.partition(key), table), table) for key, table in tables)
-            pairs = ((inputs, table.filter(fair)) for fair, inputs, table in views if fair.any())
+            pairs = _scorable_rows(rival, ((request.partition(key), rows) for key, rows in tables))
             scored = _score(model, spec.label, pairs, spec.gate.slices)
             found.append(_scoring(spec, scored, held_out, usual) if scored else None)
     return found
+
+
+def _scorable_rows(
+    rival: Rival, tables: Iterable[tuple[Partition, pa.Table]]
+) -> Iterator[tuple[pa.Table, pa.Table]]:
+    """The rows that the model can be scored on: as its inputs, and as stored with their labels."""
+    for partition, table in tables:
+        fair, inputs = rival.view(partition, table)
+        if fair.any():
+            yield inputs, table.filter(fair)
 
 
 def _score(

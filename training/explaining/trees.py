@@ -1,4 +1,4 @@
-"""Exact Shapley values of trees, by LightGBM's own TreeSHAP."""
+"""Shapley values of trees, by LightGBM's own TreeSHAP."""
 
 import functools
 import gzip

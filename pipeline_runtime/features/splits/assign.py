@@ -106,11 +106,13 @@ def assign_parts(
     if rules and rules.time and recipe.day:
         why = f"is over {MOST_DAYS_LATE} days before its partition, too late to look back from"
         faults.append((is_too_late(table, rules, recipe.day), rules.time, why))
-    rejects, are_events = [], bool(rules and rules.entities and not label)
+    # Only rows that are used can be rejected. With `entities`, those are the unlabelled events.
+    are_events = rules and rules.entities and not label
+    is_used = parts == UNLABELLED if are_events else parts < UNLABELLED
+    rejects = []
     for faulty, name, why in faults:
-        # An event has no label of its own, yet the labels of entities are made of it.
-        at = np.flatnonzero(faulty & (parts == UNLABELLED if are_events else parts < UNLABELLED))
-        parts[at] = REJECTED
+        at = np.flatnonzero(faulty & is_used)
+        parts[at], is_used[at] = REJECTED, False
         found = (column(table, each).take(at).to_pylist() for each in (FILE, LINE, name))
         for file, line, value in zip(*found, strict=True):
             shown = (

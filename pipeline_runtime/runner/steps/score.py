@@ -62,7 +62,7 @@ class _Receipt(Frozen):
 class _Rows(NamedTuple):
     partition: Partition
     digest: str  # equal for the same rows
-    entities: str | None = None  # as in `ScoreDay`
+    entities: str | None = None  # the fingerprint of the active entities' rows, if they are scored
 
 
 def _active_entities(run: Run, model: str) -> _Rows | None:
