@@ -75,7 +75,7 @@ class ModelFacts(Frozen):
     final_fit: bool = False
 
 
-MODEL = Kind("model", ModelRecipe, ModelFacts, algorithm=5)
+MODEL = Kind("model", ModelRecipe, ModelFacts, algorithm=6)
 ModelArtifact = Artifact[ModelRecipe, ModelFacts]
 
 

@@ -59,6 +59,20 @@ def test_trees_carry_a_trend_past_their_rows_and_explain_it(tmp_path, run_pipeli
     assert parts["ts"] > 250
 
 
+def test_trees_stay_level_after_a_trend_that_has_turned(tmp_path, run_pipeline):
+    rng, days = np.random.default_rng(0), np.arange(1500) // 5
+    rows = {
+        "ts": (np.datetime64("2020-01-01") + days).astype(str),
+        "y": 50 * np.sin(np.pi * days / 400) + rng.normal(size=1500),  # peaks at 50, ends at 35
+    }
+    features = {"t": {"op": "calendar", "column": "ts", "part": "elapsed"}}
+    keys = {"model": {"kind": "trees"}, "training": {"epochs": 60}}
+    spec = write(tmp_path, rows, features, "regression", **keys)
+    assert run_pipeline(spec).status == "published"
+    (answer,) = load_model(spec).predict([{"ts": "2021-03-01"}])
+    assert answer["prediction"] == pytest.approx(35, abs=4)
+
+
 def test_no_training_row_sees_its_own_label_in_a_mean():
     from training.trees.tables import target_means
 

@@ -122,9 +122,7 @@ class _Grower:
         # boosting would stop before it had learnt the small ones.
         has_start = label.loss in ("squared", "absolute") or self._is_forecast
         if label.task == "regression" and has_start:
-            trends = columns.numbers if self._is_forecast else columns.calendars
-            given = (columns.numbers, trends, targets[:, 0], train.weights, label.loss)
-            columns.tables |= tables.linear_model(train.matrix, *given)
+            columns.tables |= self._linear_model(train, targets[:, 0])
         if targets.shape[1] <= _MOST_MEANS:
             found, own = tables.target_means(
                 train.matrix, columns.categories, targets, train.weights
@@ -132,6 +130,15 @@ class _Grower:
             columns.tables |= found
             train = train._replace(matrix=np.hstack([train.matrix, *own]))
         return self._started(train)
+
+    def _linear_model(self, train: Rows, targets: Any) -> tables.Tables:
+        numbers, calendars = self._columns.numbers, self._columns.calendars
+        labels = (targets, train.weights, self._schema.label.loss)
+        if self._is_forecast:
+            trends = numbers
+        else:
+            trends = tables.lasting_trends(train.matrix, numbers, calendars, *labels)
+        return tables.linear_model(train.matrix, numbers, trends, *labels)
 
     def _started(self, rows: Rows) -> Rows:
         if "linear" not in self._columns.tables:

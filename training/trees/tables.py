@@ -19,6 +19,7 @@ _MOST_ROWS_TO_CROSS = 100_000  # nearly each row can add a pair to the export
 _OUTLIERS = 0.005  # the share at each end beyond which the linear model is flat
 _RIDGE_ROWS = 30
 _LINEAR_ROWS = 100_000  # more would not move it
+_LATEST_SHARE = 1 / 3  # of the rows, in which a trend must still hold
 _STEPS = 15  # of reweighting
 _LEAST_RESIDUAL = 1e-3  # in deviations of the label, so that no row's weight is infinite
 _LARGEST_LOG = 10  # of a label's ratio to the mean, so that no step overflows
@@ -133,3 +134,33 @@ def linear_model(
         found = solved(*_reweighted(loss, values @ found, targets))
     linear = np.array([low, high, centre, found[:-1] / scale])
     return {"numbers": np.array(numbers), "linear": linear, "intercept": found[-1:]}
+
+
+def lasting_trends(
+    matrix: NDArray[np.float32],
+    numbers: Sequence[int],
+    times: Sequence[int],
+    targets: NDArray[Any],
+    weights: NDArray[Any],
+    loss: str,
+) -> list[int]:
+    """Those of `times` whose slope has the same sign in the latest rows as in all of them.
+
+    Part of a season also has a slope, which is wrong to carry on once the season has turned.
+    """
+    sample = slice(None, None, len(matrix) // _LINEAR_ROWS + 1)
+    matrix, targets, weights = matrix[sample], targets[sample], weights[sample]
+
+    def slope(time: int, rows: NDArray[np.bool_]) -> float:
+        found = linear_model(matrix[rows], numbers, [], targets[rows], weights[rows], loss)
+        slopes = dict(zip(found["numbers"], found["linear"][-1], strict=True))
+        return float(slopes[time])
+
+    lasting = []
+    for time in times:
+        is_known = ~np.isnan(matrix[:, time])
+        if time in numbers and is_known.any():
+            is_latest = matrix[:, time] >= np.quantile(matrix[is_known, time], 1 - _LATEST_SHARE)
+            if slope(time, is_known) * slope(time, is_latest) > 0:
+                lasting.append(time)
+    return lasting
